@@ -1,0 +1,200 @@
+"""A helper process that we speak to over its stdin and stdout, and that never outlives us."""
+
+import asyncio
+import atexit
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from axon.errors import AxonError
+from axon.values import MAX_VALUE_BYTES
+
+MAX_LINE_BYTES = 4 * MAX_VALUE_BYTES
+_STDERR_TAIL_BYTES = 4000
+_CHUNK_BYTES = 2**16
+
+# A busy child never notices that its stdin has closed, and macOS has no signal for a parent's death.
+# So a shell waits on a pipe that only we hold, and kills the child's group when that closes.
+_WATCHER = 'read line; kill -s KILL -- "-$0"'
+
+
+class ChildDied(AxonError):
+    """The machine's fault: a helper process did not start, or ended. The message holds its last words."""
+
+
+class Child:
+    """Starts at once. Make and use it on `axon.background.pipes`; `kill` alone is for any thread.
+
+    `name` opens its error messages, as in "The compiler".
+    """
+
+    def __init__(self, name: str, command: Sequence[str], *, env: Mapping[str, str], cwd: Path | str = "/") -> None:
+        self._name = name
+        self._loop = asyncio.get_running_loop()
+        self._unsent = bytearray()
+        self._last_words = b""
+        self._killed = False
+        self.stdout = asyncio.StreamReader(MAX_LINE_BYTES)
+
+        (stdin, self._stdin), (self._stdout, stdout), (self._stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
+        watched, self._lifeline = os.pipe()
+        try:
+            # In a session of its own, it is out of Ctrl-C's reach: we decide how a run ends.
+            self._process = subprocess.Popen(
+                command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=cwd, start_new_session=True
+            )
+            self._watcher = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHER, str(self.pid)],
+                stdin=watched,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+        except OSError as error:
+            _close(*self._pipes)
+            raise ChildDied(f"{name} could not be started: {error}") from error
+        finally:
+            _close(stdin, stdout, stderr, watched)
+
+        _children.add(self)
+        for pipe in self._pipes:
+            os.set_blocking(pipe, False)
+        self._loop.add_reader(self._stdout, self._read_stdout)
+        self._loop.add_reader(self._stderr, self._read_stderr)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        """False once it is killed or seen to end, and in a fork of the process that started it."""
+        return self in _children and not self._killed
+
+    def send(self, data: bytes) -> None:
+        """Never blocks or fails: the next read reports a death."""
+        if self.alive:
+            waiting = bool(self._unsent)
+            self._unsent += data
+            if not waiting:
+                self._write()
+                if self._unsent:
+                    self._loop.add_writer(self._stdin, self._write_rest)
+
+    async def readline(self) -> bytes:
+        """The next line with its ending, or `ChildDied`."""
+        try:
+            return await self.stdout.readuntil(b"\n")
+        except asyncio.IncompleteReadError:
+            raise self.died() from None
+        except asyncio.LimitOverrunError:
+            self.kill()
+            raise ChildDied(f"{self._name} was stopped: it sent over {MAX_LINE_BYTES >> 20} MB at once.") from None
+
+    async def readexactly(self, size: int) -> bytes:
+        """The next `size` bytes, or `ChildDied`."""
+        try:
+            return await self.stdout.readexactly(size)
+        except asyncio.IncompleteReadError:
+            raise self.died() from None
+
+    def died(self) -> ChildDied:
+        """The error to raise once `stdout` has ended."""
+        status = self._process.returncode or 0
+        how = f"signal {-status}" if status < 0 else f"exit status {status}"
+        words = self._last_words.decode(errors="replace").strip()
+        return ChildDied(f"{self._name} stopped ({how})" + (f":\n{words}" if words else "."))
+
+    def kill(self) -> None:
+        """Ends it and all that it started."""
+        if self.alive:
+            self._killed = True
+            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a zombie.
+                os.killpg(self.pid, signal.SIGKILL)
+
+    @property
+    def _pipes(self) -> tuple[int, ...]:
+        return self._stdin, self._stdout, self._stderr, self._lifeline
+
+    def _write(self) -> None:
+        try:
+            del self._unsent[: os.write(self._stdin, self._unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            self._unsent.clear()
+
+    def _write_rest(self) -> None:
+        self._write()
+        if not self._unsent:
+            self._loop.remove_writer(self._stdin)
+
+    def _read_stdout(self) -> None:
+        if data := os.read(self._stdout, _CHUNK_BYTES):
+            self.stdout.feed_data(data)
+            return
+        self._reap()
+        self._read_stderr()
+        self._loop.remove_writer(self._stdin)
+        self._loop.remove_reader(self._stdout)
+        self._loop.remove_reader(self._stderr)
+        _children.discard(self)
+        _close(*self._pipes)
+        self.stdout.feed_eof()
+
+    def _read_stderr(self) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(self._stderr, _CHUNK_BYTES):
+                self._last_words = (self._last_words + data)[-_STDERR_TAIL_BYTES:]
+            else:
+                self._loop.remove_reader(self._stderr)
+
+    def _reap(self) -> None:
+        self.kill()
+        self._watcher.kill()
+        self._watcher.wait()
+        self._process.wait()
+
+
+def deno_path() -> str:
+    from deno import find_deno_bin
+
+    try:
+        return find_deno_bin()
+    except FileNotFoundError:
+        raise ChildDied("Deno's program is missing. Run: pip install --force-reinstall deno") from None
+
+
+def deno_environment() -> dict[str, str]:
+    """All of Deno's environment: it holds none of the user's secrets, and Deno calls no one and caches nothing."""
+    # With no folder to write to, Deno keeps its caches in memory.
+    return {"DENO_DIR": os.devnull, "DENO_NO_UPDATE_CHECK": "1", "DENO_NO_PROMPT": "1", "NO_COLOR": "1"}
+
+
+_children: set[Child] = set()
+
+
+def _close(*pipes: int) -> None:
+    for pipe in pipes:
+        os.close(pipe)
+
+
+@atexit.register
+def _end_all() -> None:
+    for child in list(_children):
+        child._reap()
+
+
+def _disown_all() -> None:
+    """A fork must not kill its parent's helpers, read their replies or keep them alive."""
+    while _children:
+        child = _children.pop()
+        _close(*child._pipes)
+        child._process.returncode = child._watcher.returncode = 0
+
+
+os.register_at_fork(after_in_child=_disown_all)
