@@ -1,0 +1,365 @@
+"""The checked tree of a project's `.axon` files: frozen, with names resolved and defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal, TypeAlias
+
+Strategy: TypeAlias = Literal["react", "plan_and_execute", "reflexion", "custom"]
+OnStuck: TypeAlias = Literal["escalate", "forge", "hibernate", "retry"]
+OnBreach: TypeAlias = Literal["halt", "quarantine", "deflect", "sanitize_and_retry", "escalate"]
+Store: TypeAlias = Literal["none", "ephemeral", "session", "persistent"]
+Retrieval: TypeAlias = Literal["exact", "semantic", "hybrid"]
+Aggregation: TypeAlias = Literal["majority", "weighted", "byzantine"]
+Redaction: TypeAlias = Literal["email", "phone", "card", "iban", "national_id", "api_key"]
+Scan: TypeAlias = Literal[
+    "prompt_injection",
+    "jailbreak",
+    "pii_leak",
+    "data_exfil",
+    "code_injection",
+    "hallucination",
+    "toxicity",
+    "bias",
+    "social_engineering",
+    "model_theft",
+    "training_poisoning",
+]
+ScalarName: TypeAlias = Literal["String", "Int", "Float", "Bool", "Timestamp"]
+Operator: TypeAlias = Literal["or", "and", "==", "!=", "<", "<=", ">", ">=", "in", "+", "-", "*", "/", "%"]
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """Lines and columns count from 1, columns in code points. The end is exclusive."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Node:
+    """Two nodes that say the same thing are equal, wherever they stand. A declaration's span is its name."""
+
+    span: Span = field(default=Span("", 1, 1, 1, 1), kw_only=True, compare=False, repr=False)
+
+
+# Types
+
+
+@dataclass(frozen=True)
+class Scalar(Node):
+    """`Number` is read as `Float`. The bounds are inclusive."""
+
+    name: ScalarName
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class ListOf(Node):
+    item: "Type"
+
+
+@dataclass(frozen=True)
+class Maybe(Node):
+    """`T?`: null, or, as a field, left out."""
+
+    item: "Type"
+
+
+@dataclass(frozen=True)
+class Named(Node):
+    """A key of `Program.types`, or else a type that a tool exports."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class TypeScript(Node):
+    """A type in quotes. Only the TypeScript compiler can judge it."""
+
+    text: str
+
+
+Type: TypeAlias = Scalar | ListOf | Maybe | Named | TypeScript
+
+
+# Expressions
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    value: bool | int | float | str | None
+
+
+@dataclass(frozen=True)
+class Text(Node):
+    """A string with `${…}` in it."""
+
+    parts: tuple["Expression", ...]
+
+
+@dataclass(frozen=True)
+class Items(Node):
+    items: tuple["Expression", ...]
+
+
+@dataclass(frozen=True)
+class Entries(Node):
+    entries: tuple[tuple[str, "Expression"], ...]
+
+
+@dataclass(frozen=True)
+class Variable(Node):
+    """A parameter, a `let`, a loop's item, or `Step.output` under the step's name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Member(Node):
+    owner: "Expression"
+    name: str
+    optional: bool = False
+    """A missing field is null, not an error."""
+
+
+@dataclass(frozen=True)
+class Unary(Node):
+    operator: Literal["not", "-"]
+    operand: "Expression"
+
+
+@dataclass(frozen=True)
+class Binary(Node):
+    operator: Operator
+    left: "Expression"
+    right: "Expression"
+
+
+Expression: TypeAlias = Constant | Text | Items | Entries | Variable | Member | Unary | Binary
+
+
+# Statements. No name shadows another, so one flat dictionary holds a flow's variables and its steps' outputs.
+
+
+@dataclass(frozen=True)
+class Target(Node):
+    """What an agent lists or a step calls.
+
+    A `tool` is a key of `Program.tools`. A `function` (`bank.charge`, `my_function`) and a `namespace` are the
+    project's own. An agent never lists an `ensemble`, and a step never calls a `namespace`.
+    """
+
+    name: str
+    kind: Literal["tool", "function", "namespace", "flow", "agent", "ensemble"]
+
+
+@dataclass(frozen=True)
+class Let(Node):
+    """Both `let name = value` and a later `name = value`."""
+
+    name: str
+    value: Expression
+
+
+@dataclass(frozen=True)
+class If(Node):
+    condition: Expression
+    then: tuple["Statement", ...]
+    otherwise: tuple["Statement", ...] = ()
+
+
+@dataclass(frozen=True)
+class For(Node):
+    name: str
+    items: Expression
+    body: tuple["Statement", ...]
+
+
+@dataclass(frozen=True)
+class Return(Node):
+    value: Expression | None
+
+
+@dataclass(frozen=True)
+class Ask(Node):
+    """A step that asks the model. With no `output` the answer is prose."""
+
+    name: str
+    ask: Expression
+    given: Expression | None = None
+    persona: str | None = None
+    output: Type | None = None
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A step that calls. An agent or ensemble gets at most one argument, its input."""
+
+    name: str
+    target: Target
+    arguments: tuple[Expression, ...]
+    output: Type | None = None
+    """The step's own `output:`, or else what the target returns. None is prose, or whatever a tool gives."""
+
+
+Statement: TypeAlias = Let | If | For | Return | Ask | Call
+
+
+# Declarations. Durations are in seconds.
+
+
+@dataclass(frozen=True)
+class Record(Node):
+    name: str
+    fields: Mapping[str, Type]
+
+
+@dataclass(frozen=True)
+class Tool(Node):
+    name: str
+    source: str
+    timeout: float | None = None
+    destructive: bool = False
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Memory(Node):
+    name: str
+    store: Store = "persistent"
+    retrieval: Retrieval = "exact"
+    decay: float | None = None
+
+
+@dataclass(frozen=True)
+class Persona(Node):
+    name: str
+    domain: tuple[str, ...] = ()
+    tone: str | None = None
+    language: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Shield(Node):
+    name: str
+    scan: tuple[Scan, ...] = ()
+    redact: tuple[Redaction, ...] = ()
+    on_breach: OnBreach = "halt"
+    allow_tools: tuple[str, ...] | None = None
+    """None allows all that is not denied; an empty list allows nothing. Ask `permits`."""
+    deny_tools: tuple[str, ...] = ()
+    max_retries: int = 2
+    confidence_threshold: float = 0.5
+    deflect_message: str = "I cannot help with that."
+
+
+@dataclass(frozen=True)
+class Psyche(Node):
+    name: str
+    source: str
+    """`module.function`."""
+
+
+@dataclass(frozen=True)
+class Flow(Node):
+    name: str
+    parameters: Mapping[str, Type]
+    returns: Type | None
+    """None for a flow with no `->`, which gives null."""
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Agent(Node):
+    name: str
+    goal: str | None = None
+    tools: tuple[Target, ...] = ()
+    memory: str | None = None
+    strategy: Strategy = "react"
+    psyche: str | None = None
+    on_stuck: OnStuck = "escalate"
+    shield: str | None = None
+    returns: Type | None = None
+    max_iterations: int | None = None
+    max_tokens: int | None = None
+    max_time: float | None = None
+    max_cost: Decimal | None = None
+
+
+@dataclass(frozen=True)
+class Ensemble(Node):
+    name: str
+    agents: tuple[str, ...]
+    weights: tuple[Decimal, ...]
+    """One for each agent; all 1 unless the aggregation is `weighted`."""
+    quorum: Decimal
+    """An answer wins when its backers' weights add up to this. Always more than half, so two never win."""
+    aggregation: Aggregation = "majority"
+    returns: Type | None = None
+    """What the members return."""
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+
+
+@dataclass(frozen=True)
+class Cron:
+    expression: str
+    """The five fields, as cronsim takes them."""
+    zone: str = "UTC"
+
+
+@dataclass(frozen=True)
+class Listener(Node):
+    trigger: Topic | Cron
+    variable: str | None
+    """The name after `as`: an event's JSON, or a tick's time in RFC 3339."""
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Daemon(Node):
+    name: str
+    listeners: tuple[Listener, ...]
+
+
+Declaration: TypeAlias = Record | Tool | Memory | Persona | Shield | Psyche | Flow | Agent | Ensemble | Daemon
+
+
+@dataclass(frozen=True)
+class Program:
+    """Every declaration by name; no two share one. Run it only if its check found no error."""
+
+    types: Mapping[str, Record] = field(default_factory=dict)
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    memories: Mapping[str, Memory] = field(default_factory=dict)
+    personas: Mapping[str, Persona] = field(default_factory=dict)
+    shields: Mapping[str, Shield] = field(default_factory=dict)
+    psyches: Mapping[str, Psyche] = field(default_factory=dict)
+    flows: Mapping[str, Flow] = field(default_factory=dict)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+    ensembles: Mapping[str, Ensemble] = field(default_factory=dict)
+    daemons: Mapping[str, Daemon] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class World:
+    """What the project offers besides its `.axon` files."""
+
+    tools: frozenset[str] = frozenset()
+    """Dotted names such as `bank.charge`, or bare ones such as `my_function`."""
+    open_namespaces: frozenset[str] = frozenset()
+    """Namespaces whose members are not known, so any is accepted."""
+    types: frozenset[str] = frozenset()
+    production: bool = False
