@@ -14,6 +14,8 @@ from deno import find_deno_bin
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 NATIVE = "src/axon/typescript/native"
+# The compiler will not start without lib.d.ts beside it.
+COMPILER_FILES = ("lib/tsc", "lib/lib.d.ts", "lib/lib.es*.d.ts", "lib/lib.decorators*.d.ts", "LICENSE", "NOTICE.txt")
 
 
 class CompilerHook(BuildHookInterface):
@@ -45,7 +47,7 @@ def fetch(root: Path) -> None:
         # Deno prints its libraries joined into one, still with their references to each other.
         typings = re.sub(r"(?m)^/// <reference .*\n", "", deno(work, "types"))
         (native / "types/deno.d.ts").write_text(typings, encoding="utf-8")
-        for pattern in ("lib/tsc", "lib/lib.es*.d.ts", "lib/lib.decorators*.d.ts", "LICENSE", "NOTICE.txt"):
+        for pattern in COMPILER_FILES:
             for file in compiler.glob(pattern):
                 shutil.copy(file, native)
         (native / "tsc").chmod(0o755)
