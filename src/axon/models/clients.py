@@ -1,0 +1,53 @@
+"""SDK clients, one for each event loop and endpoint. A connection belongs to the loop that opened it."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Callable
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
+
+from axon.models.faults import Endpoint
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+
+Client: TypeAlias = "AsyncOpenAI | AsyncAnthropic"
+
+_open: dict[tuple[asyncio.AbstractEventLoop, Endpoint], tuple[Client, AsyncGenerator[None, None]]] = {}
+
+
+async def client_for(endpoint: Endpoint, connect: Callable[[Endpoint], Client]) -> Client:
+    """Models that share an endpoint share its client, so opening a model for each request costs nothing."""
+    key = (asyncio.get_running_loop(), endpoint)
+    if key not in _open:
+        for other in list(_open):
+            if other[0].is_closed():  # Closed by hand, without the shutdown that `asyncio.run` does.
+                _open.pop(other, None)
+        client = connect(endpoint)
+        _open[key] = client, (keeper := _keep(key, client))
+        await anext(keeper)
+    return _open[key][0]
+
+
+async def _keep(key: tuple[asyncio.AbstractEventLoop, Endpoint], client: Client) -> AsyncGenerator[None, None]:
+    # Closing its suspended generators is the only notice that a loop gives of its end.
+    try:
+        yield
+    finally:
+        _open.pop(key, None)
+        await client.close()
+
+
+def certificates() -> "SSLContext":
+    """Loading them takes far longer than a call, so every client shares one copy."""
+    return _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _certificates(*_environment: str | None) -> "SSLContext":
+    import httpx2
+
+    return httpx2.create_ssl_context()

@@ -1,0 +1,157 @@
+"""One call to a model behind an HTTP API: all that OpenAI and Anthropic have in common."""
+
+import asyncio
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal
+from urllib.parse import urlsplit
+
+from axon.errors import ModelError, ProjectError
+from axon.models.attachments import attachment_bound
+from axon.models.clients import Client, client_for
+from axon.models.draft import Draft
+from axon.models.faults import Endpoint, Reported, Unusable, refusal
+from axon.models.model import Completion, Message, ProviderFault
+from axon.models.prices import listing
+from axon.models.settings import ModelSettings
+from axon.values import Json
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+MESSAGE_OVERHEAD = 32
+"""Tokens for the marks around one message and the opening of the reply. OpenAI uses about 7."""
+
+_loaded: set[Endpoint] = set()
+
+
+class HostedModel(ABC):
+    """Uses an SDK's `post` with plain JSON, which skips the import of its resources and the building of its types."""
+
+    prefix: ClassVar[Literal["OPENAI", "ANTHROPIC"]]
+
+    def __init__(self, name: str, model: str, settings: ModelSettings) -> None:
+        self.name, self.window = name, settings.window
+        self.max_output = settings.max_output or self._output_limit(model)
+        self._model, self._settings = model, settings
+        self._prepared: Endpoint | None = None
+
+    @staticmethod
+    @abstractmethod
+    def _output_limit(model: str) -> int | None: ...
+
+    @abstractmethod
+    def _image_tokens(self) -> int:
+        """The most that one image can take."""
+
+    @abstractmethod
+    def _connect(self, endpoint: Endpoint) -> Client: ...
+
+    @abstractmethod
+    def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]: ...
+
+    @abstractmethod
+    def _draft(self, on_text: Callable[[str], None] | None) -> Draft: ...
+
+    @abstractmethod
+    async def _post(self, client: Client, content: bytes, stream: bool) -> "Response":
+        """Gives the response whatever its status. Raises the transport's own error when there is none."""
+
+    async def prepare(self) -> None:
+        if self._prepared:
+            return
+        endpoint = self._endpoint()
+        if endpoint not in _loaded:
+            await asyncio.to_thread(self._load, endpoint)
+        if self.window is None and endpoint.base_url is None:
+            # On another server, a model's name says nothing about the window that it was started with.
+            entry = await asyncio.to_thread(listing, self.prefix.lower(), self._model, None)
+            self.window = entry.context_window if entry else None
+        self._prepared = endpoint
+
+    def _load(self, endpoint: Endpoint) -> None:
+        self._connect(endpoint)  # It opens no connection, and leaves the SDK imported and the certificates read.
+        _loaded.add(endpoint)
+
+    def _endpoint(self) -> Endpoint:
+        key = os.environ.get(f"{self.prefix}_API_KEY", "").strip()
+        base_url = os.environ.get(f"{self.prefix}_BASE_URL", "").strip() or None
+        if not (key.isascii() and key.isprintable()):
+            raise ProjectError(f"{self.prefix}_API_KEY holds a character that no key has. Copy it again.")
+        if base_url and not _is_web_address(base_url):
+            raise ProjectError(f"{self.prefix}_BASE_URL is not an address. Write it as http://host:port/path.")
+        return Endpoint(self.prefix, base_url, key)
+
+    def _no_key(self) -> ModelError:
+        return ModelError(f"{self.name} needs a key. Set {self.prefix}_API_KEY, or use `local:`, which needs none.")
+
+    def input_bound(self, messages: Sequence[Message]) -> int:
+        # A token is never less than a byte.
+        text = sum(len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD for message in messages)
+        return text + sum(attachment_bound(a, self._image_tokens()) for m in messages for a in m.attachments)
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_output: int | None,
+        repair: bool,
+        on_text: Callable[[str], None] | None,
+    ) -> Completion:
+        await self.prepare()
+        import httpx2
+
+        endpoint = self._prepared
+        assert endpoint
+        caps = [cap for cap in (max_output, self._settings.max_output) if cap is not None]
+        body = {**self._settings.options, **self._body(messages, min(caps, default=None), on_text is not None)}
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        draft = self._draft(on_text)
+        try:
+            response = await self._post(await client_for(endpoint, self._connect), content, "stream" in body)
+            try:
+                if not response.is_success:
+                    raise self._refusal(endpoint, response)
+                await _read(response, draft)
+                return draft.completion()
+            finally:
+                await response.aclose()
+        except Reported as error:
+            raise refusal(self.name, endpoint, error.status, {}, str(error), began=True) from None
+        except Unusable as error:
+            message = f"{self.name} {endpoint.quote(str(error))}"
+            raise ProviderFault(message, transient=error.transient, billed=error.tokens or "unknown") from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
+            reason = endpoint.quote(str(error) or type(error).__name__)
+            message = (
+                f"Cannot reach {self.name} ({reason}). Check the network, and {self.prefix}_BASE_URL if it is set."
+            )
+            raise ProviderFault(message, transient=True, billed="nothing") from None
+        except httpx2.RequestError as error:
+            message = f"The call to {self.name} broke off ({endpoint.quote(str(error) or type(error).__name__)})."
+            raise ProviderFault(message, transient=True, billed="unknown") from None
+
+    def _refusal(self, endpoint: Endpoint, response: "Response") -> ProviderFault:
+        return refusal(self.name, endpoint, response.status_code, response.headers, response.text)
+
+
+async def _read(response: "Response", draft: Draft) -> None:
+    """Goes by what came and not by what was asked for, since some servers cannot stream."""
+    from httpx2 import EventSource
+
+    if "text/event-stream" not in response.headers.get("content-type", "").lower():
+        draft.read_whole(await response.aread())
+        return
+    async for event in EventSource(response):
+        if event.data:
+            draft.read_event(event.data)
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
