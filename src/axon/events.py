@@ -1,0 +1,270 @@
+"""Everything that happens in a request or a run. A stream yields these, and the journal stores them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+from axon.usage import Budgets
+from axon.values import Json
+
+Status: TypeAlias = Literal[
+    "running", "done", "forged", "escalated", "hibernated", "exhausted", "blocked", "failed", "cancelled"
+]
+Kind: TypeAlias = Literal["agent", "flow", "ensemble", "daemon", "script"]
+Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide"]
+
+
+@dataclass(frozen=True)
+class Event:
+    at: str
+    """The position, such as `/0/3/1`: attempt 0, step 3, call 1. A child's positions go on from its call's.
+
+    It depends on no timing and no prompt text, so a replay finds each event where it left it.
+    """
+
+
+# A run
+
+
+@dataclass(frozen=True)
+class Accepted(Event):
+    name: str
+    declared: Kind
+    program: str
+    """The digest of the declarations that the run keeps."""
+    output: str | None
+    tenant: str
+    session: str | None
+    budgets: Budgets
+    after: str | None = None
+    """The run whose conversation this one continues."""
+    listener: int = 0
+
+
+@dataclass(frozen=True)
+class Claimed(Event):
+    """A process took the run, or one member of it, to work on."""
+
+
+@dataclass(frozen=True)
+class Raised(Event):
+    """A person gave the lane at `at` new budgets."""
+
+    budgets: Budgets
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    """The run finished or parked. `waiting` has the positions of its open questions, or of its stall."""
+
+    status: Status
+    output: Json = None
+    stuck_on: str | None = None
+    error: str | None = None
+    waiting: Sequence[str] = ()
+
+
+# A lane: one agent, flow or ensemble within a run
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    name: str
+    declared: Kind
+    input: Json
+    budgets: Budgets
+    goal: str | None = None
+    strategy: str | None = None
+    memories: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Stalled(Event):
+    """`reason` is a budget's name or `no_progress`."""
+
+    reason: str
+    policy: str
+
+
+@dataclass(frozen=True)
+class Continued(Event):
+    """The loop goes on after a stall. `afresh` restarts the count of iterations."""
+
+    guidance: str | None
+    afresh: bool
+
+
+@dataclass(frozen=True)
+class Voted(Event):
+    member: str
+    value: Json
+    abstained: str | None = None
+
+
+@dataclass(frozen=True)
+class Counted(Event):
+    """`camps` has the members that agree with each other, strongest first."""
+
+    camps: Sequence[Sequence[str]]
+    quorum: float
+    reached: bool
+
+
+# The loop
+
+
+@dataclass(frozen=True)
+class Posed(Event):
+    """A task was put to the model. `thread` names its conversation."""
+
+    thread: str
+    purpose: str
+    prompt: str
+    output: str | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Asked(Event):
+    """A model call begins, with this much reserved for it."""
+
+    model: str
+    tokens: int
+    cost: Decimal
+
+
+@dataclass(frozen=True)
+class Text(Event):
+    """A piece of the reply, as the model writes it. Only a stream has these."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Billed(Event):
+    input_tokens: int
+    output_tokens: int
+    cost: Decimal
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    """`spoiled` says why the reply cannot be used: it was cut off, by the model or by a budget, or withheld."""
+
+    text: str
+    spoiled: Literal["cut_off", "starved", "withheld"] | None = None
+    iteration: bool = True
+
+
+@dataclass(frozen=True)
+class Checked(Event):
+    """The compiler passed a script. All but `source` is what a replay needs to run it again."""
+
+    source: str
+    answers: bool
+    js: str
+    variables: Sequence[str]
+    lines: Sequence[int]
+    kept: str
+    clock: float
+
+
+@dataclass(frozen=True)
+class Called(Event):
+    """A call is about to be made. `child` marks a flow or an agent, whose own events follow."""
+
+    tool: str
+    arguments: Sequence[Json]
+    read_only: bool
+    child: bool
+    lane: str
+
+
+@dataclass(frozen=True)
+class Returned(Event):
+    """`unknown`: the call may have acted. `reused`: an earlier equal call gave the value. `refused`: none was made."""
+
+    tool: str
+    outcome: Literal["ok", "reused", "raised", "unknown", "refused"]
+    clock: float
+    value: Json = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Observed(Event):
+    """What a look logged or threw. `lost`: it passed a limit, and its variables are gone."""
+
+    text: str
+    lost: bool = False
+
+
+@dataclass(frozen=True)
+class Rejected(Event):
+    diagnostics: Sequence[str]
+    logs: str = ""
+    lost: bool = False
+
+
+@dataclass(frozen=True)
+class Answered(Event):
+    """A task's checked answer, and what its script logged."""
+
+    value: Json
+    logs: str = ""
+
+
+# Shields and reviews
+
+
+@dataclass(frozen=True)
+class Breached(Event):
+    """Says what a shield found, and never holds the thing itself."""
+
+    shield: str
+    crossing: str
+    findings: Sequence[str]
+    policy: str
+
+
+@dataclass(frozen=True)
+class Escalated(Event):
+    """A question for a reviewer."""
+
+    reason: Literal["approval", "doubt", "breach", "stall", "quorum"]
+    message: str
+    tool: str | None = None
+    arguments: Sequence[Json] = ()
+
+
+@dataclass(frozen=True)
+class Reviewed(Event):
+    """The decision on the question at `at`. `value` is the answer or the guidance."""
+
+    verdict: Verdict
+    value: Json = None
+
+
+_KINDS = {kind.__name__.lower(): kind for kind in Event.__subclasses__()}
+
+
+def encode(event: Event) -> str:
+    """ASCII, so that every store takes it, and in the order given, since scripts can see the order of keys."""
+    fields = {"kind": type(event).__name__.lower(), **vars(event)}
+    return json.dumps(fields, separators=(",", ":"), allow_nan=False, default=_plain)
+
+
+def decode(data: Mapping[str, Any]) -> Event:
+    fields = dict(data)
+    if "cost" in fields:
+        fields["cost"] = Decimal(fields["cost"])
+    if "budgets" in fields:
+        fields["budgets"] = Budgets.read(**fields["budgets"])
+    return _KINDS[fields.pop("kind")](**fields)
+
+
+def _plain(value: Budgets | Decimal) -> object:
+    return vars(value) if isinstance(value, Budgets) else format(value, "f")

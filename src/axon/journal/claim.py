@@ -1,0 +1,81 @@
+"""One owner's right to write a run. A former owner's writes are refused."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from axon.errors import AxonError
+from axon.events import Ended, Escalated
+from axon.journal import tables
+from axon.journal.chain import Row
+from axon.journal.database import Database, Sql
+from axon.journal.tables import Entry
+from axon.values import Json
+
+T = TypeVar("T")
+
+_STALE_SECONDS = 2.0
+"""A write that took longer may have outlasted its owner's claim, as when the process was frozen."""
+
+
+class Disowned(AxonError):
+    """The run was cancelled, or another process has it now."""
+
+
+class Claim:
+    def __init__(self, database: Database, run: str, lane: str, owner: str, rows: Sequence[Row]) -> None:
+        self._database, self.run, self.lane, self.owner = database, run, lane, owner
+        self.rows = rows
+        """The chain as it stood when the claim was made."""
+        self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
+
+    async def append(self, entries: Sequence[Entry], seconds: float) -> None:
+        began = time.monotonic()
+        self.watch(self.run, await self._write(lambda sql: tables.append(sql, self.run, entries, seconds)))
+        while time.monotonic() - began > _STALE_SECONDS:
+            began = time.monotonic()
+            await self._database.read(self._confirm)
+
+    async def hold(self, at: str, content: Json) -> None:
+        """Keeps content outside the chain, where it can be deleted."""
+        statement = "INSERT INTO held VALUES (?, ?, ?) ON CONFLICT (run, at) DO UPDATE SET content = excluded.content"
+        await self._write(lambda sql: sql(statement, self.run, at, json.dumps(content)))
+
+    async def held(self, at: str) -> Json:
+        return await self._database.read(lambda sql: tables.held(sql, self.run, at))
+
+    async def drop(self, at: str) -> None:
+        await self._write(lambda sql: sql("DELETE FROM held WHERE run = ? AND at = ?", self.run, at))
+        await self._database.scrub()
+
+    async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> None:
+        def work(sql: Sql) -> list[Row]:
+            rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ended)], seconds)
+            sql("UPDATE runs SET questions = ? WHERE id = ?", json.dumps([vars(q) for q in questions]), self.run)
+            sql("DELETE FROM owners WHERE run = ?", self.run)
+            if not tables.run(sql, self.run).resumable:
+                sql("DELETE FROM held WHERE run = ?", self.run)
+            return rows
+
+        self.watch(self.run, await self._write(work))
+        if scrub:
+            await self._database.scrub()
+
+    async def release(self) -> None:
+        """Leaves the run as it stands, for the next owner."""
+        statement = "DELETE FROM owners WHERE run = ? AND owner = ?"
+        await asyncio.shield(self._database.write(lambda sql: sql(statement, self.run, self.owner)))
+
+    async def _write(self, work: Callable[[Sql], T]) -> T:
+        def fenced(sql: Sql) -> T:
+            tables.lock(sql, self.run)
+            self._confirm(sql)
+            return work(sql)
+
+        return await self._database.write(fenced)
+
+    def _confirm(self, sql: Sql) -> None:
+        if not sql("SELECT 1 FROM owners WHERE run = ? AND lane = ? AND owner = ?", self.run, self.lane, self.owner):
+            raise Disowned(f"Run {self.run} was cancelled, or another process has taken it.")

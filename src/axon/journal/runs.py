@@ -1,0 +1,44 @@
+"""A run as callers see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from axon.events import Escalated, Status
+from axon.usage import Usage
+from axon.values import Json
+
+PARKED: tuple[Status, ...] = ("escalated", "hibernated")
+UNFINISHED: tuple[Status, ...] = ("running", *PARKED)
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    name: str
+    status: Status
+    output: Any
+    """JSON, or an instance of the Python type that was given as `output`."""
+    usage: Usage
+    stuck_on: str | None
+    """A budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum` or `provider`."""
+    error: str | None
+    questions: Sequence[Escalated]
+    """What a reviewer has to decide, first things first."""
+    tenant: str
+    session: str | None
+    created: str
+    updated: str
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def resumable(self) -> bool:
+        """A provider's outage fails a run, but need not cost the work that it has done."""
+        return not self.finished or (self.status == "failed" and self.stuck_on == "provider")
+
+    def as_json(self) -> dict[str, Json]:
+        usage = vars(self.usage) | {"seconds": round(self.usage.seconds, 3), "cost": format(self.usage.cost, "f")}
+        return vars(self) | {"usage": usage, "questions": [vars(question) for question in self.questions]}
