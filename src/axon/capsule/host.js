@@ -1,0 +1,180 @@
+// Deno's side of the pipe: holds one vm context for each capsule, and plays steps in it.
+//
+// A request is one line: a header and its steps, each in JSON, with tabs between them. So is its reply.
+// Nothing here reads a property of a script's value, since a getter would run outside the time limit.
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate } from "node:timers";
+import { isProxy } from "node:util/types";
+import { getHeapStatistics } from "node:v8";
+import vm from "node:vm";
+
+const requests = readLines();
+const { sources, limits } = JSON.parse(requests.next().value);
+const conformSource = `(() => { "use strict"; ${sources.conform}\nreturn conform; })()`;
+const conform = vm.runInThisContext(conformSource);
+const prelude = new vm.Script(
+  `(function (marks) { "use strict";
+    // A tool may take one of these names.
+    const { Array, Error, JSON, Map, Math, Number, Object, Promise, Reflect, Set, String, Symbol } = globalThis;
+    const LIMITS = ${JSON.stringify(limits)};
+    const conform = ${conformSource};
+    ${sources.text}
+    ${sources.world}
+    ${sources.runtime}
+    return install(marks);
+  })`,
+  { filename: "prelude" },
+);
+const STEP = new vm.Script("__step()", { filename: "prelude" });
+
+// Only V8 can follow `again` across an await. The prelude keeps these two functions to itself.
+const marked = new AsyncLocalStorage();
+const marks = { get: () => marked.getStore() === true, set: (on) => void marked.enterWith(on === true) };
+
+const capsules = new Map();
+const byPromisePrototype = new WeakMap();
+
+class Passed extends Error {}
+
+class Capsule {
+  rejections = new Map();
+  #context = vm.createContext(vm.constants.DONT_CONTEXTIFY, {
+    codeGeneration: { strings: false, wasm: false },
+    microtaskMode: "afterEvaluate",
+  });
+  #port = prelude.runInContext(this.#context)(marks);
+  #scripts = 0;
+  #shape = null;
+  #deadline = 0;
+  #bytes = 0;
+
+  constructor() {
+    byPromisePrototype.set(this.#port.promisePrototype, this);
+  }
+
+  async play(steps, seconds, megabytes) {
+    const start = performance.now();
+    const before = bytesInUse();
+    this.#deadline = start + seconds * 1000;
+    let outcome = null;
+    for (const step of steps) {
+      this.#enter(step, step.startsWith('["run"') ? this.#compile(JSON.parse(step)[1]) : STEP);
+      if (this.#port.idle) outcome = await this.#finish();
+    }
+    this.#bytes = Math.max(0, this.#bytes + bytesInUse() - before);
+    if (this.#bytes > megabytes * 2 ** 20) throw new Passed("memory");
+    const { calls, logs } = this.#port;
+    this.#port.calls = this.#port.logs = "";
+    const spent = (performance.now() - start) / 1000;
+    return `{"calls":[${calls.slice(1)}],"logs":[${logs.slice(1)}],"outcome":${outcome},"seconds":${spent}}`;
+  }
+
+  #compile({ js, variables, shape }) {
+    this.#shape = shape;
+    const filename = `script-${this.#scripts++}`;
+    const accessors = variables.map((name) => `get ${name}() { return ${name} }, set ${name}(__v) { ${name} = __v }`);
+    // `with` slows the look-up of globals, and a first script has no earlier variables to find.
+    const scope = this.#scripts > 1 ? "with (__scope)" : "";
+    const opening = `__step(function (__scope, __keep) { ${scope} return async function () { "use strict";`;
+    try {
+      return new vm.Script(`${opening} __keep({ ${accessors} }); ${js}\n} })`, { filename });
+    } catch (error) {
+      return new vm.Script(`__step(() => { throw new SyntaxError(${JSON.stringify(error.message)}) })`);
+    }
+  }
+
+  #enter(step, script = STEP) {
+    const timeout = Math.min(Math.ceil(this.#deadline - performance.now()), 2 ** 31 - 1);
+    if (timeout <= 0) throw new Passed("time");
+    this.#port.step = step;
+    let failed = false;
+    try {
+      script.runInContext(this.#context, { timeout, displayErrors: false });
+    } catch {
+      failed = true;
+    }
+    if (marks.get()) marks.set(false);
+    if (this.#port.tooManyCalls) throw new Passed("calls");
+    if (failed) throw new Passed(performance.now() + 1 >= this.#deadline ? "time" : "crash");
+  }
+
+  async #finish() {
+    // Deno reports unhandled rejections between turns of its event loop.
+    await new Promise(setImmediate);
+    this.#port.rejected = this.rejections.size > 0;
+    this.#port.reason = this.rejections.values().next().value;
+    this.rejections.clear();
+    this.#enter('["finish",{}]');
+    const { outcome, answer } = this.#port;
+    this.#port.answer = undefined;
+    if (answer === undefined) return outcome;
+    // The script may have tampered with the prototypes that the first check relied on.
+    return JSON.stringify(conform(JSON.parse(answer), JSON.parse(this.#shape)));
+  }
+}
+
+function bytesInUse() {
+  const { used_heap_size, external_memory } = getHeapStatistics();
+  return used_heap_size + external_memory;
+}
+
+function owner(promise) {
+  for (let link = promise; link && !isProxy(link); link = Object.getPrototypeOf(link)) {
+    if (byPromisePrototype.has(link)) return byPromisePrototype.get(link);
+  }
+}
+
+addEventListener("unhandledrejection", (event) => {
+  if (Object.getPrototypeOf(event.promise) === Promise.prototype) return;
+  event.preventDefault();
+  owner(event.promise)?.rejections.set(event.promise, event.reason);
+});
+addEventListener("rejectionhandled", (event) => owner(event.promise)?.rejections.delete(event.promise));
+
+function* readLines() {
+  const buffer = new Uint8Array(2 ** 16);
+  const decoder = new TextDecoder();
+  let line = "";
+  // Python sends ASCII alone, so no character is split between two reads.
+  for (let size; (size = Deno.stdin.readSync(buffer)) !== null; ) {
+    const parts = decoder.decode(buffer.subarray(0, size)).split("\n");
+    const rest = parts.pop();
+    for (const part of parts) {
+      yield line + part;
+      line = "";
+    }
+    line += rest;
+  }
+}
+
+const encoder = new TextEncoder();
+
+function writeLine(text) {
+  const bytes = encoder.encode(`${text}\n`);
+  for (let sent = 0; sent < bytes.length; ) sent += Deno.stdout.writeSync(bytes.subarray(sent));
+}
+
+let spare = new Capsule();
+writeLine("ready");
+for (const request of requests) {
+  const [header, ...steps] = request.split("\t");
+  const { drop, capsule: id, seconds, megabytes } = JSON.parse(header);
+  if (drop !== undefined) {
+    capsules.delete(drop);
+    continue;
+  }
+  if (!capsules.has(id)) {
+    capsules.set(id, spare);
+    spare = null;
+  }
+  try {
+    writeLine(await capsules.get(id).play(steps, seconds, megabytes));
+  } catch (error) {
+    if (!(error instanceof Passed)) throw error;
+    capsules.delete(id);
+    writeLine(JSON.stringify({ passed: error.message }));
+  }
+  // Made while Python is busy with the reply.
+  spare ??= new Capsule();
+}

@@ -1,0 +1,84 @@
+"""What goes into a capsule, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from axon.values import Json
+
+MAX_CALLS = 200_000
+"""The most calls that one script may make."""
+
+MAX_LOG_CHARACTERS = 64_000
+"""What one script logs past this is cut."""
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    seconds: float = 30
+    """Computing time for one script. Waiting for a tool does not count."""
+    megabytes: int = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    js: str
+    """The body of a strict async function."""
+    variables: Sequence[str] = ()
+    """The names that it declares at its top level, which later scripts may use."""
+    lines: Sequence[int] = ()
+    """For each line of `js`, the line of the model's own script."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: int
+    """Counts from 0 in each script."""
+    tool: str
+    arguments: list[Json]
+    again: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """How a call ended: with an error to throw in the script, with `undefined`, or else with a value."""
+
+    id: int
+    now: float
+    value: Json = None
+    error: str | None = None
+    undefined: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    value: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """The script ran to its end and gave no answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Threw:
+    message: str
+    lost: bool = False
+    """The script passed a limit. Its open calls are void, and the capsule stands where it did before the script."""
+
+
+@dataclass(frozen=True, slots=True)
+class Misshapen:
+    faults: tuple[str, ...]
+
+
+Outcome: TypeAlias = Answered | Finished | Threw | Misshapen
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a script did until it could go no further. It has an outcome once no call is open."""
+
+    calls: tuple[Call, ...] = ()
+    logs: tuple[str, ...] = ()
+    outcome: Outcome | None = None
