@@ -39,8 +39,14 @@ class Tool:
     """The signature promises `undefined` where `call` returns None."""
 
 
+def _nothing_to_stop() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Toolbox:
     tools: tuple[Tool, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     """Declarations of the exported types, which output types may name, by name."""
+    close: Callable[[], None] = field(default=_nothing_to_stop, compare=False)
+    """Stops the processes behind the tools, from any thread. A later call starts them again; exit stops them too."""

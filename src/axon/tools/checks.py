@@ -1,0 +1,85 @@
+"""Checks on the JSON that goes into a tool and comes out of it."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from axon.tools.names import is_identifier, quote
+from axon.tools.tool import OutcomeUnknown
+from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, MAX_VALUE_DEPTH, Json
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+MAX_COMPLAINTS = 10
+_MAX_COMPLAINT_LENGTH = 300
+
+
+class SchemaCheck:
+    """A JSON Schema, compiled at its first use."""
+
+    def __init__(self, schema: Mapping[str, Any]) -> None:
+        self._schema = schema
+
+    @cached_property
+    def _validator(self) -> "Validator | None":
+        import jsonschema_rs
+
+        try:
+            return jsonschema_rs.validator_for(dict(self._schema), offline=True, validate_formats=False)
+        except (ValueError, jsonschema_rs.ReferencingError):
+            # A schema that is itself at fault must not put its tool out of reach. The tool has the last word.
+            return None
+
+    def complaints(self, value: Json, name: str) -> str:
+        """What is wrong with the value called `name`, or nothing."""
+        try:
+            if self._validator is None or self._validator.is_valid(value):
+                return ""
+            errors = islice(self._validator.iter_errors(value), MAX_COMPLAINTS)
+            return "; ".join(f"{path(name, error.instance_path)}: {_shorten(error.message)}" for error in errors)
+        except ValueError as error:  # Half of a surrogate pair, which is no text.
+            return f"{name}: {error}"
+
+
+def path(name: str, steps: Iterable[str | int]) -> str:
+    for step in steps:
+        name += f"[{step}]" if isinstance(step, int) else f".{step}" if is_identifier(step) else f"[{quote(step)}]"
+    return name
+
+
+def flaw(value: object, name: str) -> str:
+    """Why a script could not get `value` as it is, or nothing. A refused number is never quoted."""
+    if found := _flaw(value, 0):
+        problem, steps = found
+        return f"{path(name, reversed(steps[-12:]))} {problem}"
+    if len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")) > MAX_VALUE_BYTES:
+        return f"{name} is over the limit of {MAX_VALUE_BYTES >> 20} MB"
+    return ""
+
+
+def refused(reason: str) -> OutcomeUnknown:
+    return OutcomeUnknown(f"The tool ran, but its result was refused: {reason}.")
+
+
+def _flaw(value: object, depth: int) -> tuple[str, list[str | int]] | None:
+    if isinstance(value, dict | list):
+        if depth >= MAX_VALUE_DEPTH:
+            return f"is nested more than {MAX_VALUE_DEPTH} deep", []
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(item) is not str and (found := _flaw(item, depth + 1)):
+                found[1].append(step)
+                return found
+    elif isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
+        return "is an integer past 2^53, which a script would round; it has to be a string", []
+    elif isinstance(value, float) and not math.isfinite(value):
+        return "is NaN or infinite, which JSON cannot carry", []
+    return None
+
+
+def _shorten(text: str) -> str:
+    half = _MAX_COMPLAINT_LENGTH // 2
+    return text if len(text) <= _MAX_COMPLAINT_LENGTH else f"{text[:half]} … {text[-half:]}"
