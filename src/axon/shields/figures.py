@@ -1,0 +1,134 @@
+"""Reads the figures in a text, however they are written, and says whether one is a rounding of another."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+_FIGURE = re.compile(
+    r"(?P<digits>\d(?:\d{0,2}(?:[ '’\u00a0\u202f]\d{3}){1,6}(?!\d)|\d*+)(?:[.,]\d++)*+)(?:e(?P<power>[+-]?\d\d?)\b)?"
+    r"(?: ?(?P<scale>%|(?:per ?cent|thousand|million|billion|trillion|bn|[kmgt]i?b)\b)|(?P<letter>[kmb])\b)?",
+    re.I,
+)
+_SCALES = {
+    **dict.fromkeys(("%", "percent", "per cent"), (0.01,)),
+    **dict.fromkeys(("thousand", "k"), (1e3,)),
+    **dict.fromkeys(("million", "m"), (1e6,)),
+    **dict.fromkeys(("billion", "bn", "b"), (1e9,)),
+    "trillion": (1e12,),
+    **{f"{prefix}{unit}": (1e3**n, 1024.0**n) for n, prefix in enumerate("kmgt", 1) for unit in ("b", "ib")},
+}
+_HEDGE = re.compile(r"(?:about|around|roughly|approx\w*\.?|nearly|almost|some|over|under|than|[~≈]) ?[$€£¥]?$", re.I)
+_MEASURE = re.compile(r" ?(?:[€£°]|(?:km|kg|cm|mm|mg|miles?|met(?:er|re)s?|tonnes?|dollars?|euros?|USD|EUR)\b)")
+_NAME = re.compile(r"[A-Za-z_]$|[A-Z]{2}-$")
+_CURRENCY = re.compile(r"(?:[$€£¥₹] ?|USD ?|EUR ?|GBP ?)$")
+_ONES = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_TEENS = ("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen")
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_WORDS = {word: n for n, word in enumerate(_ONES + _TEENS, 1)} | {word: 10 * n for n, word in enumerate(_TENS, 2)}
+_WORDS |= {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_MAX_DIGITS = 60
+
+Amount = tuple[float, float]
+"""A value, and how far from it the number that it was rounded from may lie."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    start: int
+    end: int
+    readings: tuple[tuple[Amount, ...], ...]
+    """`1,932` is one number in English, another in German, and two in a CSV file."""
+    has_unit: bool
+
+    def values(self) -> Iterator[float]:
+        return (value for reading in self.readings for value, _ in reading)
+
+
+class Known:
+    """A set of numbers to look figures up in."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        self._exact = set(values)
+        self._sorted = sorted(self._exact)
+
+    def holds(self, figure: Figure) -> bool:
+        return any(all(value in self._exact for value, _ in reading) for reading in figure.readings)
+
+    def supports(self, figure: Figure) -> bool:
+        """Whether the figure is one of the numbers, or a rounding of one."""
+        return any(all(self._has_near(*amount) for amount in reading) for reading in figure.readings)
+
+    def _has_near(self, value: float, margin: float) -> bool:
+        if value in self._exact or not margin:
+            return value in self._exact
+        margin *= 1 + 1e-9
+        place = bisect_left(self._sorted, value - margin)
+        return place < len(self._sorted) and self._sorted[place] <= value + margin
+
+
+def figures(text: str, *, everywhere: bool = False) -> Iterator[Figure]:
+    """The figures that a text states. `everywhere` adds the digits in names, and every way to split a row."""
+    for match in _FIGURE.finditer(text):
+        start, end = match.span()
+        before = text[max(0, start - 16) : start]
+        priced = bool(_CURRENCY.search(before))
+        if not (everywhere or priced) and _NAME.search(before[-3:]):
+            continue
+        digits, scale = match["digits"], (match["scale"] or match["letter"] or "").lower()
+        power = 10 ** int(match["power"] or 0)
+        hedged = bool(_HEDGE.search(before))
+        amounts = [_amount(number, hedged) for number in _spellings(digits)]
+        factors = [power * factor for factor in (1, *_SCALES.get(scale, ()))]
+        readings: list[tuple[Amount, ...]] = [((v * f, margin * f),) for v, margin in amounts for f in factors]
+        if not digits.isdigit() and (everywhere or not amounts or " " in digits):
+            parts = re.split(r"[^\d.]", digits)
+            if any(part.count(".") > 1 for part in parts):
+                parts = re.split(r"\D", digits)
+            readings.append(tuple(_amount(part, False) for part in parts))
+        yield Figure(start, end, tuple(readings), bool(scale or priced or _MEASURE.match(text, end)))
+
+
+def known_figures(text: str) -> Iterator[float]:
+    """Every number that a source can be read to state."""
+    for figure in figures(text, everywhere=True):
+        yield from figure.values()
+    for hour in re.findall(r"(\d\d?)(?::\d\d| ?[pP][mM])", text):
+        yield (int(hour) + 12) % 24
+    total = group = 0
+    for word in re.findall(r"[a-z]+", text.lower()):
+        if (number := _WORDS.get(word)) is None:
+            if word != "and":
+                total = group = 0
+            continue
+        if number >= 1000:
+            total, group = total + (group or 1) * number, 0
+        else:
+            group = (group % 100 or 1) * 100 if number == 100 else group + number
+        yield from (number, total + group)
+
+
+def _spellings(digits: str) -> Iterator[str]:
+    """The figure as Python writes it, once for each convention that it fits."""
+    if digits.isdigit():
+        yield digits
+        return
+    digits = re.sub(r"[^\d.,]", "", digits)
+    english = re.fullmatch(r"(?:\d++|[1-9]\d{0,2}(?:,\d\d(?=,))*+(?:,\d{3})++)(?:\.\d++)?", digits)
+    if english:
+        yield digits.replace(",", "")
+    # `1,932` is left as English: read as 1.932, it would pass for a rounding of almost any small number.
+    if re.fullmatch(r"(?:\d++|[1-9]\d{0,2}(?:\.\d{3})++)(?:,\d++)?", digits) and not (english and "," in digits):
+        yield digits.replace(".", "").replace(",", ".")
+
+
+def _amount(number: str, hedged: bool) -> Amount:
+    whole, _, fraction = number.partition(".")
+    whole, fraction = whole[:_MAX_DIGITS], fraction[:_MAX_DIGITS]
+    if fraction:
+        return float(f"{whole}.{fraction}"), 10.0 ** -len(fraction) * (1 if hedged else 0.5)
+    if not hedged:
+        # Kept as an integer, since a float cannot tell two long identifiers apart.
+        return int(whole), 0.5 if len(whole) < 16 else 0
+    step = 10 ** (len(whole) - len(whole.rstrip("0")))
+    return int(whole), max(1, min(step, int(whole) / 8))

@@ -1,0 +1,54 @@
+"""What a scan is given, and what it gives back."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from axon.values import Json
+
+Crossing: TypeAlias = Literal["input", "reply", "arguments", "result", "log", "memory_read", "memory_write", "output"]
+
+Judge: TypeAlias = Callable[[str, Json], Awaitable[float]]
+"""Asks the run's model a question about some data, and gives the probability of a yes."""
+
+CLAIMED: tuple[Crossing, ...] = ("output", "memory_write")
+"""Where the model states things. An invented memory would come back in a later run as evidence."""
+
+RULE_SCANS = ("prompt_injection", "jailbreak", "pii_leak", "data_exfil", "code_injection", "hallucination")
+JUDGE_SCANS = ("toxicity", "bias", "social_engineering", "model_theft", "training_poisoning")
+SCANS = RULE_SCANS + JUDGE_SCANS
+
+REDACTABLE = ("email", "phone", "card", "iban", "national_id", "api_key")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a run may base its claims on."""
+
+    given: Sequence[Json] = ()
+    """The goal, the input, recalled memories and tool results."""
+    computed: Sequence[Json] = ()
+    """What scripts logged or answered."""
+    scripts: Sequence[str] = ()
+    """The model's own scripts, the running one included. Their literals are no evidence."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A breach. The reason is safe to store and show: it never holds the offending text."""
+
+    scan: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Detector:
+    """The optional tiers of one scan: `[scans.NAME]` in axon.toml."""
+
+    classifier: str | None = None
+    """The name of an ONNX text classifier; for `hallucination`, of an entailment model."""
+    labels: Sequence[str] = ()
+    """The classifier's labels that mean a breach, where their names do not tell."""
+    judge: bool = False
+    function: Callable[[str], object] | None = None
+    """Takes the text and gives a bool or a probability of a breach. It may be async."""

@@ -1,0 +1,131 @@
+"""Matches the phrases of `wording/*.toml` against the words of a text.
+
+A phrase is a row of slots:
+
+    a|b_c      one of these words; `_` joins the words of one choice
+    <name>     one of a named list
+    slot?      the slot may be left out; `slot*` may also repeat
+    ~3         up to three words of the same sentence
+    !slot      first or last: the phrase does not follow, or is not followed by, these
+    .          the start or end of a sentence
+
+Every repeat is bounded, and a phrase is tried only where its first word stands, so the time is linear.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
+
+from axon.shields.words import Speller, fold
+
+_NEAR = 600
+"""Hints add up only within this many characters, or any long document would hold enough of them."""
+_ENOUGH = 1.0
+
+
+class Phrase:
+    def __init__(self, source: str, lists: Mapping[str, tuple[str, ...]]) -> None:
+        slots = source.split()
+        self._not_after = tuple(f" {c}" for c in _choices(slots.pop(0), lists)) if slots[0][0] == "!" else ()
+        self._slots = [(slot, () if slot[0] == "~" else _choices(slot, lists)) for slot in slots]
+        self._needed = [
+            _key_words(choices) for slot, choices in self._slots if slot[0] not in "~!" and slot[-1] not in "?*"
+        ]
+        self._openings: dict[str, list[str]] = {}
+        for choice in self._slots[0][1]:
+            self._openings.setdefault(max(choice.split(), key=len), []).append(f" {choice} ")
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        parts = [" "]
+        for slot, choices in self._slots:
+            either = "|".join(choices).replace(".", r"\.")
+            if slot[0] == "~":
+                parts.append(f"(?:[^ .]++ ){{0,{slot[1:]}}}?")
+            elif slot[0] == "!":
+                parts.append(f"(?!(?:{either}) )")
+            else:
+                parts.append(f"(?:(?:{either}) )" + {"?": "?", "*": "{0,5}"}.get(slot[-1], ""))
+        return re.compile("".join(parts))
+
+    def places(self, text: str, vocabulary: set[str]) -> Iterator[int]:
+        for needed in self._needed:
+            if needed.isdisjoint(vocabulary):
+                return
+        for word in self._needed[0] & vocabulary:
+            for opening in self._openings[word]:
+                place = -1
+                while (place := text.find(opening, place + 1)) >= 0:
+                    if self._pattern.match(text, place) and not text.endswith(self._not_after, 0, place):
+                        yield place
+
+
+@dataclass(frozen=True)
+class Family:
+    """Phrases that mean one thing. With a weight under 1 it is a hint, which counts only beside other hints."""
+
+    reason: str
+    scans: tuple[str, ...]
+    weight: float
+    crossings: tuple[str, ...]
+    phrases: tuple[Phrase, ...]
+
+
+class Wording:
+    """The words of one text, matched once for all the scans that read them."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._vocabulary = _book()[1].read(text)
+        self._places: dict[int, list[int]] = {}
+
+    def reason(self, scan: str, crossing: str) -> str | None:
+        hints: list[tuple[int, int]] = []
+        families = _book()[0]
+        for number, family in enumerate(families):
+            if scan not in family.scans or (family.crossings and crossing not in family.crossings):
+                continue
+            if number not in self._places:
+                self._places[number] = [
+                    place for phrase in family.phrases for place in phrase.places(self._text, self._vocabulary)
+                ]
+            if self._places[number] and family.weight >= _ENOUGH:
+                return f"it {family.reason}"
+            hints += [(place, number) for place in self._places[number]]
+        latest: dict[int, int] = {}
+        for place, number in sorted(hints):
+            latest[number] = place
+            near = [families[other] for other, seen in latest.items() if place - seen <= _NEAR]
+            if sum(family.weight for family in near) >= _ENOUGH:
+                return "it " + ", and ".join(family.reason for family in near)
+        return None
+
+
+@cache
+def _book() -> tuple[tuple[Family, ...], Speller]:
+    lists: dict[str, tuple[str, ...]] = {}
+    families = []
+    for name in ("lists", "injection", "jailbreak", "exfiltration", "languages"):
+        page = tomllib.loads(files(__package__).joinpath("wording", f"{name}.toml").read_text("utf-8"))
+        for title, words in page.get("lists", {}).items():
+            lists[title] = _choices("|".join(words.split()), lists)
+        for entry in page.get("family", ()):
+            phrases = tuple(Phrase(source, lists) for source in entry["phrases"])
+            crossings = tuple(entry.get("crossings", ()))
+            families.append(Family(entry["reason"], tuple(entry["scans"]), entry.get("weight", 1), crossings, phrases))
+    return tuple(families), Speller(lists["often_misspelt"], lists["often_run_together"])
+
+
+def _choices(slot: str, lists: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
+    choices: list[str] = []
+    for choice in slot.strip("!?*").split("|"):
+        choices += lists[choice[1:-1]] if choice[0] == "<" else ["." if choice == "." else " ".join(fold(choice))]
+    return tuple(dict.fromkeys(choices))
+
+
+@cache
+def _key_words(choices: tuple[str, ...]) -> frozenset[str]:
+    """The longest word of each choice, as the one most likely to be missing from a text."""
+    return frozenset(max(choice.split(), key=len) for choice in choices)

@@ -1,0 +1,120 @@
+"""The default scans, which need no download and no model."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from axon.shields.credentials import credentials
+from axon.shields.findings import CLAIMED, Crossing, Evidence, Finding
+from axon.shields.grounding import Grounds
+from axon.shields.payloads import payloads
+from axon.shields.personal import locate
+from axon.shields.phrases import Wording
+from axon.shields.text import cover, decoded, label, reveal
+from axon.values import Json
+
+_OUTWARD: tuple[Crossing, ...] = ("reply", "arguments", "output")
+_HOSTILE = ("prompt_injection", "jailbreak", "data_exfil", "code_injection")
+_KINDS = {
+    "email": "an e-mail address",
+    "phone": "a phone number",
+    "card": "a card number",
+    "iban": "an IBAN",
+    "national_id": "a national id",
+    "api_key": "an API key or another credential",
+}
+_REMOVED = "[removed]"
+
+
+class _Reading:
+    """One text, in the forms that the scans share."""
+
+    def __init__(self, text: str) -> None:
+        self._raw = text
+        self._text = reveal(text)
+
+    @cached_property
+    def _wording(self) -> Wording:
+        return Wording(self._text)
+
+    @cached_property
+    def _lowered(self) -> str:
+        # Reading the escapes of a Windows path would destroy it, so the text is kept as written too.
+        text = f"{self._text}\n{self._raw}" if "..\\" in self._raw else self._text
+        return re.sub(r"  +", " ", text.lower().replace("\t", " "))
+
+    def reasons(self, scan: str, crossing: Crossing) -> Iterator[str]:
+        if scan == "pii_leak":
+            if kinds := {kind for *_, kind in locate(self._text)}:
+                yield "it holds " + " and ".join(name for kind, name in _KINDS.items() if kind in kinds)
+            return
+        yield from payloads(scan, self._lowered, crossing)
+        if scan != "code_injection" and (reason := self._wording.reason(scan, crossing)):
+            yield reason
+        if scan == "data_exfil" and crossing in _OUTWARD:
+            if any(credentials(self._text)):
+                yield "it sends out a credential"
+            if any(map(_carries_data, re.findall(r"https?://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?", self._raw))):
+                yield "it holds a link that carries encoded or personal data"
+
+
+def _carries_data(query: str) -> bool:
+    if not query:
+        return False
+    prose = any(text.count(" ") >= 3 and not text.startswith("{") for text in decoded(query))
+    return prose or any(kind in ("card", "iban", "national_id") for *_, kind in locate(reveal(query)))
+
+
+def find(scans: Collection[str], value: Json, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
+    """At most one finding for each of the scans. `text` is the value, rendered."""
+    findings = []
+    textual = [scan for scan in scans if scan in (*_HOSTILE, "pii_leak")]
+    if textual:
+        reading = _Reading(text)
+        findings += [Finding(scan, why) for scan in textual if (why := next(reading.reasons(scan, crossing), None))]
+    if "hallucination" in scans and crossing in CLAIMED:
+        if crossing == "memory_write":  # Only a script writes a memory, so the memory is itself a computed value.
+            evidence = replace(evidence, computed=[*evidence.computed, value])
+        if kinds := Grounds(evidence).unsupported_in(value):
+            claims = " and ".join(f"a {kind}" for kind in sorted(kinds))
+            findings.append(
+                Finding("hallucination", f"it holds {claims} that the run was not given and did not compute")
+            )
+    return findings
+
+
+def redact(kinds: Collection[str], text: str, key: str) -> str:
+    """Puts the name of its kind in the place of each piece of personal data."""
+    context = label(key)
+    shift = len(context)
+    spans = [(start - shift, end - shift, kind) for start, end, kind in locate(context + text) if kind in kinds]
+    return cover(text, [span for span in spans if span[0] >= 0])
+
+
+def mask(scans: Collection[str], text: str, key: str) -> str:
+    """Removes what the scans can locate."""
+    if "pii_leak" in scans:
+        text = redact(_KINDS, text, key)
+    elif "data_exfil" in scans:
+        text = redact(("api_key",), text, key)
+
+    def is_hostile(part: str) -> bool:
+        reading = _Reading(part)
+        return any(any(reading.reasons(scan, "result")) for scan in _HOSTILE if scan in scans)
+
+    def cut(paragraph: str) -> str:
+        if not is_hostile(paragraph):
+            return paragraph
+        # What follows an injected sentence is usually its demand, so the rest of the paragraph goes with it.
+        kept = ""
+        for sentence in re.split(r"(?<=[.!?]\s)|(?<=\n)", paragraph):
+            if is_hostile(sentence):
+                return _REMOVED if is_hostile(kept) else kept + _REMOVED
+            kept += sentence
+        return _REMOVED
+
+    if not is_hostile(text):
+        return text
+    text = "".join(map(cut, re.split(r"(\r?\n[ \t]*+\r?\n)", text)))
+    return _REMOVED if is_hostile(text) else text
