@@ -77,7 +77,6 @@ class Sqlite:
         self._idle: list[_Connection] = []
         self._writing: _Connection | None = None
         self._due: dict[str, Sequence[Migration]] = {}
-        self._extensions: frozenset[str] = frozenset()
 
     @property
     def dialect(self) -> Literal["sqlite"]:
@@ -87,10 +86,6 @@ class Sqlite:
     def exists(self) -> bool:
         with _faults(self.path):
             return self.path.exists()
-
-    def load_extension(self, library: str) -> None:
-        """Makes a SQLite extension available to all later work."""
-        self._extensions |= {library}
 
     async def read(self, work: Callable[[Sql], T]) -> T:
         due = self._due.copy()
@@ -139,14 +134,14 @@ class Sqlite:
             connection = _Connection(self.path, "rw")
             connection.run("PRAGMA query_only = ON")
         try:
-            with connection.transaction("BEGIN", self._extensions) as sql:
+            with connection.transaction("BEGIN") as sql:
                 return work(sql)
         finally:
             self._idle.append(connection)
 
     def _read_blank(self, parts: dict[str, Sequence[Migration]], work: Callable[[Sql], T]) -> T:
         """A missing file reads as empty tables."""
-        with closing(_Connection(self.path, "memory")) as blank, blank.transaction("BEGIN", self._extensions) as sql:
+        with closing(_Connection(self.path, "memory")) as blank, blank.transaction("BEGIN") as sql:
             for part, steps in parts.items():
                 upgrade(sql, part, steps, self.path)
             sql("PRAGMA query_only = ON")
@@ -160,7 +155,7 @@ class Sqlite:
         try:
             connection = self._open_writer()
             due = self._due.copy()
-            with connection.transaction("BEGIN IMMEDIATE", self._extensions) as sql:
+            with connection.transaction("BEGIN IMMEDIATE") as sql:
                 for part, steps in due.items():
                     upgrade(sql, part, steps, self.path)
                 answers = [connection.attempt(write) for write in batch]
@@ -187,7 +182,6 @@ class Sqlite:
 class _Connection:
     def __init__(self, path: Path, mode: Literal["rw", "memory"]) -> None:
         self._path = path
-        self._loaded: set[str] = set()
         with _faults(path):
             self._raw = sqlite3.connect(
                 f"{path.as_uri()}?mode={mode}", PATIENCE, isolation_level=None, check_same_thread=False, uri=True
@@ -206,13 +200,7 @@ class _Connection:
         return self.run(statement, *parameters)
 
     @contextmanager
-    def transaction(self, begin: str, extensions: frozenset[str]) -> Iterator[Sql]:
-        for library in extensions - self._loaded:
-            with _faults(self._path):
-                self._raw.enable_load_extension(True)
-                self._raw.load_extension(library)
-                self._raw.enable_load_extension(False)
-            self._loaded.add(library)
+    def transaction(self, begin: str) -> Iterator[Sql]:
         self.run(begin)
         try:
             yield self._sql

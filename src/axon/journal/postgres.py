@@ -1,0 +1,235 @@
+"""The cluster's store: PostgreSQL, through outages, with no write lost or made twice."""
+
+import asyncio
+import logging
+import re
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import count
+from typing import Any, Literal, TypeVar
+
+from axon.errors import ProjectError, StorageError
+from axon.journal.database import Migration, Sql
+from axon.journal.sqlite import upgrade
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq import TransactionStatus
+    from psycopg_pool import ConnectionPool, PoolTimeout
+except ImportError as error:
+    raise ProjectError("PostgreSQL needs an extra. Run `pip install 'axon-runtime[cluster]'`.") from error
+
+T = TypeVar("T")
+
+_CONNECTIONS = 8
+_LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'axon')})"
+# Without these, a server that vanishes without a word would be waited for by the hour.
+_DEFAULTS = {
+    "application_name": "axon",
+    "client_encoding": "UTF8",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+
+_log = logging.getLogger(__name__)
+# The pool warns of every connection that an outage costs it. One line from us says the same.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
+
+class _Again(Exception):
+    """The transaction was cut off or lost a deadlock, and may go through when tried again."""
+
+
+class Postgres:
+    """A `Database` that waits out any outage after its first contact.
+
+    Writes that are in flight together have no order. A `work` runs again if its transaction was undone.
+    """
+
+    def __init__(self, url: str, idle_seconds: float = 10) -> None:
+        """The server ends a transaction that is idle for `idle_seconds`, so that a frozen process holds no lock."""
+        self._settings = _DEFAULTS | _parse(url)
+        self._place = f"PostgreSQL at {self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
+        self._idle_seconds = idle_seconds
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "axon-postgres")
+        self._opening = threading.Lock()
+        self._pool: ConnectionPool | None = None
+        self._slots: list[str] = []
+        self._serials = count(1)
+        self._away = False
+
+    @property
+    def dialect(self) -> Literal["postgres"]:
+        return "postgres"
+
+    async def read(self, work: Callable[[Sql], T]) -> T:
+        def attempt(connection: psycopg.Connection) -> T:
+            with self._transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+                return work(partial(self._run, connection))
+
+        return await self._persist(attempt)
+
+    async def write(self, work: Callable[[Sql], T]) -> T:
+        # Each write stamps a receipt in its own transaction, and a second attempt that finds the stamp knows that the
+        # first one committed. `pg_xact_status` cannot tell: a server that crashed gives out the same ids again.
+        try:
+            slot = self._slots.pop()
+        except IndexError:
+            slot = secrets.token_hex(16)
+        begin = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
+            INSERT INTO receipts VALUES ('{slot}', {next(self._serials)}, now()) ON CONFLICT (slot)
+            DO UPDATE SET serial = excluded.serial, time = excluded.time WHERE receipts.serial < excluded.serial"""
+        results: list[T] = []
+
+        def attempt(connection: psycopg.Connection) -> T:
+            with self._transaction(connection, begin) as stamped:
+                if stamped:
+                    results.append(work(partial(self._run, connection)))
+                return results[-1]
+
+        result = await self._persist(attempt)
+        self._slots.append(slot)
+        return result
+
+    async def migrate(self, part: str, steps: Sequence[Migration]) -> None:
+        def locked(sql: Sql) -> None:
+            sql(_LOCK_SCHEMA)
+            upgrade(sql, part, steps, self._place)
+
+        await self.write(locked)
+
+    async def scrub(self) -> None:
+        """Frees deleted rows for reuse. The server's log and its backups keep them for as long as it keeps those."""
+
+        def vacuum(connection: psycopg.Connection) -> None:
+            tables = "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = current_schema"
+            self._run(connection, f"VACUUM (SKIP_LOCKED, TRUNCATE false) {self._run(connection, tables)[0][0]}")
+
+        await self._persist(vacuum)
+
+    async def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            await asyncio.to_thread(pool.close)
+
+    async def _persist(self, attempt: Callable[[psycopg.Connection], T]) -> T:
+        pause = 0.01
+        while True:
+            with suppress(_Again):
+                return await asyncio.wrap_future(self._threads.submit(self._connected, attempt))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.5)
+
+    def _connected(self, attempt: Callable[[psycopg.Connection], T]) -> T:
+        pool = self._open()
+        try:
+            connection = pool.getconn()
+        except PoolTimeout as error:
+            if not self._away:
+                _log.warning("%s is away. Work waits until it is back.", self._place)
+            self._away = True
+            raise _Again from error
+        except psycopg.Error as error:
+            raise StorageError(f"The connection to {self._place} was closed while work was waiting.") from error
+        self._away = False
+        try:
+            return attempt(connection)
+        finally:
+            if connection.broken:
+                # Its idle neighbours are most likely dead too.
+                pool.drain()
+            pool.putconn(connection)
+
+    def _open(self) -> ConnectionPool:
+        with self._opening:
+            if self._pool is None:
+                self._first_contact()
+                self._pool = ConnectionPool(
+                    kwargs=self._settings | {"autocommit": True, "cursor_factory": psycopg.RawCursor},
+                    configure=self._configure,
+                    min_size=1,
+                    max_size=_CONNECTIONS,
+                    # Short, or the pool's own backoff would sleep through the server's return.
+                    timeout=1,
+                    reconnect_timeout=1,
+                    open=True,
+                )
+            return self._pool
+
+    def _first_contact(self) -> None:
+        try:
+            with psycopg.connect(**self._settings) as connection:
+                self._configure(connection)
+                connection.execute(f"""{_LOCK_SCHEMA};
+                    CREATE TABLE IF NOT EXISTS receipts (slot TEXT PRIMARY KEY, serial BIGINT, time TIMESTAMPTZ);
+                    DELETE FROM receipts WHERE time < now() - interval '30 days'""")
+        except psycopg.Error as error:
+            raise StorageError(
+                f"Cannot use {self._place}: {str(error).splitlines()[0]}\n"
+                "Check that it is running, and the address, user, password and database in AXON_DATABASE_URL."
+            ) from None
+
+    def _configure(self, connection: psycopg.Connection) -> None:
+        connection.execute(f"""SET idle_in_transaction_session_timeout = {round(self._idle_seconds * 1000)};
+            SET jit = off;
+            SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'""")
+
+    @contextmanager
+    def _transaction(self, connection: psycopg.Connection, begin: str) -> Iterator[bool]:
+        """Sends `begin` in one round trip, and yields whether it changed a row."""
+        try:
+            with self._faults(connection):
+                cursor = connection.execute(begin, prepare=False)
+            yield cursor.nextset() is not None and cursor.rowcount > 0
+            if connection.info.transaction_status == TransactionStatus.INERROR:
+                # COMMIT would roll back and report success.
+                raise StorageError(f"Cannot use {self._place}: the work went on after one of its statements failed.")
+            with self._faults(connection):
+                connection.commit()
+        except BaseException:
+            with suppress(psycopg.Error):
+                connection.rollback()
+            raise
+
+    def _run(self, connection: psycopg.Connection, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
+        with self._faults(connection):
+            cursor = connection.execute(_numbered(statement), parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def _faults(self, connection: psycopg.Connection) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            if connection.broken or isinstance(error, psycopg.errors.DeadlockDetected):
+                raise _Again from error
+            # The primary message alone: the details quote the row.
+            raise StorageError(f"Cannot use {self._place}: {error.diag.message_primary or error}.") from error
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """A password that is not percent-encoded spills into the other parts, which errors print. So refuse it here."""
+    with suppress(psycopg.Error):
+        settings = conninfo_to_dict(url.strip())
+        place = f"{settings.get('host')}/{settings.get('dbname')}"
+        if settings and "@" not in place and re.fullmatch(r"[\d,]*", str(settings.get("port", ""))):
+            return dict(settings)
+    raise ProjectError(
+        "AXON_DATABASE_URL is not like postgresql://user:password@host:5432/database. "
+        "In the password, write @ as %40, / as %2F and % as %25."
+    )
+
+
+@lru_cache(256)
+def _numbered(statement: str) -> str:
+    """Turns each `?` outside quotes into `$1`, `$2` and so on."""
+    numbers = count(1)
+    return re.sub(r"""'[^']*'|"[^"]*"|\?""", lambda hit: f"${next(numbers)}" if hit[0] == "?" else hit[0], statement)

@@ -1,0 +1,50 @@
+"""Turns texts into vectors with a sentence model. Every call here blocks."""
+
+import hashlib
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from axon import hub
+from axon.errors import ProjectError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+# Sentence models read about 256 tokens well, so a longer text gets a vector for each piece.
+_PIECE = 800
+_MAX_TOKENS = 512
+
+Vector = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Embedder:
+    identity: str
+    """The name and a digest of the weights, since a folder's model may be swapped."""
+    model: hub.Onnx
+
+    def of_memory(self, text: str) -> list[Vector]:
+        return [self._embed(piece) for piece in textwrap.wrap(text, _PIECE)]
+
+    def of_query(self, query: str) -> Vector:
+        return self._embed(both_ends(query, _PIECE))
+
+    def _embed(self, text: str) -> Vector:
+        output, _ = self.model.run([text.encode(errors="replace").decode()], _MAX_TOKENS)
+        if output.ndim != 3:
+            raise ProjectError(f"{self.identity} is not a sentence embedding model. Name one like {DEFAULT_MODEL}.")
+        vector: Vector = output[0].mean(axis=0).tolist()
+        return vector
+
+
+@cache
+def load_embedder(name: str) -> Embedder:
+    model = hub.load_onnx(name)
+    with hub.onnx_file(name).open("rb") as weights:
+        return Embedder(f"{name}@{hashlib.file_digest(weights, 'sha256').hexdigest()[:12]}", model)
+
+
+def both_ends(text: str, size: int) -> str:
+    """Cuts the middle out of a long text. A question stands before or after what was pasted with it."""
+    return text if len(text) <= size else f"{text[: size // 2]} {text[-size // 2 :]}"
