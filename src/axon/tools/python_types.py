@@ -7,13 +7,20 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic._internal import _generate_schema
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import SchemaError, SchemaSerializer, SchemaValidator, core_schema, to_jsonable_python
+from pydantic_core import (
+    PydanticSerializationUnexpectedValue,
+    SchemaError,
+    SchemaSerializer,
+    SchemaValidator,
+    core_schema,
+    to_jsonable_python,
+)
 
 from axon.errors import OutputTypeError, ProjectError
 from axon.tools.checks import MAX_COMPLAINTS, flaw, path
@@ -43,11 +50,11 @@ class Codec:
 
     @cached_property
     def _validator(self) -> SchemaValidator:
-        return SchemaValidator(_with_base64(self.schema), _use_prebuilt=False)
+        return SchemaValidator(_exact(self.schema), _use_prebuilt=False)
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
-        return SchemaSerializer(_with_base64(self.schema), _CONFIG, _use_prebuilt=False)
+        return SchemaSerializer(_exact(self.schema), _CONFIG, _use_prebuilt=False)
 
     def load(self, value: Json, name: str) -> object:
         """Raises `ValueError` with the validators' complaints, their paths starting at `name`."""
@@ -146,22 +153,35 @@ def _from_base64(value: object) -> object:
     return base64.b64decode(value, validate=True) if isinstance(value, str) else value
 
 
-def _with_base64(node: Any) -> Any:
-    """A copy of a core schema in which bytes are standard base64 and NaN stays NaN, whatever each model's settings."""
+def _unrounded(value: object) -> object:
+    """pydantic would turn an integer into a float, and lose its last digits."""
+    if not isinstance(value, int | float):
+        raise PydanticSerializationUnexpectedValue
+    return value
+
+
+_serializing = core_schema.plain_serializer_function_ser_schema
+
+
+def _exact(node: Any) -> Any:
+    """A copy of a core schema in which bytes are standard base64 and numbers stay as they are, in every model."""
     if type(node) in (list, tuple):
-        return type(node)(map(_with_base64, node))
+        return type(node)(map(_exact, node))
     if type(node) is not dict:
         return node
     if not isinstance(kind := node.get("type"), str):
-        return {key: _with_base64(part) for key, part in node.items()}
+        return {key: _exact(part) for key, part in node.items()}
     if "serialization" in node and "bytes" in (kind, node.get("schema", {}).get("type")):
-        return node  # It has an encoding of its own, as pydantic's Base64Bytes does.
-    plain = core_schema.plain_serializer_function_ser_schema(_plain)
+        # It has an encoding of its own, as pydantic's Base64Bytes does, and must not get ours on top.
+        return node | {"serialization": _serializing(partial(SchemaSerializer(node).to_python, mode="json"))}
+    if kind == "float":
+        return {"serialization": _serializing(_unrounded), **node}
+    plain = _serializing(_plain)
     if kind == "bytes":
         return core_schema.no_info_before_validator_function(_from_base64, node, serialization=plain)
     if kind == "any":
         return {"serialization": plain, **node}
-    copy = {key: part if key in ("default", "metadata") else _with_base64(part) for key, part in node.items()}
+    copy = {key: part if key in ("default", "metadata") else _exact(part) for key, part in node.items()}
     if kind in ("model", "dataclass", "typed-dict"):
         copy["config"] = node.get("config", {}) | _CONFIG
     return copy
