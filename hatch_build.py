@@ -1,5 +1,6 @@
 """Puts TypeScript's native compiler into the package, so that users need no Node and no download."""
 
+import hashlib
 import os
 import platform
 import re
@@ -16,14 +17,19 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 NATIVE = "src/axon/typescript/native"
 # The compiler will not start without lib.d.ts beside it.
 COMPILER_FILES = ("lib/tsc", "lib/lib.d.ts", "lib/lib.es*.d.ts", "lib/lib.decorators*.d.ts", "LICENSE", "NOTICE.txt")
+# What Deno's V8 implements in full.
+SCRIPT_LIBS = ("es2026", "esnext.date", "esnext.disposable", "esnext.intl", "esnext.sharedmemory", "esnext.temporal")
+REFERENCE = re.compile(r"(?m)^/// <reference .*\n")
 
 
 class CompilerHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        lock = root / NATIVE / "deno.lock"
-        if not lock.exists() or lock.read_bytes() != (root / "deno.lock").read_bytes():
+        stamp = root / NATIVE / "stamp"
+        recipe = hashlib.sha256((root / "deno.lock").read_bytes() + Path(__file__).read_bytes()).hexdigest()
+        if not stamp.exists() or stamp.read_text() != recipe:
             fetch(root)
+            stamp.write_text(recipe)
         if version != "editable":
             build_data["artifacts"].append(f"/{NATIVE}")
             build_data["pure_python"] = False
@@ -45,17 +51,36 @@ def fetch(root: Path) -> None:
         shutil.copytree(node, native / "types/node")
         shutil.copytree(undici, native / "types/undici-types")
         # Deno prints its libraries joined into one, still with their references to each other.
-        typings = re.sub(r"(?m)^/// <reference .*\n", "", deno(work, "types"))
+        typings = REFERENCE.sub("", deno(work, "types"))
         (native / "types/deno.d.ts").write_text(typings, encoding="utf-8")
         for pattern in COMPILER_FILES:
             for file in compiler.glob(pattern):
                 shutil.copy(file, native)
         (native / "tsc").chmod(0o755)
+        join_libs(native)
 
         shutil.rmtree(root / NATIVE, ignore_errors=True)
         shutil.copytree(native, root / NATIVE)
-        # Last, so that an interrupted build is never taken for a finished one.
-        shutil.copy(root / "deno.lock", root / NATIVE)
+
+
+def join_libs(native: Path) -> None:
+    """Each check merges the interfaces that span files anew. In one file, they are merged only once."""
+    libs: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in libs:
+            text = (native / f"lib.{name}.d.ts").read_text(encoding="utf-8")
+            for needed in re.findall(r'(?m)^/// <reference lib="(.+?)"', text):
+                add(needed)
+            libs[name] = REFERENCE.sub("", text)
+
+    for name in SCRIPT_LIBS:
+        add(name)
+    modules = {name: text for name, text in libs.items() if "\nexport {};" in text}
+    joined = "".join(text for name, text in libs.items() if name not in modules)
+    (native / "script").mkdir()
+    for name, text in {"all": joined, **modules}.items():
+        (native / f"script/{name}.d.ts").write_text(text, encoding="utf-8")
 
 
 def deno(folder: Path, *arguments: str) -> str:

@@ -1,0 +1,72 @@
+"""The compiler's process, and the JSON-RPC that it speaks."""
+
+import asyncio
+import itertools
+import json
+import resource
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from axon.child import Child, ChildDied
+from axon.errors import AxonError
+
+NATIVE = Path(__file__).resolve().parent / "native"
+MAX_MEMORY_BYTES = 2 * 2**30
+
+
+class CompilerFailed(AxonError):
+    """The compiler crashed on this input, or ran out of time or memory."""
+
+
+class Connection:
+    def __init__(self) -> None:
+        if not (NATIVE / "tsc").exists():
+            raise ChildDied("The TypeScript compiler is missing. Run: pip install --force-reinstall axon-runtime")
+        command = [str(NATIVE / "tsc"), "--api", "--async", "--cwd", "/", "--useCaseSensitiveFileNames=true"]
+        # The live heap is small, so by default Go would collect every few checks.
+        self.child = Child("The compiler", command, env={"GOGC": "300", "GOMEMLIMIT": str(MAX_MEMORY_BYTES // 2)})
+        if sys.platform == "linux":
+            with suppress(OSError):  # It has ended already, or its limit is lower.
+                resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._reader = asyncio.create_task(self._read())
+
+    async def request(self, method: str, params: Mapping[str, object]) -> Any:
+        if self._reader.done():
+            raise self.child.died()
+        reply = self._waiting[self.send(method, params)] = asyncio.get_running_loop().create_future()
+        return await reply
+
+    def send(self, method: str, params: Mapping[str, object]) -> int:
+        """Makes a request whose reply no one waits for."""
+        number = next(self._ids)
+        body = json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}).encode()
+        self.child.send(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        return number
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                length = int((await self.child.readline()).removeprefix(b"Content-Length:"))
+                message = json.loads(await self.child.readexactly(len(b"\r\n") + length))
+                reply = self._waiting.pop(message["id"], None)
+                if reply is None or reply.done():
+                    continue
+                if "error" in message:
+                    reply.set_exception(failure(message["error"]["message"]))
+                else:
+                    reply.set_result(message.get("result"))
+        except (ChildDied, ValueError):
+            self.child.kill()
+            for reply in self._waiting.values():
+                if not reply.done():
+                    reply.set_exception(self.child.died())
+
+
+def failure(message: str) -> CompilerFailed:
+    first_line, _, _stack = message.partition("\n")
+    return CompilerFailed(f"The compiler failed: {first_line}")

@@ -1,0 +1,204 @@
+"""Syntax trees, as the compiler's parser made them."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+
+class Kind(IntEnum):
+    """The values of the compiler's SyntaxKind that we look at."""
+
+    STRING = 10
+    REGULAR_EXPRESSION = 13
+    PLAIN_TEMPLATE = 14
+    TEMPLATE_HEAD = 15
+    TEMPLATE_MIDDLE = 16
+    TEMPLATE_TAIL = 17
+    EXCLAMATION = 53
+    EQUALS = 63
+    IDENTIFIER = 79
+    DEFAULT = 89
+    EXPORT = 94
+    IMPORT = 101
+    DECLARE = 137
+    TYPE_PARAMETER = 169
+    PARAMETER = 170
+    METHOD = 175
+    STATIC_BLOCK = 176
+    CONSTRUCTOR = 177
+    GETTER = 178
+    SETTER = 179
+    TYPE_REFERENCE = 184
+    TYPE_QUERY = 187
+    IMPORT_TYPE = 206
+    OBJECT_PATTERN = 207
+    ARRAY_PATTERN = 208
+    BINDING_ELEMENT = 209
+    ARRAY_LITERAL = 210
+    OBJECT_LITERAL = 211
+    PROPERTY_ACCESS = 212
+    ELEMENT_ACCESS = 213
+    CALL = 214
+    NEW = 215
+    TAGGED_TEMPLATE = 216
+    TYPE_ASSERTION = 217
+    PARENTHESES = 218
+    FUNCTION_EXPRESSION = 219
+    ARROW_FUNCTION = 220
+    DELETE = 221
+    AWAIT = 224
+    CLASS_EXPRESSION = 232
+    BINARY = 227
+    AS = 235
+    META_PROPERTY = 237
+    SATISFIES = 239
+    BLOCK = 242
+    EMPTY_STATEMENT = 243
+    VARIABLE_STATEMENT = 244
+    EXPRESSION_STATEMENT = 245
+    FOR = 249
+    FOR_IN = 250
+    FOR_OF = 251
+    VARIABLE = 261
+    VARIABLE_LIST = 262
+    FUNCTION = 263
+    CLASS = 264
+    INTERFACE = 265
+    TYPE_ALIAS = 266
+    ENUM = 267
+    NAMESPACE = 268
+    CASE_BLOCK = 270
+    IMPORT_EQUALS = 272
+    IMPORT_DECLARATION = 273
+    EXPORT_ASSIGNMENT = 278
+    EXPORT_DECLARATION = 279
+    CATCH = 300
+    SOURCE_FILE = 307
+    JSDOC = 315
+    LIST = 0xFFFFFFFF
+
+
+# A node's data holds one bit for each of these children that it has.
+_FIELDS: dict[int, tuple[str, ...]] = {
+    Kind.VARIABLE: ("name", "exclamation", "type", "initializer"),
+    Kind.BINDING_ELEMENT: ("dots", "property", "name", "initializer"),
+    Kind.PARAMETER: ("modifiers", "dots", "name"),
+    Kind.CALL: ("callee", "question", "type_arguments", "arguments"),
+    Kind.BINARY: ("modifiers", "left", "type", "operator", "right"),
+    Kind.PROPERTY_ACCESS: ("object", "question", "name"),
+    Kind.EXPORT_DECLARATION: ("modifiers", "clause", "module"),
+    **dict.fromkeys((Kind.FUNCTION, Kind.FUNCTION_EXPRESSION), ("modifiers", "asterisk", "name")),
+    **dict.fromkeys(
+        (Kind.CLASS, Kind.INTERFACE, Kind.TYPE_ALIAS, Kind.ENUM, Kind.NAMESPACE, Kind.TYPE_PARAMETER),
+        ("modifiers", "name"),
+    ),
+}
+_LET, _CONST, _USING, _HAS_ERROR = 1, 2, 4, 1 << 15
+_TRIVIA = re.compile(r"(?:[\s\ufeff\u200b]+|//[^\n\r\u2028\u2029]*|/\*.*?\*/)*+", re.DOTALL)
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    kind: int
+    pos: int
+    """Where it begins, with the spaces and comments before it."""
+    end: int
+    data: int
+    flags: int
+    source: str = field(repr=False)
+    parent: "Node | None" = field(repr=False)
+    children: list["Node"] = field(repr=False)
+    name: str = ""
+    """An identifier's text, with its escapes resolved."""
+
+    @property
+    def start(self) -> int:
+        trivia = _TRIVIA.match(self.source, self.pos, self.end)
+        return trivia.end() if trivia else self.pos
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+    @property
+    def is_var(self) -> bool:
+        return self.kind == Kind.VARIABLE_LIST and not self.flags & (_LET | _CONST | _USING)
+
+    @property
+    def is_const(self) -> bool:
+        return self.kind == Kind.VARIABLE_LIST and bool(self.flags & _CONST)
+
+    def get(self, name: str) -> "Node | None":
+        fields = _FIELDS.get(self.kind, ())
+        if name not in fields or not self.data & (bit := 1 << fields.index(name)):
+            return None
+        return self.children[(self.data & (bit - 1)).bit_count()]
+
+    def ancestors(self) -> Iterator["Node"]:
+        """Innermost first, without the lists in between."""
+        node = self.parent
+        while node:
+            if node.kind != Kind.LIST:
+                yield node
+            node = node.parent
+
+
+@dataclass(frozen=True)
+class Tree:
+    source: str
+    """In UTF-16 units, which all positions count."""
+    nodes: tuple[Node, ...]
+    """Parents come before their children."""
+
+    @property
+    def statements(self) -> list[Node]:
+        return self.nodes[0].children[0].children
+
+    @property
+    def broken(self) -> bool:
+        return any(node.flags & _HAS_ERROR for node in self.nodes)
+
+    @property
+    def identifiers(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.nodes if node.name)
+
+    def find(self, *kinds: Kind) -> list[Node]:
+        return [node for node in self.nodes if node.kind in kinds]
+
+
+def decode(source: str, table: bytes) -> Tree:
+    """Reads the compiler's flat table of nodes."""
+    offsets, strings, first_node = struct.unpack_from("<II8xI", table, 24)
+    by_index: list[Node | None] = [None]
+    rows = struct.iter_unpack("<7I", table[first_node:])
+    next(rows)
+    identifier, jsdoc = Kind.IDENTIFIER.value, Kind.JSDOC.value
+    for kind, pos, end, _next, parent_index, data, flags in rows:
+        parent = by_index[parent_index]
+        if kind == jsdoc or (parent_index and not parent):
+            by_index.append(None)
+            continue
+        node = Node(kind, pos, end, data, flags, source, parent, [])
+        if kind == identifier:
+            first, last = struct.unpack_from("<II", table, offsets + 4 * (data & 0xFFFFFF))
+            node.name = table[strings + first : strings + last].decode()
+        if parent:
+            parent.children.append(node)
+        by_index.append(node)
+    return Tree(source, tuple(filter(None, by_index)))
+
+
+def to_units(text: str) -> str:
+    """Splits each astral character in two, so that Python's indexes are the compiler's positions."""
+
+    def split(match: re.Match[str]) -> str:
+        return "".join(map(chr, struct.unpack("<2H", match[0].encode("utf-16-le"))))
+
+    return text if text.isascii() else _ASTRAL.sub(split, from_units(text))
+
+
+def from_units(text: str) -> str:
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
