@@ -2,8 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from axon.errors import ModelError
 from axon.models.attachments import PDF
@@ -11,11 +10,8 @@ from axon.models.clients import Client, certificates
 from axon.models.draft import Draft, MessagesDraft
 from axon.models.faults import Endpoint
 from axon.models.hosted import HostedModel
-from axon.models.model import Attachment, Message
+from axon.models.model import Attachment, Completion, Message
 from axon.values import Json
-
-if TYPE_CHECKING:
-    from httpx2 import Response
 
 _OUTPUT_LIMITS = {
     r"claude-3-(haiku|sonnet|opus)": 4_096,
@@ -30,6 +26,8 @@ _IMAGE_TOKENS = 5_000
 
 class AnthropicModel(HostedModel):
     prefix = "ANTHROPIC"
+    path = "/v1/messages"
+    draft = MessagesDraft
 
     @staticmethod
     def _output_limit(model: str) -> int:
@@ -69,20 +67,14 @@ class AnthropicModel(HostedModel):
             "stream": True,  # Asked for or not: a long reply outlasts a connection that carries nothing.
         }
 
-    def _draft(self, on_text: Callable[[str], None] | None) -> Draft:
-        return MessagesDraft(on_text)
-
-    async def _post(self, client: Client, content: bytes, stream: bool) -> "Response":
+    async def _call(self, client: Client, body: dict[str, Json], draft: Draft) -> Completion:
         import anthropic
-        import httpx2
 
         try:
-            return await client.post("/v1/messages", cast_to=httpx2.Response, content=content, stream=stream)
-        except anthropic.APIStatusError as error:
-            return error.response
-        except anthropic.APIConnectionError as error:
-            raise error.__cause__ or httpx2.RequestError(error.message) from None
-        except anthropic.AnthropicError as error:
+            return await super()._call(client, body, draft)
+        except anthropic.APIError:
+            raise
+        except anthropic.AnthropicError as error:  # A profile's token is fetched at the first call.
             raise ModelError(f"{self.name} cannot sign in: {error}") from None
 
 

@@ -1,12 +1,16 @@
-"""A reply as it arrives, whole or in pieces, in either provider's format. No I/O happens here."""
+"""A reply as it arrives, whole or in pieces, in either provider's format."""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from axon.models.faults import Reported, Unusable
 from axon.models.model import Completion, Tokens
 from axon.values import Json
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 _CUT_OFF = {"length", "model_length", "max_tokens", "model_context_window_exceeded", "pause_turn"}
 _DECLINED = {"content_filter", "refusal"}
@@ -29,17 +33,25 @@ class Draft(ABC):
     @abstractmethod
     def _tokens(self) -> Tokens | None: ...
 
-    def read_whole(self, data: bytes) -> None:
-        self._take(_parse(data.decode("utf-8-sig", errors="replace")))
-        self._ended = True
+    async def read(self, response: "Response") -> Completion:
+        """Goes by what came and not by what was asked for, since some servers cannot stream."""
+        from httpx2 import EventSource
 
-    def read_event(self, data: str) -> None:
-        if data.strip() == "[DONE]":
-            self._ended = True
-        else:
-            self._take(_parse(data))
+        try:
+            if "text/event-stream" in response.headers.get("content-type", "").lower():
+                async for event in EventSource(response):
+                    if event.data.strip() == "[DONE]":
+                        self._ended = True
+                    elif event.data:
+                        self._take(_parse(event.data))
+            else:
+                self._take(_parse((await response.aread()).decode("utf-8-sig", errors="replace")))
+                self._ended = True
+        finally:
+            await response.aclose()
+        return self._completion()
 
-    def completion(self) -> Completion:
+    def _completion(self) -> Completion:
         if not (self._stop or self._ended):
             raise Unusable("broke off before the end of its reply.")
         text, tokens = "".join(self._pieces), self._tokens()
@@ -64,14 +76,14 @@ class Draft(ABC):
 
 
 class ChatDraft(Draft):
-    """OpenAI's Chat Completions."""
+    """OpenAI's Chat Completions, and the plain completions that llama.cpp gives for a list of tokens."""
 
     def _take(self, document: dict[str, Json]) -> None:
         self._usage = _table(document.get("usage")) or self._usage
         choices = document.get("choices")
         choice = _table(choices[0]) if isinstance(choices, list) and choices else {}
         message = _table(choice.get("delta") or choice.get("message"))
-        self._write(message.get("content"))
+        self._write(message.get("content") or choice.get("text"))
         self._refusal += _text(message.get("refusal"))
         self._stop = _text(choice.get("finish_reason")) or self._stop
 

@@ -77,6 +77,17 @@ def refusal(
     )
 
 
+def lost(model: str, endpoint: Endpoint, cause: BaseException) -> ProviderFault:
+    """The fault for a connection that failed. It is free only if the call cannot have arrived."""
+    import httpx2
+
+    reason = endpoint.quote(str(cause) or type(cause).__name__)
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError):
+        message = f"Cannot reach {model} ({reason}). Check the network, and {endpoint.prefix}_BASE_URL if it is set."
+        return ProviderFault(message, transient=True, billed="nothing")
+    return ProviderFault(f"The call to {model} broke off ({reason}).", transient=True, billed="unknown")
+
+
 def _fix(prefix: str, status: int, body: str) -> str | None:
     if status == 402 or _NO_CREDIT.search(body):
         return f"Add credit to the account behind {prefix}_API_KEY, or raise its spending limit."

@@ -5,6 +5,7 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from axon.errors import ModelError, ProjectError
 from axon.models.attachments import attachment_bound
 from axon.models.clients import Client, client_for
 from axon.models.draft import Draft
-from axon.models.faults import Endpoint, Reported, Unusable, refusal
+from axon.models.faults import Endpoint, Reported, Unusable, lost, refusal
 from axon.models.model import Completion, Message, ProviderFault
 from axon.models.prices import listing
 from axon.models.settings import ModelSettings
@@ -31,6 +32,8 @@ class HostedModel(ABC):
     """Uses an SDK's `post` with plain JSON, which skips the import of its resources and the building of its types."""
 
     prefix: ClassVar[Literal["OPENAI", "ANTHROPIC"]]
+    path: ClassVar[str]
+    draft: ClassVar[type[Draft]]
 
     def __init__(self, name: str, model: str, settings: ModelSettings) -> None:
         self.name, self.window = name, settings.window
@@ -52,16 +55,12 @@ class HostedModel(ABC):
     @abstractmethod
     def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]: ...
 
-    @abstractmethod
-    def _draft(self, on_text: Callable[[str], None] | None) -> Draft: ...
-
-    @abstractmethod
-    async def _post(self, client: Client, content: bytes, stream: bool) -> "Response":
-        """Gives the response whatever its status. Raises the transport's own error when there is none."""
-
     async def prepare(self) -> None:
+        await self._ready()
+
+    async def _ready(self) -> Endpoint:
         if self._prepared:
-            return
+            return self._prepared
         endpoint = self._endpoint()
         if endpoint not in _loaded:
             await asyncio.to_thread(self._load, endpoint)
@@ -70,6 +69,7 @@ class HostedModel(ABC):
             entry = await asyncio.to_thread(listing, self.prefix.lower(), self._model, None)
             self.window = entry.context_window if entry else None
         self._prepared = endpoint
+        return endpoint
 
     def _load(self, endpoint: Endpoint) -> None:
         self._connect(endpoint)  # It opens no connection, and leaves the SDK imported and the certificates read.
@@ -100,53 +100,36 @@ class HostedModel(ABC):
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
-        await self.prepare()
+        endpoint = await self._ready()
         import httpx2
 
-        endpoint = self._prepared
-        assert endpoint
+        sdk = import_module(self.prefix.lower())  # The two SDKs give their errors the same names.
         caps = [cap for cap in (max_output, self._settings.max_output) if cap is not None]
         body = {**self._settings.options, **self._body(messages, min(caps, default=None), on_text is not None)}
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        draft = self._draft(on_text)
         try:
-            response = await self._post(await client_for(endpoint, self._connect), content, "stream" in body)
-            try:
-                if not response.is_success:
-                    raise self._refusal(endpoint, response)
-                await _read(response, draft)
-                return draft.completion()
-            finally:
-                await response.aclose()
+            return await self._call(await client_for(endpoint, self._connect), body, self.draft(on_text))
+        except sdk.APIStatusError as error:
+            raise self._refusal(endpoint, error.response) from None
+        except sdk.APIConnectionError as error:
+            raise lost(self.name, endpoint, error.__cause__ or error) from None
+        except httpx2.RequestError as error:
+            raise lost(self.name, endpoint, error) from None
         except Reported as error:
             raise refusal(self.name, endpoint, error.status, {}, str(error), began=True) from None
         except Unusable as error:
             message = f"{self.name} {endpoint.quote(str(error))}"
             raise ProviderFault(message, transient=error.transient, billed=error.tokens or "unknown") from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError) as error:
-            reason = endpoint.quote(str(error) or type(error).__name__)
-            message = (
-                f"Cannot reach {self.name} ({reason}). Check the network, and {self.prefix}_BASE_URL if it is set."
-            )
-            raise ProviderFault(message, transient=True, billed="nothing") from None
-        except httpx2.RequestError as error:
-            message = f"The call to {self.name} broke off ({endpoint.quote(str(error) or type(error).__name__)})."
-            raise ProviderFault(message, transient=True, billed="unknown") from None
+
+    async def _call(self, client: Client, body: dict[str, Json], draft: Draft) -> Completion:
+        from httpx2 import Response
+
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        return await draft.read(
+            await client.post(self.path, cast_to=Response, content=content, stream="stream" in body)
+        )
 
     def _refusal(self, endpoint: Endpoint, response: "Response") -> ProviderFault:
         return refusal(self.name, endpoint, response.status_code, response.headers, response.text)
-
-
-async def _read(response: "Response", draft: Draft) -> None:
-    """Goes by what came and not by what was asked for, since some servers cannot stream."""
-    from httpx2 import EventSource
-
-    if "text/event-stream" not in response.headers.get("content-type", "").lower():
-        draft.read_whole(await response.aread())
-        return
-    async for event in EventSource(response):
-        if event.data:
-            draft.read_event(event.data)
 
 
 def _is_web_address(url: str) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from axon.models.attachments import PDF
 from axon.models.clients import Client, certificates
-from axon.models.draft import ChatDraft, Draft
+from axon.models.draft import ChatDraft
 from axon.models.faults import Endpoint
 from axon.models.hosted import HostedModel
 from axon.models.model import Attachment, Message, ProviderFault
@@ -29,6 +29,8 @@ _IMAGE_TOKENS = {
 
 class OpenAIModel(HostedModel):
     prefix = "OPENAI"
+    path = "/chat/completions"
+    draft = ChatDraft
     _wants_new_cap = False
 
     @staticmethod
@@ -72,20 +74,6 @@ class OpenAIModel(HostedModel):
             message = f"{self.name} calls its output cap max_completion_tokens."
             return ProviderFault(message, transient=True, billed="nothing", retry_after=0)
         return super()._refusal(endpoint, response)
-
-    def _draft(self, on_text: Callable[[str], None] | None) -> Draft:
-        return ChatDraft(on_text)
-
-    async def _post(self, client: Client, content: bytes, stream: bool) -> "Response":
-        import httpx2
-        import openai
-
-        try:
-            return await client.post("/chat/completions", cast_to=httpx2.Response, content=content, stream=stream)
-        except openai.APIStatusError as error:
-            return error.response
-        except openai.APIConnectionError as error:
-            raise error.__cause__ or httpx2.RequestError(error.message) from None
 
 
 def _message(message: Message) -> Json:
