@@ -14,6 +14,8 @@ _FILE_NAME = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|[cm]?js|tsx?|css|json|html
 _SPELT_OUT = re.compile(r"[\[(]at[\])] ?[\w-]{1,63}(?:(?: ?[\[(]dot[\])] ?|\.)[a-z]{2,24}){1,4}", re.I)
 
 _DIGITS = re.compile(r"[+(0-9](?:[ ()./-]{0,2}+[0-9]){6,}+")
+_TOKEN_BEFORE = re.compile(r"(?:[A-Za-z_]|[0-9][a-fA-F]{0,3}[-.]|\b[a-f]{4}-)\Z")
+_TOKEN_AFTER = re.compile(r"(?!x\d|ext)[A-Za-z_]|-[0-9a-f]{4}")
 _CARD = re.compile(r"(?<![\d.-])(?:\d{12,19}|\d{4}([ .-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}(?:\1\d{3})?))(?!\d)")
 _ISSUED = re.compile(
     r"4\d{15}|4\d{12}|(?:5[0-8]|2[2-7]|35|6[02-7])\d{14}|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}|(?:4\d|62)\d{17}"
@@ -135,10 +137,8 @@ def _codes(text: str) -> Iterator[Span]:
 
 def _numbers(text: str) -> Iterator[Span]:
     for run in _DIGITS.finditer(text):
-        start, end = run.span()
-        if run[0][0] == "(" and ")" not in run[0]:
-            start += 1
-        if _is_inside_a_token(text, start, end):
+        start, end = _outside_tokens(text, *run.span())
+        if end - start < 7:
             continue
         number, before = text[start:end], _words_before(text, start)
         if len(number) <= 24 and (kind := _kind(number, before)):
@@ -147,12 +147,15 @@ def _numbers(text: str) -> Iterator[Span]:
             yield from ((start + left, start + right, kind) for left, right, kind in _parts(number, before))
 
 
-def _is_inside_a_token(text: str, start: int, end: int) -> bool:
-    """True of the digits in a hash, a UUID, a file name or a version."""
-    return bool(
-        re.search(r"(?:[A-Za-z_]|[0-9][a-fA-F]{0,3}[-.]|\b[a-f]{4}-)$", text[max(0, start - 6) : start])
-        and text[start] not in "+("
-    ) or bool(re.match(r"(?!x\d|ext)[A-Za-z_]|-[0-9a-f]{4}", text[end : end + 5]))
+def _outside_tokens(text: str, start: int, end: int) -> tuple[int, int]:
+    """Trims from a run the digits that belong to a hash, a UUID, a file name or a version."""
+    if text[start] == "(" and ")" not in text[start:end]:
+        start += 1
+    elif text[start] not in "+(" and _TOKEN_BEFORE.search(text, max(0, start - 6), start):
+        start = text.find(" ", start, end) + 1 or end
+    if _TOKEN_AFTER.match(text, end):
+        end = max(start, text.rfind(" ", start, end))
+    return start, end
 
 
 def _parts(run: str, before: str) -> Iterator[Span]:

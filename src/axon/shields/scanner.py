@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from axon.errors import ProjectError
 from axon.shields import questions
+from axon.shields.classifiers import Classifier
 from axon.shields.findings import CLAIMED, JUDGE_SCANS, REDACTABLE, SCANS, Crossing, Detector, Evidence, Finding, Judge
-from axon.shields.text import leaves, render, rewrite
+from axon.shields.text import leaves, render, reveal, rewrite
 from axon.values import Json
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Scanner:
         self._redact = frozenset(redact)
         self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         self._detectors = {scan: (detectors or {}).get(scan, Detector()) for scan in self._scans}
+        self._classifiers: dict[str, Classifier] = {}
         self._judged = [
             scan
             for scan, detector in self._detectors.items()
@@ -50,6 +52,11 @@ class Scanner:
 
     async def prepare(self) -> None:
         """Loads the classifiers, so that one which cannot be had stops the run before it starts."""
+        for scan, detector in self._detectors.items():
+            if detector.classifier and scan not in self._classifiers:
+                self._classifiers[scan] = await _in_thread(
+                    partial(Classifier, scan, detector.classifier, detector.labels)
+                )
 
     def redact(self, value: Json) -> Json:
         """The value with each kind of data in the shield's `redact` list masked."""
@@ -95,7 +102,23 @@ class Scanner:
                 continue
             if detector.function:
                 findings += await self._weigh(scan, "function", partial(_call, detector.function, text))
+            if detector.classifier:
+                findings += await self._weigh(scan, "classifier", partial(self._classify, scan, text, evidence))
         return findings
+
+    async def _classify(self, scan: str, text: str, evidence: Evidence) -> float:
+        await self.prepare()
+        classifier, stop = self._classifiers[scan], threading.Event()
+
+        def classify() -> float:
+            if scan == "hallucination":
+                return classifier.unsupported(text, render(list(evidence.given)), stop)
+            return classifier.breach(reveal(text), stop)
+
+        try:
+            return await _in_thread(classify)
+        finally:
+            stop.set()  # A thread cannot be cancelled, only asked to end.
 
     async def _by_judge(self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge) -> list[Finding]:
         scans = [scan for scan in self._judged if questions.applies(scan, value, crossing)]
