@@ -141,6 +141,11 @@ class PostgresServer(Server):
         """Stops with no checkpoint, so that the next start has to recover."""
         self.stop(signal.SIGQUIT)
 
+    def close(self):
+        if self._temporary:
+            self.crash()  # A checkpoint of data that is about to be deleted would only take time.
+        super().close()
+
     def _command(self):
         programs = self._reachable(install("postgres", "postgresql", "pgvector")) / "bin"
         data, password = self.folder / "data", self.folder / "password"

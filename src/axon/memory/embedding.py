@@ -21,7 +21,7 @@ Vector = Sequence[float]
 @dataclass(frozen=True)
 class Embedder:
     identity: str
-    """The name and a digest of the weights, since a folder's model may be swapped."""
+    """The name and a digest of the files, since a folder's model may be swapped."""
     model: hub.Onnx
 
     def of_memory(self, text: str) -> list[Vector]:
@@ -41,8 +41,9 @@ class Embedder:
 @cache
 def load_embedder(name: str) -> Embedder:
     model = hub.load_onnx(name)
+    vocabulary = hashlib.sha256(hub.fetch(name, "tokenizer.json").read_bytes())
     with hub.onnx_file(name).open("rb") as weights:
-        return Embedder(f"{name}@{hashlib.file_digest(weights, 'sha256').hexdigest()[:12]}", model)
+        return Embedder(f"{name}@{hashlib.file_digest(weights, lambda: vocabulary).hexdigest()[:12]}", model)
 
 
 def both_ends(text: str, size: int) -> str:

@@ -144,11 +144,12 @@ class PostgresIndexes:
                     SELECT number, length(words) AS size, count(*) OVER () AS holders FROM memory_words
                     WHERE words @@ (?::tsquery && quote_literal(stem)::tsquery)) AS hit),
             scores AS (
-                SELECT number, sum(ln(1 + 1000::float8 / holders)) / (1 + min(size) / 50::float8) AS score FROM hits
-                GROUP BY number HAVING count(*) >= least(?, (SELECT count(*) FROM stems)))
+                SELECT number, sum(ln((SELECT count(*) + 1 FROM memories WHERE shelf = ?) / (holders + 0.5::float8)))
+                    / (1 + min(size) / 50::float8) AS score
+                FROM hits GROUP BY number HAVING count(*) >= least(?, (SELECT count(*) FROM stems)))
             SELECT number FROM scores JOIN memories USING (number)
             WHERE shelf = ? AND time >= ? ORDER BY score DESC, time DESC LIMIT ?""",
-            *(list(words), f"#{shelf}", needed, shelf, since, limit),
+            *(list(words), f"#{shelf}", shelf, needed, shelf, since, limit),
         )
         return [number for (number,) in rows]
 

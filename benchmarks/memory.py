@@ -1,0 +1,80 @@
+"""The time of a recall from one full shelf: `python -m benchmarks.memory [--postgres] [SIZE ...]`.
+
+Memories are 8 to 20 words drawn by Zipf's law. To fill the shelf quickly their vectors are random, which does not
+change the cost of a scan; each query is embedded by the real model.
+"""
+
+import argparse
+import asyncio
+import itertools
+import random
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy
+
+from axon.journal.sqlite import Sqlite
+from axon.memory import Memories, Shelf
+from axon.memory.embedding import Embedder
+
+SHELF = Shelf("Notes", "tenant", "", "hybrid")
+CHANCE = random.Random(0)
+WORDS = ["".join(CHANCE.choices("bcdfgklmnprstvaeiou", k=CHANCE.randint(4, 7))) for _ in range(20_000)]
+# The commonest ranks of a language are its stop words, which a query drops.
+WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(50, 50 + len(WORDS))))
+
+
+def sentence(words):
+    return " ".join(CHANCE.choices(WORDS, cum_weights=WEIGHTS, k=words))
+
+
+async def fill(memories, numbers):
+    normal = numpy.random.default_rng(numbers.start).standard_normal
+    with patch.object(Embedder, "of_memory", lambda self, text: [normal(384).round(4).tolist()]):
+        for start in numbers[::500]:
+            batch = range(start, min(start + 500, numbers.stop))
+            await asyncio.gather(*(memories.remember(SHELF, sentence(CHANCE.randint(8, 20)), str(n)) for n in batch))
+
+
+async def measure(database, sizes):
+    memories = Memories(database)
+    await memories.prepare(SHELF)
+    print(f"{database.dialect}: median / slowest of 20 recalls, in ms\nmemories  retrieval     8 words      200 words")
+    for filled, size in itertools.pairwise([0, *sorted(sizes)]):
+        await fill(memories, range(filled, size))
+        for retrieval in ("exact", "semantic", "hybrid"):
+            cells = []
+            for words in (8, 200):
+                times = []
+                for query in [sentence(words) for _ in range(20)]:
+                    began = time.perf_counter()
+                    await memories.recall(replace(SHELF, retrieval=retrieval), query)
+                    times.append(1000 * (time.perf_counter() - began))
+                cells.append(f"{statistics.median(times):6.1f} / {max(times):<6.1f}")
+            print(f"{size:8,}  {retrieval:9}", *cells, flush=True)
+    await database.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000])
+    parser.add_argument("--postgres", action="store_true")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        if options.postgres:
+            from axon.journal.postgres import Postgres
+            from tests.servers import PostgresServer
+
+            database = Postgres(stack.enter_context(PostgresServer()).url)
+        else:
+            database = Sqlite(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "axon.db")
+        asyncio.run(measure(database, options.sizes))
+
+
+if __name__ == "__main__":
+    main()
