@@ -1,5 +1,6 @@
 """`anthropic:`: the Messages API."""
 
+import os
 import re
 from base64 import b64encode
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from axon.models.hosted import HostedModel
 from axon.models.model import Attachment, Completion, Message
 from axon.values import Json
 
+_ANTHROPIC = "https://api.anthropic.com"
 _OUTPUT_LIMITS = {
     r"claude-3-(haiku|sonnet|opus)": 4_096,
     r"claude-3-5": 8_192,
@@ -40,10 +42,12 @@ class AnthropicModel(HostedModel):
         import anthropic
 
         http = anthropic.DefaultAsyncHttpxClient(verify=certificates())
+        # The SDK would take a variable that is set and empty for an address.
+        base_url = endpoint.base_url or (_ANTHROPIC if "ANTHROPIC_BASE_URL" in os.environ else None)
         try:
             # With no key of ours, the SDK looks for a token or a profile.
             client = anthropic.AsyncAnthropic(
-                api_key=endpoint.key or None, base_url=endpoint.base_url, max_retries=0, http_client=http
+                api_key=endpoint.key or None, base_url=base_url, max_retries=0, http_client=http
             )
         except anthropic.AnthropicError as error:
             raise ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}") from None

@@ -59,9 +59,9 @@ class HostedModel(ABC):
         await self._ready()
 
     async def _ready(self) -> Endpoint:
-        if self._prepared:
-            return self._prepared
-        endpoint = self._endpoint()
+        endpoint = self._endpoint()  # Read each time, so that a key corrected in a notebook takes effect.
+        if endpoint == self._prepared:
+            return endpoint
         if endpoint not in _loaded:
             await asyncio.to_thread(self._load, endpoint)
         if self.window is None and endpoint.base_url is None:

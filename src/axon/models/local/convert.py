@@ -1,0 +1,97 @@
+"""Builds SmolLM3's GGUF file from its publisher's weights, one tensor at a time."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Kind
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+ROWS_AT_ONCE = 2048
+
+
+def convert(source: Path, target: Path) -> None:
+    config = json.loads((source / "config.json").read_bytes())
+    writer = gguf.GGUFWriter(target, "smollm3")
+    _describe_network(writer, config)
+    _describe_tokenizer(writer, source, config)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
+    tensors = dict(_read_tensors(source))
+    for name, bits in tensors.items():
+        kind = _kind(name, bits)
+        size = int(np.prod(gguf.quant_shape_to_byte_shape(bits.shape, kind)))
+        gguf_name = names.get_name(name, try_suffixes=(".weight",))
+        assert gguf_name, f"SmolLM3 has no tensor {name}"
+        writer.add_tensor_info(gguf_name, bits.shape, np.dtype(np.float32), size, kind)
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for name, bits in tqdm(tensors.items(), desc="Building", unit="tensor"):
+            if count := heads.get(name.split(".")[-2]):
+                # llama.cpp rotates neighbouring rows of a head, where the publisher rotates its two halves.
+                bits = bits.reshape(count, 2, -1, bits.shape[1]).swapaxes(1, 2).reshape(bits.shape)
+            writer.write_tensor_data(_quantize(bits, _kind(name, bits)))
+    finally:
+        writer.close()
+
+
+def _kind(name: str, bits: NDArray[np.uint16]) -> Kind:
+    if bits.ndim == 1:
+        return Kind.F32
+    # The embedding is also the output layer, where four bits cost the most.
+    return Kind.Q8_0 if "embed_tokens" in name else Kind.Q4_0
+
+
+def _quantize(bits: NDArray[np.uint16], kind: Kind) -> NDArray[np.generic]:
+    blocks = (bits[start : start + ROWS_AT_ONCE] for start in range(0, len(bits), ROWS_AT_ONCE))
+    return np.concatenate([gguf.quantize((block.astype(np.uint32) << 16).view(np.float32), kind) for block in blocks])
+
+
+def _read_tensors(source: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
+    """Maps the raw bits, because the safetensors package cannot give bfloat16 to NumPy."""
+    for file in sorted(source.glob("*.safetensors")):
+        raw = np.memmap(file, mode="r")
+        start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
+        for name, entry in json.loads(raw[8:start].tobytes()).items():
+            if name != "__metadata__":
+                assert entry["dtype"] == "BF16", f"{name} is {entry['dtype']}"
+                first, last = entry["data_offsets"]
+                yield name, raw[start + first : start + last].view(np.uint16).reshape(entry["shape"])
+
+
+def _describe_network(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:
+    writer.add_name("SmolLM3-3B")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _describe_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str, int]) -> None:
+    tokenizer = json.loads((source / "tokenizer.json").read_bytes())
+    tokens = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]] = added["content"], kind
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smaug-bpe")
+    writer.add_token_list([tokens[index][0] for index in range(config["vocab_size"])])
+    writer.add_token_types([tokens[index][1] for index in range(config["vocab_size"])])
+    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template((source / "chat_template.jinja").read_text(encoding="utf-8"))
