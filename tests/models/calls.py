@@ -1,0 +1,20 @@
+"""Shorthand for calling a model."""
+
+import pytest
+
+from axon.models import ModelSettings, open_model
+from axon.models.model import Message, ProviderFault
+
+CHAT = (Message("system", "Be brief."), Message("user", "Say hello to everyone."))
+
+
+async def call(model, messages=CHAT, *, max_output=None, repair=False, on_text=None, **settings):
+    if isinstance(model, str):
+        model = open_model(model, ModelSettings(**settings))
+    return await model.complete(messages, max_output=max_output, repair=repair, on_text=on_text)
+
+
+async def fault_of(model, **arguments):
+    with pytest.raises(ProviderFault) as caught:
+        await call(model, **arguments)
+    return caught.value

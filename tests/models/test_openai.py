@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from axon.models import ModelSettings, open_model
+from axon.models.model import Tokens
+from tests.models.calls import call, fault_of
+from tests.provider import failure
+
+MODEL = "openai:mock-1"
+
+
+def whole(**message):
+    return {"body": json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]})}
+
+
+async def test_a_plain_call_sends_the_model_and_the_messages_alone(serve):
+    provider = serve("Hello.")
+    await call(MODEL)
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say hello to everyone."}]
+    assert provider.requests == [{"model": "mock-1", "messages": messages}]
+
+
+async def test_a_compatible_server_needs_no_key(serve, monkeypatch):
+    serve("Hello.")
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert (await call(MODEL)).text == "Hello."
+
+
+@pytest.mark.parametrize(
+    ("model", "cap"),
+    [("llama3", "max_tokens"), ("gpt-oss-20b", "max_tokens"), ("gpt-5", "max_completion_tokens")],
+)
+async def test_the_cap_has_the_name_that_the_server_honours(serve, model, cap):
+    provider = serve("Hello.")
+    await call(f"openai:{model}", max_output=9)
+    assert {name: value for name, value in provider.requests[0].items() if "max" in name} == {cap: 9}
+
+
+async def test_a_server_that_refuses_the_old_cap_gets_the_new_one_from_then_on(serve):
+    provider = serve(failure(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."), repeat=True)
+    model = open_model(MODEL, ModelSettings())
+    first, second = await fault_of(model, max_output=9), await fault_of(model, max_output=9)
+    assert (first.transient, first.billed, first.retry_after) == (True, "nothing", 0)
+    assert provider.requests[1]["max_completion_tokens"] == 9
+    assert not second.transient
+
+
+@pytest.mark.parametrize(
+    ("extra", "tokens"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30}}, Tokens(100, 20, 60, 30)),
+        ({"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, Tokens(100, 20)),
+        ({"total_tokens": 170, "completion_tokens_details": {"reasoning_tokens": 50}}, Tokens(100, 70)),
+        ({"prompt_tokens_details": None}, Tokens(100, 20)),
+    ],
+)
+async def test_cached_and_reasoning_tokens_count_once(serve, extra, tokens):
+    serve({"text": "Hello.", "usage": {"prompt_tokens": 100, "completion_tokens": 20, **extra}})
+    assert (await call(MODEL)).tokens == tokens
+
+
+async def test_a_refusal_is_quoted_and_final(serve):
+    serve(whole(content=None, refusal="I cannot help with that"))
+    fault = await fault_of(MODEL)
+    assert not fault.transient
+    assert "I cannot help with that" in str(fault)
+
+
+async def test_reasoning_is_no_part_of_the_reply(serve):
+    parts = [{"type": "thinking", "text": "a draft"}, {"type": "text", "text": "Hello."}]
+    serve(whole(content=parts, reasoning_content="another draft"))
+    assert (await call(MODEL)).text == "Hello."
+
+
+async def test_a_server_that_cannot_stream_gives_one_piece(serve):
+    serve(whole(content="Hello."))
+    pieces = []
+    await call(MODEL, on_text=pieces.append)
+    assert pieces == ["Hello."]
+
+
+async def test_the_window_is_known_at_openai_and_not_elsewhere(serve, monkeypatch):
+    serve()
+    await (elsewhere := open_model("openai:gpt-4o", ModelSettings())).prepare()
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    await (there := open_model("openai:gpt-4o", ModelSettings())).prepare()
+    assert (elsewhere.window, there.window, there.max_output) == (None, 128_000, 16_384)
