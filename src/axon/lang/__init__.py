@@ -1,2 +1,27 @@
 """The front end of the `.axon` language: text in, a checked program and its diagnostics out.
 It does no I/O."""
+
+from axon.lang.checker import Checked, check
+from axon.lang.diagnostics import Code, Diagnostic, render
+from axon.lang.expressions import elements, evaluate, holds
+from axon.lang.permissions import permits
+from axon.lang.program import Program, Span, World
+from axon.lang.types import type_declarations, typescript, violations
+
+__all__ = [
+    "Checked",
+    "Code",
+    "Diagnostic",
+    "Program",
+    "Span",
+    "World",
+    "check",
+    "elements",
+    "evaluate",
+    "holds",
+    "permits",
+    "render",
+    "type_declarations",
+    "typescript",
+    "violations",
+]

@@ -26,6 +26,7 @@ Scan: TypeAlias = Literal[
     "training_poisoning",
 ]
 ScalarName: TypeAlias = Literal["String", "Int", "Float", "Bool", "Timestamp"]
+TargetKind: TypeAlias = Literal["tool", "function", "namespace", "flow", "agent", "ensemble"]
 Operator: TypeAlias = Literal["or", "and", "==", "!=", "<", "<=", ">", ">=", "in", "+", "-", "*", "/", "%"]
 
 
@@ -158,7 +159,7 @@ class Target(Node):
     """
 
     name: str
-    kind: Literal["tool", "function", "namespace", "flow", "agent", "ensemble"]
+    kind: TargetKind
 
 
 @dataclass(frozen=True)

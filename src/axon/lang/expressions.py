@@ -1,0 +1,132 @@
+"""Works out the value of a flow's expression."""
+
+import json
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any, TypeGuard, assert_never
+
+from axon.errors import ProjectError
+from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, Text, Unary, Variable
+from axon.lang.types import describe, instant
+from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, Json
+
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "%": operator.mod}
+
+
+def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
+    """`variables` holds the parameters, the variables and, under each finished step's name, its output."""
+    match expression:
+        case Constant(value):
+            return value
+        case Text(parts):
+            return _bounded("".join(_text(evaluate(part, variables)) for part in parts), expression)
+        case Items(items):
+            return [evaluate(item, variables) for item in items]
+        case Entries(entries):
+            return {key: evaluate(item, variables) for key, item in entries}
+        case Variable(name):
+            if name not in variables:
+                raise _fault(expression, f"`{name}` has no value yet")
+            return variables[name]
+        case Member(owner):
+            return _member(evaluate(owner, variables), expression)
+        case Unary("not", operand):
+            return not holds(operand, variables)
+        case Unary(_, operand):
+            number = evaluate(operand, variables)
+            if not _is_number(number):
+                raise _fault(expression, f"`-` needs a number, but got {describe(number)}")
+            return -number
+        case Binary("and", left, right):
+            return holds(left, variables) and holds(right, variables)
+        case Binary("or", left, right):
+            return holds(left, variables) or holds(right, variables)
+        case Binary(_, left, right):
+            return _apply(expression, evaluate(left, variables), evaluate(right, variables))
+        case _:
+            assert_never(expression)
+
+
+def holds(condition: Expression, variables: Mapping[str, Json]) -> bool:
+    """The value of an `if`'s condition. Nothing but true and false counts as either."""
+    value = evaluate(condition, variables)
+    if not isinstance(value, bool):
+        raise _fault(condition, f"a condition must be true or false, but this is {describe(value)}")
+    return value
+
+
+def elements(items: Expression, variables: Mapping[str, Json]) -> list[Json]:
+    """What a `for` goes through."""
+    value = evaluate(items, variables)
+    if not isinstance(value, list):
+        raise _fault(items, f"`for` needs a list, but this is {describe(value)}")
+    return value
+
+
+def _member(owner: Json, member: Member) -> Json:
+    if isinstance(owner, dict):
+        if member.name in owner or member.optional:
+            return owner.get(member.name)
+        raise _fault(member, f"this object has no field `{member.name}`; test for it with `!= null`")
+    if isinstance(owner, list | str) and member.name == "length":
+        return len(owner)
+    raise _fault(member, f"{describe(owner)} has no field `{member.name}`")
+
+
+def _apply(at: Binary, left: Json, right: Json) -> Json:
+    sign = at.operator
+    match left, right:
+        case _ if sign in ("==", "!="):
+            return _equal(left, right) == (sign == "==")
+        case _, list(items) if sign == "in":
+            return any(_equal(left, item) for item in items)
+        case str(part), str(whole) if sign == "in":
+            return part in whole
+        case str(first), str(second) if sign in _ORDER:
+            times: tuple[Any, Any] = instant(first), instant(second)
+            return bool(_ORDER[sign](*times) if all(times) else _ORDER[sign](first, second))
+        case str(first), str(second) if sign == "+":
+            return _bounded(first + second, at)
+        case list(head), list(tail) if sign == "+":
+            return _bounded(head + tail, at)
+    if sign == "in" or not (_is_number(left) and _is_number(right)):
+        raise _fault(at, f"`{sign}` does not work on {describe(left)} and {describe(right)}")
+    return bool(_ORDER[sign](left, right)) if sign in _ORDER else _calculate(at, left, right)
+
+
+def _calculate(at: Binary, left: float, right: float) -> float:
+    if right == 0 and at.operator in ("/", "%"):
+        raise _fault(at, "this divides by zero")
+    result: float = _ARITHMETIC[at.operator](left, right)
+    if abs(result) > MAX_SAFE_INTEGER or math.isnan(result):
+        raise _fault(at, "the result is past 2^53, where numbers are no longer exact")
+    return int(result) if result == int(result) else result
+
+
+def _equal(left: Json, right: Json) -> bool:
+    # Python's own `==` takes true for 1.
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_equal, left, right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return all(_equal(left.get(key), right.get(key)) for key in left.keys() | right.keys())
+    return left == right and isinstance(left, bool) == isinstance(right, bool)
+
+
+def _is_number(value: Json) -> TypeGuard[int | float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _bounded(value: str | list[Json], at: Expression) -> Json:
+    if len(value) > MAX_VALUE_BYTES:
+        raise _fault(at, f"this value is larger than the limit of {MAX_VALUE_BYTES // 2**20} MiB")
+    return value
+
+
+def _fault(at: Expression, message: str) -> ProjectError:
+    return ProjectError(f"{at.span}: {message}.")
