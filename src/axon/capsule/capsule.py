@@ -6,6 +6,7 @@ import itertools
 import json
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import cast
 
 from axon.background import pipes
@@ -16,6 +17,8 @@ from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 # A script that wants more than this of the shared process moves to one of its own.
 _SLICE_SECONDS = 0.25
 _SLICE_MEGABYTES = 64
+
+_GARBAGE_MEGABYTES = 64  # What V8 may not have collected yet, and must not count against a script.
 
 _ids = itertools.count()
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -36,7 +39,9 @@ class Capsule:
         history: Json = None,
     ) -> None:
         words = struct.unpack("<4i", hashlib.sha256(str(seed).encode()).digest()[:16])
-        self._opening = _encode(["open", {"tools": list(tools), "seed": words, "constants": dict(constants or {})}])
+        self._opening = _encode(
+            ["open", {"tools": _by_namespace(tuple(tools)), "seed": words, "constants": {**(constants or {})}}]
+        )
         self._limits = limits
         self._past = list(cast("list[str]", history or []))  # The steps of the scripts that have ended.
         self._current: list[str] = []
@@ -141,11 +146,13 @@ class Capsule:
                 self._private = True
 
     async def _play(self, steps: list[str]) -> Progress:
-        seconds, megabytes = self._limits.seconds, self._limits.megabytes
-        if not self._private:
-            seconds, megabytes = min(seconds, _SLICE_SECONDS), min(megabytes, _SLICE_MEGABYTES)
+        if self._private:
+            seconds, megabytes = self._limits.seconds, self._limits.megabytes + _GARBAGE_MEGABYTES
+        else:
+            seconds = min(self._limits.seconds, _SLICE_SECONDS)
+            megabytes = min(self._limits.megabytes, _SLICE_MEGABYTES)
         if self._process is None or not self._process.alive:
-            self._process = Process(megabytes) if self._private else shared()
+            self._process = Process(self._limits.megabytes) if self._private else shared()
             self._id = next(_ids)
             if earlier := self._past + self._current:
                 # These steps kept to the limit once, and must not fail now because the machine is busier.
@@ -188,6 +195,14 @@ async def conform(value: Json, shape: str | None) -> Answered | Misshapen:
         return Misshapen((outcome.message,))
     assert isinstance(outcome, Answered | Misshapen)
     return outcome
+
+
+@lru_cache(maxsize=32)
+def _by_namespace(tools: tuple[str, ...]) -> dict[str, str]:
+    groups: dict[str, list[str]] = {}
+    for tool in tools:
+        groups.setdefault(tool.partition(".")[0], []).append(tool)
+    return {name: " ".join(members) for name, members in groups.items()}
 
 
 def _refuse_if_rounded(digits: str) -> None:

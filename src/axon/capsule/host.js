@@ -1,6 +1,6 @@
 // Deno's side of the pipe: holds one vm context for each capsule, and plays steps in it.
 //
-// A request is one line: a header and its steps, each in JSON, with tabs between them. So is its reply.
+// A request is one line: a header and its steps, each in JSON, with tabs between them. Its reply is one line of JSON.
 // Nothing here reads a property of a script's value, since a getter would run outside the time limit.
 
 import { AsyncLocalStorage } from "node:async_hooks";
@@ -78,7 +78,7 @@ class Capsule {
     const scope = this.#scripts > 1 ? "with (__scope)" : "";
     const opening = `__step(function (__scope, __keep) { ${scope} return async function () { "use strict";`;
     try {
-      return new vm.Script(`${opening} __keep({ ${accessors} }); ${js}\n} })`, { filename });
+      return new vm.Script(`${opening} __keep({ ${accessors} });\n${js}\n} })`, { filename, lineOffset: -1 });
     } catch (error) {
       return new vm.Script(`__step(() => { throw new SyntaxError(${JSON.stringify(error.message)}) })`);
     }

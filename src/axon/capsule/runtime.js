@@ -70,6 +70,20 @@ function install(marks) {
     return promise;
   }
 
+  function namespace(tools) {
+    const made = new Map([["", {}]]);
+    function place(path, value) {
+      const dot = path.lastIndexOf(".");
+      const parent = path.slice(0, Math.max(dot, 0));
+      define(made.get(parent) ?? place(parent, {}), path.slice(dot + 1), value);
+      made.set(path, value);
+      return value;
+    }
+    // Sorted, so that a tool that is also a namespace comes before its members.
+    for (const tool of tools.sort()) place(tool, (...values) => call(tool, values));
+    return made.get("");
+  }
+
   function log(...values) {
     if (script.room < 0) return;
     const line = show(values, script.room);
@@ -156,16 +170,12 @@ function install(marks) {
     open({ tools, seed, constants }) {
       world.seed(seed);
       for (const [name, value] of entries(constants)) define(globalThis, name, value);
-      const made = new Map([["", globalThis]]);
-      const place = (path, value) => {
-        const dot = path.lastIndexOf(".");
-        const parent = path.slice(0, Math.max(dot, 0));
-        define(made.get(parent) ?? place(parent, {}), path.slice(dot + 1), value);
-        made.set(path, value);
-        return value;
-      };
-      // Sorted, so that a tool that is also a namespace comes before its members.
-      for (const tool of tools.sort()) place(tool, (...values) => call(tool, values));
+      // A script uses few of its tools, so a namespace is built when it is first named.
+      for (const name in tools) {
+        let built;
+        const get = () => (built ??= namespace(tools[name].split(" "))[name]);
+        defineProperty(globalThis, name, { get, enumerable: true, configurable: true });
+      }
     },
 
     run({ lines, shape, now }, body) {

@@ -13,12 +13,18 @@ class NotJson extends TypeError {}
 
 const encodeAnswer = (value) => encoding("The answer", (encode) => encode(value, "result"));
 
-const encodeArguments = (values, count, tool) =>
-  encoding(`The call of ${tool}`, (encode) => {
-    let text = "";
-    for (let i = 0; i < count; i++) text += `${i ? "," : ""}${encode(values[i], `argument ${i + 1}`)}`;
-    return `[${text}]`;
-  });
+function encodeArguments(values, count, tool) {
+  try {
+    return encoding(`The call of ${tool}`, (encode) => {
+      let text = "";
+      for (let i = 0; i < count; i++) text += `${i ? "," : ""}${encode(values[i], `argument ${i + 1}`)}`;
+      return `[${text}]`;
+    });
+  } catch (error) {
+    // From deep in a value, the stack would not reach back to the script's line.
+    throw error instanceof NotJson ? new TypeError(error.message) : error;
+  }
+}
 
 // JSON.stringify would turn NaN into null and a Map into {}, and would build a text of any size.
 function encoding(subject, write) {
