@@ -161,10 +161,10 @@ class Child:
 
 
 def deno_path() -> str:
-    from deno import find_deno_bin
+    from deno import find_deno_bin  # type: ignore[import-untyped]
 
     try:
-        return find_deno_bin()
+        return str(find_deno_bin())
     except FileNotFoundError:
         raise ChildDied("Deno's program is missing. Run: pip install --force-reinstall deno") from None
 

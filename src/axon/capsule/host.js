@@ -39,6 +39,7 @@ class Passed extends Error {}
 
 class Capsule {
   rejections = new Map();
+  running = false;
   #context = vm.createContext(vm.constants.DONT_CONTEXTIFY, {
     codeGeneration: { strings: false, wasm: false },
     microtaskMode: "afterEvaluate",
@@ -62,6 +63,7 @@ class Capsule {
       this.#enter(step, step.startsWith('["run"') ? this.#compile(JSON.parse(step)[1]) : STEP);
       if (this.#port.idle) outcome = await this.#finish();
     }
+    this.running = outcome === null;
     this.#bytes = Math.max(0, this.#bytes + bytesInUse() - before);
     if (this.#bytes > megabytes * 2 ** 20) throw new Passed("memory");
     const { calls, logs } = this.#port;
@@ -165,7 +167,7 @@ for (const request of requests) {
     continue;
   }
   if (!capsules.has(id)) {
-    capsules.set(id, spare);
+    capsules.set(id, spare ?? new Capsule());
     spare = null;
   }
   try {
@@ -175,6 +177,6 @@ for (const request of requests) {
     capsules.delete(id);
     writeLine(JSON.stringify({ passed: error.message }));
   }
-  // Made while Python is busy with the reply.
-  spare ??= new Capsule();
+  // Made once a script has ended, when no one is likely to wait for us.
+  if (!capsules.get(id)?.running) spare ??= new Capsule();
 }
