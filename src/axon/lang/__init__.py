@@ -4,6 +4,7 @@ It does no I/O."""
 from axon.lang.checker import Checked, check
 from axon.lang.diagnostics import Code, Diagnostic, render
 from axon.lang.expressions import elements, evaluate, holds
+from axon.lang.formatter import format_source
 from axon.lang.permissions import permits
 from axon.lang.program import Program, Span, World
 from axon.lang.types import type_declarations, typescript, violations
@@ -18,6 +19,7 @@ __all__ = [
     "check",
     "elements",
     "evaluate",
+    "format_source",
     "holds",
     "permits",
     "render",

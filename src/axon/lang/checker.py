@@ -112,7 +112,7 @@ def _signature(block: Block, names: Names) -> p.Flow:
             names.report.error(
                 Code.RESERVED, field.span, f"`{field.key}` is a TypeScript keyword", "choose another name"
             )
-    returns = block.returns and whole_type(block.returns, names)
+    returns = whole_type(block.returns, names) if block.returns else None
     return p.Flow(block.name, _typed(block, names), returns, (), span=block.span)
 
 

@@ -144,7 +144,8 @@ def read_fields(block: Block, names: Names) -> dict[str, Any]:
     for key, setting in known.items():
         # An unknown field is most likely this one, misspelt.
         if setting.required and key not in given and given <= known.keys() and not block.damaged:
-            names.report.error(Code.MISSING_FIELD, block.span, f"`{block.name}` needs `{key}:`", setting.doc)
+            hint = f"name {setting.doc[0].lower()}{setting.doc[1:-1]}"
+            names.report.error(Code.MISSING_FIELD, block.span, f"`{block.name}` needs `{key}:`", hint)
     return values
 
 

@@ -92,12 +92,11 @@ class _Body:
         outer, statements, returned = len(self.types.locals), [], False
         if item:
             self.define(*item)
-        for line in body:
-            if returned and not self.damaged:
-                self.report.warn(Code.NO_EFFECT, line.span, "this never runs", "every path before it returns")
-                break
+        for index, line in enumerate(body, 1):
             statement, after = self._line(line, present)
             statements.append(statement)
+            if after is None and not returned and index < len(body) and not self.damaged:
+                self.report.warn(Code.NO_EFFECT, body[index].span, "this never runs", "every path before it returns")
             present, returned = after or frozenset(), returned or after is None
         ended = {self.types.locals.popitem()[0] for _ in range(len(self.types.locals) - outer)}
         return tuple(statements), None if returned else _forget(present, ended)

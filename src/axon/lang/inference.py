@@ -10,7 +10,7 @@ from axon.lang.names import Names, Reference
 from axon.lang.settings import UNKNOWN
 from axon.lang.types import show, violations
 
-STRING, INT, FLOAT, BOOL, TIMESTAMP = map(p.Scalar, ("String", "Int", "Float", "Bool", "Timestamp"))
+STRING, INT, FLOAT, BOOL = p.Scalar("String"), p.Scalar("Int"), p.Scalar("Float"), p.Scalar("Bool")
 NULL = p.Maybe(UNKNOWN)
 
 Present: TypeAlias = frozenset[p.Expression]

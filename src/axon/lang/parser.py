@@ -1,6 +1,6 @@
 """Feeds tokens to the grammar and goes on after a syntax error, so that one pass finds every fault."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -25,27 +25,39 @@ class _TooManyErrors(Exception):
 
 
 def parse(text: str, path: str, report: Report) -> list[Block]:
-    if len(text) > MAX_FILE_CHARACTERS:
-        message = f"this file has more than {MAX_FILE_CHARACTERS:,} characters"
-        report.error(Code.LIMIT, Span(path, 1, 1, 1, 1), message, "split it: order and file do not matter")
+    return _Parser(path).file(text, report)
+
+
+def label_tokens(text: str, path: str, report: Report) -> list[Token]:
+    """Every token, comments too, with the grammar's terminal as its type."""
+    parser = _Parser(path)
+    parser.file(text, report)
+    if report.diagnostics:
         return []
-    own, blocks = Report(), []
-    parser = _Parser(path, own)
-    with suppress(_TooManyErrors):
-        for chunk in split(parser.tokens(normalise(text)), path, own):
-            if block := parser.declaration(chunk):
-                blocks.append(block)
-    report.diagnostics += own.diagnostics[:MAX_SYNTAX_ERRORS]
-    if len(own.diagnostics) > MAX_SYNTAX_ERRORS:
-        message = f"stopped reading this file after {MAX_SYNTAX_ERRORS} syntax errors"
-        report.error(Code.LIMIT, own.diagnostics[MAX_SYNTAX_ERRORS].span, message, "is it an .axon file?")
-    return blocks
+    return [parser.fed.get((token.line, token.column), token) for token in tokenise(normalise(text), path, report)]
 
 
 class _Parser:
-    def __init__(self, path: str, report: Report) -> None:
-        self.path, self.report = path, report
-        self.builder = Builder(path, report, self.interpolation)
+    def __init__(self, path: str) -> None:
+        self.path, self.report = path, Report()
+        self.builder = Builder(path, self.report, self.interpolation)
+        self.fed: dict[tuple[int | None, int | None], Token] = {}
+
+    def file(self, text: str, report: Report) -> list[Block]:
+        if len(text) > MAX_FILE_CHARACTERS:
+            message = f"this file has more than {MAX_FILE_CHARACTERS:,} characters"
+            report.error(Code.LIMIT, Span(self.path, 1, 1, 1, 1), message, "split it: order and file do not matter")
+            return []
+        blocks, faults = [], self.report.diagnostics
+        with suppress(_TooManyErrors):
+            for chunk in split(self.tokens(normalise(text)), self.path, self.report):
+                if block := self.declaration(chunk):
+                    blocks.append(block)
+        report.diagnostics += faults[:MAX_SYNTAX_ERRORS]
+        if len(faults) > MAX_SYNTAX_ERRORS:
+            message = f"stopped reading this file after {MAX_SYNTAX_ERRORS} syntax errors"
+            report.error(Code.LIMIT, faults[MAX_SYNTAX_ERRORS].span, message, "is it an .axon file?")
+        return blocks
 
     def tokens(self, text: str, line: int = 1, column: int = 1) -> list[Token]:
         found = []
@@ -91,12 +103,15 @@ class _Parser:
         tokens = [*tokens, _after(tokens[-1], "$END", "")]
         index, failed_at = 0, -1
         while True:
+            token = _classify(tokens, index, parser)
+            self.fed[token.line, token.column] = token
             try:
-                tree: Tree[Token] | None = parser.feed_token(_classify(tokens, index, parser))
+                tree: Tree[Token] | None = parser.feed_token(token)
             except UnexpectedToken:
                 if index == failed_at:
                     return None
-                self._error(Code.SYNTAX, *explain(tokens, index, parser.accepts(), self.report))
+                accepted = parser.accepts()  # type: ignore[no-untyped-call]
+                self._error(Code.SYNTAX, *explain(tokens, index, accepted, self.report))
                 resume = _recover(parser, tokens, index, pairs)
                 if resume is None:
                     return None
@@ -133,12 +148,16 @@ def _after(token: Token, kind: str, text: str) -> Token:
     return Token(kind, text, token.end_pos, line, column, line, column, token.end_pos)
 
 
+def _choices(parser: InteractiveParser) -> Container[str]:
+    return parser.choices()  # type: ignore[no-untyped-call, no-any-return]
+
+
 def _classify(tokens: Sequence[Token], index: int, parser: InteractiveParser) -> Token:
     """A keyword is one only where the grammar takes it, so a field may be called `type` or `return`."""
     token = tokens[index]
     if token.type not in ("NAME", "SIGN"):
         return token
-    choices = parser.choices()
+    choices = _choices(parser)
     if token.type == "NAME" and is_sign(tokens[index + 1], ":"):
         return token.update("TYPE_KEY" if _takes_a_type(token.value) else "KEY")
     return next((token.update(name) for name in terminals().get(token.value, ()) if name in choices), token)
@@ -156,7 +175,7 @@ def _recover(parser: InteractiveParser, tokens: Sequence[Token], index: int, pai
     opened = {tokens[start].start_pos: end for start, end in pairs.items()}
     resume = index
     while True:
-        if "_ERROR" in parser.choices():
+        if "_ERROR" in _choices(parser):
             with suppress(UnexpectedToken):
                 parser.feed_token(tokens[index].update("_ERROR"))
                 break
@@ -178,4 +197,4 @@ def _same_level(tokens: Sequence[Token], index: int, pairs: dict[int, int]) -> I
 
 def _starts_item(tokens: Sequence[Token], index: int, parser: InteractiveParser) -> bool:
     kind = _classify(tokens, index, parser).type
-    return kind in parser.choices() and (kind in ("KEY", "TYPE_KEY", "RBRACE") or kind.lower() in _STATEMENTS)
+    return kind in _choices(parser) and (kind in ("KEY", "TYPE_KEY", "RBRACE") or kind.lower() in _STATEMENTS)

@@ -16,7 +16,7 @@ Reader: TypeAlias = Callable[[Value, Names], T | None]
 
 UNKNOWN = TypeScript("unknown")
 
-_SECONDS = {"ms": Decimal("0.001"), "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _AMOUNT = r"([0-9]+(?:\.[0-9]+)?)(ms|[smhdw])"
 _SCALARS: dict[str, ScalarName] = {
     "String": "String",
@@ -75,7 +75,8 @@ def duration(value: Value, names: Names) -> float | None:
     written = value.text if isinstance(value, Atom) else ""
     if isinstance(value, Atom) and value.kind == "quantity" and re.fullmatch(f"(?:{_AMOUNT})+", written):
         if len(written) < 30:
-            return float(sum(Decimal(amount) * _SECONDS[unit] for amount, unit in re.findall(_AMOUNT, written)))
+            parts = re.findall(_AMOUNT, written)
+            return float(sum(Decimal(amount) * _MILLISECONDS[unit] for amount, unit in parts) / 1000)
         hint = "this one is too long"
     elif written.startswith("-"):
         hint = "it cannot be negative"

@@ -92,7 +92,7 @@ def _mend(kind: str, piece: str, span: Span, report: Report) -> tuple[str, str]:
 
 
 def _describe(character: str) -> str:
-    return unicodedata.name(character, f"U+{ord(character):04X}").lower()
+    return unicodedata.name(character, "").lower() or f"U+{ord(character):04X}"
 
 
 def _advice(piece: str) -> str:

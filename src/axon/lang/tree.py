@@ -15,7 +15,7 @@ from axon.lang.diagnostics import Code, Report
 from axon.lang.tokens import advance, span_of
 from axon.values import MAX_SAFE_INTEGER
 
-Parsed: TypeAlias = Tree[Any]  # The grammar, not the type, says what a rule's children are.
+Parsed: TypeAlias = Any  # The grammar, not the type, says what a rule's children are.
 
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "'": "'", "\\": "\\", "$": "$"}
 _TEXT = r"(?:[^\\$]|\$(?!\{))++ | \\u(?![dD][89a-fA-F])[0-9a-fA-F]{4} | \\.?"
@@ -44,7 +44,7 @@ class Builder:
 
     def expression(self, tree: Parsed) -> p.Expression:
         span = self._span(tree)
-        children: list[Any] = tree.children
+        children = tree.children
         match tree.data, children:
             case "variable", [name]:
                 return p.Variable(_name(name), span=span)
@@ -62,16 +62,16 @@ class Builder:
             case _:
                 return self._constant(children[0])
 
-    def _listen(self, tree: Any) -> s.Listen:
+    def _listen(self, tree: Parsed) -> s.Listen:
         trigger, variable, body = tree.children
         return s.Listen(
             self._string(trigger), variable and self._word(variable), self._body(body), span=self._span(trigger)
         )
 
-    def _body(self, tree: Any) -> s.Body:
+    def _body(self, tree: Parsed) -> s.Body:
         return tuple(map(self._line, tree.children)) if tree.data == "body" else (self._line(tree),)
 
-    def _line(self, tree: Any) -> s.Line:
+    def _line(self, tree: Parsed) -> s.Line:
         match tree.data, tree.children:
             case "let" | "assign", [name, value]:
                 return s.Binding(_name(name), self.expression(value), tree.data == "let", span=self._span(name))
@@ -87,7 +87,7 @@ class Builder:
             case _:
                 return p.Return(tree.children[0] and self.expression(tree.children[0]), span=self._span(tree))
 
-    def _item(self, tree: Any) -> s.Field | s.Operand | s.Invocation:
+    def _item(self, tree: Parsed) -> s.Field | s.Operand | s.Invocation:
         match tree.data, tree.children:
             case "operand", [key, value]:
                 return s.Operand(_name(key), self.expression(value), span=self._span(key))
@@ -96,11 +96,11 @@ class Builder:
             case _:
                 return self._field(tree)
 
-    def _field(self, tree: Any) -> s.Field:
+    def _field(self, tree: Parsed) -> s.Field:
         key, value = tree.children
         return s.Field(_name(key), self._value(value), span=self._span(key))
 
-    def _value(self, tree: Any) -> s.Value:
+    def _value(self, tree: Parsed) -> s.Value:
         match tree.data, tree.children:
             case "values", items:
                 return s.Values(tuple(map(self._value, items)), span=self._span(tree))
@@ -111,11 +111,11 @@ class Builder:
             case _:
                 return self._atom(tree)
 
-    def _word(self, source: Any) -> s.Word:
+    def _word(self, source: Parsed) -> s.Word:
         names = source.children if isinstance(source, Tree) else [source]
         return s.Word(".".join(map(_name, names)), span=self._span(source))
 
-    def _atom(self, tree: Any) -> s.Atom:
+    def _atom(self, tree: Parsed) -> s.Atom:
         last, span = tree.children[-1], self._span(tree)
         if last.type == "STRING":
             return s.Atom("string", self._string(last), span=span)
@@ -166,7 +166,7 @@ class Builder:
             self.report.error(Code.CHARACTER, span, f"`\\{code}` is not an escape", "write `\\\\` for a backslash")
         return _ESCAPES.get(code, code)
 
-    def _span(self, source: Any) -> p.Span:
+    def _span(self, source: Parsed) -> p.Span:
         return span_of(source.meta if isinstance(source, Tree) else source, self.path)  # type: ignore[arg-type]
 
 
