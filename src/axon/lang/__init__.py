@@ -3,10 +3,10 @@ It does no I/O."""
 
 from axon.lang.checker import Checked, check
 from axon.lang.diagnostics import Code, Diagnostic, render
-from axon.lang.expressions import elements, evaluate, holds
+from axon.lang.evaluation import elements, evaluate, holds
 from axon.lang.formatter import format_source
-from axon.lang.permissions import permits
 from axon.lang.program import Program, Span, World
+from axon.lang.rules import permits
 from axon.lang.types import type_declarations, typescript, violations
 
 __all__ = [

@@ -10,7 +10,7 @@ from axon.lang.ensembles import check_ensemble
 from axon.lang.fields import distinct, find_field, read_fields
 from axon.lang.flows import calls, check_body
 from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Names, Reference
-from axon.lang.permissions import permits
+from axon.lang.rules import permits
 from axon.lang.settings import UNKNOWN, declared_type, whole_type
 from axon.lang.syntax import KINDS, Block, Word
 from axon.lang.triggers import check_trigger

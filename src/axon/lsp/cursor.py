@@ -64,7 +64,7 @@ class Cursor:
 
 def _split(text: str, offset: int) -> tuple[list[Token], str]:
     """The finished tokens before the offset, and the start of the string or comment that it is in."""
-    before = []
+    before: list[Token] = []
     for token in tokenise(text, "", Report()):
         start, end = token.start_pos or 0, token.end_pos or 0
         if start >= offset or (token.type == "NAME" and end >= offset):
