@@ -13,7 +13,7 @@ Status: TypeAlias = Literal[
     "running", "done", "forged", "escalated", "hibernated", "exhausted", "blocked", "failed", "cancelled"
 ]
 Kind: TypeAlias = Literal["agent", "flow", "ensemble", "daemon", "script"]
-Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide"]
+Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide", "resume"]
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,35 @@ class Accepted(Event):
 
 
 @dataclass(frozen=True)
+class Attached(Event):
+    """An image or a PDF that goes with the prompt."""
+
+    name: str
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
 class Claimed(Event):
     """A process took the run, or one member of it, to work on."""
 
 
 @dataclass(frozen=True)
-class Raised(Event):
-    """A person gave the lane at `at` new budgets."""
+class Resumed(Event):
+    """A person asked for the run to go on, and may have given the lane at `at` new budgets."""
 
     budgets: Budgets
 
 
 @dataclass(frozen=True)
 class Ended(Event):
-    """The run finished or parked. `waiting` has the positions of its open questions, or of its stall."""
+    """The run finished or parked. `stalled` has the lanes that wait for more budget."""
 
     status: Status
     output: Json = None
     stuck_on: str | None = None
     error: str | None = None
-    waiting: Sequence[str] = ()
+    stalled: Sequence[str] = ()
 
 
 # A lane: one agent, flow or ensemble within a run
@@ -75,6 +84,7 @@ class Started(Event):
     declared: Kind
     input: Json
     budgets: Budgets
+    output: str | None
     goal: str | None = None
     strategy: str | None = None
     memories: Sequence[str] = ()
@@ -90,8 +100,9 @@ class Stalled(Event):
 
 @dataclass(frozen=True)
 class Continued(Event):
-    """The loop goes on after a stall. `afresh` restarts the count of iterations."""
+    """The loop goes on after the lane's n-th `stall`. `afresh` restarts the count of iterations."""
 
+    stall: int
     guidance: str | None
     afresh: bool
 
@@ -152,10 +163,10 @@ class Billed(Event):
 
 @dataclass(frozen=True)
 class Replied(Event):
-    """`spoiled` says why the reply cannot be used: it was cut off, by the model or by a budget, or withheld."""
+    """`spoiled` says why the reply cannot be used: the model or a budget cut it off, or a shield stopped it."""
 
     text: str
-    spoiled: Literal["cut_off", "starved", "withheld"] | None = None
+    spoiled: Literal["cut_off", "starved", "withheld", "sanitized"] | None = None
     iteration: bool = True
 
 
@@ -199,14 +210,18 @@ class Observed(Event):
     """What a look logged or threw. `lost`: it passed a limit, and its variables are gone."""
 
     text: str
+    threw: bool = False
     lost: bool = False
 
 
 @dataclass(frozen=True)
 class Rejected(Event):
+    """`free`: it spends no retry, since another limit bounds it."""
+
     diagnostics: Sequence[str]
     logs: str = ""
     lost: bool = False
+    free: bool = False
 
 
 @dataclass(frozen=True)
@@ -232,8 +247,9 @@ class Breached(Event):
 
 @dataclass(frozen=True)
 class Escalated(Event):
-    """A question for a reviewer."""
+    """A question for a reviewer, whose answer would stand for that of `lane`."""
 
+    lane: str
     reason: Literal["approval", "doubt", "breach", "stall", "quorum"]
     message: str
     tool: str | None = None

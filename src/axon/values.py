@@ -1,5 +1,6 @@
 """The values that cross between Python, scripts, tools and the journal."""
 
+import json
 from typing import TypeAlias
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
@@ -11,3 +12,9 @@ MAX_VALUE_DEPTH = 200
 
 MAX_SAFE_INTEGER = 2**53
 """Past this, a script's numbers no longer hold every integer."""
+
+
+def canonical(value: Json) -> str:
+    """Equal for equal values, whatever the order of their keys, and whether a number is written 1 or 1.0."""
+    plain = json.loads(json.dumps(value), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
+    return json.dumps(plain, sort_keys=True)

@@ -1,6 +1,5 @@
 """One owner's right to write a run. A former owner's writes are refused."""
 
-import asyncio
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from axon.events import Ended, Escalated
 from axon.journal import tables
 from axon.journal.chain import Row
 from axon.journal.database import Database, Sql
+from axon.journal.runs import Run
 from axon.journal.tables import Entry
 from axon.values import Json
 
@@ -50,23 +50,25 @@ class Claim:
         await self._write(lambda sql: sql("DELETE FROM held WHERE run = ? AND at = ?", self.run, at))
         await self._database.scrub()
 
-    async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> None:
-        def work(sql: Sql) -> list[Row]:
+    async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> Run:
+        def work(sql: Sql) -> tuple[list[Row], Run]:
             rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ended)], seconds)
             sql("UPDATE runs SET questions = ? WHERE id = ?", json.dumps([vars(q) for q in questions]), self.run)
             sql("DELETE FROM owners WHERE run = ?", self.run)
-            if not tables.run(sql, self.run).resumable:
+            if not (run := tables.run(sql, self.run)).resumable:
                 sql("DELETE FROM held WHERE run = ?", self.run)
-            return rows
+            return rows, run
 
-        self.watch(self.run, await self._write(work))
+        rows, run = await self._write(work)
+        self.watch(self.run, rows)
         if scrub:
             await self._database.scrub()
+        return run
 
     async def release(self) -> None:
         """Leaves the run as it stands, for the next owner."""
         statement = "DELETE FROM owners WHERE run = ? AND owner = ?"
-        await asyncio.shield(self._database.write(lambda sql: sql(statement, self.run, self.owner)))
+        await self._database.write(lambda sql: sql(statement, self.run, self.owner))
 
     async def _write(self, work: Callable[[Sql], T]) -> T:
         def fenced(sql: Sql) -> T:

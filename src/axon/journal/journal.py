@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from axon.errors import ProjectError
-from axon.events import Accepted, Claimed, Ended, Event, Reviewed, Status
+from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
 from axon.journal import chain, tables
 from axon.journal.chain import Head, Row
 from axon.journal.claim import Claim
@@ -62,7 +62,14 @@ class Journal:
         await self.prepare()
         return await self.database.write(work)
 
-    async def accept(self, accepted: Accepted, input: Json, sources: Mapping[str, str], once: Once | None) -> Run:
+    async def accept(
+        self,
+        accepted: Accepted,
+        attached: Sequence[Attached],
+        input: Json,
+        sources: Mapping[str, str],
+        once: Once | None,
+    ) -> Run:
         def work(sql: Sql) -> Run:
             id, now = secrets.token_hex(8), chain.now()
             if earlier := _repeated(sql, once, id):
@@ -77,7 +84,7 @@ class Journal:
                 Head.empty(id).hash,
             )
             sql("INSERT INTO held VALUES (?, ?, ?)", id, INPUT, json.dumps(input))
-            tables.append(sql, id, [Entry.of("run:accepted", accepted)])
+            tables.append(sql, id, [Entry.of("run:accepted", event) for event in (accepted, *attached)])
             return tables.run(sql, id)
 
         return await self._write(work)

@@ -1,0 +1,101 @@
+"""What is checked before a run is accepted or a reviewer's word is recorded. A refusal changes nothing."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from axon.agents import flows, scripts
+from axon.agents.cast import Cast
+from axon.errors import ProjectError
+from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
+from axon.lang import types
+from axon.lang.program import Ask
+from axon.shields import Evidence
+from axon.usage import Budgets
+from axon.values import Json
+
+
+def kind_of(cast: Cast, name: str) -> Kind:
+    if kind := cast.kinds.get(name):
+        return kind
+    close = get_close_matches(name, cast.kinds, 1)
+    known = f"This project has: {', '.join(sorted(cast.kinds))}." if cast.kinds else "`axon init` writes an example."
+    advice = f"Did you mean `{close[0]}`?" if close else known
+    raise ProjectError(f"There is no agent, flow, ensemble or saved script named {name!r}. {advice}")
+
+
+async def make_ready(cast: Cast, name: str, budgets: Budgets, *, needs_model: bool = True) -> None:
+    """Finds now, at no cost, what would otherwise fail the run halfway."""
+    agents, supply = cast.agents_of(name), cast.kit.supply
+    steps = [step for found in cast.reachable(name) for step in cast.steps(found)]
+    if needs_model and (agents or any(isinstance(step, Ask) for step in steps)):
+        supply.model.name  # noqa: B018 (opens it)
+        if budgets.max_cost is not None or any(agent.max_cost is not None for agent in agents):
+            supply.require_price()
+    for type in (*(cast.returns(found) for found in cast.reachable(name)), *(step.output for step in steps)):
+        await cast.wanted(type)
+    for agent in agents:
+        if agent.shield:
+            await cast.scanner(cast.program.shields[agent.shield])
+        if agent.psyche:
+            cast.strategy(agent)
+    if saved := cast.scripts.get(name):
+        await scripts.check(cast, saved)
+
+
+async def checked_input(cast: Cast, name: str, input: Json) -> Json:
+    if flow := cast.program.flows.get(name):
+        return await flows.bind_input(cast, flow, input)
+    if saved := cast.scripts.get(name):
+        wanted = await cast.wanted(saved.input_as_output)
+        assert wanted
+        *others, last = flows.readings(input)
+        for reading in others:
+            value, faults = await wanted.conform(reading)
+            if not faults:
+                return value
+        return await flows.conformed(wanted, last, f"The input of {name}")
+    return input
+
+
+async def checked_review(
+    cast: Cast, events: Sequence[Event], question: Escalated, verdict: Verdict, value: Json
+) -> Reviewed:
+    """An answer is held to the type and the shields of the lane that waits for it."""
+    accepted = events[0]
+    assert isinstance(accepted, Accepted)
+    lanes = {event.at: event for event in events if isinstance(event, Started)}
+    names = {"": accepted.name} | {at: started.name for at, started in lanes.items()}
+    if question.reason == "quorum":
+        count = next(event for event in events if isinstance(event, Counted) and event.at == question.lane)
+        if verdict == "guide" or (verdict == "approve" and not count.camps):
+            raise ProjectError(
+                "The members have voted. Give an answer, approve the strongest one if there is one, or deny."
+            )
+    if verdict == "guide" and not (isinstance(value, str) and value.strip()):
+        raise ProjectError("The guidance is empty.")
+    if verdict == "answer":
+        if not (started := lanes.get(question.lane)):
+            raise ProjectError("No answer can be taken at this point. Approve or deny.")
+        own = cast.returns(started.name)
+        type = own if own and types.typescript(own) == started.output else started.output
+        if type is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
+            raise ProjectError("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
+        value = await flows.conformed(await cast.wanted(type), value, "The answer")
+    for at, name in names.items() if verdict in ("answer", "guide") else ():
+        agent = cast.program.agents.get(name)
+        if agent and agent.shield and f"{question.lane}/".startswith(f"{at}/"):
+            value = await _screened(cast, agent.shield, value, verdict)
+    return Reviewed(question.at, verdict, value)
+
+
+async def _screened(cast: Cast, shield: str, value: Json, verdict: Verdict) -> Json:
+    async def reviewer_is_the_judge(question: str, content: Json) -> float:
+        return 0.0
+
+    scanner = await cast.scanner(cast.program.shields[shield])
+    value = scanner.redact(value)
+    crossing = "output" if verdict == "answer" else "input"
+    if findings := await scanner.scan(value, crossing, Evidence(given=[value]), reviewer_is_the_judge):
+        reasons = "; ".join(f"{finding.scan} ({finding.reason})" for finding in findings)
+        raise ProjectError(f"The shield {shield} would stop this: {reasons}. Nothing was recorded.")
+    return value

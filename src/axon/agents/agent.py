@@ -1,0 +1,102 @@
+"""One attempt of a declared agent at its job, and its last call under `forge`."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from axon.agents.cast import Cast
+from axon.agents.mind import Mind, briefing, gathered
+from axon.agents.strategies import BUILT_IN
+from axon.engine import prompts
+from axon.engine.catalogue import Catalogue
+from axon.engine.effects import already_run
+from axon.engine.gate import Gate
+from axon.engine.lane import Lane
+from axon.engine.loop import Thread
+from axon.engine.patience import Patience
+from axon.engine.requests import open_gate
+from axon.engine.shielding import Withheld, screen
+from axon.engine.stops import Blocked
+from axon.engine.task import Task, Wanted
+from axon.errors import AxonError, ProjectError
+from axon.events import Answered, Continued, Started
+from axon.lang.program import Agent
+from axon.models.model import Message
+from axon.usage import Budgets
+from axon.values import Json
+
+_FORGED_CHARACTERS = 60_000
+_FORGED_TOKENS = 500
+"""The room for its reply that `forge` tries to leave, by trimming what was gathered."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """An agent at work in a lane. `begin` scans its input and recalls its memories, once, under its budgets."""
+
+    cast: Cast
+    agent: Agent
+    lane: Lane
+    begin: Callable[[], Awaitable[Started]]
+    catalogue: Catalogue
+    wanted: Wanted | None
+
+    async def attempt(self, number: int, pending: Sequence[Continued] = ()) -> Json:
+        lane = self.lane.branch(f"{self.lane.at}/{number}")
+        patience = Patience(lane.at, lane.ledger.budgets.max_iterations, agent=True, pending=pending)
+        gate = open_gate(lane, self.catalogue)
+        async with lane.deadline():
+            started = await self.begin()
+            brief = briefing(started)
+            if number:
+                made = already_run(lane.record.under(f"{lane.at}/0"), lane.at)
+                brief = prompts.join(brief, prompts.fill("retry"), made)
+            with Thread(gate, self.catalogue, patience) as thread:
+                thread.recall(() if lane.at else lane.record.earlier)
+                mind = Mind(self.cast, started, brief, self.wanted, self.catalogue, gate, patience, thread)
+                if strategy := BUILT_IN.get(self.agent.strategy):
+                    return await strategy(mind)
+                return await self._by_psyche(lane, mind)
+
+    async def _by_psyche(self, lane: Lane, mind: Mind) -> Json:
+        from axon.tools.python_types import to_json
+
+        try:
+            value = self.cast.strategy(self.agent)(mind)
+            value = to_json(await value if inspect.isawaitable(value) else value)
+        except (Exception, BaseExceptionGroup, SystemExit) as error:
+            lane.latch.check()
+            if isinstance(error, AxonError):
+                raise
+            raise ProjectError(f"The psyche {self.agent.psyche} raised {type(error).__name__}: {error}") from None
+        lane.check()
+        if recorded := lane.record.find(Answered, lane.path):
+            return recorded.value
+        value, faults = await self.wanted.conform(value) if self.wanted else (prompts.text(value), ())
+        if faults:
+            raise ProjectError(f"The psyche {self.agent.psyche} returned the wrong type: {' '.join(faults)}")
+        try:
+            return lane.note(Answered(lane.path, await screen(lane, lane.path, "output", value))).value
+        except Withheld as withheld:
+            raise Blocked(lane.at, str(withheld)) from None
+
+    async def forge(self) -> Json:
+        lane = replace(self.lane.branch(f"{self.lane.at}/1"), phase="reflect")
+        lane.ledger.kept = Budgets()
+        model, size = lane.supply.model, _FORGED_CHARACTERS
+        fixed = prompts.join(
+            prompts.fill("system"), prompts.fill("declared", output=self.wanted and self.wanted.contract.text)
+        )
+        async with lane.deadline():
+            brief = briefing(await self.begin())
+            await model.prepare()
+            while True:
+                notes = prompts.fill("forge", gathered=gathered(lane.record, lane.at, size))
+                prompt = prompts.join(brief, notes)
+                bound = model.input_bound([Message("system", fixed), Message("user", prompt)])
+                fits = bound < (model.window or 2 * bound) * 3 // 4
+                if size < 200 or (fits and lane.ledger.affords(bound, _FORGED_TOKENS, lane.supply.price)):
+                    break
+                size = size * 3 // 4
+            with Thread(Gate(lane, {}, None), self.catalogue.bare, Patience(lane.at, 1, 0), name="forge") as thread:
+                return await thread.solve(Task(prompt, self.wanted, "forge"))

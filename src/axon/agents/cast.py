@@ -1,0 +1,152 @@
+"""A program's declarations, bound to a project's tools, types, scanners and memory."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from axon import typescript
+from axon.agents.saved import SavedScript
+from axon.engine.catalogue import Action, Catalogue
+from axon.engine.supply import Supply
+from axon.engine.task import Wanted
+from axon.errors import ProjectError
+from axon.events import Kind
+from axon.lang import program as declared
+from axon.lang import types
+from axon.lang.program import Program
+from axon.memory import Memories
+from axon.shields import Detector, Scanner
+from axon.tools.tool import Toolbox
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What a project has besides its declarations."""
+
+    supply: Supply
+    toolbox: Toolbox
+    memories: Callable[[], Memories]
+    detector: Callable[[str], Detector]
+    load_function: Callable[[str], Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Cast:
+    program: Program
+    scripts: Mapping[str, SavedScript]
+    kit: Kit
+    _scanners: dict[str, Scanner] = field(default_factory=dict)
+
+    @cached_property
+    def kinds(self) -> Mapping[str, Kind]:
+        """Everything that can be run, by name."""
+        groups: dict[Kind, Mapping[str, object]] = {
+            "script": self.scripts,
+            "agent": self.program.agents,
+            "flow": self.program.flows,
+            "ensemble": self.program.ensembles,
+            "daemon": self.program.daemons,
+        }
+        return {name: kind for kind, names in groups.items() for name in names}
+
+    @cached_property
+    def types(self) -> Mapping[str, str]:
+        return {**self.kit.toolbox.types, **(types.type_declarations(self.program) if self.program.types else {})}
+
+    @cached_property
+    def functions(self) -> Mapping[str, Action]:
+        """The project's tools under their own names, and under those that `tool` declarations give them."""
+        tools = {tool.name: tool for tool in self.kit.toolbox.tools}
+        twins: dict[object, set[str]] = {}
+        for tool in tools.values():
+            twins.setdefault(tool.origin or tool.name, set()).add(tool.name)
+        actions = {}
+        for names in twins.values():
+            aliases = [alias for alias in self.program.tools.values() if alias.source in names]
+            every = frozenset([*names, *(alias.name for alias in aliases)])
+            destructive = any(alias.destructive for alias in aliases)
+            timeout = min((alias.timeout for alias in aliases if alias.timeout is not None), default=None)
+            for name in names:
+                tool = replace(tools[name], read_only=tools[name].read_only and not destructive)
+                actions[name] = Action(tool, every, destructive, timeout)
+            for alias in aliases:
+                source = actions[alias.source]
+                read_only = (source.tool.read_only or alias.read_only) and not destructive
+                tool = replace(source.tool, name=alias.name, read_only=read_only)
+                actions[alias.name] = replace(source, tool=tool, timeout=alias.timeout or timeout)
+        return actions
+
+    @cached_property
+    def for_requests(self) -> Catalogue:
+        """A request cannot park for an approval, so what needs one is out of its scope."""
+        own = (action for name, action in self.functions.items() if name not in self.program.tools)
+        return Catalogue((action for action in own if not action.destructive), self.types)
+
+    @cached_property
+    def bare(self) -> Catalogue:
+        return Catalogue((), self.types)
+
+    async def wanted(self, type: declared.Type | str | None) -> Wanted | None:
+        """For a declared type, or for one in TypeScript."""
+        if type is None:
+            return None
+        if isinstance(type, str):
+            return Wanted(await typescript.contract(type, self.bare.scope))
+        contract = await typescript.contract(types.typescript(type), self.bare.scope)
+        return Wanted(contract, lambda value: types.violations(value, type, self.program))
+
+    async def scanner(self, shield: declared.Shield) -> Scanner:
+        if shield.name not in self._scanners:
+            detectors = {scan: self.kit.detector(scan) for scan in shield.scan}
+            scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
+            await scanner.prepare()
+            self._scanners[shield.name] = scanner
+        return self._scanners[shield.name]
+
+    def shielded(self, name: str) -> bool:
+        """Whether a shield may come to see what `name` is given."""
+        return any(agent.shield for agent in self.agents_of(name))
+
+    def agents_of(self, name: str) -> list[declared.Agent]:
+        return [self.program.agents[found] for found in self.reachable(name) if found in self.program.agents]
+
+    def returns(self, name: str) -> declared.Type | None:
+        program = self.program
+        found = program.agents.get(name) or program.flows.get(name) or program.ensembles.get(name)
+        return found.returns if found else None
+
+    def strategy(self, agent: declared.Agent) -> Callable[..., Any]:
+        if agent.psyche is None:
+            raise ProjectError(f"The agent {agent.name} has no psyche.")
+        return self.kit.load_function(self.program.psyches[agent.psyche].source)
+
+    def reachable(self, name: str) -> set[str]:
+        """The name, and all that can be run from it."""
+        found, waiting = set(), [name]
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self._callees(name)
+        return found
+
+    def _callees(self, name: str) -> Iterator[str]:
+        if agent := self.program.agents.get(name):
+            yield from (target.name for target in agent.tools)
+        if ensemble := self.program.ensembles.get(name):
+            yield from ensemble.agents
+        yield from (step.target.name for step in self.steps(name) if isinstance(step, declared.Call))
+
+    def steps(self, name: str) -> Iterator[declared.Ask | declared.Call]:
+        """Every step of a flow or a daemon, however deep."""
+        flow, daemon = self.program.flows.get(name), self.program.daemons.get(name)
+        waiting = [*(flow.body if flow else ())]
+        waiting += (statement for listener in (daemon.listeners if daemon else ()) for statement in listener.body)
+        while waiting:
+            match statement := waiting.pop():
+                case declared.Ask() | declared.Call():
+                    yield statement
+                case declared.If():
+                    waiting += [*statement.then, *statement.otherwise]
+                case declared.For():
+                    waiting += statement.body

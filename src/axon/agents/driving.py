@@ -1,0 +1,83 @@
+"""Works on a claimed run until it finishes or parks, and records how it ended."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from axon.agents.cast import Cast
+from axon.agents.performing import perform, perform_member
+from axon.agents.remembering import passing_scope
+from axon.engine.billing import charge_interrupted
+from axon.engine.lane import Lane
+from axon.engine.record import Record
+from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
+from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
+from axon.events import Accepted, Breached, Ended, Escalated, Reviewed, Stalled
+from axon.journal.claim import Claim, Disowned
+from axon.journal.journal import INPUT
+from axon.values import Json
+
+Complaints = Callable[[Json], Sequence[str]]
+
+
+async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complaints: Complaints | None) -> None:
+    """A run that is drained or interrupted is left as it stands, for another process to take up."""
+    ended = None
+    try:
+        charge_interrupted(record, claim.lane)
+        outcome, questions = await _outcome(cast, claim, Lane.outside(record, cast.kit.supply, latch), complaints)
+        await record.flush()
+        if outcome:
+            scrub = record.tainted or any(isinstance(event, Breached) for event in record.under(""))
+            ended = await claim.end(outcome, questions, record.seconds(), scrub=scrub)
+    except (Drained, Disowned):
+        pass
+    finally:
+        if ended is None:
+            await asyncio.shield(_let_go(claim, record))
+    if ended and not ended.resumable:
+        await forget_run(cast, claim.run)
+
+
+async def _let_go(claim: Claim, record: Record) -> None:
+    await asyncio.gather(record.flush(), return_exceptions=True)
+    await asyncio.gather(claim.release(), return_exceptions=True)
+
+
+async def forget_run(cast: Cast, run: str) -> None:
+    if any(memory.store in ("ephemeral", "session") for memory in cast.program.memories.values()):
+        await cast.kit.memories().delete(scope=passing_scope(run))
+
+
+async def _outcome(
+    cast: Cast, claim: Claim, outside: Lane, complaints: Complaints | None
+) -> tuple[Ended | None, Sequence[Escalated]]:
+    record = outside.record
+    accepted = record.find(Accepted, "")
+    assert accepted
+    input = await record.held(INPUT)
+    saved = cast.scripts.get(accepted.name)
+    wanted = await cast.wanted(accepted.output or (saved.output if saved else cast.returns(accepted.name)))
+    if wanted and complaints:
+        wanted = replace(wanted, complaints=complaints)
+    if claim.lane:
+        await perform_member(cast, outside, accepted.name, int(claim.lane[1:]), input, wanted)
+        return None, ()
+    try:
+        value = await perform(cast, outside, "", accepted.name, input, wanted, accepted.budgets, accepted.listener)
+    except Parked as parked:
+        status = "escalated" if parked.questions else "hibernated"
+        return Ended("", status, stuck_on=parked.stuck_on, stalled=parked.stalled), parked.questions
+    except Blocked as blocked:
+        return Ended("", "blocked", error=blocked.message), ()
+    except BudgetExhausted as error:
+        return Ended("", "exhausted", stuck_on=error.budget, error=str(error)), ()
+    except (StorageError, Disowned):
+        raise
+    except (AxonError, Diverged) as error:
+        return Ended("", "failed", stuck_on="provider" if isinstance(error, ModelError) else None, error=str(error)), ()
+    stall = record.find(Stalled, "")
+    answered = any(isinstance(event, Reviewed) and event.verdict == "answer" for event in record.under(""))
+    if stall and stall.policy == "forge" and not answered:
+        return Ended("", "forged", value, stall.reason), ()
+    return Ended("", "done", value), ()

@@ -1,0 +1,62 @@
+"""Runs an ensemble's members side by side, each in its own lane, and lets their votes decide."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from axon.agents.stalls import Denied
+from axon.agents.votes import Ballot, camps
+from axon.engine import prompts
+from axon.engine.lane import Lane
+from axon.engine.stops import Blocked, Parked
+from axon.errors import AxonError, StorageError
+from axon.events import Counted, Escalated, Voted
+from axon.journal.claim import Disowned
+from axon.lang.program import Ensemble
+from axon.values import Json
+
+Member = Callable[[str, str], Awaitable[Json]]
+"""Runs the agent of that name in the lane at that position."""
+
+
+async def vote(lane: Lane, ensemble: Ensemble, number: int, member: Member) -> Voted | Parked:
+    name, at = ensemble.agents[number], f"{lane.at}/{number}"
+    if recorded := lane.record.find(Voted, at):
+        return recorded
+    try:
+        return lane.note(Voted(at, name, await member(name, at)))
+    except Parked as parked:
+        return parked
+    except Blocked as blocked:
+        if blocked.lane != at and not blocked.lane.startswith(f"{at}/"):
+            raise
+        return lane.note(Voted(at, name, None, blocked.message))
+    except (StorageError, Disowned):
+        raise
+    except AxonError as error:
+        return lane.note(Voted(at, name, None, str(error)))
+
+
+async def decide(lane: Lane, ensemble: Ensemble, member: Member, *, prose: bool) -> Json:
+    everyone = (vote(lane, ensemble, number, member) for number in range(len(ensemble.agents)))
+    ballots, parked, abstained = [], [], []
+    for outcome, weight in zip(await asyncio.gather(*everyone, return_exceptions=True), ensemble.weights, strict=True):
+        if isinstance(outcome, Parked):
+            parked.append(outcome)
+        elif isinstance(outcome, BaseException):
+            raise outcome
+        elif outcome.abstained is None:
+            ballots.append(Ballot(outcome.member, weight, outcome.value))
+        else:
+            abstained.append(f"{outcome.member} abstained: {outcome.abstained}")
+    found = camps(ballots, prose=prose)
+    reached = bool(found) and found[0].weight >= ensemble.quorum
+    if parked and not reached:
+        raise Parked.together(parked)
+    lane.once(Counted(lane.at, [camp.members for camp in found], float(ensemble.quorum), reached))
+    if reached:
+        return found[0].value
+    dissent = [f"{', '.join(camp.members)}: {prompts.cut(prompts.text(camp.value), 500)}" for camp in found]
+    message = "\n".join([f"No answer reached the quorum of {ensemble.quorum}.", *dissent, *abstained])
+    if lane.decision(Escalated(f"{lane.at}/quorum", lane.at, "quorum", message)).verdict == "approve":
+        return found[0].value
+    raise Denied("There was no quorum, and a reviewer took none of the answers.")

@@ -1,0 +1,150 @@
+"""Runs the body of a flow or of a daemon's listener. Each step is journalled, so a resumed flow repeats none."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import assert_never
+
+from axon.agents.cast import Cast
+from axon.engine import prompts
+from axon.engine.catalogue import Action
+from axon.engine.gate import Gate
+from axon.engine.lane import Lane
+from axon.engine.requests import request
+from axon.engine.task import Task, Wanted
+from axon.errors import AxonError, ProjectError
+from axon.events import Answered, Returned
+from axon.lang import program as declared
+from axon.lang.evaluation import evaluate
+from axon.usage import Budgets
+from axon.values import Json
+
+
+class StepFailed(AxonError):
+    """A flow's step gave an error, and a flow cannot catch one."""
+
+
+@dataclass(frozen=True)
+class _Returned:
+    value: Json
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    cast: Cast
+    lane: Lane
+    variables: dict[str, Json]
+    action: Callable[[declared.Call], Action]
+
+    async def run(self, body: Sequence[declared.Statement]) -> Json:
+        returned = await self._block(body)
+        return returned and returned.value
+
+    async def _block(self, body: Sequence[declared.Statement]) -> _Returned | None:
+        for statement in body:
+            self.lane.check()
+            if returned := await self._statement(statement):
+                return returned
+        return None
+
+    async def _statement(self, statement: declared.Statement) -> _Returned | None:
+        variables = self.variables
+        match statement:
+            case declared.Let(name, value):
+                variables[name] = evaluate(value, variables)
+            case declared.If(condition, then, otherwise):
+                if not isinstance(holds := evaluate(condition, variables), bool):
+                    raise ProjectError(f"{statement.span}: `if` needs true or false.")
+                return await self._block(then if holds else otherwise)
+            case declared.For(name, items, body):
+                if not isinstance(values := evaluate(items, variables), list):
+                    raise ProjectError(f"{statement.span}: `for` needs a list.")
+                for variables[name] in values:
+                    if returned := await self._block(body):
+                        return returned
+            case declared.Return(result):
+                return _Returned(None if result is None else evaluate(result, variables))
+            case declared.Ask():
+                variables[statement.name] = await self._ask(statement)
+            case declared.Call():
+                variables[statement.name] = await self._call(statement)
+            case _:
+                assert_never(statement)
+        return None
+
+    async def _ask(self, step: declared.Ask) -> Json:
+        at = self.lane.step()
+        if recorded := self.lane.record.find(Answered, at):
+            return recorded.value
+        given = step.given and prompts.data("data", evaluate(step.given, self.variables))
+        prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
+        task = Task(prompt, await self.cast.wanted(step.output), step.name, is_output=False)
+        identity = _identity(self.cast.program.personas[step.persona]) if step.persona else ""
+        lane = self.lane.enter(at, self.lane.label, Budgets())
+        return lane.note(Answered(at, await request(lane, self.cast.bare, task, name="step", identity=identity))).value
+
+    async def _call(self, step: declared.Call) -> Json:
+        at, name = self.lane.step(), step.target.name
+        arguments = [evaluate(argument, self.variables) for argument in step.arguments]
+        gate = Gate(self.lane, {name: self.action(step)}, None)
+        if result := self.lane.record.find(Returned, at):
+            gate.replay(at, name, arguments, again=True)
+        else:
+            admitted = await gate.admit(at, name, arguments, again=True)
+            result = admitted if isinstance(admitted, Returned) else await admitted()
+        if result.error is not None:
+            raise StepFailed(f"The step {step.name} failed: {result.error}")
+        return await conformed(await self.cast.wanted(step.output), result.value, f"The output of step {step.name}")
+
+
+async def conformed(wanted: Wanted | None, value: Json, what: str) -> Json:
+    value, faults = await wanted.conform(value) if wanted else (value, ())
+    if faults:
+        raise ProjectError("\n".join([f"{what} has the wrong type:", *faults]))
+    return value
+
+
+async def bind(cast: Cast, flow: declared.Flow, arguments: Sequence[Json]) -> dict[str, Json]:
+    if len(arguments) > len(flow.parameters):
+        raise ProjectError(f"{flow.name} takes {len(flow.parameters)} arguments, and got {len(arguments)}.")
+    padded = [*arguments, *[None] * (len(flow.parameters) - len(arguments))]
+    return {
+        name: await conformed(await cast.wanted(type), value, f"The argument `{name}` of {flow.name}")
+        for (name, type), value in zip(flow.parameters.items(), padded, strict=True)
+    }
+
+
+def readings(input: Json) -> list[Json]:
+    """An input as it is and, since the command line has only text, as the JSON that it spells."""
+    try:
+        return [input, json.loads(input, parse_constant=str)] if isinstance(input, str) else [input]
+    except (ValueError, RecursionError):
+        return [input]
+
+
+async def bind_input(cast: Cast, flow: declared.Flow, input: Json) -> dict[str, Json]:
+    """A run's input is the flow's one argument, or its arguments by name or in a list."""
+    ways: list[Sequence[Json]] = [[value] for value in readings(input) if len(flow.parameters) == 1]
+    spelled = readings(input)[-1]
+    if isinstance(spelled, dict) and spelled.keys() <= flow.parameters.keys():
+        ways.append([spelled.get(name) for name in flow.parameters])
+    elif len(flow.parameters) != 1 and (isinstance(spelled, list) or spelled in (None, "")):
+        ways.append(spelled if isinstance(spelled, list) else [])
+    names = ", ".join(f'"{name}": …' for name in flow.parameters)
+    failure = ProjectError(f"{flow.name} takes its arguments as JSON: {{{names}}}")
+    for arguments in ways:
+        try:
+            return await bind(cast, flow, arguments)
+        except ProjectError as error:
+            failure = error
+    raise failure
+
+
+def _identity(persona: declared.Persona) -> str:
+    traits = {
+        "Your domain": ", ".join(persona.domain),
+        "Your tone": persona.tone,
+        "Write in the language": persona.language,
+    }
+    lines = [f"{trait}: {value}" for trait, value in traits.items() if value]
+    return "\n".join(filter(None, [prompts.fill("persona", name=persona.name), persona.description, *lines]))

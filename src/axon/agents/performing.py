@@ -1,0 +1,167 @@
+"""Opens the lane for an agent, flow, ensemble, listener or saved script, and sets it to work."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+from axon.agents import ensembles, flows, remembering, scripts
+from axon.agents.agent import Job
+from axon.agents.cast import Cast
+from axon.agents.stalls import see_through
+from axon.engine.catalogue import Action, Catalogue, child_action
+from axon.engine.lane import Lane, Layer
+from axon.engine.shielding import screen_or_note
+from axon.engine.stops import Blocked, Stuck
+from axon.engine.task import Wanted, declares
+from axon.errors import BudgetExhausted
+from axon.events import Escalated, Reviewed, Stalled, Started
+from axon.journal.journal import INPUT
+from axon.lang import program as declared
+from axon.lang import types
+from axon.lang.rules import permits
+from axon.tools.names import needed, parameter_name
+from axon.usage import Budgets
+from axon.values import Json
+
+_UNLIMITED = Budgets()
+
+
+async def perform(
+    cast: Cast,
+    outer: Lane,
+    at: str,
+    name: str,
+    input: Json,
+    wanted: Wanted | None,
+    budgets: Budgets = _UNLIMITED,
+    listener: int = 0,
+) -> Json:
+    """A flow's `input` is its arguments by name. `budgets` override an agent's own."""
+    if answer := _reviewers_answer(outer, at):
+        return answer.value
+    if agent := cast.program.agents.get(name):
+        return await _agent(cast, agent, outer, at, input, wanted, budgets)
+    async with _plain_lane(cast, outer, at, name, input, wanted, budgets) as lane:
+        if ensemble := cast.program.ensembles.get(name):
+            return await ensembles.decide(lane, ensemble, _member(cast, lane, input, wanted), prose=wanted is None)
+        if saved := cast.scripts.get(name):
+            value = await scripts.perform(lane, cast, saved, input)
+        elif flow := cast.program.flows.get(name):
+            assert isinstance(input, dict)
+            value = await flows.Interpreter(cast, lane, dict(input), partial(_step_action, cast)).run(flow.body)
+            value = await flows.conformed(await cast.wanted(flow.returns), value, f"What {name} returned")
+        else:
+            heard = cast.program.daemons[name].listeners[listener]
+            variables = {heard.variable: input} if heard.variable else {}
+            value = await flows.Interpreter(cast, lane, variables, partial(_step_action, cast)).run(heard.body)
+        return await flows.conformed(wanted, value, f"What {name} returned")
+
+
+async def perform_member(cast: Cast, outer: Lane, name: str, number: int, input: Json, wanted: Wanted | None) -> None:
+    """Gets one vote of a run's ensemble on record, so that a cluster can spread the members over its workers."""
+    lane = outer.enter("", f"ensemble:{name}", _UNLIMITED)
+    if not _reviewers_answer(outer, ""):
+        await ensembles.vote(lane, cast.program.ensembles[name], number, _member(cast, lane, input, wanted))
+
+
+def _member(cast: Cast, lane: Lane, input: Json, wanted: Wanted | None) -> ensembles.Member:
+    return lambda name, at: perform(cast, lane, at, name, input, wanted)
+
+
+def _reviewers_answer(lane: Lane, at: str) -> Reviewed | None:
+    for event in lane.record.under(at):
+        if isinstance(event, Reviewed) and event.verdict == "answer":
+            question = lane.record.find(Escalated, event.at)
+            if question and question.lane == at:
+                return event
+    return None
+
+
+@asynccontextmanager
+async def _plain_lane(
+    cast: Cast, outer: Lane, at: str, name: str, input: Json, wanted: Wanted | None, budgets: Budgets
+) -> AsyncIterator[Lane]:
+    """For what has neither a shield nor a stall policy."""
+    kind = cast.kinds[name]
+    lane = outer.enter(at, f"{kind}:{name}", budgets)
+    # An input that some agent's shield may yet stop must stay out of the chain.
+    lane.once(Started(at, name, kind, None if cast.shielded(name) else input, budgets, wanted and wanted.contract.text))
+    try:
+        async with lane.deadline():
+            yield lane
+    except Stuck as stuck:
+        if stuck.lane != at:
+            raise
+        lane.note(Stalled(at, stuck.reason, "give_up"))
+        raise BudgetExhausted(stuck.reason) from None
+
+
+async def _agent(
+    cast: Cast, agent: declared.Agent, outer: Lane, at: str, input: Json, wanted: Wanted | None, budgets: Budgets
+) -> Json:
+    budgets = Budgets(agent.max_iterations, agent.max_tokens, agent.max_time, agent.max_cost).overridden(budgets)
+    lane = outer.enter(at, f"agent:{agent.name}", budgets)
+    if shield := cast.program.shields.get(agent.shield or ""):
+        lane = replace(lane, layers=(*lane.layers, Layer(shield, await cast.scanner(shield), at, lane.latch)))
+    actions = [action for target in agent.tools for action in _actions(cast, target)]
+    actions = [action for action in actions if all(permits(layer.shield, action.names) for layer in lane.layers)]
+    if shelf := remembering.shelf_of(cast, agent, lane):
+        await cast.kit.memories().prepare(shelf)
+        actions += remembering.actions(cast.kit.memories(), shelf)
+
+    async def begin() -> Started:
+        if recorded := lane.record.find(Started, at):
+            return recorded
+        clean = await screen_or_note(lane, at, "input", input)
+        memories = await remembering.recall_for(lane, cast.kit.memories(), shelf, clean) if shelf else []
+        output = wanted and wanted.contract.text
+        started = lane.note(
+            Started(at, agent.name, "agent", clean, budgets, output, agent.goal, agent.strategy, memories)
+        )
+        if clean != input and not at and lane.record.claim:
+            await lane.record.flush()
+            await lane.record.claim.drop(INPUT)
+        return started
+
+    try:
+        return await see_through(Job(cast, agent, lane, begin, Catalogue(actions, cast.types), wanted))
+    except Blocked as blocked:
+        if blocked.lane != at or blocked.deflection is None:
+            raise
+        if wanted:  # A message is not the type that was asked for.
+            raise Blocked(at, f"{blocked.message} {blocked.deflection}") from None
+        return blocked.deflection
+
+
+def _actions(cast: Cast, target: declared.Target) -> list[Action]:
+    if target.kind == "namespace":
+        return [action for name, action in cast.functions.items() if name.startswith(f"{target.name}.")]
+    if target.kind in ("tool", "function"):
+        return [cast.functions[target.name]]
+    return [_child(cast, target.name, cast.returns(target.name))]
+
+
+def _step_action(cast: Cast, step: declared.Call) -> Action:
+    if step.target.kind in ("tool", "function"):
+        return cast.functions[step.target.name]
+    return _child(cast, step.target.name, step.output)
+
+
+def _child(cast: Cast, name: str, returns: declared.Type | None) -> Action:
+    flow, agent = cast.program.flows.get(name), cast.program.agents.get(name)
+
+    async def child(lane: Lane, at: str, arguments: list[Json]) -> Json:
+        input = await flows.bind(cast, flow, arguments) if flow else next(iter(arguments), None)
+        return await perform(cast, lane, at, name, input, await cast.wanted(returns))
+
+    result, own = types.typescript(returns) if returns else "null" if flow else "string", {}
+    if declares("Output", result):
+        result, own = f"{name}Types.Output", {f"{name}Types": f"declare namespace {name}Types {{\n{result}\n}}"}
+    parameters = [
+        f"{parameter_name(key)}: {types.typescript(type)}" for key, type in (flow.parameters if flow else {}).items()
+    ]
+    signature = f"({', '.join(parameters) if flow else 'input: string'}): Promise<{result}>"
+    doc = f"An agent. Its goal: {agent.goal}" if agent and agent.goal else ""
+    action = child_action(name, child, signature, doc, needed(signature, {**cast.types, **own}))
+    return replace(action, names=frozenset([name]))

@@ -1,0 +1,65 @@
+"""An agent's memory: the two calls that its scripts get, and what is recalled as a run begins."""
+
+from axon.agents.cast import Cast
+from axon.engine import prompts
+from axon.engine.catalogue import Action
+from axon.engine.lane import Lane
+from axon.engine.shielding import Withheld, screen
+from axon.errors import ProjectError
+from axon.events import Accepted
+from axon.lang.program import Agent
+from axon.memory import Memories, Shelf
+from axon.tools.tool import Tool, ToolRaised, current_key
+from axon.values import Json
+
+
+def passing_scope(run: str) -> str:
+    """The scope of memories that last as long as one run."""
+    return f"run:{run}"
+
+
+def shelf_of(cast: Cast, agent: Agent, lane: Lane) -> Shelf | None:
+    memory = cast.program.memories.get(agent.memory or "")
+    accepted = lane.record.find(Accepted, "")
+    if memory is None or memory.store == "none":
+        return None
+    assert accepted and lane.record.claim
+    if memory.store == "persistent":
+        scope = ""
+    elif memory.store == "session" and accepted.session is not None:
+        scope = f"session:{accepted.session}"
+    else:
+        scope = passing_scope(lane.record.claim.run)
+    return Shelf(memory.name, accepted.tenant, scope, memory.retrieval, memory.decay)
+
+
+def actions(memories: Memories, shelf: Shelf) -> list[Action]:
+    def text_of(arguments: list[Json]) -> str:
+        if len(arguments) != 1 or not isinstance(arguments[0], str):
+            raise ToolRaised("It takes one string.")
+        return arguments[0]
+
+    async def remember(arguments: list[Json]) -> Json:
+        try:
+            await memories.remember(shelf, text_of(arguments), current_key.get())
+        except ProjectError as error:
+            raise ToolRaised(str(error)) from None
+        return None
+
+    async def recall(arguments: list[Json]) -> Json:
+        return [memory.text for memory in await memories.recall(shelf, text_of(arguments))]
+
+    # To remember a text twice is to remember it once, so that call too is safe to repeat.
+    keep = Tool("memory.remember", "(text: string): Promise<void>", "Keeps a fact for later.", remember, {}, True)
+    find = Tool("memory.recall", "(query: string): Promise<string[]>", "Finds facts that were kept.", recall, {}, True)
+    return [Action(keep, crossings=("memory_write", "result")), Action(find, crossings=("arguments", "memory_read"))]
+
+
+async def recall_for(lane: Lane, memories: Memories, shelf: Shelf, input: Json) -> list[str]:
+    texts = []
+    for memory in await memories.recall(shelf, prompts.text(input)):
+        try:
+            texts.append(str(await screen(lane, f"{lane.at}/memory-{memory.id}", "memory_read", memory.text)))
+        except Withheld:
+            continue
+    return texts

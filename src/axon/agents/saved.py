@@ -1,0 +1,55 @@
+"""The file that a saved script lives in: TypeScript in three marked parts, which people review and commit."""
+
+import re
+from dataclasses import dataclass
+
+from axon.engine.task import declares
+from axon.errors import ProjectError
+
+SUFFIX = ".axon.ts"
+
+_PARTS = re.compile(
+    r"(?P<head>.*?)^// *@input[ \t]*\n(?P<input>.*?)^// *@output[ \t]*\n(?P<output>.*?)^// *@script[ \t]*\n(?P<source>.*)",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class SavedScript:
+    path: str
+    prompt: str
+    input: str
+    """Declarations that include `Input`."""
+    output: str
+    """Declarations that include `Output`."""
+    source: str
+    first_line: int = 1
+
+    @property
+    def input_as_output(self) -> str:
+        """The input's type in the form that the compiler checks values against."""
+        return f"{self.input}\ntype Output = Input"
+
+    def text(self) -> str:
+        # The `>` keeps a line of the prompt from passing for a marker or for a directive to the compiler.
+        head = "".join(f"// > {line}\n" for line in self.prompt.splitlines())
+        return f"{head}\n// @input\n{self.input}\n\n// @output\n{self.output}\n\n// @script\n{self.source.strip()}\n"
+
+
+def read_script(path: str, text: str) -> SavedScript:
+    if not (parts := _PARTS.match(text)):
+        raise ProjectError(f"{path} needs the lines `// @input`, `// @output` and `// @script`, in that order.")
+    prompt = "\n".join(
+        line.strip().lstrip("/ ").removeprefix(">").strip() for line in parts["head"].splitlines()
+    ).strip()
+    first_line = text.count("\n", 0, parts.start("source")) + 1
+    return SavedScript(path, prompt, parts["input"].strip(), parts["output"].strip(), parts["source"], first_line)
+
+
+def declared_as(name: str, type: str) -> str:
+    """Either form of an output type, as declarations that include `name`."""
+    if declares(name, type):
+        return type.strip()
+    if declares("Output", type):
+        return re.sub(r"(?<![\w$\"'])Output(?![\w$\"'?:])", name, type).strip()
+    return f"type {name} = {type.strip()}"

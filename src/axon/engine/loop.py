@@ -1,0 +1,215 @@
+"""The one loop: ask, read, check, run, and tell the model what came of it, until there is an answer."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Self, assert_never
+
+from axon import capsule, typescript
+from axon.engine import prompts
+from axon.engine.catalogue import Catalogue
+from axon.engine.execution import Ran, execute, restore
+from axon.engine.gate import Gate
+from axon.engine.history import MAIN, Turn, attachments, main_thread
+from axon.engine.patience import Patience
+from axon.engine.replies import Code, Malformed, Prose, read_reply
+from axon.engine.shielding import Withheld, screen, screen_or_note
+from axon.engine.stops import Diverged
+from axon.engine.task import Task
+from axon.engine.transcript import Transcript
+from axon.events import Answered, Attached, Checked, Continued, Ended, Event, Observed, Posed, Rejected, Replied
+from axon.values import Json
+
+Verdict = Answered | Observed | Rejected
+
+_CUT_OFF = "The reply was cut off before its end, so nothing was run. Write a shorter one."
+_NOT_PROSE = 'The reply has no script. Write <script>const result = …</script>, then <template lang="json">{{ result }}</template>.'
+
+
+class Thread:
+    """One conversation with the model, whose scripts share their variables. Use it in a `with` block."""
+
+    def __init__(
+        self,
+        gate: Gate,
+        catalogue: Catalogue,
+        patience: Patience,
+        *,
+        name: str = MAIN,
+        identity: str = "",
+        constants: Mapping[str, Json] | None = None,
+    ) -> None:
+        self._gate, self._catalogue, self._patience, self._name = gate, catalogue, patience, name
+        self._lane, self._constants = gate.lane, constants
+        self._transcript = Transcript(catalogue, identity)
+        self._attachments = () if gate.lane.at else attachments(gate.lane.record.all(Attached, ""))
+        self._kept: list[str] = []
+        self._seed: int | None = None
+        self._capsule: capsule.Capsule | None = None
+        self._to_restore: list[Turn] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._capsule:
+            self._capsule.close()
+
+    async def solve(self, task: Task) -> Json:
+        self._transcript.pose(self._pose(task), self._attachments)
+        self._attachments = ()
+        while True:
+            at = self._next_step()
+            prose_is_output = task.is_output and not task.wanted
+            reply = await self._gate.ask(at, self._transcript, prose_is_output=prose_is_output, iteration=self._counts)
+            checked = self._recorded(at, Checked) or self._lane.note(await self._check(reply, task))
+            script = checked if isinstance(checked, Checked) else None
+            verdict = await self._run(checked, task) if isinstance(checked, Checked) else checked
+            self._take(Turn(reply, script, verdict, self._lane.record.under(at)), self._lane.at)
+            self._patience.count(reply, script and script.source, verdict)
+            if isinstance(verdict, Answered):
+                return verdict.value
+
+    async def perform(self, script: typescript.Script, task: Task) -> Verdict:
+        """Runs a script that was saved earlier, with no model."""
+        self._pose(task)
+        return await self._run(self._lane.once(_checked(self._lane.step(), script)), task)
+
+    def recall(self, earlier: Sequence[Sequence[Event]]) -> None:
+        """Takes up the conversation of earlier requests or runs, with their variables."""
+        for events in earlier:
+            attached = attachments(events)
+            for item in main_thread(events):
+                if isinstance(item, Posed):
+                    self._seed = self._seed or item.seed
+                    self._transcript.pose(item, attached)
+                    attached = ()
+                elif isinstance(item, Continued):
+                    self._transcript.guide(item)
+                else:
+                    self._take(item, "")
+                    self._to_restore += [item] if item.script and not getattr(item.verdict, "lost", False) else []
+            if isinstance(ended := events[-1], Ended):
+                self._transcript.answered_otherwise(prompts.text(ended.output))
+
+    @property
+    def _counts(self) -> bool:
+        """A question that a script asks is no iteration of the run."""
+        return self._name != "ask"
+
+    def _pose(self, task: Task) -> Posed:
+        output = task.wanted and task.wanted.contract.text
+        new = Posed(
+            self._lane.step(), self._name, task.purpose, task.prompt, output, self._seed or secrets.randbits(48)
+        )
+        posed = self._lane.once(new)
+        if (posed.thread, posed.purpose) != (new.thread, new.purpose):
+            raise self._lane.latch.trip(Diverged(f"The strategy took another path at {new.at} than the one on record."))
+        self._seed = posed.seed
+        return posed
+
+    def _next_step(self) -> str:
+        at, patience = self._lane.step(), self._patience
+        is_new = not self._lane.record.find(Replied, at)
+        if is_new:
+            for continued in patience.pending:
+                self._lane.note(replace(continued, at=at))
+            patience.pending = ()
+        for continued in self._lane.record.all(Continued, at):
+            patience.go_on(continued)
+            self._transcript.guide(continued)
+        if is_new:
+            patience.check()
+        return at
+
+    def _recorded(self, at: str, *also: type[Checked]) -> Checked | Verdict | None:
+        kinds: tuple[type[Checked | Verdict], ...] = (*also, Answered, Observed, Rejected)
+        return next((event for kind in kinds if (event := self._lane.record.find(kind, at))), None)
+
+    def _take(self, turn: Turn, lane: str) -> None:
+        self._transcript.add(turn.reply, turn.verdict, turn.events, lane)
+        if turn.script and turn.keeps_variables:
+            self._kept.append(turn.script.kept)
+
+    async def _check(self, reply: Replied, task: Task) -> Checked | Verdict:
+        at, contract = reply.at, task.wanted and task.wanted.contract
+        if reply.spoiled:
+            return Rejected(at, [reply.text or _CUT_OFF], free=reply.spoiled in ("starved", "sanitized"))
+        match read_reply(reply.text, typed=contract is not None):
+            case Malformed(reason):
+                return Rejected(at, [reason])
+            case Prose(text):
+                return Rejected(at, [_NOT_PROSE]) if contract else Answered(at, text)
+            case Code(source, expression, done):
+                draft = typescript.Draft(source, expression, may_look=bool(self._catalogue.actions) and not done)
+                script = await typescript.check(draft, self._catalogue.scope, contract, self._kept)
+                if task.unrun and isinstance(script, typescript.Script) and script.answers:
+                    alone = source if expression in (None, "result") else f"{source}\nconst result = {expression}"
+                    script = await typescript.check(
+                        typescript.Draft(alone, None, False), self._catalogue.scope, contract, ()
+                    )
+                    if isinstance(script, typescript.Script):
+                        return Answered(at, alone)
+                return (
+                    _checked(at, script) if isinstance(script, typescript.Script) else Rejected(at, script.diagnostics)
+                )
+            case other:
+                assert_never(other)
+
+    async def _run(self, script: Checked, task: Task) -> Verdict:
+        recorded = self._recorded(script.at)
+        assert not isinstance(recorded, Checked)
+        if recorded and getattr(recorded, "lost", False):
+            return recorded
+        sandbox = await self._sandbox()
+        ran = await execute(self._gate, sandbox, script, task.wanted and task.wanted.contract.shape)
+        verdict = recorded or self._lane.note(await self._judge(script, ran, task))
+        if isinstance(verdict, Rejected):
+            await sandbox.forget()
+        return verdict
+
+    async def _sandbox(self) -> capsule.Capsule:
+        if self._capsule is None:
+            limits = self._lane.supply.limits
+            self._capsule = capsule.Capsule([*self._catalogue.actions], self._seed or 0, self._constants, limits)
+            for turn in self._to_restore:
+                assert turn.script
+                await restore(self._capsule, self._gate.actions, turn.script, turn.events)
+                if not turn.keeps_variables:
+                    await self._capsule.forget()
+        return self._capsule
+
+    async def _judge(self, script: Checked, ran: Ran, task: Task) -> Verdict:
+        at, lane, outcome = script.at, self._lane, ran.outcome
+        value: Json = None
+        faults: Sequence[str] = ()
+        match outcome:
+            case capsule.Threw(message):
+                faults = [message]
+            case capsule.Misshapen(faults):
+                pass
+            case capsule.Answered(value) if task.wanted:
+                faults = task.wanted.complaints(value)
+            case capsule.Answered(value):
+                value = prompts.text(value)
+        lost = isinstance(outcome, capsule.Threw) and outcome.lost
+        if not script.answers:
+            text = prompts.join(ran.logs, *faults)
+            return Observed(at, str(await screen_or_note(lane, at, "log", text)), bool(faults), lost)
+        logs = str(await screen_or_note(lane, at, "log", ran.logs)) if ran.logs else ""
+        if faults:
+            return Rejected(at, [str(await screen_or_note(lane, f"{at}/fault", "log", "\n".join(faults)))], logs, lost)
+        try:
+            clean = await screen(lane, at, "output" if task.is_output else "reply", value, [value, logs])
+        except Withheld as withheld:
+            return Rejected(at, [str(withheld)], logs, free=withheld.free)
+        if clean != value and task.wanted and (faults := (await task.wanted.conform(clean))[1]):
+            return Rejected(at, ["With its personal data masked, the answer no longer has its type.", *faults], logs)
+        return Answered(at, clean, logs)
+
+
+def _checked(at: str, script: typescript.Script) -> Checked:
+    return Checked(
+        at, script.source, script.answers, script.js, script.variables, script.lines, script.kept, time.time()
+    )

@@ -1,0 +1,52 @@
+"""Decides when an inner loop has gone on long enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from axon.engine.stops import Stuck
+from axon.events import Answered, Continued, Observed, Rejected, Replied
+from axon.usage import DEFAULT_ITERATIONS
+
+DEFAULT_RETRIES = 2
+MAX_REPEATS = 2
+"""An agent is stuck once this many looks in a row each repeat an earlier one, and see what it saw."""
+
+
+@dataclass
+class Patience:
+    """A request counts its rejections in all. An `agent` counts them in a row, and also notices repeats."""
+
+    lane: str
+    max_iterations: int | None
+    retries: int = DEFAULT_RETRIES
+    agent: bool = False
+    pending: Sequence[Continued] = ()
+    """What people have said since the loop last stalled. It takes effect at the first new step."""
+    _iterations: int = 0
+    _rejections: list[Sequence[str]] = field(default_factory=list)
+    _seen: set[int] = field(default_factory=set)
+    _repeats: int = 0
+
+    def check(self) -> None:
+        if len(self._rejections) > self.retries or self._repeats >= MAX_REPEATS:
+            raise Stuck(self.lane, "no_progress", [line for lines in self._rejections for line in lines])
+        if self._iterations >= (DEFAULT_ITERATIONS if self.max_iterations is None else self.max_iterations):
+            raise Stuck(self.lane, "max_iterations")
+
+    def count(self, reply: Replied, source: str | None, verdict: Answered | Observed | Rejected) -> None:
+        self._iterations += reply.spoiled != "starved"
+        if isinstance(verdict, Rejected):
+            if not verdict.free:
+                self._rejections.append(verdict.diagnostics)
+        elif self.agent:
+            self._rejections.clear()
+            look = hash((source, verdict.text)) if isinstance(verdict, Observed) else None
+            self._repeats = self._repeats + 1 if look in self._seen else 0
+            if look is not None:
+                self._seen.add(look)
+
+    def go_on(self, continued: Continued) -> None:
+        self._rejections.clear()
+        self._repeats = 0
+        if continued.afresh:
+            self._iterations = 0

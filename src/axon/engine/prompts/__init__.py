@@ -1,0 +1,41 @@
+"""Everything that Axon says to a model, as files,
+and the way that other people's text is set into it."""
+
+import json
+import re
+from functools import cache
+from importlib.resources import files
+from string import Template
+
+from axon.values import Json
+
+
+@cache
+def _template(name: str) -> Template:
+    return Template((files(__name__) / f"{name}.md").read_text(encoding="utf-8").strip())
+
+
+def fill(name: str, /, **values: object) -> str:
+    return _template(name).substitute(values).strip()
+
+
+def join(*parts: str | None) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def data(tag: str, value: Json) -> str:
+    """Sets a value between tags that it cannot close."""
+    inert = re.sub(rf"<(?=[\s/]{{0,20}}{tag})", "&lt;", text(value), flags=re.IGNORECASE)
+    return f"<{tag}>\n{inert}\n</{tag}>"
+
+
+def cut(text: str, size: int) -> str:
+    """Keeps both ends, and says how much is missing."""
+    if len(text) <= size:
+        return text
+    head, tail = size * 3 // 4, size // 4
+    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters cut …]\n{text[len(text) - tail :]}"

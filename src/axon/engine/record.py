@@ -1,0 +1,108 @@
+"""One run's events: those that the journal holds from before, and the new ones on their way to it."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from axon.events import Claimed, Event, Resumed, Reviewed, Started
+from axon.journal.claim import Claim
+from axon.journal.tables import Entry
+from axon.values import Json
+
+E = TypeVar("E", bound=Event)
+
+
+class Record:
+    """A plain request has no claim, so its events reach no disk."""
+
+    def __init__(self, claim: Claim | None, watch: Callable[[Event], None] | None, *, streams: bool = False) -> None:
+        self.claim, self.watch, self.streams = claim, watch, streams
+        self.earlier: Sequence[Sequence[Event]] = ()
+        """The events of each request or run that this one continues, oldest first."""
+        self.tainted = False
+        """A shield changed or stopped something that may have been held on disk."""
+        self._at: dict[tuple[type[Event], str], list[Event]] = defaultdict(list)
+        self._under: dict[str, list[Event]] = defaultdict(list)
+        self._started: dict[str, float] = {}
+        self._unwritten: list[Entry] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._written: asyncio.Future[None] | None = None
+        self._failure: Exception | None = None
+        self._origin = time.monotonic() - self._load()
+
+    def _load(self) -> float:
+        """Gives the seconds of work so far. Time spent waiting for a person or a process is not work."""
+        worked, last = 0.0, 0.0
+        for row in self.claim.rows if self.claim else ():
+            moment = datetime.fromisoformat(row.time).timestamp()
+            if last and not isinstance(row.event, Claimed | Resumed | Reviewed):
+                worked += max(0.0, moment - last)
+            last = moment
+            self._index(row.event, worked)
+        return worked
+
+    def _index(self, event: Event, worked: float) -> None:
+        if isinstance(event, Started):
+            self._started[event.at] = worked
+        self._at[type(event), event.at].append(event)
+        path, more = event.at, "/"
+        while more:
+            self._under[path].append(event)
+            path, more, _ = path.rpartition("/")
+
+    def seconds(self, lane: str | None = None) -> float:
+        """How long the run, or a lane of it, has been worked on."""
+        worked = time.monotonic() - self._origin
+        return worked if lane is None else worked - self._started.get(lane, worked)
+
+    def all(self, kind: type[E], at: str) -> Sequence[E]:
+        return self._at.get((kind, at), ())  # type: ignore[return-value]  # The key holds the type.
+
+    def find(self, kind: type[E], at: str) -> E | None:
+        found = self.all(kind, at)
+        return found[-1] if found else None
+
+    def under(self, path: str) -> Sequence[Event]:
+        """The events at `path` and below it, in the order in which they happened."""
+        return self._under.get(path, ())
+
+    def note(self, tag: str, event: E) -> E:
+        """Starts the event on its way. Before anything acts on the world, `flush` waits until it has arrived."""
+        self._index(event, self.seconds())
+        if self.claim and not self._failure:
+            self._unwritten.append(Entry.of(tag, event))
+            self._writer = self._writer or asyncio.create_task(self._write(self.claim))
+        if self.watch:
+            self.watch(event)
+        return event
+
+    async def flush(self) -> None:
+        if self._writer:
+            self._written = self._written or asyncio.get_running_loop().create_future()
+            await asyncio.shield(self._written)
+        if self._failure:
+            raise self._failure
+
+    async def _write(self, claim: Claim) -> None:
+        while self._unwritten or self._written:
+            entries, self._unwritten = self._unwritten, []
+            written, self._written = self._written, None
+            try:
+                if entries and not self._failure:
+                    await claim.append(entries, self.seconds())
+            except Exception as error:
+                self._failure = error
+            if written:
+                written.set_result(None)
+        self._writer = None
+
+    async def hold(self, at: str, content: Json) -> None:
+        assert self.claim, "only a run has shields"
+        self.tainted = True
+        await self.claim.hold(at, content)
+
+    async def held(self, at: str) -> Json:
+        return await self.claim.held(at) if self.claim else None

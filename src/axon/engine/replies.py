@@ -1,0 +1,197 @@
+"""Reads a model's reply. It forgives what has one meaning, and never takes a draft or an illustration for a script."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from axon.engine.lexer import marks
+
+MAX_REPLY_CHARACTERS = 2_000_000
+
+_MARKUP = re.compile(
+    r"""
+      (?P<fence> ^[ \t]*```+[ \t]*(?P<language>[\w+#-]*)[ \t]*(?:\r?\n|\Z) )
+    | (?P<inline> `[^`\n]{1,200}`(?!`) ) | ```+
+    | (?P<script> <script\b[^<>]{0,200}> (?:\s*```\w*)? (?:[ \t]*\r?\n)? )
+    | (?P<template> <template\b(?P<attributes>[^<>]{0,200})> )
+    | (?P<done> <done\s*/?>(?:\s*</done>)? )
+    | (?P<thought> </think(?:ing)?> )
+    """,
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+_THINKING = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
+_THOUGHT = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+_TAG_NEXT = re.compile(r"\s*<(?:script|template|done)\b", re.IGNORECASE)
+_SCRIPT_END = re.compile(r"</script\s*>", re.IGNORECASE)
+_IN_TEMPLATE = re.compile(r"\{\{|</template\s*>|</think(?:ing)?>", re.IGNORECASE)
+_LANG = re.compile(r"lang\s*=\s*\W?(\w+)", re.IGNORECASE)
+_CODE_LANGUAGES = {"", "ts", "typescript", "js", "javascript"}
+
+_ONE_INTERPOLATION = (
+    "A JSON template holds exactly one interpolation and nothing else. "
+    'Build the value in the script, and write <template lang="json">{{ result }}</template>.'
+)
+
+
+@dataclass(frozen=True)
+class Prose:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    """`expression` is what the template hands over, if there is a template."""
+
+    source: str
+    expression: str | None
+    done: bool
+
+
+@dataclass(frozen=True)
+class Malformed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Template:
+    language: str | None
+    texts: list[str]
+    expressions: list[str]
+
+
+@dataclass
+class _Parts:
+    """What was found since the reasoning ended, at `start`."""
+
+    start: int
+    scripts: list[str] = field(default_factory=list)
+    fences: list[str] = field(default_factory=list)
+    templates: list[_Template] = field(default_factory=list)
+    done: list[tuple[int, int]] = field(default_factory=list)
+    has_prose: bool = False
+    has_bare_tags: bool = False
+    fenced: bool = False
+    unclosed: str | None = None
+
+
+def read_reply(text: str, *, typed: bool) -> Prose | Code | Malformed:
+    """`typed` says that an output type is in force, so that prose cannot be what the model meant."""
+    if len(text) > MAX_REPLY_CHARACTERS:
+        return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
+    start = 0
+    if _THINKING.match(text):
+        if not (thought := _THOUGHT.search(text)):
+            return Malformed("The reasoning never ends. Close it with </think>, and then reply.")
+        start = thought.end()
+    parts = _split(text, start)
+    signed = parts.done or any(template.language for template in parts.templates)
+    illustrates = not (typed or signed or parts.has_bare_tags) and (parts.has_prose or bool(parts.unclosed))
+    if illustrates or not (parts.scripts or parts.templates or parts.unclosed):
+        edges = [parts.start, *(edge for span in parts.done for edge in span), len(text)]
+        prose = "".join(text[begin:end] for begin, end in zip(edges[::2], edges[1::2], strict=True)).strip()
+        return Prose(prose) if prose else Malformed("The reply holds no answer.")
+    if parts.unclosed:
+        return Malformed(f"The <{parts.unclosed}> is never closed. End it with </{parts.unclosed}>.")
+    scripts = parts.scripts or parts.fences
+    if len(scripts) > 1 or len(parts.templates) > 1:
+        return Malformed("A reply holds one <script> and at most one <template>. Nothing was run.")
+    source = "".join(scripts)
+    if not parts.templates:
+        return Code(source, None, bool(parts.done))
+    expression = _expression(parts.templates[0], typed)
+    return Code(source, expression, bool(parts.done)) if expression else Malformed(_ONE_INTERPOLATION)
+
+
+def _expression(template: _Template, typed: bool) -> str | None:
+    if not all(template.expressions):
+        return None
+    if len(template.expressions) == 1 and not "".join(template.texts).strip():
+        return template.expressions[0]
+    if template.language == "json" or (typed and template.language is None):
+        return None
+    texts = [*template.texts]
+    texts[0] = texts[0].lstrip()
+    texts[-1] = texts[-1].rstrip()
+    items = [json.dumps(texts[0])]
+    for expression, text in zip(template.expressions, texts[1:], strict=True):
+        items += [f"({expression})", json.dumps(text)]
+    return f'[{", ".join(items)}].map((part) => typeof part === "object" ? JSON.stringify(part) : `${{part}}`).join("")'
+
+
+def _split(text: str, at: int) -> _Parts:
+    parts = _Parts(at)
+    while found := _MARKUP.search(text, at):
+        parts.has_prose |= bool(text[at : found.start()].strip() or found["inline"])
+        at = found.end()
+        if found["thought"]:
+            parts = _Parts(at)
+        elif found["done"]:
+            parts.done.append(found.span())
+        elif found["fence"] is not None:
+            at = _fence(text, found, parts)
+        elif found["script"] or found["template"]:
+            end = _script(text, at, parts) if found["script"] else _template(text, found, parts)
+            if end is None:
+                return _unclosed(text, found, parts)
+            parts.has_bare_tags |= not parts.fenced
+            at = end
+    parts.has_prose |= bool(text[at:].strip())
+    return parts
+
+
+def _unclosed(text: str, tag: re.Match[str], parts: _Parts) -> _Parts:
+    """Prose and reasoning may mention a tag. One that begins a line was meant."""
+    if thoughts := list(_THOUGHT.finditer(text, tag.end())):
+        return _split(text, thoughts[-1].end())
+    parts.unclosed = "script" if tag["script"] else "template"
+    parts.has_bare_tags |= not parts.fenced and not text[parts.start : tag.start()].rpartition("\n")[2].strip()
+    return parts
+
+
+def _fence(text: str, fence: re.Match[str], parts: _Parts) -> int:
+    start = fence.end()
+    parts.fenced = not parts.fenced
+    if not parts.fenced or fence["language"].lower() not in _CODE_LANGUAGES or _TAG_NEXT.match(text, start):
+        return start
+    end = next((mark.start() for mark in marks(text, start) if mark[0] not in "{}"), len(text))
+    if not parts.templates:
+        parts.fences.append(text[start:end])
+    parts.has_prose = True
+    return end
+
+
+def _script(text: str, start: int, parts: _Parts) -> int | None:
+    source_end = None
+    for mark in marks(text, start):
+        tag = mark[0].strip().lower()
+        if tag.startswith("```") and source_end is None:
+            source_end = mark.start()
+        elif tag.startswith(("</script", "<template", "</think")):
+            parts.scripts.append(text[start : source_end or mark.start()])
+            return mark.end() if tag.startswith("</script") else mark.start()
+    # The lexer saw no end: it stands in a line comment, or after a literal that the compiler will refuse.
+    if (end := _SCRIPT_END.search(text, start)) and not _THOUGHT.search(text, start):
+        parts.scripts.append(text[start : end.start()])
+        return None if _SCRIPT_END.search(text, end.end()) else end.end()
+    return None
+
+
+def _template(text: str, tag: re.Match[str], parts: _Parts) -> int | None:
+    language = _LANG.search(tag["attributes"])
+    template, at = _Template(language and language[1].lower(), [], []), tag.end()
+    while found := _IN_TEMPLATE.search(text, at):
+        template.texts.append(text[at : found.start()])
+        if found[0] != "{{":
+            parts.templates.append(template)
+            return found.start() if _THOUGHT.match(found[0]) else found.end()
+        depth = 0
+        for mark in marks(text, found.end()):
+            depth += {"{": 1, "}": -1}.get(mark[0], 0)
+            if depth < 0 or mark[0] not in "{}":
+                break
+        else:
+            return None
+        closed = text.startswith("}}", mark.start())
+        template.expressions.append(text[found.end() : mark.start()].strip() if closed else "")
+        at = mark.start() + 2 * closed
+    return None

@@ -1,0 +1,66 @@
+"""The loop with no name and no policy: a plain request, a flow's step, or a script's `ask`."""
+
+from collections.abc import Mapping
+
+from axon import typescript
+from axon.engine import prompts
+from axon.engine.catalogue import Action, Catalogue, child_action
+from axon.engine.effects import Effects
+from axon.engine.gate import Gate
+from axon.engine.history import MAIN
+from axon.engine.lane import Lane
+from axon.engine.loop import Thread
+from axon.engine.patience import DEFAULT_RETRIES, Patience
+from axon.engine.stops import Stuck
+from axon.engine.task import Task, Wanted
+from axon.errors import BudgetExhausted, ModelError, OutputError
+from axon.tools.tool import ToolRaised
+from axon.usage import Budgets
+from axon.values import Json
+
+
+def open_gate(lane: Lane, catalogue: Catalogue) -> Gate:
+    """The gate for scripts that have this catalogue, and `ask`."""
+    actions: Mapping[str, Action] = {**catalogue.actions, "ask": _ask(catalogue.bare)}
+    return Gate(lane, actions, Effects(lane.record, lane.at, actions))
+
+
+async def request(
+    lane: Lane,
+    catalogue: Catalogue,
+    task: Task,
+    *,
+    retries: int = DEFAULT_RETRIES,
+    name: str = MAIN,
+    identity: str = "",
+) -> Json:
+    """Solves one task in a lane of its own. Where an agent would stall, this raises an error."""
+    patience = Patience(lane.at, lane.ledger.budgets.max_iterations, retries)
+    gate = open_gate(lane.branch(f"{lane.at}/0"), catalogue)
+    try:
+        with Thread(gate, catalogue, patience, name=name, identity=identity) as thread:
+            async with lane.deadline():
+                thread.recall(() if lane.at else lane.record.earlier)
+                return await thread.solve(task)
+    except Stuck as stuck:
+        if stuck.lane != lane.at:
+            raise
+        raise failure(stuck) from None
+
+
+def failure(stuck: Stuck) -> OutputError | BudgetExhausted:
+    return OutputError(stuck.diagnostics) if stuck.reason == "no_progress" else BudgetExhausted(stuck.reason)
+
+
+def _ask(bare: Catalogue) -> Action:
+    async def ask(lane: Lane, at: str, arguments: list[Json]) -> Json:
+        output, question, data = (*arguments, None, None)[:3]
+        wanted = Wanted(await typescript.contract(str(output), bare.scope))
+        prompt = prompts.join(prompts.text(question), None if data is None else prompts.data("data", data))
+        task = Task(prompt, wanted, "ask", is_output=False)
+        try:
+            return await request(lane.enter(at, lane.label, Budgets()), bare, task, name="ask")
+        except ModelError as error:  # One document that is too long need not end a job of hundreds.
+            raise ToolRaised(str(error)) from None
+
+    return child_action("ask", ask)

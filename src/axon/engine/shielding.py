@@ -1,0 +1,122 @@
+"""Puts what crosses the gate before the shields in force, and carries out their policy."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from axon.engine import prompts
+from axon.engine.billing import complete
+from axon.engine.evidence import gather
+from axon.engine.lane import Lane, Layer
+from axon.engine.stops import Blocked
+from axon.events import Breached, Escalated
+from axon.models.model import Message
+from axon.values import Json
+
+if TYPE_CHECKING:
+    from axon.shields import Crossing
+
+_STRICTEST_FIRST = ("halt", "deflect", "quarantine", "sanitize_and_retry", "escalate")
+_BY_THE_MODEL = ("reply", "arguments", "memory_write", "output")
+_PROBABILITY = re.compile(r"\W*(0(?:\.\d+)?|1(?:\.0+)?)\W*")
+
+
+class Withheld(Exception):
+    """The content goes no further, but the run does. `free`: the shield's own `max_retries` bounds the repairs."""
+
+    def __init__(self, message: str, *, free: bool = False) -> None:
+        super().__init__(message)
+        self.free = free
+
+
+def holds(lane: Lane, at: str, crossing: "Crossing") -> bool:
+    """Whether the content at this crossing went to a reviewer, so that `screen` has it already."""
+    return lane.record.find(Escalated, f"{at}/{crossing}") is not None
+
+
+def redacted(lane: Lane, value: Json) -> Json:
+    for layer in lane.layers:
+        value = layer.scanner.redact(value)
+    return value
+
+
+async def screen(lane: Lane, at: str, crossing: "Crossing", value: Json, computed: Sequence[Json] = ()) -> Json:
+    """Gives the value as it may go on, or raises `Withheld` or a stop. `computed` is evidence not yet recorded."""
+    if not lane.layers:
+        return value
+    place = f"{at}/{crossing}"
+    if question := lane.record.find(Escalated, place):
+        return await _reviewed(lane, question)
+    clean = redacted(lane, value)
+    lane.record.tainted |= clean != value
+    if not (breaches := await _scan(lane, place, crossing, clean, computed)):
+        return clean
+    lane.record.tainted = True
+    layer, breach = min(breaches, key=lambda found: _STRICTEST_FIRST.index(found[1].policy))
+    for _, each in breaches:
+        lane.note(each)
+    message = f"The shield {breach.shield} stopped the {crossing.replace('_', ' ')}: {'; '.join(breach.findings)}."
+    match layer.shield.on_breach:
+        case "quarantine":
+            raise Withheld(message)
+        case "escalate":
+            await lane.record.hold(place, clean)
+            return await _reviewed(lane, Escalated(place, lane.at, "breach", message))
+        case "sanitize_and_retry" if crossing not in _BY_THE_MODEL:
+            for layer, _ in breaches:
+                clean = layer.scanner.mask(clean)
+            if await _scan(lane, place, crossing, clean, computed):
+                raise Withheld(message)
+            return clean
+        case "sanitize_and_retry" if _repairs(lane, layer) <= layer.shield.max_retries:
+            raise Withheld(f"{message} Write it again without that.", free=True)
+        case "deflect":
+            raise layer.latch.trip(Blocked(layer.lane, message, layer.shield.deflect_message))
+        case _:
+            raise layer.latch.trip(Blocked(layer.lane, message))
+
+
+async def screen_or_note(lane: Lane, at: str, crossing: "Crossing", value: Json) -> Json:
+    """As `screen`, with a note standing in for what is withheld."""
+    try:
+        return await screen(lane, at, crossing, value)
+    except Withheld as withheld:
+        return f"[{withheld}]"
+
+
+async def _reviewed(lane: Lane, question: Escalated) -> Json:
+    decision = lane.decision(question)
+    if decision.verdict != "approve":
+        raise Withheld(f"{question.message} A reviewer refused it. {decision.value or ''}".strip())
+    return await lane.record.held(question.at)
+
+
+async def _scan(
+    lane: Lane, place: str, crossing: "Crossing", value: Json, computed: Sequence[Json]
+) -> list[tuple[Layer, Breached]]:
+    breaches = []
+    for layer in lane.layers:
+        evidence = gather(lane.record, layer, crossing, computed)
+        if found := await layer.scanner.scan(value, crossing, evidence, partial(_judge, lane, f"{place}/judge")):
+            findings = [f"{finding.scan} ({finding.reason})" for finding in found]
+            breaches.append((layer, Breached(place, layer.shield.name, crossing, findings, layer.shield.on_breach)))
+    return breaches
+
+
+def _repairs(lane: Lane, layer: Layer) -> int:
+    breaches = (event for event in lane.record.under(layer.lane) if isinstance(event, Breached))
+    return sum(breach.shield == layer.shield.name and breach.crossing in _BY_THE_MODEL for breach in breaches)
+
+
+async def _judge(lane: Lane, at: str, question: str, content: Json) -> float:
+    """Its reply may quote the content, so only its bill is recorded."""
+    model = lane.supply.model
+    await model.prepare()
+    messages = [Message("user", prompts.fill("judge", question=question, content=prompts.data("content", content)))]
+    completion, starved = await complete(lane, at, messages, model.input_bound(messages))
+    if starved:
+        raise starved
+    if not (found := _PROBABILITY.fullmatch(completion.text.rpartition("</think>")[2])):
+        raise ValueError("the judge gave no probability")
+    return float(found[1])
