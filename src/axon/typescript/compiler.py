@@ -32,7 +32,8 @@ OPTIONS: Mapping[str, object] = {
     "skipLibCheck": True,
     "types": [],
 }
-_OPTIONAL_SYMBOL = 1 << 24
+_HIDDEN_NAMES = ("__@", "__#")  # Symbol keys and private fields.
+_METHOD_SYMBOL, _OPTIONAL_SYMBOL = 1 << 13, 1 << 24
 _OPTIONAL_ELEMENT, _REST_ELEMENT = 2, 4
 
 
@@ -47,9 +48,11 @@ class Flag(IntFlag):
     NUMBER = 64
     BIGINT = 128
     BOOLEAN = 256
-    LITERAL = 1024 | 2048 | 8192
+    NUMBER_LITERAL = 2048
+    LITERAL = 1024 | NUMBER_LITERAL | 8192
     NON_PRIMITIVE = 1 << 17
     NEVER = 1 << 18
+    TYPE_PARAMETER = 1 << 19
     OBJECT = 1 << 20
     TEMPLATE = 1 << 22
     STRING_MAPPING = 1 << 23
@@ -86,6 +89,7 @@ class Members:
     indexes: tuple[tuple[Type, Type], ...]
     is_array: bool
     is_callable: bool
+    has_methods: bool
 
 
 @dataclass(frozen=True)
@@ -182,12 +186,14 @@ class Program:
         types = symbols and await self.request("getTypesOfSymbols", symbols=[each["reference"] for each in symbols])
         return Members(
             tuple(
-                (symbol["name"], _type(each), bool(symbol["flags"] & _OPTIONAL_SYMBOL))
+                (_unescaped(symbol["name"]), _type(each), bool(symbol["flags"] & _OPTIONAL_SYMBOL))
                 for symbol, each in zip(symbols, types, strict=True)
+                if not symbol["name"].startswith(_HIDDEN_NAMES)
             ),
             tuple((_type(index["keyType"]), _type(index["valueType"])) for index in indexes or ()),
             is_array,
             bool(calls or constructors),
+            any(symbol["flags"] & _METHOD_SYMBOL for symbol in symbols),
         )
 
 
@@ -221,6 +227,10 @@ class Compiler:
         }
         reply = await self.connection.request("createSnapshot", params)
         return Program(self.connection, reply["snapshot"], reply["projects"][0]["handle"])
+
+
+def _unescaped(name: str) -> str:
+    return name[1:] if name.startswith("___") else name
 
 
 def _type(reply: Mapping[str, Any]) -> Type:

@@ -1,0 +1,112 @@
+"""Output types, checked before a model is called."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from axon.errors import OutputTypeError
+from axon.typescript.bindings import declared
+from axon.typescript.compiler import Compiler, CompilerFailed, run
+from axon.typescript.diagnostics import explain, report
+from axon.typescript.edits import apply, blank, clean, without_exports
+from axon.typescript.recent import Recent
+from axon.typescript.rules import Fault, escapes
+from axon.typescript.scope import SCRIPT_FILE, Scope, load
+from axon.typescript.shape import NotJson, dump, shape_of
+from axon.typescript.shape import load as load_shape
+from axon.typescript.spelling import as_json_schema
+from axon.typescript.tree import Kind, Tree
+from axon.values import Json
+
+MAX_TYPE_CHARS = 200_000
+
+_DECLARATIONS = (Kind.TYPE_ALIAS, Kind.INTERFACE, Kind.ENUM)
+_CODE = (
+    *(Kind.CALL, Kind.NEW, Kind.TAGGED_TEMPLATE, Kind.AWAIT, Kind.DELETE, Kind.EQUALS),
+    *(Kind.BLOCK, Kind.ARROW_FUNCTION, Kind.CLASS_EXPRESSION),
+)
+_ONLY_TYPES = "An output type holds no code: give one type expression, or `type`, `interface` and `enum` declarations."
+
+
+@dataclass(frozen=True)
+class Contract:
+    text: str
+    """As the user wrote it."""
+    shape: str
+    """The compiler's view of it, as JSON."""
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """Either form of output type, as statements that declare `Output`."""
+
+    code: str = ""
+    mentions: frozenset[str] = frozenset()
+    enums: tuple[tuple[str, str], ...] = ()
+    """The name and source of each enum, which a script also needs at run time."""
+
+
+_contracts: Recent[tuple[str, str], Contract] = Recent(256)
+_declarations: Recent[str, Declarations] = Recent(256)
+
+
+async def contract(text: str, scope: Scope) -> Contract:
+    """Raises `OutputTypeError` unless `text` compiles in `scope` and JSON can carry it."""
+    if len(text) > MAX_TYPE_CHARS:
+        raise OutputTypeError(f"The output type has {len(text):,} characters. The limit is {MAX_TYPE_CHARS:,}.")
+    if not clean(text).strip():
+        raise OutputTypeError("The output type is empty. Give a TypeScript type, such as `{ count: number }`.")
+    key = text, scope.declarations
+    try:
+        return _contracts.get(key) or _contracts.put(key, await run(partial(_compile, text, scope)))
+    except (NotJson, CompilerFailed) as error:
+        raise OutputTypeError(f"The output type cannot be used. {error}") from None
+
+
+def json_schema(contract: Contract) -> dict[str, Json]:
+    return as_json_schema(load_shape(contract.shape))
+
+
+async def declarations(compiler: Compiler, text: str) -> Declarations:
+    return _declarations.get(text) or _declarations.put(text, await _read(compiler, text))
+
+
+async def _compile(text: str, scope: Scope, compiler: Compiler) -> Contract:
+    output = await declarations(compiler, text)
+    loaded = await load(compiler, scope)
+    opening = loaded.imports(output.mentions) + "{"
+    file = f"{opening}{output.code}\n;__axonType<Output>().is}}"
+    async with loaded.program.revised(SCRIPT_FILE, file) as program:
+        if found := await program.diagnostics(SCRIPT_FILE):
+            raise _invalid(output.code, (Fault(one.position - len(opening), explain(one, Scope())) for one in found))
+        root = await program.type_at(SCRIPT_FILE, file.rindex("is"))
+        return Contract(text, dump(await shape_of(program, root, "Output")))
+
+
+async def _read(compiler: Compiler, text: str) -> Declarations:
+    tree = await compiler.parse(clean(text))
+    is_expression = not any(statement.kind in _DECLARATIONS for statement in tree.statements)
+    if is_expression:
+        tree = await compiler.parse(f"type Output = {clean(text)}")
+    if tree.broken and (found := (await compiler.transpile(tree.source)).diagnostics):
+        raise _invalid(tree.source, [Fault(found[0].position, found[0].text)])
+    if faults := [*escapes(tree), *_code_in(tree)]:
+        raise _invalid(tree.source, faults)
+    if "Output" not in (name.name for name in declared(tree)):
+        raise OutputTypeError("The output type's declarations do not name their target. Add `type Output = …`.")
+    edits = [*without_exports(tree), *map(blank, tree.find(Kind.DECLARE))]
+    enums = tuple(
+        (name.name, apply(tree.source, edits, enum.start, enum.end).text)
+        for enum in tree.find(Kind.ENUM)
+        if (name := enum.get("name"))
+    )
+    return Declarations(apply(tree.source, edits).text, tree.identifiers, enums)
+
+
+def _code_in(tree: Tree) -> Iterator[Fault]:
+    strays = [node for node in tree.statements if node.kind not in (*_DECLARATIONS, Kind.EMPTY_STATEMENT)]
+    return (Fault(node.start, _ONLY_TYPES) for node in [*strays, *tree.find(*_CODE)])
+
+
+def _invalid(source: str, faults: Iterable[Fault]) -> OutputTypeError:
+    return OutputTypeError("\n".join(["The output type does not compile:", *report(faults, source)]))

@@ -1,0 +1,94 @@
+"""What a script or an output type may not contain, each with what to write instead."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from axon.typescript.bindings import bindings, declaration, declared, is_value
+from axon.typescript.tree import Kind, Node, Tree
+
+_OURS = re.compile(r"__(answer|ask|parse|keep|scope|step|axon.*)")
+_IMPORTS = frozenset(
+    {Kind.IMPORT, Kind.IMPORT_DECLARATION, Kind.IMPORT_EQUALS, Kind.IMPORT_TYPE},
+)
+_TEXTS = (
+    *(Kind.STRING, Kind.REGULAR_EXPRESSION, Kind.PLAIN_TEMPLATE),
+    *(Kind.TEMPLATE_HEAD, Kind.TEMPLATE_MIDDLE, Kind.TEMPLATE_TAIL),
+)
+_NARROW = "Annotate the variable (`const x: T = …`), or check an untyped value with `parse<T>(value)`."
+
+
+@dataclass(frozen=True)
+class Fault:
+    position: int
+    text: str
+
+
+def escapes(tree: Tree) -> Iterator[Fault]:
+    """Ways to switch the check off or to reach past it."""
+    for node in tree.nodes:
+        if node.kind in _IMPORTS or (node.kind == Kind.EXPORT_DECLARATION and node.get("module")):
+            yield Fault(node.start, "Imports are not allowed. Every tool and its types are in scope already.")
+        elif node.kind == Kind.META_PROPERTY and node.text.startswith("import"):
+            yield Fault(node.start, "`import.meta` is not available: a script is not a file. Use the tools.")
+        elif node.name.startswith("__") and _OURS.fullmatch(node.name):
+            yield Fault(node.start, f"The name `{node.name}` is reserved. Choose another.")
+    if "@ts-" in tree.source:
+        texts = sorted((node.start, node.end) for node in tree.find(*_TEXTS))
+        for match in re.finditer(r"@ts-[\w-]*", tree.source):
+            before = bisect_right(texts, (match.start(), 0))
+            if not before or texts[before - 1][1] <= match.start():
+                yield Fault(match.start(), f"`{match[0]}` is not allowed. Remove the comment and fix the error.")
+
+
+def ambient(tree: Tree) -> Iterator[Fault]:
+    for node in tree.find(Kind.DECLARE, Kind.DEFAULT, Kind.EXPORT_ASSIGNMENT):
+        if node.kind == Kind.DECLARE:
+            yield Fault(node.start, "`declare` is not allowed. The tools are declared already: just call them.")
+        else:
+            yield Fault(node.start, "`export default` is not allowed. Write `const result = …`.")
+
+
+def claims(tree: Tree) -> Iterator[Fault]:
+    """Ways to tell the compiler something about the output that it has not verified."""
+    for node in tree.find(Kind.AS, Kind.TYPE_ASSERTION, Kind.SATISFIES):
+        value, type = node.children[:: -1 if node.kind == Kind.TYPE_ASSERTION else 1]
+        if type.text == "const":
+            continue
+        name = _brief(type)
+        if node.kind == Kind.SATISFIES:
+            yield Fault(type.start, f"`satisfies {name}` is not allowed. Remove it, or write `const x: {name} = …`.")
+            continue
+        written = f"as {name}" if node.kind == Kind.AS else f"<{name}>"
+        if method := _fold_seeded_by(node):
+            advice = f"Write `{method}<{name}>(…, {_brief(value)})` instead."
+        else:
+            advice = _NARROW
+        yield Fault(type.start, f"The type assertion `{written}` is not allowed. {advice}")
+    for one in bindings(tree):
+        if one.name == "Output" and declaration(one).kind in (Kind.TYPE_ALIAS, Kind.INTERFACE, Kind.CLASS, Kind.ENUM):
+            yield Fault(one.start, "`Output` is declared already. Remove this declaration, and use the given one.")
+
+
+def shadows(tree: Tree, tools: frozenset[str]) -> Iterator[Fault]:
+    """A look's variables stay, so one with a tool's name would hide the tool for good."""
+    for name in declared(tree):
+        if name.name in tools and is_value(name):
+            yield Fault(name.start, hidden_tool(name.name))
+
+
+def hidden_tool(name: str) -> str:
+    return f"The variable `{name}` hides the tool of that name. Give it another name, such as `{name}Result`."
+
+
+def _fold_seeded_by(seed: Node) -> str | None:
+    call = next(seed.ancestors())
+    callee = call.get("callee")
+    method = callee and callee is not seed and callee.get("name")
+    return method.name if method and method.name in ("reduce", "reduceRight") else None
+
+
+def _brief(node: Node) -> str:
+    text = " ".join(node.text.split())
+    return text if len(text) <= 80 else "…"
