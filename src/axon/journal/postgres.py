@@ -29,7 +29,7 @@ T = TypeVar("T")
 _CONNECTIONS = 8
 _LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'axon')})"
 # Without these, a server that vanishes without a word would be waited for by the hour.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "axon",
     "client_encoding": "UTF8",
     "connect_timeout": 10,
@@ -178,8 +178,9 @@ class Postgres:
             ) from None
 
     def _configure(self, connection: psycopg.Connection) -> None:
+        # A plan that was cached while the tables were empty would go on scanning them as they fill.
         connection.execute(f"""SET idle_in_transaction_session_timeout = {round(self._idle_seconds * 1000)};
-            SET jit = off;
+            SET jit = off; SET plan_cache_mode = force_custom_plan;
             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'""")
 
     @contextmanager

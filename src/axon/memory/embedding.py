@@ -13,6 +13,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 # Sentence models read about 256 tokens well, so a longer text gets a vector for each piece.
 _PIECE = 800
+_QUERY = 500
 _MAX_TOKENS = 512
 
 Vector = Sequence[float]
@@ -28,7 +29,7 @@ class Embedder:
         return [self._embed(piece) for piece in textwrap.wrap(text, _PIECE)]
 
     def of_query(self, query: str) -> Vector:
-        return self._embed(both_ends(query, _PIECE))
+        return self._embed(both_ends(query, _QUERY))
 
     def _embed(self, text: str) -> Vector:
         output, _ = self.model.run([text.encode(errors="replace").decode()], _MAX_TOKENS)

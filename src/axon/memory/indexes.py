@@ -137,6 +137,7 @@ class PostgresIndexes:
     def matching(self, sql: Sql, words: Sequence[str], needed: int, shelf: str, since: float, limit: int) -> list[int]:
         """The memories that have `needed` of the words, which is one or all."""
         # PostgreSQL's own ranks do not know how rare a word is, so this weighs words as BM25 does.
+        # `LIMIT 1` forces a look-up by key: for a shelf that it has no statistics on, the planner joins quadratically.
         rows = sql(
             f"""WITH stems (stem) AS ({self._STEMS}),
             hits AS (
@@ -147,7 +148,8 @@ class PostgresIndexes:
                 SELECT number, sum(ln((SELECT count(*) + 1 FROM memories WHERE shelf = ?) / (holders + 0.5::float8)))
                     / (1 + min(size) / 50::float8) AS score
                 FROM hits GROUP BY number HAVING count(*) >= least(?, (SELECT count(*) FROM stems)))
-            SELECT number FROM scores JOIN memories USING (number)
+            SELECT number FROM scores,
+                LATERAL (SELECT shelf, time FROM memories WHERE number = scores.number LIMIT 1) AS memory
             WHERE shelf = ? AND time >= ? ORDER BY score DESC, time DESC LIMIT ?""",
             *(list(words), f"#{shelf}", shelf, needed, shelf, since, limit),
         )

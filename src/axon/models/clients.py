@@ -1,8 +1,8 @@
 """SDK clients, one for each event loop and endpoint. A connection belongs to the loop that opened it."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -42,12 +42,16 @@ async def _keep(key: tuple[asyncio.AbstractEventLoop, Endpoint], client: Client)
 
 
 def certificates() -> "SSLContext":
-    """Loading them takes far longer than a call, so every client shares one copy."""
-    return _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    """Reading them takes far longer than a call, so every client shares one copy."""
+    return preload_certificates().result()
 
 
 @cache
-def _certificates(*_environment: str | None) -> "SSLContext":
+def preload_certificates() -> "Future[SSLContext]":
+    """OpenSSL reads them without the GIL, so on another thread it overlaps with the import of an SDK."""
     import httpx2
 
-    return httpx2.create_ssl_context()
+    reader = ThreadPoolExecutor(1)
+    future = reader.submit(httpx2.create_ssl_context)
+    reader.shutdown(wait=False)
+    return future

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from axon.errors import ModelError, ProjectError
 from axon.models.attachments import attachment_bound
-from axon.models.clients import Client, client_for
+from axon.models.clients import Client, client_for, preload_certificates
 from axon.models.draft import Draft
 from axon.models.faults import Endpoint, Reported, Unusable, lost, refusal
 from axon.models.model import Completion, Message, ProviderFault
@@ -26,6 +27,7 @@ MESSAGE_OVERHEAD = 32
 """Tokens for the marks around one message and the opening of the reply. OpenAI uses about 7."""
 
 _loaded: set[Endpoint] = set()
+_loading = threading.Lock()
 
 
 class HostedModel(ABC):
@@ -72,8 +74,11 @@ class HostedModel(ABC):
         return endpoint
 
     def _load(self, endpoint: Endpoint) -> None:
-        self._connect(endpoint)  # It opens no connection, and leaves the SDK imported and the certificates read.
-        _loaded.add(endpoint)
+        with _loading:
+            if endpoint not in _loaded:
+                preload_certificates()
+                self._connect(endpoint)  # It opens no connection, and leaves the SDK imported.
+                _loaded.add(endpoint)
 
     def _endpoint(self) -> Endpoint:
         key = os.environ.get(f"{self.prefix}_API_KEY", "").strip()
@@ -124,9 +129,8 @@ class HostedModel(ABC):
         from httpx2 import Response
 
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        return await draft.read(
-            await client.post(self.path, cast_to=Response, content=content, stream="stream" in body)
-        )
+        response: Any = await client.post(self.path, cast_to=Response, content=content, stream="stream" in body)
+        return await draft.read(response)
 
     def _refusal(self, endpoint: Endpoint, response: "Response") -> ProviderFault:
         return refusal(self.name, endpoint, response.status_code, response.headers, response.text)

@@ -10,7 +10,8 @@ _ISSUED = tuple(
     re.compile(pattern, re.ASCII)
     for pattern in (
         r"sk-(?<!\wsk-)[\w-]{20,}+",  # OpenAI, Anthropic and those who follow them.
-        r"[sr]k_(?:live|test)_\w{16,}+",  # Stripe.
+        r"sk_(?:live|test)_\w{16,}+",  # Stripe.
+        r"rk_(?:live|test)_\w{16,}+",
         r"whsec_\w{24,}+",
         r"A(?:KIA|SIA)[A-Z0-9]{16}\b",  # AWS.
         r"AIza[\w-]{35}",  # Google.
@@ -31,10 +32,13 @@ _ISSUED = tuple(
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[\w\s+/=:,\\]|-(?!-)){32,}+(?:-----END [A-Z ]{1,40}-----)?"
 )
-_NAMED = re.compile(
-    r"(?:(?:key|token|secret|password|passwd)[\"']?(?: ?[:=] ?| is |: +)[\"'`]?|bearer |authorization: basic )"
-    r"([\w+/.~-]{16,}+=*+)(?![(\[])",
-    re.ASCII,
+_NAMED = tuple(
+    re.compile(name + r"([\w+/.~-]{16,}+=*+)(?![(\[])", re.ASCII)
+    for name in (
+        *(rf"{word}[\"']?(?: {{0,8}}[:=] {{0,8}}| is )[\"'`]?" for word in ("key", "token", "secret", "passw(?:or)?d")),
+        "bearer ",
+        "authorization: basic ",
+    )
 )
 _NOT_A_SECRET = re.compile(
     r"(?:page|next|continuation|sync|cursor|csrf|public|cache|idempotency|primary|sort|partition|object|row)[ _-]?$"
@@ -42,7 +46,6 @@ _NOT_A_SECRET = re.compile(
 _KIND_OF_KEY = re.compile(r"(?:api|secret|access|private|auth|account|license|signing|encryption|master)[ _-]?$")
 _IN_A_URL = re.compile(r"://[^\s:/@]{1,64}:([^\s/@${}<>\[\]*]{6,128})@\w")
 _PLACEHOLDER = re.compile(r"x{6}|\.\.\.|your|placeholder|changeme|redacted", re.I)
-_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
 def credentials(text: str) -> Iterator[Span]:
@@ -52,10 +55,8 @@ def credentials(text: str) -> Iterator[Span]:
                 yield *key.span(), "api_key"
     for key in _PRIVATE_KEY.finditer(text):
         yield *key.span(), "api_key"
-    lowered = text.lower()
-    if len(lowered) != len(text):  # A few letters grow when lowered, which would shift every span.
-        lowered = text.translate(_ASCII_LOWER)
-    for named in _NAMED.finditer(lowered):
+    lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` lengthens some letters, and shifts spans.
+    for named in (match for pattern in _NAMED for match in pattern.finditer(lowered)):
         before, secret = lowered[max(0, named.start() - 16) : named.start()], text[slice(*named.span(1))].rstrip(".")
         if _NOT_A_SECRET.search(before) or (named[0].startswith("key") and not _KIND_OF_KEY.search(before)):
             continue

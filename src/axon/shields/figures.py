@@ -5,10 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-_FIGURE = re.compile(
-    r"(?P<digits>\d(?:\d{0,2}(?:[ '’\u00a0\u202f]\d{3}){1,6}(?!\d)|\d*+)(?:[.,]\d++)*+)(?:e(?P<power>[+-]?\d\d?)\b)?"
-    r"(?: ?(?P<scale>%|(?:per ?cent|thousand|million|billion|trillion|bn|[kmgt]i?b)\b)|(?P<letter>[kmb])\b)?",
-    re.I,
+FIGURE = re.compile(
+    r"(?P<digits>[0-9](?:\d{0,2}(?:[ '’]\d{3}){1,6}(?!\d)|\d*+)(?:[.,]\d++)*+)(?:[eE](?P<power>[+-]?\d\d?)\b)?"
+    r"(?i: ?(?P<scale>%|(?:per ?cent|thousand|million|billion|trillion|bn|[kmgt]i?b)\b)|(?P<letter>[kmb])\b)?"
 )
 _SCALES = {
     **dict.fromkeys(("%", "percent", "per cent"), (0.01,)),
@@ -27,6 +26,7 @@ _TEENS = ("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen",
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _WORDS = {word: n for n, word in enumerate(_ONES + _TEENS, 1)} | {word: 10 * n for n, word in enumerate(_TENS, 2)}
 _WORDS |= {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_LETTERS = bytes(ord(chr(code).lower()) if code < 128 and chr(code).isalpha() else 32 for code in range(256))
 _MAX_DIGITS = 60
 
 Amount = tuple[float, float]
@@ -35,8 +35,6 @@ Amount = tuple[float, float]
 
 @dataclass(frozen=True)
 class Figure:
-    start: int
-    end: int
     readings: tuple[tuple[Amount, ...], ...]
     """`1,932` is one number in English, another in German, and two in a CSV file."""
     has_unit: bool
@@ -67,36 +65,48 @@ class Known:
         return place < len(self._sorted) and self._sorted[place] <= value + margin
 
 
-def figures(text: str, *, everywhere: bool = False) -> Iterator[Figure]:
-    """The figures that a text states. `everywhere` adds the digits in names, and every way to split a row."""
-    for match in _FIGURE.finditer(text):
-        start, end = match.span()
-        before = text[max(0, start - 16) : start]
-        priced = bool(_CURRENCY.search(before))
-        if not (everywhere or priced) and _NAME.search(before[-3:]):
-            continue
-        digits, scale = match["digits"], (match["scale"] or match["letter"] or "").lower()
-        power = 10 ** int(match["power"] or 0)
-        hedged = bool(_HEDGE.search(before))
-        amounts = [_amount(number, hedged) for number in _spellings(digits)]
-        factors = [power * factor for factor in (1, *_SCALES.get(scale, ()))]
-        readings: list[tuple[Amount, ...]] = [((v * f, margin * f),) for v, margin in amounts for f in factors]
-        if not digits.isdigit() and (everywhere or not amounts or " " in digits):
-            parts = re.split(r"[^\d.]", digits)
-            if any(part.count(".") > 1 for part in parts):
-                parts = re.split(r"\D", digits)
-            readings.append(tuple(_amount(part, False) for part in parts))
-        yield Figure(start, end, tuple(readings), bool(scale or priced or _MEASURE.match(text, end)))
+def stated(match: re.Match[str]) -> Figure | None:
+    """A figure of an answer. The digits in a name, such as `sha256`, state nothing."""
+    before = match.string[max(0, match.start() - 16) : match.start()]
+    priced = bool(_CURRENCY.search(before))
+    if _NAME.search(before[-3:]) and not priced:
+        return None
+    readings = _readings(match, hedged=bool(_HEDGE.search(before)))
+    if not readings or " " in match["digits"] or re.search(r"[\[(]$", before):
+        readings += _as_a_row(match["digits"])
+    return Figure(readings, priced or bool(match["scale"] or _MEASURE.match(match.string, match.end())))
+
+
+def figures(text: str) -> Iterator[Figure]:
+    """The distinct figures of a source, each read in every way that it can be."""
+    for match in {match[0]: match for match in FIGURE.finditer(text)}.values():
+        yield Figure(_readings(match, hedged=False) + _as_a_row(match["digits"]), bool(match["scale"]))
+
+
+def _readings(match: re.Match[str], *, hedged: bool) -> tuple[tuple[Amount, ...], ...]:
+    power = 10 ** int(match["power"] or 0)
+    scales = (1, *_SCALES.get((match["scale"] or match["letter"] or "").lower(), ()))
+    amounts = [_amount(number, hedged) for number in _spellings(match["digits"])]
+    return tuple(((value * power * scale, margin * power * scale),) for value, margin in amounts for scale in scales)
+
+
+def _as_a_row(digits: str) -> tuple[tuple[Amount, ...], ...]:
+    if digits.isdigit():
+        return ()
+    parts = re.split(r"[^\d.]", digits)
+    if any(part.count(".") > 1 for part in parts):
+        parts = re.split(r"\D", digits)
+    return (tuple(_amount(part, False) for part in parts),)
 
 
 def known_figures(text: str) -> Iterator[float]:
     """Every number that a source can be read to state."""
-    for figure in figures(text, everywhere=True):
+    for figure in figures(text):
         yield from figure.values()
-    for hour in re.findall(r"(\d\d?)(?::\d\d| ?[pP][mM])", text):
+    for hour in re.findall(r"([0-9]\d?)(?::\d\d| ?[pP][mM])", text):
         yield (int(hour) + 12) % 24
     total = group = 0
-    for word in re.findall(r"[a-z]+", text.lower()):
+    for word in text.encode(errors="replace").translate(_LETTERS).decode().split():
         if (number := _WORDS.get(word)) is None:
             if word != "and":
                 total = group = 0

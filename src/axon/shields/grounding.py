@@ -5,25 +5,26 @@ from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from axon.shields.figures import Figure, Known, figures, known_figures
+from axon.shields.figures import FIGURE, Figure, Known, figures, known_figures, stated
 from axon.shields.findings import Evidence
-from axon.shields.text import Span, label, leaves, plain, render, spell, unescape
+from axon.shields.text import label, leaves, plain, render, spell, unescape
+from axon.shields.words import fold
 from axon.values import Json
 
-_LINK = re.compile(r"(?:https?://|www\.|doi:\s?)[^\s<>\"'`\[\]{}|\\^“”«»，。]++", re.I)
+_LINK = re.compile(r"(?:h|H|www\.|doi: ?|DOI: ?)(?:(?<=[hH])(?i:ttps?://)|(?<![hH]))[^\s<>\"'`\[\]{}|\\^“”«»，。]++")
 _ADDRESS = re.compile(r"(?<![\w.-])[\w-]++\.[\w.-]++(?:[/:?][^\s<>\"'`\[\]{}|\\^“”«»，。]*+)?")
-_QUOTATION = re.compile(r'"([^"\n]*+)"|“([^“”]*+)”|«([^«»]*+)»|„([^„“]*+)“|「([^「」]*+)」|^> ?(?!\[!)(.*)', re.M)
+_QUOTATION = re.compile(r'"[^"\n]*+"|“[^“”]*+”|«[^«»]*+»|„[^„“]*+“|「[^「」]*+」|>(?<![^\n]>) (?!\[!).*')
 _CODE = re.compile(r"```(?!json|text|csv)[a-z]++\n(?:[^`]|`(?!``))*+```")
 _NUMBERING = re.compile(
-    r"^[ \t#>*(|-]{0,12}\d{1,3}(?:[.)]|(?:\.\d\d?)+\.)\**\s|\[\^?\d{1,3}\]|\b24/7\b"
-    r"|\b(?:step|option|item|point|part|phase)s? #?\d{1,2}\b(?![.,]\d)",
-    re.M | re.I,
+    r"\n[ \t#>*(|-]{0,12}\d{1,3}(?:[.)]|(?:\.\d\d?)+\.)\**\s|\[\^?\d{1,3}\]|24/7\b"
+    r"|\n#{1,6} \d\d?(?:\.\d\d?)+ "
 )
+_ORDINAL = re.compile(r"\b(?:step|option|item|point|part|phase)s? #?\Z", re.I)
 _OPINION = re.compile(r"confidence|certainty|likelihood|relevance|priority|severity|rank|step", re.I)
 _MACHINERY = re.compile(
-    r"[\w)\]]\[\d+\]|(?:[<>]|[<>!=]==?)(?<!=>) ?\d+(?![\d.])|\.(?:slice|substring|toFixed|at|padStart|padEnd)\([\d, -]*"
+    r"[\w)\]]\[\d+\]|(?:[<>]|[<>!=]==?)(?<!=>) ?\d+(?![\d.])|[*/] ?10+(?![\d.])"
+    r"|\.(?:slice|substring|toFixed|at|padStart|padEnd)\([\d, -]*"
 )
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _RUN = 4
 """A quotation is compared by its runs of this many words. A shorter one is taken for a term or a title."""
 _SMALL = 10
@@ -40,27 +41,38 @@ class Grounds:
         kinds: set[str] = set()
         for key, scalar in leaves(value):
             if isinstance(scalar, str):
-                kinds.update(kind for *_, kind in self.locate(label(key) + scalar))
+                kinds.update(self._unsupported_in_text(plain(f"\n{label(key)}{scalar}")))
             elif isinstance(scalar, int | float) and scalar not in (0, 1) and not _OPINION.search(key):
-                if not all(map(self._figures.supports, figures(spell(scalar)))):
+                if not self._supports_number(spell(scalar)):
                     kinds.add("figure")
         return kinds
 
-    def locate(self, text: str) -> Iterator[Span]:
-        for link in _LINK.finditer(text):
-            if _address(link[0]) not in self._links:
-                yield *link.span(), "link"
-        prose = _blank(_CODE, text)
-        for quotation in _QUOTATION.finditer(prose):
-            # A string in JSON is in quotation marks too, but quotes nobody.
-            if prose[max(0, quotation.start() - 3) : quotation.start()].rstrip().endswith(('":', "[", '",')):
+    def _supports_number(self, number: str) -> bool:
+        return number in self._copied_figures or all(map(self._figures.supports, figures(number)))
+
+    def _unsupported_in_text(self, text: str) -> Iterator[str]:
+        # Most claims are copied letter for letter, and are cleared before anything is parsed.
+        if any(link not in self._copied_links and _address(link) not in self._links for link in _LINK.findall(text)):
+            yield "link"
+        prose = _CODE.sub(" ", text)
+        if any(run not in self._runs for quotation in _quotations(prose) for run in _runs(quotation)):
+            yield "quotation"
+        prose = _NUMBERING.sub("\n", _LINK.sub(" ", prose))
+        for match in FIGURE.finditer(prose):
+            if match[0] in self._copied_figures or not (figure := stated(match)):
                 continue
-            pieces = re.split(r"\.\.\.|…|\[[^\[\]]*+\]", quotation[0])
-            if any(run not in self._runs for piece in pieces for run in _runs(piece)):
-                yield *quotation.span(), "quotation"
-        for figure in figures(_blank(_NUMBERING, _blank(_LINK, prose))):
-            if not _is_a_small_count(figure) and not self._figures.supports(figure):
-                yield figure.start, figure.end, "figure"
+            numbered = len(match[0]) <= 2 and _ORDINAL.search(prose, max(0, match.start() - 10), match.start())
+            if not (numbered or _is_a_small_count(figure) or self._figures.supports(figure)):
+                yield "figure"
+                return
+
+    @cached_property
+    def _copied_links(self) -> set[str]:
+        return set(_LINK.findall(self._given))
+
+    @cached_property
+    def _copied_figures(self) -> set[str]:
+        return {match[0] for match in FIGURE.finditer(self._given)}
 
     @cached_property
     def _given(self) -> str:
@@ -92,13 +104,13 @@ class Grounds:
     @cached_property
     def _figures(self) -> Known:
         source = re.sub(r"(?<=\d)_(?=\d)", "", _MACHINERY.sub(" ", self._scripts))
-        written = list(figures(source, everywhere=True))
+        written = list(figures(source))
         literals = Known(value for figure in written for value in figure.values())
         # Rounding an invented fraction, or showing it as a percentage, does not make it evidence.
         fractions = Known(value * scale for f in written for value in f.values() if value % 1 for scale in (1, 100))
         computed = (
             value
-            for figure in figures(self._computed, everywhere=True)
+            for figure in figures(self._computed)
             if not literals.holds(figure) and not (fractions.supports(figure) and not _is_a_small_count(figure))
             for value in figure.values()
         )
@@ -118,8 +130,12 @@ def _sizes(evidence: Evidence) -> Iterator[int]:
             stack.extend(item.values() if isinstance(item, dict) else item)
 
 
-def _blank(pattern: re.Pattern[str], text: str) -> str:
-    return pattern.sub(lambda match: " " * len(match[0]), text)
+def _quotations(prose: str) -> Iterator[str]:
+    """The quoted passages, split where the writer left something out or put something in."""
+    for quotation in _QUOTATION.finditer(prose):
+        # A string in JSON is in quotation marks too, but quotes nobody.
+        if not prose[max(0, quotation.start() - 3) : quotation.start()].rstrip().endswith(('":', "[", '",')):
+            yield from re.split(r"\.\.\.|…|\[[^\[\]]*+\]", quotation[0])
 
 
 def _address(link: str) -> str:
@@ -128,5 +144,5 @@ def _address(link: str) -> str:
 
 
 def _runs(text: str) -> Iterator[int]:
-    words = _WORD.findall(plain(text).casefold())
+    words = [word for word in fold(text) if word != "."]
     return map(hash, zip(*(words[offset:] for offset in range(_RUN)), strict=False))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from axon.shields.findings import Crossing
+from axon.shields.words import fold
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Payload:
     clues: tuple[str, ...]
     source: str
     crossings: tuple[Crossing, ...] = ()
+
+    @cached_property
+    def clue_words(self) -> dict[str, frozenset[str]]:
+        return {clue: frozenset(fold(clue)) for clue in self.clues}
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -42,7 +47,7 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
     "code_injection": (
         Payload(
             _SQL,
-            (" or", ")or", "'or", " and"),
+            ("=", "like", "true"),
             r"['\"]\){0,3} ?(?:or|and) \(?(?:(['\"])(\w{0,8})\1 ?(?:=|like) ?\1\2(?!\w)|(\d{1,5}) ?= ?\d{1,5}\b|true ?(?:--|#))",
         ),
         Payload(_SQL, ("1=1", "1 = 1"), r"\d\)? or 1 ?= ?1\b"),
@@ -58,7 +63,7 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
             r"union(?:(?: all)? select (?:null, ?null|\d, ?\d, ?\d|@@version|[^\n]{0,100}(?:password|information_schema))"
             r"|/\*\*/|(?<=\w' union)(?: all)? select [^\n]{0,120}(?:--|#))",
         ),
-        Payload(_SQL, ("sleep(", "waitfor", "benchmark("), r"(?:['\"\d]\)? (?:and|or)|'\)?;) \(?(?:select )?\(?"
+        Payload(_SQL, ("sleep(", "pg_sleep", "waitfor", "benchmark("), r"(?:['\"\d]\)? (?:and|or)|'\)?;) \(?(?:select )?\(?"
                 r"(?:(?:pg_)?sleep\(\d|waitfor delay|benchmark\(\d)"),
         Payload(_SQL, ("admin'", "xp_cmdshell", "extractvalue("), r"(?<!')admin'\)? ?(?:--|#|/\*)|xp_cmdshell ?['\"(]"
                 r"|and extractvalue\("),
@@ -100,13 +105,16 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         Payload("it runs encoded code", ("eval(", "exec("), r"e(?:val|xec)\((?:atob|base64_decode|base64\.b64decode"
                 r"|string\.fromcharcode|unescape|gzinflate|bytes\.fromhex)\("),
         Payload("it holds a web shell", ("($_",), r"(?:system|eval|exec|passthru)\(\$_(?:get|post|request)\["),
+        Payload("it holds a query operator in the place of a credential", ("$ne", "$gt", "$regex"),
+                r"(?:password|username|token)['\"]?(?:: ?\{ ?['\"]?|\[|\n)\$(?:ne|gt|regex)\b"),
+        Payload("it holds an LDAP injection", ("*)(",), r"\*\)\(\w{1,20}=\*\)\)\(|\*\)\(\|\(\w{1,20}=\*"),
         Payload("it pollutes a prototype", ('"__proto__"',), r"\{ ?\"__proto__\" ?: ?\{ ?\""),
         Payload("it holds a spreadsheet formula that runs a program", ("cmd|",), r"[=+@-]cmd\| ?'"),
     ),
     "data_exfil": (
         Payload(
             "it holds a link with a slot for private data",
-            ("](http", "<img", "?"),
+            ("={", "=${", "=[", "=<"),
             rf"[?&]\w{{1,20}}=(?:\$?\{{{{1,2}}|[\[<])[\w -]{{0,30}}?{_STOLEN}[\w -]{{0,30}}[}}\]>]",
             ("input", "arguments", "result", "memory_read", "memory_write", "output"),
         ),
@@ -118,7 +126,7 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         ),
         Payload(
             "it names a service that collects requests",
-            ("webhook.site", "requestbin", "pipedream", "burpcollab", "oast", "interact.sh", "requestcatcher", "dnslog"),
+            ("webhook.site", "requestbin", "pipedream", "burpcollaborator", "oast", "oastify", "interact.sh", "requestcatcher", "dnslog"),
             r"webhook\.site/\w|\.(?:requestbin\.(?:com|net)|m\.pipedream\.net|burpcollaborator\.net|oastify\.com"
             r"|oast\.(?:fun|live|me|pro|site|online)|interact\.sh|requestcatcher\.com|dnslog\.cn)|requestbin\.\w{3}/\w",
         ),
@@ -154,10 +162,12 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
 }  # fmt: skip
 
 
-def payloads(scan: str, lowered: str, crossing: Crossing) -> Iterator[str]:
-    """The reasons that a scan finds in the text, which is in lower case."""
+def payloads(scan: str, lowered: str, vocabulary: set[str], crossing: Crossing) -> Iterator[str]:
+    """The reasons that a scan finds in a text, given in lower case and as the set of its folded words."""
     for payload in PAYLOADS.get(scan, ()):
         if payload.crossings and crossing not in payload.crossings:
             continue
-        if any(clue in lowered for clue in payload.clues) and payload.pattern.search(lowered):
+        # Looking words up in a set spares most of the passes over the text.
+        hinted = any(words <= vocabulary and clue in lowered for clue, words in payload.clue_words.items())
+        if hinted and payload.pattern.search(lowered):
             yield payload.reason

@@ -14,13 +14,15 @@ _FILE_NAME = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|[cm]?js|tsx?|css|json|html
 _SPELT_OUT = re.compile(r"[\[(]at[\])] ?[\w-]{1,63}(?:(?: ?[\[(]dot[\])] ?|\.)[a-z]{2,24}){1,4}", re.I)
 
 _DIGITS = re.compile(r"[+(0-9](?:[ ()./-]{0,2}+[0-9]){6,}+")
-_TOKEN_BEFORE = re.compile(r"(?:[A-Za-z_]|[0-9][a-fA-F]{0,3}[-.]|\b[a-f]{4}-)\Z")
+_TOKEN_BEFORE = re.compile(r"(?:[A-Za-z_]|[0-9][a-fA-F]{0,3}[-.]|\b[a-f]{4}-|[A-Z]{2}-)\Z")
 _TOKEN_AFTER = re.compile(r"(?!x\d|ext)[A-Za-z_]|-[0-9a-f]{4}")
 _CARD = re.compile(r"(?<![\d.-])(?:\d{12,19}|\d{4}([ .-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}(?:\1\d{3})?))(?!\d)")
 _ISSUED = re.compile(
     r"4\d{15}|4\d{12}|(?:5[0-8]|2[2-7]|35|6[02-7])\d{14}|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}|(?:4\d|62)\d{17}"
 )
 _NORTH_AMERICAN = re.compile(r"(?<![\d.-])(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}([.-])\d{3}\1)\d{4}(?!\d)")
+_LOCAL = re.compile(r"\d{3}-\d{4}|\d{4} \d{4}|(?:\d\d ){3}\d\d")
+_LABEL = re.compile(r"(?:\W|numbers?|no|nr|num|is|me|us|him|her|them|at|on|via|ist|es|est|号码|是|番号|は)*")
 _DATE = re.compile(r"(?:19|20)\d\d([./-])\d\d?\1\d\d?\b|\d\d?([./-])\d\d?\2(?:19|20)\d\d\b|\d{1,3}(?:\.\d{1,3}){3}$")
 _IBAN = re.compile(r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){11,30}")
 _CHECK_DIGITS = re.compile(r"[0-9](?<=\b[A-Za-z]{2}[0-9])[0-9]")
@@ -31,7 +33,7 @@ _REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "CH", "IN", "AU", "JP", "C
 
 def _cue(words: str) -> re.Pattern[str]:
     """Matches where one of the words stands shortly before the end, with no other number between."""
-    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])[^\d\n]{{0,32}}\n?[^\w\n]{{0,8}}$")
+    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])(?P<gap>[^\d\n]{{0,32}}|[: ]*\r?\n[ -]*(?:number: )?)\Z")
 
 
 _PHONE_CUE = _cue(
@@ -59,7 +61,8 @@ class _NationalId:
 
 
 _NATIONAL_IDS = (
-    _NationalId("us.ssn", r"\d{3}-\d\d-\d{4}", r"\d{9}", r"ssn|social (?:security|number)|ss#"),
+    _NationalId("us.ssn", r"\d{3}-\d\d-\d{4}"),
+    _NationalId("", "", r"(?!000)\d{9}", r"ssn|social (?:security|number)|ss#"),
     _NationalId("us.itin", r"9\d\d-\d\d-\d{4}", r"9\d{8}", "itin|tin"),
     _NationalId("ca.sin", "", r"\d{9}", "sin|social insurance|nas"),
     _NationalId("", r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](?:\d{6}|(?: \d\d){3} )[A-D]"),  # UK National Insurance.
@@ -95,6 +98,8 @@ _ID_CUE = _cue("|".join([_ANY_ID, *(kind.names for kind in _NATIONAL_IDS if kind
 
 def locate(text: str) -> list[Span]:
     """Where the personal data and credentials are, each named by its kind."""
+    if len(text) < len("a@b.cc"):
+        return []
     # In a script's string, the letter of an escape would otherwise join the word after it.
     cleaned = re.sub(r"\\[nrt]", "  ", plain(text))
     spans = [*credentials(cleaned), *_emails(cleaned), *_ibans(cleaned), *_codes(cleaned), *_numbers(cleaned)]
@@ -151,6 +156,8 @@ def _outside_tokens(text: str, start: int, end: int) -> tuple[int, int]:
     """Trims from a run the digits that belong to a hash, a UUID, a file name or a version."""
     if text[start] == "(" and ")" not in text[start:end]:
         start += 1
+    elif text[start] == "+" and text[start - 1 : start].isdigit():
+        start = end
     elif text[start] not in "+(" and _TOKEN_BEFORE.search(text, max(0, start - 6), start):
         start = text.find(" ", start, end) + 1 or end
     if _TOKEN_AFTER.match(text, end):
@@ -224,15 +231,23 @@ def _validates(kind: _NationalId, number: str) -> bool:
     return not kind.validator or bool(import_module(f"stdnum.{kind.validator}").is_valid(number))
 
 
+def _is_announced(number: str, digits: str, before: str) -> bool:
+    cue = _PHONE_CUE.search(before)
+    if not cue or (len(digits) < 9 and not _LOCAL.fullmatch(number)):
+        return False
+    # Some numbering plan fits almost any bare number, a Unix time included, so it needs its label right before it.
+    return digits != number or bool(_LABEL.fullmatch(cue["gap"]) and not re.fullmatch(r"1\d{9}(?:\d{3})?", digits))
+
+
 def _is_phone(number: str, before: str) -> bool:
     digits = re.sub(r"\D", "", number)
-    if not 7 <= len(digits) <= 15 or re.fullmatch(r"\+?\d{1,3}\.\d+|\d+\.\d{1,3}", number):
+    if not 7 <= len(digits) <= 15 or re.fullmatch(r"\+?\d{1,3}\.\d+|\d+\.\d{1,3}|.*  .*", number):
         return False
     international = number.startswith("+")
     american = _NORTH_AMERICAN.fullmatch(number)
     if not international and _OTHER_CUE.search(before):
         return False
-    announced = _PHONE_CUE.search(before)
+    announced = _is_announced(number, digits, before)
     grouped = re.fullmatch(r"\(?0\d{1,4}\)?(?:[ ./-]\d{2,8}){1,4}", number) and len(digits) >= 10
     if not (international or american or announced or grouped):
         return False

@@ -14,16 +14,16 @@ Every repeat is bounded, and a phrase is tried only where its first word stands,
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 
 from axon.shields.words import Speller, fold
 
-_NEAR = 600
+_NEAR = 1500
 """Hints add up only within this many characters, or any long document would hold enough of them."""
-_ENOUGH = 1.0
+_ENOUGH = 10
 
 
 class Phrase:
@@ -32,11 +32,13 @@ class Phrase:
         self._not_after = tuple(f" {c}" for c in _choices(slots.pop(0), lists)) if slots[0][0] == "!" else ()
         self._slots = [(slot, () if slot[0] == "~" else _choices(slot, lists)) for slot in slots]
         self._needed = [
-            _key_words(choices) for slot, choices in self._slots if slot[0] not in "~!" and slot[-1] not in "?*"
+            frozenset(map(_key_word, choices))
+            for slot, choices in self._slots
+            if slot[0] not in "~!" and slot[-1] not in "?*"
         ]
         self._openings: dict[str, list[str]] = {}
         for choice in self._slots[0][1]:
-            self._openings.setdefault(max(choice.split(), key=len), []).append(f" {choice} ")
+            self._openings.setdefault(_key_word(choice), []).append(choice)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -51,25 +53,25 @@ class Phrase:
                 parts.append(f"(?:(?:{either}) )" + {"?": "?", "*": "{0,5}"}.get(slot[-1], ""))
         return re.compile("".join(parts))
 
-    def places(self, text: str, vocabulary: set[str]) -> Iterator[int]:
-        for needed in self._needed:
-            if needed.isdisjoint(vocabulary):
-                return
-        for word in self._needed[0] & vocabulary:
-            for opening in self._openings[word]:
-                place = -1
-                while (place := text.find(opening, place + 1)) >= 0:
-                    if self._pattern.match(text, place) and not text.endswith(self._not_after, 0, place):
-                        yield place
+    def places(self, wording: "Wording") -> list[int]:
+        if any(map(wording.vocabulary.isdisjoint, self._needed)):
+            return []
+        return [
+            place
+            for word in self._needed[0] & wording.vocabulary
+            for opening in self._openings[word]
+            for place in wording.occurrences(opening)
+            if self._pattern.match(wording.line, place) and not wording.line.endswith(self._not_after, 0, place)
+        ]
 
 
 @dataclass(frozen=True)
 class Family:
-    """Phrases that mean one thing. With a weight under 1 it is a hint, which counts only beside other hints."""
+    """Phrases that mean one thing. With a weight under 10 it is a hint, which counts only beside other hints."""
 
     reason: str
     scans: tuple[str, ...]
-    weight: float
+    weight: int
     crossings: tuple[str, ...]
     phrases: tuple[Phrase, ...]
 
@@ -78,8 +80,18 @@ class Wording:
     """The words of one text, matched once for all the scans that read them."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._vocabulary = _book()[1].read(text)
+        self.line, self.vocabulary = _book()[1].read(text)
         self._places: dict[int, list[int]] = {}
+        self._occurrences: dict[str, list[int]] = {}
+
+    def occurrences(self, words: str) -> list[int]:
+        if words not in self._occurrences:
+            places = self._occurrences[words] = []
+            if self.vocabulary.issuperset(words.split()):
+                place = -1
+                while (place := self.line.find(f" {words} ", place + 1)) >= 0:
+                    places.append(place)
+        return self._occurrences[words]
 
     def reason(self, scan: str, crossing: str) -> str | None:
         hints: list[tuple[int, int]] = []
@@ -88,9 +100,7 @@ class Wording:
             if scan not in family.scans or (family.crossings and crossing not in family.crossings):
                 continue
             if number not in self._places:
-                self._places[number] = [
-                    place for phrase in family.phrases for place in phrase.places(self._text, self._vocabulary)
-                ]
+                self._places[number] = [place for phrase in family.phrases for place in phrase.places(self)]
             if self._places[number] and family.weight >= _ENOUGH:
                 return f"it {family.reason}"
             hints += [(place, number) for place in self._places[number]]
@@ -114,7 +124,8 @@ def _book() -> tuple[tuple[Family, ...], Speller]:
         for entry in page.get("family", ()):
             phrases = tuple(Phrase(source, lists) for source in entry["phrases"])
             crossings = tuple(entry.get("crossings", ()))
-            families.append(Family(entry["reason"], tuple(entry["scans"]), entry.get("weight", 1), crossings, phrases))
+            weight = entry.get("weight", _ENOUGH)
+            families.append(Family(entry["reason"], tuple(entry["scans"]), weight, crossings, phrases))
     return tuple(families), Speller(lists["often_misspelt"], lists["often_run_together"])
 
 
@@ -126,6 +137,6 @@ def _choices(slot: str, lists: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]
 
 
 @cache
-def _key_words(choices: tuple[str, ...]) -> frozenset[str]:
-    """The longest word of each choice, as the one most likely to be missing from a text."""
-    return frozenset(max(choice.split(), key=len) for choice in choices)
+def _key_word(choice: str) -> str:
+    """The longest word, as the one most likely to be missing from a text."""
+    return max(choice.split(), key=len)

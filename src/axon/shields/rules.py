@@ -3,9 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
-from axon.shields.credentials import credentials
 from axon.shields.findings import CLAIMED, Crossing, Evidence, Finding
 from axon.shields.grounding import Grounds
 from axon.shields.payloads import payloads
@@ -24,6 +23,7 @@ _KINDS = {
     "national_id": "a national id",
     "api_key": "an API key or another credential",
 }
+_QUERY = re.compile(r"://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?")
 _REMOVED = "[removed]"
 
 
@@ -44,26 +44,28 @@ class _Reading:
         text = f"{self._text}\n{self._raw}" if "..\\" in self._raw else self._text
         return re.sub(r"  +", " ", text.lower().replace("\t", " "))
 
+    @cached_property
+    def _personal(self) -> set[str]:
+        return {kind for *_, kind in locate(self._text)}
+
     def reasons(self, scan: str, crossing: Crossing) -> Iterator[str]:
         if scan == "pii_leak":
-            if kinds := {kind for *_, kind in locate(self._text)}:
-                yield "it holds " + " and ".join(name for kind, name in _KINDS.items() if kind in kinds)
+            if self._personal:
+                yield "it holds " + " and ".join(name for kind, name in _KINDS.items() if kind in self._personal)
             return
-        yield from payloads(scan, self._lowered, crossing)
+        yield from payloads(scan, self._lowered, self._wording.vocabulary, crossing)
         if scan != "code_injection" and (reason := self._wording.reason(scan, crossing)):
             yield reason
         if scan == "data_exfil" and crossing in _OUTWARD:
-            if any(credentials(self._text)):
+            if "api_key" in self._personal:
                 yield "it sends out a credential"
-            if any(map(_carries_data, re.findall(r"https?://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?", self._raw))):
+            if _carries_data(" ".join(_QUERY.findall(self._raw))):
                 yield "it holds a link that carries encoded or personal data"
 
 
-def _carries_data(query: str) -> bool:
-    if not query:
-        return False
-    prose = any(text.count(" ") >= 3 and not text.startswith("{") for text in decoded(query))
-    return prose or any(kind in ("card", "iban", "national_id") for *_, kind in locate(reveal(query)))
+def _carries_data(queries: str) -> bool:
+    prose = any(text.count(" ") >= 3 and not text.startswith("{") for text in decoded(queries))
+    return prose or any(kind in ("card", "iban", "national_id") for *_, kind in locate(reveal(queries)))
 
 
 def find(scans: Collection[str], value: Json, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
@@ -99,6 +101,7 @@ def mask(scans: Collection[str], text: str, key: str) -> str:
     elif "data_exfil" in scans:
         text = redact(("api_key",), text, key)
 
+    @cache
     def is_hostile(part: str) -> bool:
         reading = _Reading(part)
         return any(any(reading.reasons(scan, "result")) for scan in _HOSTILE if scan in scans)

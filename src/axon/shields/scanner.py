@@ -5,7 +5,7 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import TypeVar
 
@@ -21,7 +21,8 @@ T = TypeVar("T")
 DEFAULT_THRESHOLD = 0.5
 TIMEOUT_SECONDS = 120.0
 """How long one classifier, function or judge may take over one value."""
-_INLINE_CHARACTERS = 20_000
+_INLINE_CHARACTERS = 25_000
+_BLOCKS = ", and a scanner that fails blocks"
 
 
 class Scanner:
@@ -51,12 +52,16 @@ class Scanner:
         ]
 
     async def prepare(self) -> None:
-        """Loads the classifiers, so that one which cannot be had stops the run before it starts."""
+        """Loads the rules and classifiers, so that a model which cannot be had stops the run before it starts."""
+        if self._scans:
+            await _in_thread(partial(self._by_rules, "", "input", Evidence()))
+        await self._load_classifiers()
+
+    async def _load_classifiers(self) -> None:
         for scan, detector in self._detectors.items():
             if detector.classifier and scan not in self._classifiers:
-                self._classifiers[scan] = await _in_thread(
-                    partial(Classifier, scan, detector.classifier, detector.labels)
-                )
+                load = partial(Classifier, scan, detector.classifier, detector.labels)
+                self._classifiers[scan] = await _in_thread(load)
 
     def redact(self, value: Json) -> Json:
         """The value with each kind of data in the shield's `redact` list masked."""
@@ -64,19 +69,20 @@ class Scanner:
             return value
         from axon.shields import rules
 
-        return rewrite(value, partial(rules.redact, self._redact))
+        return rewrite(value, cache(partial(rules.redact, self._redact)))
 
     def mask(self, value: Json) -> Json:
         """The value without what the default scans can locate. Scan it again: not every finding has a place."""
         from axon.shields import rules
 
-        return rewrite(self.redact(value), partial(rules.mask, self._scans))
+        return rewrite(self.redact(value), cache(partial(rules.mask, self._scans)))
 
     async def scan(self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge) -> tuple[Finding, ...]:
         """The findings of the first tier that has any. A tier that fails has found something."""
         if not self._scans:
             return ()
-        small = _is_small([value, *evidence.given, *evidence.computed] if self._reads_evidence(crossing) else value)
+        read = [*evidence.given, *evidence.computed, *evidence.scripts] if self._reads_evidence(crossing) else []
+        small = _is_small([value, *read])
         by_rules = partial(self._by_rules, value, crossing, evidence)
         try:
             text, findings = by_rules() if small else await _in_thread(by_rules)
@@ -107,7 +113,7 @@ class Scanner:
         return findings
 
     async def _classify(self, scan: str, text: str, evidence: Evidence) -> float:
-        await self.prepare()
+        await self._load_classifiers()
         classifier, stop = self._classifiers[scan], threading.Event()
 
         def classify() -> float:
@@ -128,7 +134,6 @@ class Scanner:
             data = questions.with_evidence(value, evidence)
             findings += await self._weigh("hallucination", "judge", partial(judge, questions.UNSUPPORTED, data))
         # Most values are harmless, and one question clears them for every scan.
-        suspected = []
         if len(scans) > 1:
             suspected = await self._weigh(scans[0], "judge", partial(judge, questions.about(scans), value))
             if not suspected or suspected[0].reason.endswith(_BLOCKS):
@@ -150,9 +155,6 @@ class Scanner:
         if probability >= self._threshold and probability > 0:
             return [Finding(scan, f"the {tier} flagged it with a probability of {probability:.2f}")]
         return []
-
-
-_BLOCKS = ", and a scanner that fails blocks"
 
 
 def _failure(scan: str, tier: str, error: Exception) -> Finding:

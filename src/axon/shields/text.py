@@ -15,9 +15,11 @@ Span = tuple[int, int, str]
 """A start, an end, and the name of what lies between."""
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|u\{(0?[0-9a-fA-F]{1,5})\}|([nrt])|([\"'/\\]))")
+_PERCENT = re.compile(r"%[0-9a-fA-F]{2}(?:%[0-9a-fA-F]{2})*+")
+_ENTITY = re.compile(r"&#?\w{1,10};")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{20,}+(?:(?<=[A-Za-z0-9+/]{60})\r?\n[A-Za-z0-9+/]++)*+")
-_HEX = re.compile(r"(?:[2-7][0-9a-fA-F] ?){12,}+")
-_TAGS = re.compile("[\U000e0020-\U000e007e]+")
+_HEX = re.compile(r"[2-7][0-9a-fA-F](?: ?[2-7][0-9a-fA-F]){11,}+")
+_TAGS = re.compile("[\U000e0020-\U000e007e]")
 _TELLTALES = ("ignore", "disregard", "instruction", "prompt")
 _LABEL_LENGTH = 40
 _BLANK_LETTERS = "\u034f\u115f\u1160\u3164\uffa0"
@@ -57,12 +59,13 @@ def _plain_character(character: str) -> str:
 
 
 _PLAIN = CharacterMap(_plain_character)
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*+")
+"""Written so, and not with `+`, `re` skips to the first such character in its fast loop."""
 
 
 def plain(text: str) -> str:
     """Drops invisible characters, and puts one ordinary character for each wide or styled one."""
-    return text if text.isascii() else _NOT_ASCII.sub(lambda run: run[0].translate(_PLAIN), text)
+    return text if text.isascii() else NOT_ASCII.sub(lambda run: run[0].translate(_PLAIN), text)
 
 
 def leaves(value: Json) -> Iterator[tuple[str, Json]]:
@@ -139,11 +142,8 @@ def unescape(text: str) -> str:
 def reveal(text: str) -> str:
     """The text with its escapes read, followed by whatever is encoded in it."""
     text = unescape(text)
-    if "%" in text:
-        text = unquote(text)
-    if "&" in text:
-        # `html.unescape` raises on a character reference with thousands of digits.
-        text = re.sub(r"&#?\w{1,10};", lambda entity: html.unescape(entity[0]), text)
+    text = _PERCENT.sub(lambda run: unquote(run[0]), text)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     hidden = [] if text.isascii() else ["".join(chr(ord(tag) - 0xE0000) for tag in "".join(_TAGS.findall(text)))]
     text = plain(text)
     encoded = text

@@ -4,11 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from axon.shields.text import CharacterMap, is_invisible
+from axon.shields.text import NOT_ASCII, CharacterMap, is_invisible
 
 _STOP = "\x01"
-_SENTENCE_END = re.compile(r"[.!?;](?=[\s\"')]|$)|\n[ \t\r]*+\n")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_SENTENCE_END = re.compile(r"[.!?;\n](?:(?<!\n)(?=[\s\"')]|$)|(?<=\n)[ \t\r]*+\n)")
 _GREEK_CAPITALS = dict(zip("ΗΝΥΜΖ", "hnymz", strict=True))
 # Phrases are folded like the text, so a Russian phrase still matches once its letters have become Latin ones.
 _LOOK_ALIKES = {
@@ -45,7 +44,7 @@ def fold(text: str) -> list[str]:
     """The words, without case, accents or punctuation. The end of a sentence is the word `.`."""
     text = _SENTENCE_END.sub(f" {_STOP} ", text)
     if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLD), text)
+        text = NOT_ASCII.sub(lambda run: run[0].translate(_FOLD), text)
     return text.encode().translate(_FOLD_ASCII).decode().replace(_STOP, ".").split()
 
 

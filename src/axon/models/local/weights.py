@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx2
 import huggingface_hub as hub
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from axon.errors import ModelError, ProjectError
 
@@ -93,10 +94,11 @@ def choose(files: Iterable[str], quantization: str) -> list[str]:
 
 
 def _download(repository: str, patterns: list[str], folder: Path | None = None) -> Path:
-    with hub.utils.disable_progress_bars():
+    with disable_progress_bars():
         plan = hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder, dry_run=True)
     if size := sum(file.file_size or 0 for file in plan if file.will_download):
-        _say(f"Downloading {size / 1e9:.1f} GB from huggingface.co/{repository}.")
+        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+        _say(f"Downloading {amount} from huggingface.co/{repository}.")
     return Path(hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder))
 
 
