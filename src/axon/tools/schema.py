@@ -61,14 +61,19 @@ class Converter:
     """
 
     def __init__(
-        self, document: object, *, extras: bool = True, naming: Callable[[str], str] = lambda key: key or "Root"
+        self,
+        document: object,
+        *,
+        extras: bool = True,
+        naming: Callable[[str], str] = lambda key: key or "Root",
+        taken: Iterable[str] = (),
     ) -> None:
         self._root: Schema = document if isinstance(document, dict) else {}
         self._naming = naming
         self._extras = extras
         self._before_2019 = "draft-0" in str(self._root.get("$schema"))
         self._named: dict[int, _Type] = {}
-        self._taken: set[str] = set()
+        self._taken = set(taken)
         self._pending: list[tuple[str, Schema, Schema]] = []
         self._widths: dict[int, float] = {}
         self._declarations: dict[str, str] = {}
