@@ -177,7 +177,7 @@ function conform(root, shape) {
       case "bigint":
         return /^-?(0|[1-9]\d*|0x[\da-f]+|0o[0-7]+|0b[01]+)$/i.test(text);
       case "cased":
-        return CASES[type.name](text) === text && (at(type.of).kind !== "cased" || fitsText(text, at(type.of)));
+        return CASES[type.name](text) === text && fitsText(text, at(type.of));
       case "template":
         return fitsTemplate(text, type);
       default:

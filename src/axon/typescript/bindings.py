@@ -1,6 +1,6 @@
 """Which names a script declares, and where each one holds."""
 
-from axon.typescript.tree import Kind, Node, Tree
+from axon.typescript.tree import Kind, Node, Tree, outermost
 
 TYPES = frozenset({Kind.INTERFACE, Kind.TYPE_ALIAS})
 _VARIABLES = frozenset({Kind.VARIABLE, Kind.BINDING_ELEMENT, Kind.PARAMETER})
@@ -17,7 +17,7 @@ _BLOCKS = _FUNCTIONS | {Kind.BLOCK, Kind.CASE_BLOCK, Kind.CATCH, Kind.FOR, Kind.
 
 def bindings(tree: Tree) -> list[Node]:
     """The identifier of every declaration, however deep."""
-    return [name for node in tree.nodes if node.kind in _DECLARATIONS and (name := node.get("name")) and name.name]
+    return [name for node in tree.find(*_DECLARATIONS) if (name := node.get("name")) and name.name]
 
 
 def declared(tree: Tree) -> list[Node]:
@@ -61,7 +61,7 @@ def uses(tree: Tree, name: str, *, top_level: bool) -> list[Node]:
     hidden = {reach(one) for one in found if _is_binding(one) and is_value(one)}
     if top_level:
         hidden.discard(tree.nodes[0])
-    return [node for node in found if not hidden or hidden.isdisjoint(node.ancestors())]
+    return [node for node in outermost([*hidden, *found]) if node not in hidden]
 
 
 def _is_binding(name: Node) -> bool:

@@ -19,17 +19,21 @@ declare const __axonBuiltins: (type: unknown) => {
   ask<T>(prompt: string, data?: unknown): Promise<T>;
 };
 
-// A call to this lacks an argument exactly when there is an `any` somewhere in the value's type.
-declare const __axonNoAny: <T>(value: T, ...missing: __axonHasAny<[T]>) => void;
+// The result lacks `clean` exactly when there is an `any` somewhere in the value's type.
+// Each check evaluates this afresh, so it avoids what is slow in a new checker: tuples, `Function` and `1 & T`.
+declare const __axonSearch: <T>(value: T) => __axonLevel<__axonKnown<T>, "">;
 
-// Searches level by level. Each type sits in a box, or `unknown` would swallow its neighbours in the union.
-type __axonHasAny<Boxes extends [unknown], Depth extends 0[] = []> = [Boxes] extends [never] ? []
-  : 0 extends 1 & Boxes[0] ? [never]
-  : Depth["length"] extends 24 ? []
-  : __axonHasAny<__axonOpen<Boxes>, [...Depth, 0]>;
-type __axonOpen<Box extends [unknown]> = Box extends unknown ? __axonInside<Box[0]> : never;
+// T is the union of all the types at one depth. An `any` swallows the others, which is what we look for.
+type __axonLevel<T, Depth extends string> = unknown extends T ? {}
+  : (T extends object ? 1 : 0) extends 0 ? { clean: 0 }
+  : Depth extends "................................" ? { clean: 0 }
+  : __axonLevel<__axonInside<T>, `${Depth}.`>;
 type __axonInside<T> = T extends string | number | boolean | null | undefined ? never
-  : T extends readonly unknown[] ? (number extends T["length"] ? [T[number]] : __axonBoxes<T, keyof T & `${number}`>)
-  : T extends Function ? never
-  : __axonBoxes<T, keyof T>;
-type __axonBoxes<T, Key extends keyof T> = Key extends unknown ? [T[Key]] : never;
+  : T extends { length: infer Length }
+    ? T extends readonly unknown[]
+      ? __axonAt<T, number extends Length ? number : keyof T & `${number}`>
+      : __axonAt<T, keyof T>
+  : __axonAt<T, keyof T>;
+type __axonAt<T, Key> = Key extends keyof T ? __axonKnown<T[Key]> : never;
+// Drops `unknown`, which would swallow the others too. Only `any` takes both branches.
+type __axonKnown<T> = unknown extends T ? (T extends never ? any : never) : T;

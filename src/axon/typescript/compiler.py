@@ -5,7 +5,7 @@ import base64
 import os
 import struct
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntFlag
 from typing import Any, TypeVar
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 MAX_SECONDS = 10.0
 MAX_JOBS_AT_ONCE = 8
+TURN_SECONDS = 0.5
+"""A job that takes longer goes on, but no longer keeps others waiting."""
 
 ESNEXT = 99
 _PRESERVE_MODULES, _ALWAYS_A_MODULE = 200, 3
@@ -266,23 +268,28 @@ class _Shared:
     def _forget(self) -> None:
         self._compiler: Compiler | None = None
         self._turns = asyncio.Semaphore(MAX_JOBS_AT_ONCE)
+        self._retries = asyncio.Semaphore(MAX_JOBS_AT_ONCE)
 
     async def run(self, job: Callable[[Compiler], Awaitable[T]], seconds: float) -> T:
         async with self._turns:
             if self._compiler is None or not self._compiler.connection.child.alive:
                 self._compiler = Compiler()
             # A job outlives a caller who gives up, so that it still frees what it holds and still times out.
-            task = asyncio.create_task(_attempt(job, self._compiler, seconds))
+            task = asyncio.create_task(self._attempt(job, self._compiler, seconds))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
-            return await asyncio.shield(task)
+            await asyncio.wait([task], timeout=TURN_SECONDS)
+        return await asyncio.shield(task)
 
-
-async def _attempt(job: Callable[[Compiler], Awaitable[T]], shared: Compiler, seconds: float) -> T:
-    try:
-        return await _timed(job, shared, seconds)
-    except ChildDied:
+    async def _attempt(self, job: Callable[[Compiler], Awaitable[T]], shared: Compiler, seconds: float) -> T:
+        with suppress(ChildDied):
+            return await _timed(job, shared, seconds)
         # Any job may have caused that. In a process of its own, only the guilty one fails again.
-        private = Compiler()
+        async with self._retries:
+            return await _alone(job, seconds)
+
+
+async def _alone(job: Callable[[Compiler], Awaitable[T]], seconds: float) -> T:
+    private = Compiler()
     try:
         await private.parse("")  # A compiler that cannot even start is the machine's fault, not the job's.
         try:

@@ -15,6 +15,7 @@ from axon.errors import AxonError
 
 NATIVE = Path(__file__).resolve().parent / "native"
 MAX_MEMORY_BYTES = 2 * 2**30
+_TIDY_SECONDS = 0.02
 
 
 class CompilerFailed(AxonError):
@@ -33,16 +34,26 @@ class Connection:
                 resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._chores: list[Mapping[str, object]] = []
         self._reader = asyncio.create_task(self._read())
 
     async def request(self, method: str, params: Mapping[str, object]) -> Any:
         if self._reader.done():
             raise self.child.died()
-        reply = self._waiting[self.send(method, params)] = asyncio.get_running_loop().create_future()
+        reply = self._waiting[self._send(method, params)] = asyncio.get_running_loop().create_future()
         return await reply
 
-    def send(self, method: str, params: Mapping[str, object]) -> int:
-        """Makes a request whose reply no one waits for."""
+    def send(self, method: str, params: Mapping[str, object]) -> None:
+        """Makes a request whose reply no one waits for. These go out together, soon, and not in a check's way."""
+        if not self._chores:
+            asyncio.get_running_loop().call_later(_TIDY_SECONDS, self._send_chores)
+        self._chores.append({"method": method, "params": params})
+
+    def _send_chores(self) -> None:
+        self._send("batchRequests", {"requests": self._chores})
+        self._chores = []
+
+    def _send(self, method: str, params: Mapping[str, object]) -> int:
         number = next(self._ids)
         body = json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}).encode()
         self.child.send(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))

@@ -22,7 +22,6 @@ async def emit(
     for call, type in types.items():
         edits += [blank(call.callee, f"__{call.callee.name}"), insert(call.arguments.pos, f"{json.dumps(type)},")]
     edited = apply(tree.source, edits)
-    output = await compiler.transpile(edited.text)
 
     # The compiler breaks lines at U+2028 and U+2029 too, and a model does not.
     lines, line, counted = [1], 1, 0
@@ -31,6 +30,9 @@ async def emit(
         line += tree.source.count("\n", counted, position)
         counted = position
         lines.append(line)
+    if tree.is_javascript and not prelude:
+        return from_units(edited.text), tuple(lines)
+    output = await compiler.transpile(edited.text)
     return from_units(output.js), tuple(lines[one] for one in _first_lines(json.loads(output.source_map)["mappings"]))
 
 

@@ -15,7 +15,7 @@ from axon.typescript.scope import SCRIPT_FILE, Scope, load
 from axon.typescript.shape import NotJson, dump, shape_of
 from axon.typescript.shape import load as load_shape
 from axon.typescript.spelling import as_json_schema
-from axon.typescript.tree import Kind, Tree
+from axon.typescript.tree import Kind, Tree, to_units
 from axon.values import Json
 
 MAX_TYPE_CHARS = 200_000
@@ -74,7 +74,7 @@ async def declarations(compiler: Compiler, text: str) -> Declarations:
 async def _compile(text: str, scope: Scope, compiler: Compiler) -> Contract:
     output = await declarations(compiler, text)
     loaded = await load(compiler, scope)
-    opening = loaded.imports(output.mentions) + "{"
+    opening = to_units(loaded.imports(output.mentions)) + "{"
     file = f"{opening}{output.code}\n;__axonType<Output>().is}}"
     async with loaded.program.revised(SCRIPT_FILE, file) as program:
         if found := await program.diagnostics(SCRIPT_FILE):

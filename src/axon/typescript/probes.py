@@ -1,11 +1,12 @@
 """The code that a check adds to a script, so that one pass of the compiler answers every question about it."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from axon.typescript.bindings import declared, is_value, uses
 from axon.typescript.edits import Edit, Role, apply, insert, without_exports
-from axon.typescript.tree import Kind, Node, Tree
+from axon.typescript.tree import Kind, Node, Tree, outermost
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ def typed_calls(tree: Tree, builtins: frozenset[str]) -> list[TypedCall]:
             types, arguments = call.get("type_arguments"), call.get("arguments")
             if call.get("callee") is callee and types and len(types.children) == 1 and arguments:
                 calls.append(TypedCall(callee, types.children[0], arguments))
-    return sorted(calls, key=lambda call: call.callee.pos)
+    # A call inside another's T never runs.
+    live = set(outermost(node for call in calls for node in (call.callee, call.type)))
+    return sorted((call for call in calls if call.callee in live), key=lambda call: call.callee.pos)
 
 
 def nestable(tree: Tree, calls: list[TypedCall]) -> list[Edit]:
@@ -37,7 +40,7 @@ def nestable(tree: Tree, calls: list[TypedCall]) -> list[Edit]:
     for call in calls:
         at = call.callee.start
         edits += [Edit(at, at, f"__axonBuiltins(__axonType<{call.type.text}>().", "copy"), Edit(at, at, "is).", "type")]
-    return edits
+    return sorted(edits, key=lambda edit: edit.start)
 
 
 def readings(tree: Tree, template: Node | None, base: list[Edit]) -> Iterator[list[Edit]]:
@@ -50,7 +53,9 @@ def readings(tree: Tree, template: Node | None, base: list[Edit]) -> Iterator[li
     end = len(tree.source)
     final = [Edit(end, end, "\n;", "final"), *_no_any(end, f"({answer}\n) satisfies Output", "final")]
     mentions = uses(tree, name, top_level=True) if name else []
-    probes = [edit for use in mentions for edit in _assignment_probe(use, base)]
+    # A probe copies its value, so probes within probes would grow with the square of the script.
+    stored = outermost(value for use in mentions for value in _stored(use))
+    probes = [edit for value in stored for edit in _probe(value, _in_context(value, base))]
     variable = answer_variable(tree, template)
     value = variable.get("initializer") if variable and variable.kind == Kind.VARIABLE else None
     if not variable or not value:
@@ -72,17 +77,28 @@ def answer_variable(tree: Tree, template: Node | None) -> Node | None:
     return next((one.parent for one in declared(tree) if one.name == name and is_value(one)), None)
 
 
-def _assignment_probe(use: Node, base: list[Edit]) -> list[Edit]:
-    """Looks for `any` in what is assigned to the variable or into it, which its declared type would hide."""
+def _stored(use: Node) -> list[Node]:
+    """What is assigned to the variable, or assigned or pushed into it. Its declared type would hide an `any` there."""
     target = use
     while (parent := next(target.ancestors())).kind in (Kind.PROPERTY_ACCESS, Kind.ELEMENT_ACCESS):
         if parent.children[0] is not target:
             return []
         target = parent
+    method, arguments = target.get("name"), parent.get("arguments")
+    if method and method.name in ("push", "unshift") and arguments and parent.get("callee") is target:
+        return [one.children[0] if one.kind == Kind.SPREAD else one for one in arguments.children]
     operator, value = parent.get("operator"), parent.get("right")
-    if not (operator and value and operator.kind == Kind.EQUALS and parent.get("left") is target):
-        return []
-    return _probe(value, f"({_copy(value, base)}) satisfies Output" if target is use else _copy(parent, base))
+    assigns = operator and Kind.EQUALS <= operator.kind <= Kind.LAST_ASSIGNMENT and parent.get("left") is target
+    return [value] if assigns and value else []
+
+
+def _in_context(value: Node, base: list[Edit]) -> str:
+    """A copy that has the value's own type. An assignment lends it the target's, as `[]` or `new Map()` need."""
+    parent = next(value.ancestors())
+    target = parent.get("left")
+    if target and target.name:
+        return f"({_copy(value, base)}) satisfies Output"
+    return _copy(parent if target else value, base)
 
 
 def _probe(value: Node, copy: str) -> list[Edit]:
@@ -96,8 +112,9 @@ def _probe(value: Node, copy: str) -> list[Edit]:
 
 
 def _no_any(at: int, expression: str, role: Role) -> list[Edit]:
-    return [Edit(at, at, "__axonNoAny", "no_any"), Edit(at, at, f"({expression})", role)]
+    return [Edit(at, at, f"__axonSearch({expression}).", role), Edit(at, at, "clean", "no_any")]
 
 
 def _copy(node: Node, base: list[Edit]) -> str:
-    return apply(node.source, base, node.start, node.end).text
+    first, last = (bisect_left(base, at, key=lambda edit: edit.start) for at in (node.start, node.end))
+    return apply(node.source, base[first:last], node.start, node.end).text

@@ -26,7 +26,7 @@ MAX_SCRIPT_CHARS = 1_000_000
 
 _NO_RESULT = "The script defines no `result`. Put the answer in it, at the top level: `const result = …`."
 _NOT_ONE_EXPRESSION = "template: The interpolation must be one expression, such as `{{ result }}`."
-_MISSING_ARGUMENT = 2554
+_NO_SUCH_PROPERTY = 2339
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,9 @@ async def _check(
     readings = probes.readings(tree, template, base) if answers and contract else [base]
     to_js = partial(emit, compiler, tree, _enums(tree, output, taken), edits=_answering(parsed) if answers else [])
 
-    # Only `parse` and `ask` make the code depend on the types. Without them, both are made side by side.
+    # Only `parse` and `ask` make the code depend on the types. Without them, the compiler does both side by side.
     typing = _first_to_pass(parsed, scope, setting, readings, calls)
-    verdict, code = await asyncio.gather(typing, to_js({})) if not calls else (await typing, None)
+    verdict, code = (await typing, None) if calls or tree.is_javascript else await asyncio.gather(typing, to_js({}))
     if isinstance(verdict, Rejected):
         return verdict
     js, lines = code or await to_js(verdict.types)
@@ -156,7 +156,7 @@ class _Setting:
     def around(tree: Tree, loaded: Loaded, output: Declarations, earlier: list[Kept]) -> "_Setting":
         chosen, mentions = needed(earlier, tree.identifiers)
         before, after = nest(chosen, output.code)
-        return _Setting(loaded.program, loaded.imports(mentions | output.mentions) + before, after)
+        return _Setting(loaded.program, to_units(loaded.imports(mentions | output.mentions) + before), after)
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def _faults(parsed: _Parsed, scope: Scope, found: list[tuple[Diagnostic, int, Ed
                 own.append(Fault(position, explain(diagnostic, scope)))
             case "final":
                 final.append(Fault(start, explain(diagnostic, scope)))
-            case "no_any" if diagnostic.code == _MISSING_ARGUMENT:
+            case "no_any" if diagnostic.code == _NO_SUCH_PROPERTY:
                 loose.append(Fault(start if position == len(parsed.tree.source) else position, HAS_ANY))
     if any(start <= fault.position <= end or fault.position > parsed.length for fault in own):
         return own  # The final check would only say it again.

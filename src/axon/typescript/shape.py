@@ -241,9 +241,11 @@ class _Walk:
     async def _array(self, type: Type, members: Members, place: _Place) -> Part:
         if type.flags & Flag.INTERSECTION:
             # The number index of `[1, 2] & Brand` has forgotten the length.
-            tuples = [part for part in await self._program.parts(type) if part.is_tuple]
-            if tuples:
-                return await self._tuple(tuples[0], place)
+            arrays = [part for part in await self._program.parts(type) if (await self._program.members(part)).is_array]
+            if any(part.is_tuple for part in arrays):
+                if len(arrays) > 1:
+                    raise NotJson(f"{place.path} intersects a tuple with another array. Write it as one tuple.")
+                return await self._tuple(arrays[0], place)
         item = next(item for key, item in members.indexes if key.flags & Flag.NUMBER)
         return Array([], 0, self._refer(item, place.inside("[]")), [])
 

@@ -2,9 +2,10 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 
 class Kind(IntEnum):
@@ -17,7 +18,9 @@ class Kind(IntEnum):
     TEMPLATE_MIDDLE = 16
     TEMPLATE_TAIL = 17
     EXCLAMATION = 53
+    QUESTION = 57
     EQUALS = 63
+    LAST_ASSIGNMENT = 78
     IDENTIFIER = 79
     DEFAULT = 89
     EXPORT = 94
@@ -51,6 +54,7 @@ class Kind(IntEnum):
     AWAIT = 224
     CLASS_EXPRESSION = 232
     BINARY = 227
+    SPREAD = 231
     AS = 235
     META_PROPERTY = 237
     SATISFIES = 239
@@ -95,6 +99,17 @@ _FIELDS: dict[int, tuple[str, ...]] = {
         ("modifiers", "name"),
     ),
 }
+# What JavaScript and TypeScript read alike. Functions and classes are left out: they have forms with no body.
+_JAVASCRIPT = frozenset(
+    {
+        *(1, *range(8, 18), *range(25, 53), *range(54, 80)),  # Literals, operators and names.
+        *(96, 102, 103, 105, 110, 133, 134),  # false in instanceof null true async await
+        *(168, 170, *range(207, 217), 218, *range(220, 230), 231, 233, 240, 303, 304, 305),  # Expressions.
+        *(*range(242, 255), *range(256, 263), 270, 279, 280, 297, 298, 300, 307, Kind.LIST.value),  # Statements.
+    }
+)
+# V8 reads the first two as comments, and does not take the others for spaces.
+_READ_OTHERWISE = re.compile("<!--|-->|[\x85\u200b]")
 _LET, _CONST, _USING, _HAS_ERROR = 1, 2, 4, 1 << 15
 _TRIVIA = re.compile(r"(?:[\s\ufeff\u200b]+|//[^\n\r\u2028\u2029]*|/\*.*?\*/)*+", re.DOTALL)
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
@@ -161,12 +176,32 @@ class Tree:
     def broken(self) -> bool:
         return any(node.flags & _HAS_ERROR for node in self.nodes)
 
-    @property
+    @cached_property
     def identifiers(self) -> frozenset[str]:
         return frozenset(node.name for node in self.nodes if node.name)
 
-    def find(self, *kinds: Kind) -> list[Node]:
-        return [node for node in self.nodes if node.kind in kinds]
+    @cached_property
+    def kinds(self) -> frozenset[int]:
+        return frozenset(node.kind for node in self.nodes)
+
+    @cached_property
+    def is_javascript(self) -> bool:
+        """Whether it can run as it stands."""
+        optional = any(mark.parent and mark.parent.kind == Kind.PARAMETER for mark in self.find(Kind.QUESTION))
+        return self.kinds <= _JAVASCRIPT and not optional and not _READ_OTHERWISE.search(self.source)
+
+    def find(self, *kinds: int) -> list[Node]:
+        present = self.kinds.intersection(kinds)
+        return [node for node in self.nodes if node.kind in present] if present else []
+
+
+def outermost(nodes: Iterable[Node]) -> list[Node]:
+    """Those that lie in none of the others, in the order of the text."""
+    found: list[Node] = []
+    for node in sorted(nodes, key=lambda node: (node.pos, -node.end)):
+        if not found or node.pos >= found[-1].end:
+            found.append(node)
+    return found
 
 
 def decode(source: str, table: bytes) -> Tree:
