@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from textwrap import indent
 
 from axon.errors import ProjectError
@@ -48,13 +49,14 @@ def block(members: Iterable[str]) -> str:
     return "{\n" + indent("\n".join(members), "  ") + "\n}"
 
 
-def check_namespace(name: str) -> None:
+def check_namespace(name: str, file: Path | None = None) -> None:
     """Raises unless a script could call a namespace, or a tool with none, by this name."""
+    place = f"{file}: " if file else ""
     if name in BUILT_INS:
-        raise ProjectError(f"`{name}` cannot name a tool or a namespace: scripts already use it. Rename it.")
+        raise ProjectError(f"{place}`{name}` cannot name a tool or a namespace: scripts already use it. Rename it.")
     if name in KEYWORDS or not is_identifier(name):
         raise ProjectError(
-            f"`{name}` cannot name a tool or a namespace: it is not a TypeScript identifier."
+            f"{place}`{name}` cannot name a tool or a namespace: it is not a TypeScript identifier."
             " Rename it, with letters, digits and `_`, to something that is not a keyword."
         )
 

@@ -29,7 +29,7 @@ def load_file(path: Path) -> Toolbox:
     if path.stem.startswith("_"):
         return Toolbox()
     if "." in path.stem:
-        _check_namespace(path.stem, path)
+        check_namespace(path.stem, path)
     module = import_file(path)
     functions: list[Function] = []
     types: dict[str, Codec] = {}
@@ -40,10 +40,10 @@ def load_file(path: Path) -> Toolbox:
                 json_schemas([(codec := Codec(thing), "serialization")])
                 types[name] = codec
         elif _is_function(thing, module):
-            _check_namespace(path.stem, path)
+            check_namespace(path.stem, path)
             functions.append(Function(f"{path.stem}.{name}", thing))
         elif methods := _methods(thing):
-            _check_namespace(name, path)
+            check_namespace(name, path)
             functions += (Function(f"{name}.{key}", method) for key, method in methods.items())
     return _toolbox(functions, types)
 
@@ -88,13 +88,6 @@ def _toolbox(functions: Sequence[Function], types: Mapping[str, Codec]) -> Toolb
     tools = tuple(f.tool(list(islice(schemas, len(f.uses))), document, converter) for f in functions)
     aliases = {name: f"type {name} = {text};" for name, text in exported.items()}
     return Toolbox(tools, needed(" ".join(exported), aliases | dict(converter.declarations)))
-
-
-def _check_namespace(name: str, path: Path) -> None:
-    try:
-        check_namespace(name)
-    except ProjectError as error:
-        raise ProjectError(f"{path}: {error}") from None
 
 
 def _exports(module: ModuleType, path: Path) -> Iterator[tuple[str, typing.Any]]:

@@ -147,24 +147,24 @@ class Program:
         return _diagnostics(syntax or types)
 
     async def type_at(self, file: str, position: int) -> Type:
-        return _type(await self.request("getTypeAtPosition", file=file, position=position))
+        return as_type(await self.request("getTypeAtPosition", file=file, position=position))
 
     async def spell(self, type: Type) -> str:
         return str(await self.request("typeToString", type=type.id))
 
     async def parts(self, type: Type) -> list[Type]:
         """Of a union, an intersection or a template literal."""
-        return [_type(part) for part in await self.request("getTypesOfType", objectId=type.id)]
+        return [as_type(part) for part in await self.request("getTypesOfType", objectId=type.id)]
 
     async def reduced(self, type: Type) -> Type:
         """`never` for an intersection that contradicts itself."""
-        return _type(await self.request("getReducedType", objectId=type.id))
+        return as_type(await self.request("getReducedType", objectId=type.id))
 
     async def mapping(self, type: Type) -> tuple[str, Type]:
         """The name and argument of a type such as `Uppercase<string>`."""
         own = {"objectId": type.id}
         symbol, target = await self.batch(("getSymbolOfType", own), ("getTargetOfType", own))
-        return symbol["name"], _type(target)
+        return symbol["name"], as_type(target)
 
     async def elements(self, type: Type) -> list[tuple[Type, bool, bool]]:
         """Each element of a tuple, whether it is optional, and whether it repeats."""
@@ -172,7 +172,7 @@ class Program:
             ("getTypeArguments", {"type": type.id}), ("getTargetOfType", {"objectId": type.id})
         )
         return [
-            (_type(element), flags == _OPTIONAL_ELEMENT, flags == _REST_ELEMENT)
+            (as_type(element), flags == _OPTIONAL_ELEMENT, flags == _REST_ELEMENT)
             for element, flags in zip(types or (), target.get("elementFlags", ()), strict=False)
         ]
 
@@ -188,11 +188,11 @@ class Program:
         types = symbols and await self.request("getTypesOfSymbols", symbols=[each["reference"] for each in symbols])
         return Members(
             tuple(
-                (_unescaped(symbol["name"]), _type(each), bool(symbol["flags"] & _OPTIONAL_SYMBOL))
+                (_unescaped(symbol["name"]), as_type(each), bool(symbol["flags"] & _OPTIONAL_SYMBOL))
                 for symbol, each in zip(symbols, types, strict=True)
                 if not symbol["name"].startswith(_HIDDEN_NAMES)
             ),
-            tuple((_type(index["keyType"]), _type(index["valueType"])) for index in indexes or ()),
+            tuple((as_type(index["keyType"]), as_type(index["valueType"])) for index in indexes or ()),
             is_array,
             bool(calls or constructors),
             any(symbol["flags"] & _METHOD_SYMBOL for symbol in symbols),
@@ -235,7 +235,7 @@ def _unescaped(name: str) -> str:
     return name[1:] if name.startswith("___") else name
 
 
-def _type(reply: Mapping[str, Any]) -> Type:
+def as_type(reply: Mapping[str, Any]) -> Type:
     texts = tuple(reply.get("texts", ()))
     return Type(reply["id"], reply["flags"], reply.get("value"), texts, reply.get("isTupleType", False))
 

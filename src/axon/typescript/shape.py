@@ -103,7 +103,7 @@ def load(text: str) -> Shape:
 
 async def shape_of(program: Program, type: Type, name: str) -> Shape:
     """Raises `NotJson`. Its message calls the type `name`."""
-    return await _Walk(program).shape(type, name)
+    return await Walk(program).shape(type, name)
 
 
 _PLAIN = {
@@ -125,27 +125,33 @@ _INSTEAD = {
 
 
 @dataclass(frozen=True)
-class _Place:
+class Place:
     path: str
     depth: int = 0
 
-    def inside(self, step: str) -> "_Place":
-        return _Place(self.path + step, self.depth + 1)
+    def inside(self, step: str) -> "Place":
+        return Place(self.path + step, self.depth + 1)
 
 
-class _Walk:
+class Walk:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._parts: Shape = []
         self._index_of: dict[int, int] = {}
-        self._pending: deque[tuple[int, Type, _Place]] = deque()
+        self._pending: deque[tuple[int, Type, Place]] = deque()
         self._structures = 0
 
     async def shape(self, root: Type, name: str) -> Shape:
-        place = _Place(name)
+        place = Place(name)
         if await self._may_be_undefined(root):
             raise NotJson(f"JSON cannot carry undefined, at {name}. Use null.")
         self._refer(root, place)
+        await self._finish(name)
+        if self._parts[0] == Union([]):
+            raise NotJson(f"{name} is `never`: no value has that type.")
+        return self._parts
+
+    async def _finish(self, name: str) -> None:
         while self._pending:
             index, type, place = self._pending.popleft()
             if place.depth > MAX_VALUE_DEPTH or self._structures > MAX_STRUCTURES:
@@ -154,11 +160,8 @@ class _Walk:
                     f"and {MAX_STRUCTURES:,} different object and array types."
                 )
             self._parts[index] = await self._part(type, place)
-        if self._parts[0] == Union([]):
-            raise NotJson(f"{name} is `never`: no value has that type.")
-        return self._parts
 
-    def _refer(self, type: Type, place: _Place) -> int:
+    def _refer(self, type: Type, place: Place) -> int:
         if type.id not in self._index_of:
             self._index_of[type.id] = self._add(Union([]))
             self._pending.append((self._index_of[type.id], type, place))
@@ -168,7 +171,7 @@ class _Walk:
         self._parts.append(part)
         return len(self._parts) - 1
 
-    async def _part(self, type: Type, place: _Place) -> Part:
+    async def _part(self, type: Type, place: Place) -> Part:
         flags = type.flags
         for flag, plain in _PLAIN.items():
             if flags & flag:
@@ -197,12 +200,12 @@ class _Walk:
             return await self._structure(type, place)
         await self._refuse(type, place)
 
-    def _hole(self, type: Type, place: _Place) -> int:
+    def _hole(self, type: Type, place: Place) -> int:
         if type.flags & (Flag.BIGINT | Flag.ANY):
             return self._add(Plain("bigint" if type.flags & Flag.BIGINT else "string"))
         return self._refer(type, place)
 
-    async def _intersection(self, type: Type, place: _Place) -> Part:
+    async def _intersection(self, type: Type, place: Place) -> Part:
         if (await self._program.reduced(type)).flags & Flag.NEVER:
             return Union([])
         parts = await self._program.parts(type)
@@ -214,7 +217,7 @@ class _Walk:
             case _:
                 await self._refuse(type, place)
 
-    async def _structure(self, type: Type, place: _Place) -> Part:
+    async def _structure(self, type: Type, place: Place) -> Part:
         self._structures += 1
         if type.is_tuple:
             return await self._tuple(type, place)
@@ -238,7 +241,7 @@ class _Walk:
         ]
         return Object(properties, indexes)
 
-    async def _array(self, type: Type, members: Members, place: _Place) -> Part:
+    async def _array(self, type: Type, members: Members, place: Place) -> Part:
         if type.flags & Flag.INTERSECTION:
             # The number index of `[1, 2] & Brand` has forgotten the length.
             arrays = [part for part in await self._program.parts(type) if (await self._program.members(part)).is_array]
@@ -249,7 +252,7 @@ class _Walk:
         item = next(item for key, item in members.indexes if key.flags & Flag.NUMBER)
         return Array([], 0, self._refer(item, place.inside("[]")), [])
 
-    async def _tuple(self, type: Type, place: _Place) -> Part:
+    async def _tuple(self, type: Type, place: Place) -> Part:
         head: list[int] = []
         tail: list[int] = []
         required, rest = 0, None
@@ -268,7 +271,7 @@ class _Walk:
         is_mixed = type.flags & Flag.UNION and not type.flags & Flag.BOOLEAN
         return any(one.flags & Flag.UNDEFINED for one in (await self._program.parts(type) if is_mixed else [type]))
 
-    async def _refuse(self, type: Type, place: _Place) -> NoReturn:
+    async def _refuse(self, type: Type, place: Place) -> NoReturn:
         name = await self._program.spell(type)
         if type.flags & Flag.TYPE_PARAMETER:
             raise NotJson(f"{name} is a type parameter, which is not known when the script runs. Write the type out.")

@@ -28,6 +28,7 @@ class Kind(IntEnum):
     DECLARE = 137
     TYPE_PARAMETER = 169
     PARAMETER = 170
+    PROPERTY = 173
     METHOD = 175
     STATIC_BLOCK = 176
     CONSTRUCTOR = 177
@@ -88,7 +89,7 @@ class Kind(IntEnum):
 _FIELDS: dict[int, tuple[str, ...]] = {
     Kind.VARIABLE: ("name", "exclamation", "type", "initializer"),
     Kind.BINDING_ELEMENT: ("dots", "property", "name", "initializer"),
-    Kind.PARAMETER: ("modifiers", "dots", "name"),
+    Kind.PARAMETER: ("modifiers", "dots", "name", "question", "type", "initializer"),
     Kind.CALL: ("callee", "question", "type_arguments", "arguments"),
     Kind.BINARY: ("modifiers", "left", "type", "operator", "right"),
     Kind.PROPERTY_ACCESS: ("object", "question", "name"),

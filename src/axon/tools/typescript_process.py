@@ -1,0 +1,170 @@
+"""The Deno process that runs a project's TypeScript tools. All but `close` runs on the pipes loop."""
+
+import asyncio
+import itertools
+import json
+import logging
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from axon import capsule
+from axon.child import MAX_LINE_BYTES, Child, ChildDied, deno_path
+from axon.tools.checks import refused
+from axon.tools.grants import Grants, Permissions
+from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.values import MAX_VALUE_BYTES, Json
+
+STUCK_SECONDS = 5.0
+"""After a call is cancelled, how long the process may stay too busy to answer before it is killed."""
+
+_FLAGS = ("--quiet", "--no-config", "--no-lock", "--no-npm", "--no-remote", "--no-code-cache", "--sloppy-imports")
+_HOST = Path(__file__).with_name("typescript_host.js")
+_CONFORM = Path(capsule.__file__).with_name("conform.js")
+
+_log = logging.getLogger("axon.tools")
+
+
+class Host:
+    """Starts a process at the first call, and a new one after that has ended."""
+
+    def __init__(self, root: Path, grants: Grants, files: Json) -> None:
+        self._root, self._grants, self._files = root, grants, files
+        self._process: _Process | None = None
+
+    async def call(self, request: Mapping[str, Json]) -> Json:
+        if self._process is None or not self._process.child.alive:
+            try:
+                self._process = _Process(Permissions(self._root, self._grants), self._files)
+            except (ChildDied, OSError) as error:
+                raise ToolRaised(f"The tool did not run: {error}") from None
+        match await self._process.ask(request):
+            case {"raised": message}:
+                raise ToolRaised(message)
+            case {"refused": reason}:
+                raise refused(reason)
+            case reply:
+                value: Json = reply["value"]
+                return value
+
+    def close(self) -> None:
+        if self._process:
+            self._process.child.kill()
+
+
+class _Process:
+    """Calls travel over a socket, so that nothing a tool or its subprocess prints can be taken for a reply."""
+
+    def __init__(self, permissions: Permissions, files: Json) -> None:
+
+        self._permissions = permissions
+        self._folder = TemporaryDirectory(prefix="axon-")
+        self._address = f"{self._folder.name}/socket"
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self._address)
+        self._listener.listen()
+        self._listener.setblocking(False)
+        self.child = Child(
+            "The tools' process",
+            [deno_path(), "run", *_FLAGS, str(_HOST), self._address],
+            env=permissions.environment | {"DENO_PERMISSION_BROKER_PATH": self._address},
+            cwd=permissions.root,
+        )
+        self._greeting = {"files": files, "conform": _CONFORM.read_text("utf-8"), "limit": MAX_VALUE_BYTES}
+        self._ids = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._connected = asyncio.Event()
+        self._calls: asyncio.StreamWriter | None = None
+        self._last_error = ""
+        self._tasks = {asyncio.create_task(self._serve())}
+
+    async def ask(self, request: Mapping[str, Json]) -> Any:
+        await self._connected.wait()
+        if self._calls is None or not self.child.alive:
+            raise ToolRaised(f"The tool did not run. {self._ending()}")
+        number = next(self._ids)
+        reply = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._calls.write(_line({"id": number, **request}))
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            if request:
+                self._tasks.add(task := asyncio.create_task(self._end_if_stuck(number)))
+                task.add_done_callback(self._tasks.discard)
+            raise
+
+    async def _end_if_stuck(self, cancelled: int) -> None:
+        """A tool that spins would hold up every later call. One that only waits is left to finish."""
+        try:
+            await asyncio.wait_for(self.ask({}), STUCK_SECONDS)
+        except TimeoutError:
+            if cancelled in self._waiting:
+                self._last_error = "a cancelled call kept it busy"
+                self.child.kill()
+        except (ToolRaised, OutcomeUnknown):
+            pass
+
+    async def _serve(self) -> None:
+        talk = asyncio.create_task(self._talk())
+        talk.add_done_callback(lambda _: self.child.kill())
+        with suppress(ValueError):  # A line past the limit.
+            while line := await self.child.stdout.readline():
+                text = line.decode(errors="replace").rstrip()
+                _log.warning("%s", "".join(letter if letter.isprintable() else " " for letter in text))
+        self.child.kill()
+        if not self._connected.is_set():
+            talk.cancel()
+        await asyncio.wait([talk])
+        self._stop_listening()
+        for reply in self._waiting.values():
+            if not reply.done():
+                reply.set_exception(OutcomeUnknown(f"The tool may have acted. {self._ending()}"))
+
+    async def _talk(self) -> None:
+        """Deno connects first, to ask for permissions; then our code in it does, for the calls."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._permit(*await self._accept()))
+            replies, self._calls = await self._accept()
+            self._stop_listening()
+            self._calls.write(_line(self._greeting))
+            async for reply in _messages(replies, self._calls):
+                if "fatal" in reply:
+                    self._last_error = reply["fatal"]
+                elif not (waiting := self._waiting.pop(reply["id"])).done():
+                    waiting.set_result(reply)
+
+    async def _permit(self, questions: asyncio.StreamReader, answers: asyncio.StreamWriter) -> None:
+        async for asked in _messages(questions, answers):
+            is_ours = not self._connected.is_set()  # No tool has been loaded yet.
+            reason = "" if is_ours else self._permissions.refusal(asked["permission"], asked["value"])
+            answers.write(_line({"id": asked["id"], "result": "deny" if reason else "allow", "reason": reason}))
+
+    async def _accept(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+        return await asyncio.open_unix_connection(sock=connection, limit=MAX_LINE_BYTES)
+
+    def _stop_listening(self) -> None:
+        self._listener.close()
+        self._folder.cleanup()
+        self._connected.set()
+
+    def _ending(self) -> str:
+        # Once tools have run, the process's last words may be a traceback or their private logs.
+        death = str(self.child.died())
+        if self._calls is None:
+            return death
+        cause = self._last_error or ("it ran out of memory" if "out of memory" in death else "")
+        return death.partition("\n")[0].rstrip(":.") + (f": {cause}" if cause else ".")
+
+
+async def _messages(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> AsyncIterator[Any]:
+    with closing(writer), suppress(ConnectionError):
+        while (line := await reader.readline()).endswith(b"\n"):
+            yield json.loads(line)
+
+
+def _line(message: Mapping[str, object]) -> bytes:
+    return json.dumps(message).encode() + b"\n"

@@ -1,0 +1,139 @@
+"""Checks tool files and reads off the functions and types that they export. None of their code runs."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from axon.errors import ProjectError
+from axon.typescript.compiler import NATIVE, Compiler, CompilerFailed, Flag, Program, Type, as_type, run
+from axon.typescript.shape import NotJson
+from axon.typescript.symbols import TYPE, VALUE, Symbol, Symbols
+from axon.typescript.tree import Kind
+from axon.typescript.wire import Wire, WireWalk
+
+MAX_SECONDS = 60.0
+_MAX_FAULTS = 20
+
+_TYPINGS = NATIVE / "types"
+_GLOBALS = {"/axon/tool.d.ts": "declare const axon: { idempotencyKey(): string };"}
+_OPTIONS = {
+    "lib": ["lib.esnext.d.ts"],
+    "noEmit": True,
+    "allowImportingTsExtensions": True,
+    "isolatedModules": True,  # Deno strips each file's types without seeing the others.
+    "paths": {"undici-types": [str(_TYPINGS / "undici-types/index.d.ts")]},
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: int
+    may_be_undefined: bool
+    has_default: bool
+    is_rest: bool
+
+
+@dataclass(frozen=True)
+class Function:
+    route: tuple[str, ...]
+    """The export's name, then the member's if that export is an object."""
+    doc: str
+    parameters: tuple[Parameter, ...]
+    result: int
+    may_return_undefined: bool
+    origin: str
+    """Equal for one function under two names."""
+
+
+@dataclass(frozen=True)
+class Exports:
+    functions: tuple[Function, ...]
+    types: Mapping[str, int]
+    wire: Wire
+
+
+async def read(paths: Sequence[Path]) -> list[Exports]:
+    """Raises `ProjectError`, with a file and a line, for a type error and for a function that JSON cannot call."""
+    try:
+        return await run(partial(_read, [str(path) for path in paths]), seconds=MAX_SECONDS)
+    except CompilerFailed as error:
+        raise ProjectError(f"The tools in {paths[0].parent} cannot be checked. {error}") from None
+
+
+async def _read(files: Sequence[str], compiler: Compiler) -> list[Exports]:
+    typings = [str(_TYPINGS / "deno.d.ts"), str(_TYPINGS / "node/index.d.ts"), *_GLOBALS]
+    program = await compiler.load([*typings, *files], _GLOBALS, _OPTIONS)
+    try:
+        names: list[str] = await program.request("getSourceFileNames")
+        sources = [name for name in names if not name.startswith(str(NATIVE)) and name not in _GLOBALS]
+        if unread := [file for file in files if file not in sources]:
+            raise ProjectError(f"{unread[0]} cannot be read. Check that it exists and that you may read it.")
+        if faults := await program.diagnostics(*sources):
+            raise ProjectError("\n".join(f"{one.file}:{one.line}: {one.text}" for one in faults[:_MAX_FAULTS]))
+        symbols = Symbols(program)
+        return [await _File(program, symbols).read(file) for file in files]
+    finally:
+        program.release()
+
+
+class _File:
+    def __init__(self, program: Program, symbols: Symbols) -> None:
+        self._program = program
+        self._symbols = symbols
+        self._walk = WireWalk(program, symbols)
+
+    async def read(self, file: str) -> Exports:
+        functions: list[Function] = []
+        types: dict[str, int] = {}
+        for name, symbol in (await self._symbols.exports(file)).items():
+            if name.startswith("_"):
+                continue
+            if symbol["flags"] & VALUE:
+                functions += [function async for function in self._functions((name,), symbol)]
+            if symbol["flags"] & TYPE and name != "default":
+                # A type that JSON cannot carry is an error only where a tool uses it.
+                with suppress(NotJson):
+                    types[name], _ = await self._walk.include(await self._symbols.declared_type(symbol), name)
+        return Exports(tuple(functions), types, self._walk.wire)
+
+    async def _functions(self, route: tuple[str, ...], symbol: Symbol) -> AsyncIterator[Function]:
+        type = await self._symbols.type_of(symbol)
+        if signatures := await self._program.request("getSignaturesOfType", type=type.id, kind=0):
+            try:
+                yield await self._function(route, symbol, signatures)
+            except NotJson as error:
+                place = await self._symbols.place(symbol.get("valueDeclaration") or signatures[0]["declaration"])
+                raise ProjectError(f"{place}: The tool `{'.'.join(route)}` cannot be declared. {error}") from None
+        elif len(route) == 1 and type.flags & (Flag.OBJECT | Flag.INTERSECTION):
+            # Only what the project wrote: an exported Map or array is no namespace.
+            for member in await self._symbols.public_members(type):
+                if not member["name"].startswith("_") and not self._symbols.is_built_in(member):
+                    async for function in self._functions((*route, member["name"]), member):
+                        yield function
+
+    async def _function(self, route: tuple[str, ...], symbol: Symbol, signatures: Sequence[Symbol]) -> Function:
+        signature, *overloads = signatures
+        if route == ("default",):
+            raise NotJson("A default export has no name to call. Export the function by name.")
+        if overloads:
+            raise NotJson("It has overloads. Give it one signature, or make a tool of each.")
+        own = {"objectId": signature["id"]}
+        declared, returned = await self._program.batch(
+            ("getParametersOfSignature", own), ("getReturnTypeOfSignature", own)
+        )
+        parameters = tuple([await self._parameter(one) for one in declared or ()])
+        awaited: Type = as_type(await self._program.request("getAwaitedType", type=returned["id"]) or returned)
+        result, undefined = await self._walk.include(awaited, "result")
+        origin = signature.get("declaration") or symbol["valueDeclaration"]
+        return Function(route, await self._symbols.doc(symbol), parameters, result, undefined, origin)
+
+    async def _parameter(self, symbol: Symbol) -> Parameter:
+        node = await self._symbols.node(handle) if (handle := symbol.get("valueDeclaration")) else None
+        pattern = node and node.get("name")
+        name = "options" if pattern and pattern.kind != Kind.IDENTIFIER else symbol["name"]
+        type, undefined = await self._walk.include(await self._symbols.type_of(symbol), name)
+        has_default, is_rest, is_optional = (bool(node and node.get(f)) for f in ("initializer", "dots", "question"))
+        return Parameter(name, type, undefined or has_default or is_optional, has_default, is_rest)

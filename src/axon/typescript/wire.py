@@ -1,0 +1,96 @@
+"""The types in a tool file as the JSON that stands for them, with the names and comments that the file gave them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from axon.typescript.compiler import Flag, Members, Program, Type
+from axon.typescript.shape import Array, NotJson, Object, Part, Place, Plain, Shape, Union, Walk
+from axon.typescript.symbols import Symbol, Symbols
+
+StandIn = Literal["Date", "Uint8Array", "Buffer", "undefined"]
+_AS_TEXT: tuple[StandIn, ...] = ("Date", "Uint8Array", "Buffer")
+
+
+@dataclass(frozen=True)
+class Wire:
+    """All keys are indexes into `shape`, whose first part is free for whichever root a value is checked against."""
+
+    shape: Shape
+    names: dict[int, str] = field(default_factory=dict)
+    docs: dict[tuple[int, str | None], str] = field(default_factory=dict)
+    """The comment on a named type, under None, and on each of its properties."""
+    verbatim: dict[int, str] = field(default_factory=dict)
+    """The compiler's own spelling of `any` and of template literals."""
+    stand_ins: dict[int, StandIn] = field(default_factory=dict)
+    """What the tool has where JSON has a string, or null."""
+
+
+class WireWalk(Walk):
+    """Gathers the types of one file into one `wire`, so that each is visited once."""
+
+    def __init__(self, program: Program, symbols: Symbols) -> None:
+        super().__init__(program)
+        self._symbols = symbols
+        self.wire = Wire(self._parts)
+        self._add(Plain("unknown"))
+
+    async def include(self, type: Type, name: str) -> tuple[int, bool]:
+        """The type's index, and whether it may also be undefined. Raises `NotJson`, which calls it `name`."""
+        with self._all_or_nothing():
+            index = self._refer(type, Place(name))
+            await self._finish(name)
+        return index, await self._may_be_undefined(type)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        count, structures = len(self._parts), self._structures
+        try:
+            yield
+        except NotJson:
+            self._pending.clear()
+            self._structures = structures
+            self._parts[count:] = [Union([])] * (len(self._parts) - count)
+            self._index_of = {type: index for type, index in self._index_of.items() if index < count}
+            raise
+
+    async def _part(self, type: Type, place: Place) -> Part:
+        index = self._index_of.get(type.id)
+        if index is None:  # What a brand is put on.
+            return await super()._part(type, place)
+        if type.flags & (Flag.ANY | Flag.TEMPLATE | Flag.STRING_MAPPING):
+            self.wire.verbatim[index] = "any" if type.flags & Flag.ANY else await self._program.spell(type)
+        if type.flags & Flag.ANY:
+            return Plain("unknown")
+        if not type.flags & (Flag.OBJECT | Flag.UNION | Flag.INTERSECTION):
+            return await super()._part(type, place)
+
+        own: Mapping[str, Any] = {"objectId": type.id}
+        alias, symbol, arguments = await self._program.batch(
+            ("getAliasSymbolOfType", own), ("getSymbolOfType", own), ("getAliasTypeArgumentsOfType", own)
+        )
+        for stand_in in _AS_TEXT:
+            if symbol and symbol["name"] == stand_in and self._symbols.is_built_in(symbol):
+                self.wire.stand_ins[index] = stand_in
+                return Plain("string")
+        part = await super()._part(type, place)
+        named = None if arguments else alias or symbol
+        if named and not isinstance(part, Plain) and self._symbols.names_a_type(named):
+            self.wire.names[index] = named["name"]
+            self.wire.docs[index, None] = await self._symbols.doc(named)
+        return await self._public(part, type, index) if isinstance(part, Object) else part
+
+    async def _public(self, part: Object, type: Type, index: int) -> Object:
+        members: list[Symbol] = await self._symbols.public_members(type)
+        for member in members:
+            self.wire.docs[index, member["name"]] = await self._symbols.doc(member)
+        return replace(part, properties=[one for one in part.properties if (index, one.name) in self.wire.docs])
+
+    async def _array(self, type: Type, members: Members, place: Place) -> Part:
+        part = await super()._array(type, members, place)
+        item = next(item for key, item in members.indexes if key.flags & Flag.NUMBER)
+        if isinstance(part, Array) and part.rest is not None and await self._may_be_undefined(item):
+            self.wire.stand_ins[null := self._add(Plain("null"))] = "undefined"
+            return replace(part, rest=self._add(Union([part.rest, null])))
+        return part
