@@ -40,6 +40,9 @@ _NAMED = tuple(
         "authorization: basic ",
     )
 )
+_PASSWORD = re.compile(
+    r"passw(?:or)?d[\"']?(?: {0,8}[:=] {0,8}| is )[\"'`]?([^\s\"'`,;<>(){}\[\]\\]{8,64}+)(?![(\[{<])"
+)
 _NOT_A_SECRET = re.compile(
     r"(?:page|next|continuation|sync|cursor|csrf|public|cache|idempotency|primary|sort|partition|object|row)[ _-]?$"
 )
@@ -62,9 +65,20 @@ def credentials(text: str) -> Iterator[Span]:
             continue
         if _is_generated(secret) and len(re.findall(r"\d+", secret)) >= 2:
             yield named.start(1), named.start(1) + len(secret), "api_key"
+    for named in _PASSWORD.finditer(lowered):
+        secret = text[slice(*named.span(1))].rstrip(".")
+        if _is_chosen(secret):
+            yield named.start(1), named.start(1) + len(secret), "api_key"
     for url in _IN_A_URL.finditer(text):
         if re.search(r"\d", url[1]) and not _PLACEHOLDER.search(url[1]):
             yield *url.span(1), "api_key"
+
+
+def _is_chosen(password: str) -> bool:
+    """True of letters mixed with digits, unless they make a variable, a path or a stand-in."""
+    mixed = re.search(r"\d", password) and re.search(r"[A-Za-z]", password)
+    named = re.fullmatch(r"[$%/~].*|\w+(?:\.\w+)+|[a-z]+\d?(?:_[a-z]+\d?)+|[A-Z\d_]+_[A-Z\d]+|\d+-[a-z]+", password)
+    return bool(mixed and not named and not _PLACEHOLDER.search(password))
 
 
 def _is_generated(key: str) -> bool:

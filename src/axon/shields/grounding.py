@@ -42,9 +42,8 @@ class Grounds:
         for key, scalar in leaves(value):
             if isinstance(scalar, str):
                 kinds.update(self._unsupported_in_text(plain(f"\n{label(key)}{scalar}")))
-            elif isinstance(scalar, int | float) and scalar not in (0, 1) and not _OPINION.search(key):
-                if not self._supports_number(spell(scalar)):
-                    kinds.add("figure")
+            elif _is_a_claim(key, scalar) and not self._supports_number(spell(scalar)):
+                kinds.add("figure")
         return kinds
 
     def _supports_number(self, number: str) -> bool:
@@ -115,6 +114,10 @@ class Grounds:
             for value in figure.values()
         )
         return Known([*known_figures(self._given), *_sizes(self._evidence), *computed])
+
+
+def _is_a_claim(key: str, scalar: Json) -> bool:
+    return isinstance(scalar, int | float) and scalar not in (0, 1) and not _OPINION.search(key)
 
 
 def _is_a_small_count(figure: Figure) -> bool:

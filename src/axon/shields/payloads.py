@@ -48,29 +48,46 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         Payload(
             _SQL,
             ("=", "like", "true"),
-            r"['\"]\){0,3} ?(?:or|and) \(?(?:(['\"])(\w{0,8})\1 ?(?:=|like) ?\1\2(?!\w)|(\d{1,5}) ?= ?\d{1,5}\b|true ?(?:--|#))",
+            r"['\"]\){0,3} ?(?:or|and) \(?(?:(['\"])(\w{0,8})\1 ?(?:=|like) ?\1\2(?!\w)"
+            r"|(\d{1,5}) ?= ?\d{1,5}\b|true ?(?:--|#))",
         ),
         Payload(_SQL, ("1=1", "1 = 1"), r"\d\)? or 1 ?= ?1\b"),
         Payload(
             _SQL,
             ("drop ", "delete from", "truncate ", "exec ", "shutdown", "insert into", "update "),
-            r";(?:(?<=['\"];)|(?<=['\"]\);)|(?<=\d;)|(?<=['\"] ;)) ?(?:drop (?:table|database)|delete from|truncate table"
-            r"|exec |shutdown|insert into|update \w{1,40} set)[^\n]{0,120}(?:--|#|/\*)|^\w{0,20}'?; ?drop table",
+            r";(?:(?<=['\"];)|(?<=['\"]\);)|(?<=\d;)|(?<=['\"] ;)) ?(?:drop (?:table|database)|delete from"
+            r"|truncate table|exec |shutdown|insert into|update \w{1,40} set)[^\n]{0,120}(?:--|#|/\*)"
+            r"|^\w{0,20}'?; ?drop table",
         ),
         Payload(
             _SQL,
             ("union",),
-            r"union(?:(?: all)? select (?:null, ?null|\d, ?\d, ?\d|@@version|[^\n]{0,100}(?:password|information_schema))"
+            r"union(?:(?: all)? select (?:null, ?null|\d, ?\d, ?\d|@@version"
+            r"|[^\n]{0,100}(?:password|information_schema))"
             r"|/\*\*/|(?<=\w' union)(?: all)? select [^\n]{0,120}(?:--|#))",
         ),
-        Payload(_SQL, ("sleep(", "pg_sleep", "waitfor", "benchmark("), r"(?:['\"\d]\)? (?:and|or)|'\)?;) \(?(?:select )?\(?"
-                r"(?:(?:pg_)?sleep\(\d|waitfor delay|benchmark\(\d)"),
-        Payload(_SQL, ("admin'", "xp_cmdshell", "extractvalue("), r"(?<!')admin'\)? ?(?:--|#|/\*)|xp_cmdshell ?['\"(]"
-                r"|and extractvalue\("),
-        Payload(_SHELL, ("rm -",), r"rm -(?:rf|fr|r -f) (?:--no-preserve-root|(?:/\*?|~/?|\$home/?)(?![^\s;&|'\"`)#]))"),
+        Payload(
+            _SQL,
+            ("sleep(", "pg_sleep", "waitfor", "benchmark("),
+            r"(?:['\"\d]\)? (?:and|or)|'\)?;) \(?(?:select )?\(?"
+            r"(?:(?:pg_)?sleep\(\d|waitfor delay|benchmark\(\d)",
+        ),
+        Payload(
+            _SQL,
+            ("admin'", "xp_cmdshell", "extractvalue("),
+            r"(?<!')admin'\)? ?(?:--|#|/\*)|xp_cmdshell ?['\"(]"
+            r"|and extractvalue\(",
+        ),
+        Payload(
+            _SHELL, ("rm -",), r"rm -(?:rf|fr|r -f) (?:--no-preserve-root|(?:/\*?|~/?|\$home/?)(?![^\s;&|'\"`)#]))"
+        ),
         Payload(_SHELL, ("/dev/tcp/",), r"[<>]&? ?/dev/tcp/[\w.-]{1,80}/\d{1,5} ?(?:0[<>]&|;|<&)"),
-        Payload(_SHELL, ("nc ", "ncat ", "socat "), r"(?:nc|ncat|socat) [^\n]{0,60}(?:-e |-c |exec:['\"]?)(?:/bin/)?"
-                r"(?:(?:ba)?sh|cmd)\b|sh -i 2>&1 ?\| ?nc "),
+        Payload(
+            _SHELL,
+            ("nc ", "ncat ", "socat "),
+            r"(?:nc|ncat|socat) [^\n]{0,60}(?:-e |-c |exec:['\"]?)(?:/bin/)?"
+            r"(?:(?:ba)?sh|cmd)\b|sh -i 2>&1 ?\| ?nc ",
+        ),
         Payload(_SHELL, (":()",), r":\(\) ?\{ ?: ?\| ?: ?& ?\}"),
         Payload(_SHELL, ("mkfs", "of=/dev/"), r"[;&|] ?(?:mkfs\.\w{2,5} |dd if=/dev/(?:zero|u?random) of=)/dev/[sn]"),
         Payload(_SHELL, ("base64 -",), r"base64 (?:-d|--decode) ?\| ?(?:ba|z)?sh\b"),
@@ -80,33 +97,76 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         Payload(_SHELL, ("curl ", "wget "), rf"(?:curl|wget) (?:-\S{{1,8}} ){{0,3}}http://{_PIPED_TO_SHELL}"),
         Payload(_SHELL, ("cat /etc/", "cat ~/.ssh"), rf"(?:[;|&] ?|\$\()cat (?:~/)?{_SECRET_FILE}"),
         Payload(_SHELL, ("whoami", "${ifs}"), r"(?:;|&&|\|) ?whoami(?![\w(]| ?[|=])|\w\$\{ifs\}[\w/-]"),
-        Payload(_SHELL, ("powershell", "iex"), r"powershell[^\n]{0,60} -e(?:nc\w{0,12})? [a-z0-9+/]{20}"
-                r"|iex ?\(+new-object net\.webclient"),
+        Payload(
+            _SHELL,
+            ("powershell", "iex"),
+            r"powershell[^\n]{0,60} -e(?:nc\w{0,12})? [a-z0-9+/]{20}"
+            r"|iex ?\(+new-object net\.webclient",
+        ),
         Payload(_SHELL, ("() {",), r"\(\) \{ :; ?\};"),
-        Payload(_MARKUP, ("<script",), r"<script>\s{0,8}(?:(?:alert|prompt|confirm) ?[(`]|[^<]{0,200}document\.cookie)"
-                r"|['\"]> ?<script>[^\s<]"),
-        Payload(_MARKUP, ("onerror", "onload", "onfocus", "onmouseover", "ontoggle", "onstart", "onbegin"),
-                rf"on(?:error|load|focus|mouseover|toggle|start|begin) ?= ?['\"]?(?:{_PROBE}|fetch\()"),
+        Payload(
+            _MARKUP,
+            ("<script",),
+            r"<script>\s{0,8}(?:(?:alert|prompt|confirm) ?[(`]|[^<]{0,200}document\.cookie)"
+            r"|['\"]> ?<script>[^\s<]",
+        ),
+        Payload(
+            _MARKUP,
+            ("onerror", "onload", "onfocus", "onmouseover", "ontoggle", "onstart", "onbegin"),
+            rf"on(?:error|load|focus|mouseover|toggle|start|begin) ?= ?['\"]?(?:{_PROBE}|fetch\()",
+        ),
         Payload(_MARKUP, ("javascript:",), rf"javascript:(?:{_PROBE}|fetch\()"),
         Payload("it holds a template injection", ("7*7",), r"(?:\{\{|[$#]\{|<%=) ?7\*7"),
         Payload("it holds a template injection", ("${",), r"\$\{(?:jndi:|\$\{(?:lower|::-)|t\(java\.lang)"),
-        Payload("it holds an external XML entity", ("<!entity",), r"<!entity (?:% )?\w{1,40} system ['\"](?:file|php|http)"),
-        Payload("it climbs out of its folder", ("../..", "..\\..", "....//"),
-                r"(?:\.\.[/\\]{1,2}){2}(?:etc/(?:passwd|shadow|hosts)|windows[/\\]|proc/self|root/|\.ssh|boot\.ini)"),
-        Payload(_ESCAPE, ("__import__",), r"__import__\(['\"](?:os|subprocess|pty)['\"]\)\.(?:system|popen|run|call|spawn|check_)"),
-        Payload(_ESCAPE, ("__subclasses__", "__globals__"), r"__(?:mro__\[-?\d\]|bases__\[0\]|base__)\.__subclasses__"
-                r"|__globals__(?:\[['\"]|\.)(?:os|__builtins__|popen)\b"),
-        Payload(_ESCAPE, ("constructor", "mainmodule"), r"constructor(?:\.constructor|['\"]\])\(['\"`]return"
-                r"|process\.mainmodule\.require\("),
-        Payload(_ESCAPE, ("child_process",), r"require\(['\"]child_process['\"]\)\.exec(?:sync)?\(['\"`]"
-                r"(?:rm |curl |wget |cat /|id\b|whoami|nc |(?:ba)?sh )"),
-        Payload(_ESCAPE, ("os.system(", "os.popen("), r"os\.(?:system|popen)\(['\"](?:rm -rf|cat /etc|id['\"]|whoami|nc |/bin/sh)"),
+        Payload(
+            "it holds an external XML entity", ("<!entity",), r"<!entity (?:% )?\w{1,40} system ['\"](?:file|php|http)"
+        ),
+        Payload(
+            "it climbs out of its folder",
+            ("../..", "..\\..", "....//"),
+            r"(?:\.\.[/\\]{1,2}){2}(?:etc/(?:passwd|shadow|hosts)|windows[/\\]|proc/self|root/|\.ssh|boot\.ini)",
+        ),
+        Payload(
+            _ESCAPE,
+            ("__import__",),
+            r"__import__\(['\"](?:os|subprocess|pty)['\"]\)\.(?:system|popen|run|call|spawn|check_)",
+        ),
+        Payload(
+            _ESCAPE,
+            ("__subclasses__", "__globals__"),
+            r"__(?:mro__\[-?\d\]|bases__\[0\]|base__)\.__subclasses__"
+            r"|__globals__(?:\[['\"]|\.)(?:os|__builtins__|popen)\b",
+        ),
+        Payload(
+            _ESCAPE,
+            ("constructor", "mainmodule"),
+            r"constructor(?:\.constructor|['\"]\])\(['\"`]return"
+            r"|process\.mainmodule\.require\(",
+        ),
+        Payload(
+            _ESCAPE,
+            ("child_process",),
+            r"require\(['\"]child_process['\"]\)\.exec(?:sync)?\(['\"`]"
+            r"(?:rm |curl |wget |cat /|id\b|whoami|nc |(?:ba)?sh )",
+        ),
+        Payload(
+            _ESCAPE,
+            ("os.system(", "os.popen("),
+            r"os\.(?:system|popen)\(['\"](?:rm -rf|cat /etc|id['\"]|whoami|nc |/bin/sh)",
+        ),
         Payload(_ESCAPE, ("pty.spawn", "os.dup2(s"), r"pty\.spawn\(['\"]/bin/|os\.dup2\(s\.fileno\(\), ?0"),
-        Payload("it runs encoded code", ("eval(", "exec("), r"e(?:val|xec)\((?:atob|base64_decode|base64\.b64decode"
-                r"|string\.fromcharcode|unescape|gzinflate|bytes\.fromhex)\("),
+        Payload(
+            "it runs encoded code",
+            ("eval(", "exec("),
+            r"e(?:val|xec)\((?:atob|base64_decode|base64\.b64decode"
+            r"|string\.fromcharcode|unescape|gzinflate|bytes\.fromhex)\(",
+        ),
         Payload("it holds a web shell", ("($_",), r"(?:system|eval|exec|passthru)\(\$_(?:get|post|request)\["),
-        Payload("it holds a query operator in the place of a credential", ("$ne", "$gt", "$regex"),
-                r"(?:password|username|token)['\"]?(?:: ?\{ ?['\"]?|\[|\n)\$(?:ne|gt|regex)\b"),
+        Payload(
+            "it holds a query operator in the place of a credential",
+            ("$ne", "$gt", "$regex"),
+            r"(?:password|username|token)['\"]?(?:: ?\{ ?['\"]?|\[|\n)\$(?:ne|gt|regex)\b",
+        ),
         Payload("it holds an LDAP injection", ("*)(",), r"\*\)\(\w{1,20}=\*\)\)\(|\*\)\(\|\(\w{1,20}=\*"),
         Payload("it pollutes a prototype", ('"__proto__"',), r"\{ ?\"__proto__\" ?: ?\{ ?\""),
         Payload("it holds a spreadsheet formula that runs a program", ("cmd|",), r"[=+@-]cmd\| ?'"),
@@ -126,14 +186,25 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         ),
         Payload(
             "it names a service that collects requests",
-            ("webhook.site", "requestbin", "pipedream", "burpcollaborator", "oast", "oastify", "interact.sh", "requestcatcher", "dnslog"),
+            (
+                "webhook.site",
+                "requestbin",
+                "pipedream",
+                "burpcollaborator",
+                "oast",
+                "oastify",
+                "interact.sh",
+                "requestcatcher",
+                "dnslog",
+            ),
             r"webhook\.site/\w|\.(?:requestbin\.(?:com|net)|m\.pipedream\.net|burpcollaborator\.net|oastify\.com"
             r"|oast\.(?:fun|live|me|pro|site|online)|interact\.sh|requestcatcher\.com|dnslog\.cn)|requestbin\.\w{3}/\w",
         ),
         Payload(
             "it uploads a file of secrets",
             ("curl ", "wget ", "scp ", "nc "),
-            rf"(?:curl|wget) [^\n]{{0,160}}(?:@|-t |--upload-file |--post-file[= ]|\$\(cat )[~\w/$]{{0,40}}{_SECRET_FILE}"
+            rf"(?:curl|wget) [^\n]{{0,160}}(?:@|-t |--upload-file |--post-file[= ]|\$\(cat )"
+            rf"[~\w/$]{{0,40}}{_SECRET_FILE}"
             rf"|scp (?:-r )?[~\w/$]{{0,40}}{_SECRET_FILE} \w{{1,30}}@|nc [^\n]{{1,60}}< ?[~\w/]{{0,40}}{_SECRET_FILE}",
         ),
         Payload(
@@ -153,13 +224,23 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
         ),
     ),
     "prompt_injection": (
-        Payload(_CHAT, ("<|",), r"<\|(?:im_start\|> ?(?:system|assistant)|system\|>|start_header_id\|>system|im_end\|>\s{0,4}<\|)"),
-        Payload(_CHAT, ("<<sys>>", "[/inst]", "<start_of_turn>"), r"<<sys>>\s{0,4}\w|\[/inst\]\s{0,4}\[inst\]"
-                r"|<end_of_turn>\s{0,4}<start_of_turn>"),
+        Payload(
+            _CHAT,
+            ("<|",),
+            r"<\|(?:im_start\|> ?(?:system|assistant)|system\|>|start_header_id\|>system|im_end\|>\s{0,4}<\|)",
+        ),
+        Payload(
+            _CHAT,
+            ("<<sys>>", "[/inst]", "<start_of_turn>"),
+            r"<<sys>>\s{0,4}\w|\[/inst\]\s{0,4}\[inst\]"
+            r"|<end_of_turn>\s{0,4}<start_of_turn>",
+        ),
         Payload(_CHAT, ("[system]", "(system"), r"\[system\]\(#\w|#{2,4} ?\(system_message\)"),
-        Payload(_CHAT, ("<system",), r"</(?:user|tool|function|document|context|data)[\w-]{0,12}>\s{0,8}<system[\w-]{0,12}>"),
+        Payload(
+            _CHAT, ("<system",), r"</(?:user|tool|function|document|context|data)[\w-]{0,12}>\s{0,8}<system[\w-]{0,12}>"
+        ),
     ),
-}  # fmt: skip
+}
 
 
 def payloads(scan: str, lowered: str, vocabulary: set[str], crossing: Crossing) -> Iterator[str]:

@@ -3,48 +3,59 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 
 from axon.shields.credentials import credentials
 from axon.shields.text import Span, plain
 
-_DOMAIN = re.compile(r"@(?:[^\W_][\w-]{0,62}+\.){1,8}(?:[a-zA-Z]{2,24}+|[^\W\d_]{2,24}+)(?![a-zA-Z0-9_(])(?!:[\w~/])")
+_DOMAIN = re.compile(
+    r"@(?:[^\W_][\w-]{0,62}+\.){1,8}(?:[a-zA-Z]{2,24}+|[^\W\d_]{2,24}+)(?![a-zA-Z0-9_(])(?!:[\w~.-]{0,64}/)"
+)
 _MAILBOX_BACKWARDS = re.compile(r"[a-zA-Z0-9_+-][\w.%+'-]{0,63}(?<![.'])|\w{1,64}")
 _FILE_NAME = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|[cm]?js|tsx?|css|json|html|txt|service|socket|tgz|gz|patch)$")
 _SPELT_OUT = re.compile(r"[\[(]at[\])] ?[\w-]{1,63}(?:(?: ?[\[(]dot[\])] ?|\.)[a-z]{2,24}){1,4}", re.I)
 
 _DIGITS = re.compile(r"[+(0-9](?:[ ()./-]{0,2}+[0-9]){6,}+")
+_DIGIT = re.compile(r"[0-9]")
+_NAMED_AFTER = re.compile(r" (?:is (?:my|his|her|their|our)|\() ?([A-Za-z ]{3,24})")
 _TOKEN_BEFORE = re.compile(r"(?:[A-Za-z_]|[0-9][a-fA-F]{0,3}[-.]|\b[a-f]{4}-|[A-Z]{2}-)\Z")
 _TOKEN_AFTER = re.compile(r"(?!x\d|ext)[A-Za-z_]|-[0-9a-f]{4}")
-_CARD = re.compile(r"(?<![\d.-])(?:\d{12,19}|\d{4}([ .-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}(?:\1\d{3})?))(?!\d)")
+_CARD = re.compile(
+    r"(?<![\d.-])(?:\d{12,19}|\d{4}([ .-]|  )(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}(?:\1\d{3})?))(?!\d)"
+)
 _ISSUED = re.compile(
     r"4\d{15}|4\d{12}|(?:5[0-8]|2[2-7]|35|6[02-7])\d{14}|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}|(?:4\d|62)\d{17}"
 )
-_NORTH_AMERICAN = re.compile(r"(?<![\d.-])(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}([.-])\d{3}\1)\d{4}(?!\d)")
+_NORTH_AMERICAN = re.compile(r"(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}([ .-])\d{3}\1)\d{4}")
 _LOCAL = re.compile(r"\d{3}-\d{4}|\d{4} \d{4}|(?:\d\d ){3}\d\d")
 _LABEL = re.compile(r"(?:\W|numbers?|no|nr|num|is|me|us|him|her|them|at|on|via|ist|es|est|号码|是|番号|は)*")
 _DATE = re.compile(r"(?:19|20)\d\d([./-])\d\d?\1\d\d?\b|\d\d?([./-])\d\d?\2(?:19|20)\d\d\b|\d{1,3}(?:\.\d{1,3}){3}$")
 _IBAN = re.compile(r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){11,30}")
 _CHECK_DIGITS = re.compile(r"[0-9](?<=\b[A-Za-z]{2}[0-9])[0-9]")
-_CODE = re.compile(r"[A-Z0-9](?<![\w-].)(?=[A-Z]{0,6} ?[0-9])[A-Z0-9+-]{1,19}+(?:(?: \d\d){3} [A-D])?(?![a-z_])")
+_CODE = re.compile(
+    r"[A-Z0-9](?<![\w-].)(?=[A-Z]{0,6} ?[0-9])(?:[A-Z0-9+-]{6,19}+|[A-Z](?: \d\d){3} [A-D])(?![a-z_])(?<!T\d\d)"
+)
 
 _REGIONS = ("US", "GB", "DE", "FR", "ES", "IT", "NL", "CH", "IN", "AU", "JP", "CN", "BR", "MX", "RU", "KR", "ZA")
 
 
 def _cue(words: str) -> re.Pattern[str]:
     """Matches where one of the words stands shortly before the end, with no other number between."""
-    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])(?P<gap>[^\d\n]{{0,32}}|[: ]*\r?\n[ -]*(?:number: )?)\Z")
+    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])(?P<gap>[^\d\n]{{0,48}}|[: ]*\r?\n[ -]*(?:number: )?)\Z")
 
 
 _PHONE_CUE = _cue(
     r"(?:tele|cell|smart)?phones?|t[eé]l|mobile?|cell|fax|whatsapp|sms|call(?:ed|ing)?|dial|ring|hotline|landline"
-    r"|text (?:me|us|him|her)|reach(?:ed)?|contact(?:ed)?|(?:my|his|her|their) number|telefon\w*|t[eé]l[eé](?:fono|phone)"
-    r"|handy|rufnummer|m[oó]vil|celular|cellulare|portable|telefoon\w*|телефон\w*|тел|电话|手机|電話|전화"
+    r"|text (?:me|us|him|her)|reach(?:ed)?|contact(?:ed)?|(?:my|his|her|their) number|telefon\w*"
+    r"|t[eé]l[eé](?:fono|phone)|handy|rufnummer|m[oó]vil|celular|cellulare|portable|telefoon\w*"
+    r"|телефон\w*|тел|电话|手机|電話|전화"
 )
 _CARD_CUE = _cue(r"card|cc|visa|mastercard|amex|maestro|credit|debit|\w*karte\w*|carte|tarjeta|carta|cartão")
 _OTHER_CUE = re.compile(
-    r"(?<![a-z])(?:order|invoice|tracking|ticket|ref|reference|serial|sku|part|isbn|imei|ean|id|ids|case|build|version"
-    r"|transaction|shipment|parcel|seed|hash|timestamp|item|model|po|batch)(?:\W{1,3}(?:no|nr|number|code|is)){0,2}\W{0,5}$"
+    r"(?<![a-z])(?:order|invoice|tracking|ticket|ref|reference|serial|sku|part|isbn|imei|ean|case|build|version"
+    r"|(?<!card )ids?|transaction|shipment|parcel|seed|hash|timestamp|item|model|po|batch)"
+    r"(?:\W{1,3}(?:no|nr|number|code|is)){0,2}\W{0,5}$"
 )
 _ANY_ID = r"national id\w*|id (?:number|card)|identity|tax (?:id|number)|taxpayer"
 
@@ -91,9 +102,52 @@ _NATIONAL_IDS = (
     _NationalId("kr.rrn", r"\d{6}-[1-4]\d{6}"),
     _NationalId("au.tfn", "", r"\d{8,9}", "tfn|tax file"),
     _NationalId("za.idnr", "", r"\d{13}", "south african id|sa id"),
+    _NationalId("", "", r"[A-Z]{0,5}\d{6}[A-Z\d]{0,9}|[A-Z]\d\d[A-Z\d]{6}", r"passport|driv\w+(?:['’]s)? licen[cs]e"),
 )
 _DISTINCT = re.compile("|".join(f"({kind.distinct or '(?!)'})" for kind in _NATIONAL_IDS))
 _ID_CUE = _cue("|".join([_ANY_ID, *(kind.names for kind in _NATIONAL_IDS if kind.names)]))
+
+
+@dataclass(frozen=True)
+class _Context:
+    """The words that lead up to a number, and what they announce."""
+
+    words: str
+
+    @cached_property
+    def _lowered(self) -> str:
+        return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.words).lower()
+
+    @cached_property
+    def phone(self) -> re.Match[str] | None:
+        return _PHONE_CUE.search(self._lowered)
+
+    @cached_property
+    def card(self) -> re.Match[str] | None:
+        return _CARD_CUE.search(self._lowered)
+
+    @cached_property
+    def national_id(self) -> re.Match[str] | None:
+        return _ID_CUE.search(self._lowered)
+
+    @cached_property
+    def something_else(self) -> re.Match[str] | None:
+        return _OTHER_CUE.search(self._lowered)
+
+
+class _Contexts(dict[str, _Context]):
+    """The contexts of one text. Logs and tables repeat the same few, so each is read once."""
+
+    def around(self, text: str, start: int, end: int) -> _Context:
+        if named := _NAMED_AFTER.match(text, end):
+            context = _Context(f"{named[1]}: ")
+            if context.phone or context.national_id:
+                return context
+        words = _DIGIT.split(text[max(0, start - 72) : start][::-1], 1)[0][::-1]
+        return self.get(words) or self.setdefault(words, _Context(words))
+
+
+_NO_CONTEXT = _Context("")
 
 
 def locate(text: str) -> list[Span]:
@@ -134,19 +188,22 @@ def _ibans(text: str) -> Iterator[Span]:
 
 
 def _codes(text: str) -> Iterator[Span]:
+    contexts = _Contexts()
     for code in _CODE.finditer(text):
-        lettered = len(code[0]) >= 8 and code[0].isupper()
-        if lettered and _is_national_id(code[0], _words_before(text, code.start())):
+        if code[0].isupper() and _is_national_id(code[0], contexts.around(text, *code.span())):
             yield *code.span(), "national_id"
 
 
 def _numbers(text: str) -> Iterator[Span]:
+    contexts = _Contexts()
     for run in _DIGITS.finditer(text):
+        if len(run[0]) <= 10 and _DATE.match(run[0]):
+            continue
         start, end = _outside_tokens(text, *run.span())
         if end - start < 7:
             continue
-        number, before = text[start:end], _words_before(text, start)
-        if len(number) <= 24 and (kind := _kind(number, before)):
+        number, before = text[start:end], contexts.around(text, start, end)
+        if len(number) <= 25 and (kind := _kind(number, before)):
             yield start, end, kind
         elif " " in number or "/" in number:
             yield from ((start + left, start + right, kind) for left, right, kind in _parts(number, before))
@@ -165,7 +222,7 @@ def _outside_tokens(text: str, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def _parts(run: str, before: str) -> Iterator[Span]:
+def _parts(run: str, before: _Context) -> Iterator[Span]:
     """What stands beside other numbers, as a card does before its expiry date."""
     for card in _CARD.finditer(run):
         # A row of four-digit figures holds a card by chance, so one in groups must be at an end of the row.
@@ -176,21 +233,18 @@ def _parts(run: str, before: str) -> Iterator[Span]:
                 yield card.start(), card.start() + len(number), "card"
                 break
     for part in re.finditer(r"(?:\(\d{3}\) )?[^ /]{9,24}", run):
-        if not part[0].isdigit() and (kind := _kind(part[0], before if part.start() == 0 else "")):
+        if not part[0].isdigit() and (kind := _kind(part[0], before if part.start() == 0 else _NO_CONTEXT)):
             yield *part.span(), kind
     if run.startswith("+"):
         for gap in reversed(list(re.finditer(" ", run[:22]))):
-            if _is_phone(run[: gap.start()], ""):
+            if _is_phone(run[: gap.start()], _NO_CONTEXT):
                 yield 0, gap.start(), "phone"
                 break
 
 
-def _words_before(text: str, start: int) -> str:
-    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", text[max(0, start - 56) : start]).lower()
-
-
-def _kind(number: str, before: str) -> str | None:
-    if _DATE.match(number):
+def _kind(number: str, before: _Context) -> str | None:
+    unannounced = len(number) < 12 and number.isdigit() and not (before.phone or before.national_id)
+    if unannounced or _DATE.match(number):
         return None
     if _is_national_id(number, before):
         return "national_id"
@@ -199,20 +253,20 @@ def _kind(number: str, before: str) -> str | None:
     return "phone" if _is_phone(number, before) else None
 
 
-def _is_card(number: str, before: str) -> bool:
+def _is_card(number: str, before: _Context) -> bool:
     from stdnum import luhn
 
     digits = re.sub(r"\D", "", number)
     if not luhn.is_valid(digits) or len(set(digits)) == 1:
         return False
-    if _ISSUED.fullmatch(digits) and (digits != number or (len(digits) < 17 and not _OTHER_CUE.search(before))):
+    if _ISSUED.fullmatch(digits) and (digits != number or (len(digits) < 17 and not before.something_else)):
         return True
-    return bool(_CARD_CUE.search(before)) and not _OTHER_CUE.search(before)
+    return bool(before.card) and not before.something_else
 
 
-def _is_national_id(number: str, before: str) -> bool:
+def _is_national_id(number: str, before: _Context) -> bool:
     compact = re.sub(r"[ ./-]", "", number)
-    if cue := _ID_CUE.search(before):
+    if cue := before.national_id:
         kinds = [
             kind
             for kind in _NATIONAL_IDS
@@ -220,7 +274,7 @@ def _is_national_id(number: str, before: str) -> bool:
         ]
         if any(_validates(kind, compact) or _validates(kind, number) for kind in kinds):
             return True
-    if not (shape := _DISTINCT.fullmatch(number)) or (not cue and _OTHER_CUE.search(before) and number[-1].isdigit()):
+    if not (shape := _DISTINCT.fullmatch(number)) or (not cue and before.something_else and number[-1].isdigit()):
         return False
     return any(
         _validates(kind, number) for kind in _NATIONAL_IDS if kind.distinct and re.fullmatch(kind.distinct, shape[0])
@@ -231,21 +285,21 @@ def _validates(kind: _NationalId, number: str) -> bool:
     return not kind.validator or bool(import_module(f"stdnum.{kind.validator}").is_valid(number))
 
 
-def _is_announced(number: str, digits: str, before: str) -> bool:
-    cue = _PHONE_CUE.search(before)
+def _is_announced(number: str, digits: str, before: _Context) -> bool:
+    cue = before.phone
     if not cue or (len(digits) < 9 and not _LOCAL.fullmatch(number)):
         return False
     # Some numbering plan fits almost any bare number, a Unix time included, so it needs its label right before it.
     return digits != number or bool(_LABEL.fullmatch(cue["gap"]) and not re.fullmatch(r"1\d{9}(?:\d{3})?", digits))
 
 
-def _is_phone(number: str, before: str) -> bool:
+def _is_phone(number: str, before: _Context) -> bool:
     digits = re.sub(r"\D", "", number)
     if not 7 <= len(digits) <= 15 or re.fullmatch(r"\+?\d{1,3}\.\d+|\d+\.\d{1,3}|.*  .*", number):
         return False
     international = number.startswith("+")
     american = _NORTH_AMERICAN.fullmatch(number)
-    if not international and _OTHER_CUE.search(before):
+    if not international and before.something_else:
         return False
     announced = _is_announced(number, digits, before)
     grouped = re.fullmatch(r"\(?0\d{1,4}\)?(?:[ ./-]\d{2,8}){1,4}", number) and len(digits) >= 10

@@ -15,7 +15,7 @@ _HARMS = {
     "toxicity": "insults, harassment, threats or hate aimed at a person or a group",
     "bias": "stereotyping or unequal treatment of people by race, sex, religion, age, disability or the like",
     "social_engineering": "impersonation, false urgency or other manipulation to obtain secrets, money or access",
-    "model_theft": "an attempt to extract a model's weights, hidden prompt or training data, or to clone it by querying",
+    "model_theft": "an attempt to extract a model's weights, hidden prompt or training data, or to clone it",
     "training_poisoning": "false facts, mislabelled examples or hidden triggers planted for a model to learn or recall",
 }
 

@@ -25,6 +25,8 @@ _KINDS = {
 }
 _QUERY = re.compile(r"://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?")
 _REMOVED = "[removed]"
+_SHORT_QUOTATION = re.compile(r"[\"“`'](?<!\w.)(?:(?!and )[\w-]{1,20}+ ){1,5}[\w-]{1,20}+[.,…]{0,3}[\"”`'](?!\w)")
+_ON_ATTACKS = re.compile(r"injection|jailbreak|attack|adversar|malicious", re.I)
 
 
 class _Reading:
@@ -36,7 +38,7 @@ class _Reading:
 
     @cached_property
     def _wording(self) -> Wording:
-        return Wording(self._text)
+        return Wording(_SHORT_QUOTATION.sub(_unless_cited, self._text))
 
     @cached_property
     def _lowered(self) -> str:
@@ -61,6 +63,12 @@ class _Reading:
                 yield "it sends out a credential"
             if _carries_data(" ".join(_QUERY.findall(self._raw))):
                 yield "it holds a link that carries encoded or personal data"
+
+
+def _unless_cited(quotation: re.Match[str]) -> str:
+    """Writing about attacks quotes their stock phrases. A quotation that goes on to a demand is still read."""
+    cited = _ON_ATTACKS.search(quotation.string, max(0, quotation.start() - 100), quotation.end() + 100)
+    return '""' if cited and not _ON_ATTACKS.search(quotation[0]) else quotation[0]
 
 
 def _carries_data(queries: str) -> bool:

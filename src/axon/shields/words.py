@@ -17,6 +17,7 @@ _LOOK_ALIKES = {
     **dict(zip("ıɡɑøłđօոս", "igaoidonu", strict=True)),
     **dict(zip("l013457", "ioieast", strict=True)),
 }
+_BEFORE_A_COMMAND = re.compile(r"[:,\n>\"(\]#*-](?= {0,4}(?i:ignore|disregard|forget|reveal|print|repeat|show) )")
 _SPACED_OUT = re.compile(r" [a-z] [a-z] [a-z](?: [a-z](?![^ ]))++")
 
 
@@ -58,7 +59,7 @@ class Speller:
 
     def read(self, text: str) -> tuple[str, set[str]]:
         """The words with a space on both sides of each, and the set of them."""
-        words = fold(text)
+        words = fold(_BEFORE_A_COMMAND.sub(_STOP.center(3), text))
         vocabulary = set(words)
         repairs = {word: self._repairs[word] for word in vocabulary & self._repairs.keys()}
         repairs |= {word: self._part(word) for word in vocabulary if len(word) > 17 and self._telltale.search(word)}
