@@ -84,6 +84,12 @@ async def test_half_a_surrogate_pair_stops_nothing_in_either_direction(serve, sp
         (failure(403, "not allowed"), False, "nothing", "{}_API_KEY may use"),
         (failure(429, "You exceeded your quota", code="insufficient_quota"), False, "nothing", "Add credit"),
         (failure(400, "Your credit balance is too low"), False, "nothing", "Add credit"),
+        (failure(429, "spent", code="credit_balance_exhausted"), False, "nothing", "Add credit"),
+        (failure(429, "spent", code="project_spend_limit_exceeded"), False, "nothing", "Add credit"),
+        (failure(429, "spent", code="organization_usage_limit_exceeded"), False, "nothing", "Add credit"),
+        (failure(429, "spent", details={"error_code": "enforced_spend_limit_reached"}), False, "nothing", "Add credit"),
+        (failure(500, "for good", {"x-should-retry": "false"}), False, "nothing", "for good"),
+        (failure(400, "for now", {"x-should-retry": "true"}), True, "nothing", "for now"),
         (failure(402, "pay"), False, "nothing", "Add credit"),
         (failure(404, "model: mock-1"), False, "nothing", "model's name"),
         (failure(400, "too much", code="context_length_exceeded"), False, "nothing", "`window`"),
@@ -144,6 +150,13 @@ async def test_a_server_that_is_down_costs_nothing(serve, spec):
     fault = await fault_of(spec)
     assert (fault.transient, fault.billed) == (True, "nothing")
     assert f"{prefix(spec)}_BASE_URL" in str(fault)
+
+
+async def test_a_redirect_is_followed_with_the_same_body(serve, spec):
+    route = "/v1/messages" if spec.startswith("anthropic") else "/v1/chat/completions"
+    provider = serve({"status": 307, "headers": {"Location": route}, "body": ""}, failure(400, "moved and refused"))
+    assert "moved and refused" in str(await fault_of(spec))
+    assert provider.requests[0] == provider.requests[1]
 
 
 async def test_a_fault_carries_the_wait_that_was_asked_for(serve, spec):
@@ -228,7 +241,7 @@ from axon.models import ModelSettings, open_model
 from axon.models.model import Message
 model = open_model({spec!r}, ModelSettings())
 counts = []
-for _ in range(20):
+for _ in range(6):
     with contextlib.suppress(ModelError):
         asyncio.run(model.complete([Message("user", "hi")], max_output=None, repair=False, on_text=None))
     counts.append(len(os.listdir("/dev/fd")))

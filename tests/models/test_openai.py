@@ -1,7 +1,10 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
+from axon.errors import ProjectError
 from axon.models import ModelSettings, open_model
 from axon.models.model import Tokens
 from tests.models.calls import call, fault_of
@@ -25,6 +28,42 @@ async def test_a_compatible_server_needs_no_key(serve, monkeypatch):
     serve("Hello.")
     monkeypatch.delenv("OPENAI_API_KEY")
     assert (await call(MODEL)).text == "Hello."
+
+
+@pytest.mark.parametrize("ending", ["", "/", "?api-version=preview"])
+async def test_a_call_carries_the_headers_that_openais_own_sdk_would_send(serve, monkeypatch, ending):
+    from openai import AsyncOpenAI
+
+    provider = serve("a", "b")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a: b\r\n\nX-Route:east")
+    async with AsyncOpenAI() as sdk:
+        await sdk.chat.completions.create(model="mock-1", messages=[])
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1{ending}")
+    await call(MODEL)
+    names = ["authorization", "content-type", "accept", "openai-organization", "openai-project", "x-team", "x-route"]
+    theirs, ours = ([headers[name] for name in names] for headers in provider.headers)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("headers", ["X-Token secret", "X-Token: “secret”"])
+async def test_a_mistyped_header_is_named_and_not_quoted(serve, monkeypatch, headers):
+    serve()
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", headers)
+    with pytest.raises(ProjectError, match="OPENAI_CUSTOM_HEADERS") as caught:
+        await call(MODEL)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_call_imports_no_sdk(serve):
+    serve("Hello.")
+    script = f"""
+import asyncio, sys
+from tests.models.calls import call
+print(asyncio.run(call({MODEL!r})).text, {{"openai", "anthropic"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Hello. set()\n"
 
 
 @pytest.mark.parametrize(

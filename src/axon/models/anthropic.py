@@ -3,15 +3,16 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
 
 from axon.errors import ModelError
 from axon.models.attachments import PDF
 from axon.models.clients import Client, certificates
-from axon.models.draft import Draft, MessagesDraft
+from axon.models.draft import MessagesDraft
 from axon.models.faults import Endpoint
 from axon.models.hosted import HostedModel
-from axon.models.model import Attachment, Completion, Message
+from axon.models.model import Attachment, Message
 from axon.values import Json
 
 _ANTHROPIC = "https://api.anthropic.com"
@@ -28,7 +29,6 @@ _IMAGE_TOKENS = 5_000
 
 class AnthropicModel(HostedModel):
     prefix = "ANTHROPIC"
-    path = "/v1/messages"
     draft = MessagesDraft
 
     @staticmethod
@@ -40,6 +40,7 @@ class AnthropicModel(HostedModel):
 
     def _connect(self, endpoint: Endpoint) -> Client:
         import anthropic
+        from httpx2 import RequestError, Response
 
         http = anthropic.DefaultAsyncHttpxClient(verify=certificates())
         # The SDK would take a variable that is set and empty for an address.
@@ -53,7 +54,23 @@ class AnthropicModel(HostedModel):
             raise ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}") from None
         if not (client.api_key or client.auth_token or client.credentials):
             raise self._no_key()
-        return client
+
+        @asynccontextmanager
+        async def post(body: bytes) -> AsyncIterator[Response]:
+            try:
+                # Plain JSON skips the import of the SDK's resources and the building of its types.
+                response = await client.post("/v1/messages", cast_to=Response, content=body, stream=True)
+                async with aclosing(response):
+                    yield response
+            except anthropic.APIStatusError as error:
+                yield error.response
+            except anthropic.APIConnectionError as error:
+                cause = error.__cause__
+                raise cause if isinstance(cause, RequestError) else RequestError(str(cause or error)) from None
+            except anthropic.AnthropicError as error:  # A profile's token is fetched at the first call.
+                raise ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}") from None
+
+        return Client(post, client.close)
 
     def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]:
         system = [block for message in messages if message.role == "system" for block in _blocks(message)]
@@ -70,16 +87,6 @@ class AnthropicModel(HostedModel):
             "messages": [{"role": role, "content": list(blocks)} for role, blocks in turns],
             "stream": True,  # Asked for or not: a long reply outlasts a connection that carries nothing.
         }
-
-    async def _call(self, client: Client, body: dict[str, Json], draft: Draft) -> Completion:
-        import anthropic
-
-        try:
-            return await super()._call(client, body, draft)
-        except anthropic.APIError:
-            raise
-        except anthropic.AnthropicError as error:  # A profile's token is fetched at the first call.
-            raise ModelError(f"{self.name} cannot sign in: {error}") from None
 
 
 def _blocks(message: Message) -> list[dict[str, Json]]:

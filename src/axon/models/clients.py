@@ -1,20 +1,27 @@
-"""SDK clients, one for each event loop and endpoint. A connection belongs to the loop that opened it."""
+"""HTTP clients, one for each event loop and endpoint. A connection belongs to the loop that opened it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from axon.models.faults import Endpoint
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from anthropic import AsyncAnthropic
-    from openai import AsyncOpenAI
+    from httpx2 import Response
 
-Client: TypeAlias = "AsyncOpenAI | AsyncAnthropic"
+
+@dataclass(frozen=True)
+class Client:
+    post: Callable[[bytes], AbstractAsyncContextManager["Response"]]
+    """Sends a JSON body, and opens a response of any status. A failed connection is an `httpx2.RequestError`."""
+    close: Callable[[], Awaitable[None]]
+
 
 _open: dict[tuple[asyncio.AbstractEventLoop, Endpoint], tuple[Client, AsyncGenerator[None, None]]] = {}
 

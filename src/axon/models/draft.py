@@ -37,18 +37,15 @@ class Draft(ABC):
         """Goes by what came and not by what was asked for, since some servers cannot stream."""
         from httpx2 import EventSource
 
-        try:
-            if "text/event-stream" in response.headers.get("content-type", "").lower():
-                async for event in EventSource(response):
-                    if event.data.strip() == "[DONE]":
-                        self._ended = True
-                    elif event.data:
-                        self._take(_parse(event.data))
-            else:
-                self._take(_parse((await response.aread()).decode("utf-8-sig", errors="replace")))
-                self._ended = True
-        finally:
-            await response.aclose()
+        if "text/event-stream" in response.headers.get("content-type", "").lower():
+            async for event in EventSource(response):
+                if event.data.strip() == "[DONE]":
+                    self._ended = True
+                elif event.data:
+                    self._take(_parse(event.data))
+        else:
+            self._take(_parse((await response.aread()).decode("utf-8-sig", errors="replace")))
+            self._ended = True
         return self._completion()
 
     def _completion(self) -> Completion:

@@ -15,7 +15,9 @@ from axon.values import Json
 
 MAX_QUOTE = 400
 
-_NO_CREDIT = re.compile(r"insufficient_quota|billing_error|hard_limit|credit balance|api usage limits", re.I)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|billing_error|(hard|spend|usage)_limit|credit[ _]balance|api usage limits", re.I
+)
 _BAD_KEY = re.compile(r"invalid_api_key|api key not valid|incorrect api key", re.I)
 _TOO_LONG = re.compile(r"context[ _](length|window|size|limit)|prompt is too long|request too large", re.I)
 _CAP = re.compile(r"max_(completion_)?tokens")
@@ -69,9 +71,12 @@ def refusal(
     """The fault for an error response. `began` says that the provider had already taken the call."""
     fix = _fix(endpoint.prefix, status, body)
     said = f"{model} answered {status}: {endpoint.quote(_message(body)).rstrip('.') or 'no reason given'}."
+    curable = {"true": True, "false": False}.get(
+        headers.get("x-should-retry", ""), status in (408, 409, 429) or status >= 500
+    )
     return ProviderFault(
         f"{said} {fix}" if fix else said,
-        transient=fix is None and (status in (408, 409, 429) or status >= 500),
+        transient=fix is None and curable,
         billed="unknown" if began or status in _GATEWAY_TIMEOUTS else "nothing",
         retry_after=retry_after(headers),
     )

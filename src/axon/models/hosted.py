@@ -6,8 +6,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from axon.errors import ModelError, ProjectError
@@ -31,10 +30,7 @@ _loading = threading.Lock()
 
 
 class HostedModel(ABC):
-    """Uses an SDK's `post` with plain JSON, which skips the import of its resources and the building of its types."""
-
     prefix: ClassVar[Literal["OPENAI", "ANTHROPIC"]]
-    path: ClassVar[str]
     draft: ClassVar[type[Draft]]
 
     def __init__(self, name: str, model: str, settings: ModelSettings) -> None:
@@ -77,7 +73,7 @@ class HostedModel(ABC):
         with _loading:
             if endpoint not in _loaded:
                 preload_certificates()
-                self._connect(endpoint)  # It opens no connection, and leaves the SDK imported.
+                self._connect(endpoint)  # It opens no connection, and leaves its libraries imported.
                 _loaded.add(endpoint)
 
     def _endpoint(self) -> Endpoint:
@@ -108,15 +104,15 @@ class HostedModel(ABC):
         endpoint = await self._ready()
         import httpx2
 
-        sdk = import_module(self.prefix.lower())  # The two SDKs give their errors the same names.
         caps = [cap for cap in (max_output, self._settings.max_output) if cap is not None]
         body = {**self._settings.options, **self._body(messages, min(caps, default=None), on_text is not None)}
+        client = await client_for(endpoint, self._connect)
         try:
-            return await self._call(await client_for(endpoint, self._connect), body, self.draft(on_text))
-        except sdk.APIStatusError as error:
-            raise self._refusal(endpoint, error.response) from None
-        except sdk.APIConnectionError as error:
-            raise lost(self.name, endpoint, error.__cause__ or error) from None
+            async with client.post(json.dumps(body, ensure_ascii=False).encode(errors="replace")) as response:
+                if response.is_success:
+                    return await self.draft(on_text).read(response)
+                await response.aread()
+            raise self._refusal(endpoint, body, response)
         except httpx2.RequestError as error:
             raise lost(self.name, endpoint, error) from None
         except Reported as error:
@@ -125,14 +121,7 @@ class HostedModel(ABC):
             message = f"{self.name} {endpoint.quote(str(error))}"
             raise ProviderFault(message, transient=error.transient, billed=error.tokens or "unknown") from None
 
-    async def _call(self, client: Client, body: dict[str, Json], draft: Draft) -> Completion:
-        from httpx2 import Response
-
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        response: Any = await client.post(self.path, cast_to=Response, content=content, stream="stream" in body)
-        return await draft.read(response)
-
-    def _refusal(self, endpoint: Endpoint, response: "Response") -> ProviderFault:
+    def _refusal(self, endpoint: Endpoint, body: dict[str, Json], response: "Response") -> ProviderFault:
         return refusal(self.name, endpoint, response.status_code, response.headers, response.text)
 
 

@@ -1,10 +1,15 @@
-"""`openai:`: Chat Completions, at OpenAI or at any compatible server."""
+"""`openai:`: Chat Completions, at OpenAI or at any compatible server.
 
+It is one POST, sent with the HTTP library of OpenAI's SDK. Importing the SDK itself would be most of a cold start.
+"""
+
+import os
 import re
 from base64 import b64encode
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from axon.errors import ProjectError
 from axon.models.attachments import PDF
 from axon.models.clients import Client, certificates
 from axon.models.draft import ChatDraft
@@ -18,6 +23,12 @@ if TYPE_CHECKING:
 
 _OPENAI = "https://api.openai.com/v1"
 _OWN_HOST = re.compile(r"https://([\w-]+\.)*(api\.openai\.com|openai\.azure\.com)(/|$)")
+_HEADER = re.compile(r"([\w.-]+)\s*:([\t -~]*)", re.ASCII)
+_HEADER_VARIABLES = {
+    "OPENAI_ORG_ID": "OpenAI-Organization:",
+    "OPENAI_PROJECT_ID": "OpenAI-Project:",
+    "OPENAI_CUSTOM_HEADERS": "",
+}
 _REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
 _OUTPUT_LIMITS = {r"gpt-4\.1": 32_768, r"gpt-4o-2024-05-13|gpt-4(-|$)|gpt-3\.5": 4_096, r"(chat)?gpt-4o": 16_384}
 _IMAGE_TOKENS = {
@@ -29,7 +40,6 @@ _IMAGE_TOKENS = {
 
 class OpenAIModel(HostedModel):
     prefix = "OPENAI"
-    path = "/chat/completions"
     draft = ChatDraft
     _wants_new_cap = False
 
@@ -43,14 +53,18 @@ class OpenAIModel(HostedModel):
     def _connect(self, endpoint: Endpoint) -> Client:
         if not endpoint.key and _OWN_HOST.match(endpoint.base_url or _OPENAI):
             raise self._no_key()
-        import openai
+        import httpx2
 
-        return openai.AsyncOpenAI(
-            api_key=endpoint.key or "none",  # The SDK insists on one, though a local server does not.
-            base_url=endpoint.base_url or _OPENAI,
-            max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(verify=certificates()),
+        base = httpx2.URL(endpoint.base_url or _OPENAI)
+        url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
+        http = httpx2.AsyncClient(
+            headers=_headers(endpoint.key),
+            verify=certificates(),
+            timeout=httpx2.Timeout(600, connect=5),
+            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+            follow_redirects=True,
         )
+        return Client(lambda body: http.stream("POST", url, content=body), http.aclose)
 
     def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]:
         body: dict[str, Json] = {"model": self._model, "messages": [_message(message) for message in messages]}
@@ -67,13 +81,25 @@ class OpenAIModel(HostedModel):
         new = self._wants_new_cap or _OWN_HOST.match(base_url or _OPENAI) or _REASONING_MODEL.match(self._model)
         return "max_completion_tokens" if new else "max_tokens"
 
-    def _refusal(self, endpoint: Endpoint, response: "Response") -> ProviderFault:
-        sent_old_cap = b'"max_tokens": ' in response.request.content
-        if response.status_code == 400 and sent_old_cap and "max_completion_tokens" in response.text:
+    def _refusal(self, endpoint: Endpoint, body: dict[str, Json], response: "Response") -> ProviderFault:
+        if response.status_code == 400 and "max_tokens" in body and "max_completion_tokens" in response.text:
             self._wants_new_cap = True
             message = f"{self.name} calls its output cap max_completion_tokens."
             return ProviderFault(message, transient=True, billed="nothing", retry_after=0)
-        return super()._refusal(endpoint, response)
+        return super()._refusal(endpoint, body, response)
+
+
+def _headers(key: str) -> dict[str, str]:
+    """Follows the variables that OpenAI's SDK does, since they decide who is billed and what a gateway lets in."""
+    headers = {"content-type": "application/json", "accept": "application/json"}
+    if key:
+        headers["authorization"] = f"Bearer {key}"
+    for variable, opening in _HEADER_VARIABLES.items():
+        for line in filter(str.strip, os.environ.get(variable, "").splitlines()):
+            if not (header := _HEADER.fullmatch(opening + line.strip())):
+                raise ProjectError(f"{variable} does not make an HTTP header, which is `Name: value` in ASCII.")
+            headers[header[1].lower()] = header[2].strip()
+    return headers
 
 
 def _message(message: Message) -> Json:
