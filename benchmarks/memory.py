@@ -44,18 +44,20 @@ async def fill(memories, numbers):
 async def measure(database, sizes):
     memories = Memories(database)
     await memories.prepare(SHELF)
-    print(f"{database.dialect}: median / slowest of 20 recalls, in ms\nmemories  retrieval     8 words      200 words")
+    print(f"{database.dialect}: ms for a recall, as median / slowest of 20 / median CPU time of this process")
+    print(f"memories  retrieval {'8 words':^24} {'200 words':^24}")
     for filled, size in itertools.pairwise([0, *sorted(sizes)]):
         await fill(memories, range(filled, size))
         for retrieval in ("exact", "semantic", "hybrid"):
             cells = []
             for words in (8, 200):
-                times = []
+                times, work = [], []
                 for query in [sentence(words) for _ in range(20)]:
-                    began = time.perf_counter()
+                    began, worked = time.perf_counter(), time.process_time()
                     await memories.recall(replace(SHELF, retrieval=retrieval), query)
                     times.append(1000 * (time.perf_counter() - began))
-                cells.append(f"{statistics.median(times):6.1f} / {max(times):<6.1f}")
+                    work.append(1000 * (time.process_time() - worked))
+                cells.append(f"{statistics.median(times):6.1f} / {max(times):6.1f} / {statistics.median(work):6.1f}")
             print(f"{size:8,}  {retrieval:9}", *cells, flush=True)
     await database.close()
 
