@@ -1,0 +1,84 @@
+"""A runtime for LLM agents: typed requests, declared agents, hard budgets and an audit chain.
+Importing it starts nothing and reads nothing. Each name loads when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from axon.errors import (
+    AxonError,
+    BudgetExhausted,
+    ModelError,
+    OutputError,
+    OutputTypeError,
+    ProjectError,
+    ShieldBreach,
+    StorageError,
+)
+
+_HOMES = {
+    "Axon": "axon.app",
+    "Conversation": "axon.engine.conversation",
+    "Mind": "axon.agents.mind",
+    "Run": "axon.journal.runs",
+    "Script": "axon.app",
+    "Usage": "axon.usage",
+    "idempotency_key": "axon.tools.marks",
+    "read_only": "axon.tools.marks",
+}
+
+__all__ = [
+    "Axon",
+    "AxonError",
+    "BudgetExhausted",
+    "Conversation",
+    "Mind",
+    "ModelError",
+    "OutputError",
+    "OutputTypeError",
+    "ProjectError",
+    "Run",
+    "Script",
+    "ShieldBreach",
+    "StorageError",
+    "Usage",
+    "audit",
+    "cancel",
+    "compile",
+    "idempotency_key",
+    "prune",
+    "read_only",
+    "request",
+    "request_sync",
+    "resume",
+    "review",
+    "run",
+    "runs",
+    "script",
+    "stream",
+    "verify",
+]
+
+if TYPE_CHECKING:
+    from axon.agents.mind import Mind
+    from axon.app import Axon, Script
+    from axon.app import here as _here
+    from axon.engine.conversation import Conversation
+    from axon.journal.runs import Run
+    from axon.tools.marks import idempotency_key, read_only
+    from axon.usage import Usage
+
+    request, request_sync, stream = _here.request, _here.request_sync, _here.stream
+    run, resume, review, cancel = _here.run, _here.resume, _here.review, _here.cancel
+    runs, audit, verify, prune = _here.runs, _here.audit, _here.verify, _here.prune
+    compile, script = _here.compile, _here.script
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'axon' has no attribute {name!r}")
+        home = import_module(_HOMES[name]) if name in _HOMES else import_module("axon.app").here
+        globals()[name] = getattr(home, name)
+        return globals()[name]
+
+    def __dir__():
+        return __all__

@@ -21,6 +21,7 @@ class Background:
     def _forget(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
+        self._inner: Background | None = None
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._lock:
@@ -34,6 +35,17 @@ class Background:
         if asyncio.get_running_loop() is self._loop:
             return await work
         return await asyncio.wrap_future(self.submit(work))
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Blocks until `work` is done. Ctrl-C cancels the work."""
+        if self._loop and asyncio._get_running_loop() is self._loop:  # This loop cannot work while it waits.
+            self._inner = self._inner or Background(self._name)
+            return self._inner.wait(work)
+        outcome = self.submit(work)
+        try:
+            return outcome.result()
+        finally:
+            outcome.cancel()
 
 
 pipes = Background("axon-pipes")

@@ -115,18 +115,6 @@ async def test_variables_set_before_a_throw_stay(capsule):
     assert await finish(capsule, "__answer([a, b])") == Answered([1, "old"])
 
 
-async def test_a_history_gives_a_new_capsule_the_same_variables(new_capsule):
-    first = new_capsule()
-    await finish(first, "const seen = [await echo(Math.random()), Date.now()]; console.log(1)", "seen")
-    await finish(first, "const seen = 0", "seen")
-    await first.forget()
-    second = new_capsule(history=json.loads(json.dumps(first.history)))
-    script = code("__answer([seen, Math.random()])")
-    progress = await second.run(script, None, NOW + 86_400)
-    assert progress == await first.run(script, None, NOW)
-    assert progress.outcome.value[0][1] == NOW * 1000
-
-
 @pytest.mark.parametrize("seed", range(10))
 async def test_batching_results_changes_nothing(new_capsule, seed):
     script = """const order = [];

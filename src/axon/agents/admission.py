@@ -8,7 +8,7 @@ from axon.agents.cast import Cast
 from axon.errors import ProjectError
 from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
 from axon.lang import types
-from axon.lang.program import Ask
+from axon.lang.program import Ask, Call
 from axon.shields import Evidence
 from axon.usage import Budgets
 from axon.values import Json
@@ -23,8 +23,18 @@ def kind_of(cast: Cast, name: str) -> Kind:
     raise ProjectError(f"There is no agent, flow, ensemble or saved script named {name!r}. {advice}")
 
 
+def require_tools(cast: Cast, name: str) -> None:
+    """A run keeps its declarations, but not its tools."""
+    targets = [target for agent in cast.agents_of(name) for target in agent.tools]
+    targets += (step.target for found in cast.reachable(name) for step in cast.steps(found) if isinstance(step, Call))
+    present = {*cast.kinds, *cast.functions, *(function.partition(".")[0] for function in cast.functions)}
+    if missing := sorted({target.name for target in targets} - present):
+        raise ProjectError(f"{name} needs {', '.join(missing)}, which the project no longer has. Put that back.")
+
+
 async def make_ready(cast: Cast, name: str, budgets: Budgets, *, needs_model: bool = True) -> None:
     """Finds now, at no cost, what would otherwise fail the run halfway."""
+    require_tools(cast, name)
     agents, supply = cast.agents_of(name), cast.kit.supply
     steps = [step for found in cast.reachable(name) for step in cast.steps(found)]
     if needs_model and (agents or any(isinstance(step, Ask) for step in steps)):

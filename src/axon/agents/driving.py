@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from axon.agents.cast import Cast
 from axon.agents.performing import perform, perform_member
-from axon.agents.remembering import passing_scope
+from axon.agents.remembering import forget_run
 from axon.engine.billing import charge_interrupted
 from axon.engine.lane import Lane
 from axon.engine.record import Record
@@ -35,18 +35,13 @@ async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complain
     finally:
         if ended is None:
             await asyncio.shield(_let_go(claim, record))
-    if ended and not ended.resumable:
-        await forget_run(cast, claim.run)
+    if ended and not ended.resumable and cast.program.memories:
+        await forget_run(cast.kit.memories(), claim.run)
 
 
 async def _let_go(claim: Claim, record: Record) -> None:
     await asyncio.gather(record.flush(), return_exceptions=True)
     await asyncio.gather(claim.release(), return_exceptions=True)
-
-
-async def forget_run(cast: Cast, run: str) -> None:
-    if any(memory.store in ("ephemeral", "session") for memory in cast.program.memories.values()):
-        await cast.kit.memories().delete(scope=passing_scope(run))
 
 
 async def _outcome(

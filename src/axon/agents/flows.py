@@ -15,7 +15,7 @@ from axon.engine.task import Task, Wanted
 from axon.errors import AxonError, ProjectError
 from axon.events import Answered, Returned
 from axon.lang import program as declared
-from axon.lang.evaluation import evaluate
+from axon.lang.evaluation import elements, evaluate, holds
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -53,13 +53,9 @@ class Interpreter:
             case declared.Let(name, value):
                 variables[name] = evaluate(value, variables)
             case declared.If(condition, then, otherwise):
-                if not isinstance(holds := evaluate(condition, variables), bool):
-                    raise ProjectError(f"{statement.span}: `if` needs true or false.")
-                return await self._block(then if holds else otherwise)
+                return await self._block(then if holds(condition, variables) else otherwise)
             case declared.For(name, items, body):
-                if not isinstance(values := evaluate(items, variables), list):
-                    raise ProjectError(f"{statement.span}: `for` needs a list.")
-                for variables[name] in values:
+                for variables[name] in elements(items, variables):
                     if returned := await self._block(body):
                         return returned
             case declared.Return(result):

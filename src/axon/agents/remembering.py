@@ -13,9 +13,13 @@ from axon.tools.tool import Tool, ToolRaised, current_key
 from axon.values import Json
 
 
-def passing_scope(run: str) -> str:
+def _passing_scope(run: str) -> str:
     """The scope of memories that last as long as one run."""
     return f"run:{run}"
+
+
+async def forget_run(memories: Memories, run: str) -> None:
+    await memories.delete(scope=_passing_scope(run))
 
 
 def shelf_of(cast: Cast, agent: Agent, lane: Lane) -> Shelf | None:
@@ -29,7 +33,7 @@ def shelf_of(cast: Cast, agent: Agent, lane: Lane) -> Shelf | None:
     elif memory.store == "session" and accepted.session is not None:
         scope = f"session:{accepted.session}"
     else:
-        scope = passing_scope(lane.record.claim.run)
+        scope = _passing_scope(lane.record.claim.run)
     return Shelf(memory.name, accepted.tenant, scope, memory.retrieval, memory.decay)
 
 

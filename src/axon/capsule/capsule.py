@@ -7,7 +7,6 @@ import json
 import struct
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import cast
 
 from axon.background import pipes
 from axon.capsule.messages import MAX_CALLS, Answered, Code, Limits, Misshapen, Progress, Settled, Threw
@@ -36,14 +35,13 @@ class Capsule:
         seed: int,
         constants: Mapping[str, Json] | None = None,
         limits: Limits = Limits(),  # noqa: B008 (frozen)
-        history: Json = None,
     ) -> None:
         words = struct.unpack("<4i", hashlib.sha256(str(seed).encode()).digest()[:16])
         self._opening = _encode(
             ["open", {"tools": _by_namespace(tuple(tools)), "seed": words, "constants": {**(constants or {})}}]
         )
         self._limits = limits
-        self._past = list(cast("list[str]", history or []))  # The steps of the scripts that have ended.
+        self._past: list[str] = []  # The steps of the scripts that have ended.
         self._current: list[str] = []
         self._open_calls: set[int] = set()
         self._seconds = 0.0
@@ -52,11 +50,6 @@ class Capsule:
         self._private = False
         self._id = -1
         self._turn = asyncio.Lock()
-
-    @property
-    def history(self) -> Json:
-        """The scripts that have ended. With it and the same arguments, a new capsule has the same variables."""
-        return [*self._past]
 
     async def run(self, code: Code, shape: str | None, now: float) -> Progress:
         """Starts a script. Its answer, if it gives one, must have `shape`; `None` stands for any JSON."""

@@ -9,7 +9,6 @@ from axon.engine.lane import Lane
 from axon.engine.ledger import Amount, Reservation
 from axon.engine.record import Record
 from axon.engine.stops import Stuck
-from axon.engine.supply import CALL_SIZE
 from axon.errors import ModelError
 from axon.events import Asked, Billed
 from axon.models.model import Completion, Message, ProviderFault, Tokens
@@ -34,7 +33,7 @@ async def complete(
     model = lane.supply.model
     if lane.ledger.counts_money:
         lane.supply.require_price()
-    size = min(lane.supply.call_size or CALL_SIZE, model.max_output or 2**62)
+    size = min(lane.supply.call_size, model.max_output or 2**62)
     for attempt in range(1, ATTEMPTS + 1):
         reservation = await lane.ledger.reserve(input_bound, size, lane.supply.price)
         billed: Tokens | None = _NOTHING
@@ -44,8 +43,7 @@ async def complete(
             await lane.record.flush()
             lane.check()
             billed, fault = None, "It was cut off."
-            cap = reservation.cap or (size if lane.supply.call_size else None)
-            completion = await model.complete(messages, max_output=cap, repair=repair, on_text=on_text)
+            completion = await model.complete(messages, max_output=reservation.cap, repair=repair, on_text=on_text)
             billed, fault = completion.tokens, None
             if billed is None and reservation.cap is None:
                 billed = Tokens(input_bound, len(completion.text.encode()))

@@ -91,7 +91,7 @@ class Thread:
                     self._take(item, "")
                     self._to_restore += [item] if item.script and not getattr(item.verdict, "lost", False) else []
             if isinstance(ended := events[-1], Ended):
-                self._transcript.answered_otherwise(prompts.text(ended.output))
+                self._transcript.answered_otherwise(prompts.text(ended.error or ended.output))
 
     @property
     def _counts(self) -> bool:

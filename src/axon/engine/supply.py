@@ -10,7 +10,7 @@ from axon.models.model import Model
 from axon.models.prices import Price, Rates, price_of
 
 CALL_SIZE = 8192
-"""The most output that one call may reserve from a budget, unless the project says otherwise."""
+"""The most output that one call may reserve from a budget, unless the project sets `max_output`."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Supply:
     open_model: Callable[[], Model]
     prices: Mapping[str, Rates]
     currency: str
-    call_size: int | None
+    call_size: int
     limits: Limits
 
     @cached_property

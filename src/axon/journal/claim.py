@@ -30,6 +30,7 @@ class Claim:
         self.rows = rows
         """The chain as it stood when the claim was made."""
         self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
+        self.ending = False
 
     async def append(self, entries: Sequence[Entry], seconds: float) -> None:
         began = time.monotonic()
@@ -59,6 +60,7 @@ class Claim:
                 sql("DELETE FROM held WHERE run = ?", self.run)
             return rows, run
 
+        self.ending = True
         rows, run = await self._write(work)
         self.watch(self.run, rows)
         if scrub:

@@ -219,10 +219,15 @@ class Journal:
 
         return await self._write(work)
 
-    async def quoting(self, texts: Collection[str]) -> list[str]:
-        """The runs whose chains hold any of these texts."""
-        query = "SELECT DISTINCT run FROM chain WHERE replace(data, ?, '') <> data"
-        return sorted(await self._read(lambda sql: {r for t in texts for (r,) in sql(query, json.dumps(t)[1:-1])}))
+    async def quoting(self, texts: Collection[tuple[str, str]]) -> list[str]:
+        """For pairs of a tenant and a text, that tenant's runs whose chains hold the text."""
+        query = """SELECT id FROM runs WHERE tenant = ? AND
+                   EXISTS (SELECT 1 FROM chain WHERE run = id AND replace(data, ?, '') <> data)"""
+
+        def work(sql: Sql) -> set[str]:
+            return {id for tenant, text in texts for (id,) in sql(query, tenant, json.dumps(text)[1:-1])}
+
+        return sorted(await self._read(work))
 
     async def prune(self, ids: Collection[str] = (), tenant: str | None = None, before: str | None = None) -> list[str]:
         """Deletes the finished runs that pass every filter, except those that an unfinished run continues."""

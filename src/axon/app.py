@@ -1,0 +1,280 @@
+"""The Python API. `axon.request` and the rest are the methods of `here`, the project in the current folder."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import EllipsisType
+from typing import Any, Self, TypeVar, Unpack, overload
+
+from axon.background import Background
+from axon.engine.conversation import Conversation
+from axon.engine.patience import DEFAULT_RETRIES
+from axon.engine.record import Record
+from axon.errors import AxonError, BudgetExhausted, ProjectError
+from axon.events import Event, Status, Verdict
+from axon.journal.chain import Row
+from axon.journal.runs import Run
+from axon.models.model import Model
+from axon.project import requests
+from axon.project.files import edits
+from axon.project.outputs import Output
+from axon.project.project import Project
+from axon.project.requests import Paths, Watch, read_attachments
+from axon.project.runner import DEFAULT_TENANT, Order, Runner
+from axon.usage import BudgetKeywords, Budgets, count, seconds
+from axon.values import Json
+
+T = TypeVar("T")
+
+_blocking = Background("axon-requests")
+
+
+class RequestKeywords(BudgetKeywords, total=False):
+    retries: int
+    attachments: Paths
+    conversation: Conversation | None
+    watch: Watch | None
+
+
+class Axon:
+    """A project, with its settings and tools read once. `model` overrides `AXON_MODEL` and `axon.toml`.
+
+    Wherever a call takes `watch`, that function is given each event as it happens.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] = ".",
+        *,
+        model: str | Model | None = None,
+        tools: Sequence[Callable[..., object]] = (),
+    ) -> None:
+        self._project = Project(Path(root), model, tuple(tools))
+
+    @property
+    def project(self) -> Project:
+        return self._project
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Stops the project's tool processes and MCP servers, which otherwise end with the program."""
+        await self.project.close()
+
+    @overload
+    async def request(self, prompt: str, *, output: None = None, **options: Unpack[RequestKeywords]) -> str: ...
+    @overload
+    async def request(self, prompt: str, *, output: type[T], **options: Unpack[RequestKeywords]) -> T: ...
+    @overload
+    async def request(self, prompt: str, *, output: object, **options: Unpack[RequestKeywords]) -> Any: ...
+    async def request(self, prompt: str, *, output: object = None, **options: Unpack[RequestKeywords]) -> Any:
+        """A value of the type `output`, which is TypeScript or a Python type, or an error. With no type, prose."""
+        return await self._request(prompt, Output.of(output), streams=False, **options)
+
+    @overload
+    def request_sync(self, prompt: str, *, output: None = None, **options: Unpack[RequestKeywords]) -> str: ...
+    @overload
+    def request_sync(self, prompt: str, *, output: type[T], **options: Unpack[RequestKeywords]) -> T: ...
+    @overload
+    def request_sync(self, prompt: str, *, output: object, **options: Unpack[RequestKeywords]) -> Any: ...
+    def request_sync(self, prompt: str, *, output: object = None, **options: Unpack[RequestKeywords]) -> Any:
+        """`request`, for code that cannot await. It works inside a running event loop too."""
+        return _blocking.wait(self.request(prompt, output=output, **options))
+
+    async def stream(self, prompt: str, **options: Unpack[RequestKeywords]) -> AsyncIterator[Event]:
+        """The events of a request for prose, as they happen. To leave the loop stops the request."""
+        if "output" in options:
+            raise TypeError("A stream would show a value before it is checked, so it takes no output. Use request().")
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        options["watch"] = events.put_nowait
+        work = asyncio.create_task(self._request(prompt, Output(None), streams=True, **options))
+        work.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            await work
+        finally:
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+
+    async def _request(
+        self,
+        prompt: str,
+        output: Output,
+        *,
+        streams: bool,
+        retries: int = DEFAULT_RETRIES,
+        attachments: Paths = (),
+        conversation: Conversation | None = None,
+        watch: Watch | None = None,
+        **budgets: Unpack[BudgetKeywords],
+    ) -> Any:
+        limits = count("retries", retries), Budgets.read(**budgets)
+        attached, record = read_attachments(attachments), Record(None, watch, streams=streams)
+        return output.build(
+            await requests.request(self.project, prompt, output, *limits, attached, conversation, record)
+        )
+
+    async def run(
+        self,
+        name: str,
+        input: object = None,
+        *,
+        output: object = None,
+        tenant: str = DEFAULT_TENANT,
+        session: str | None = None,
+        after: str | None = None,
+        attachments: Paths = (),
+        watch: Watch | None = None,
+        **budgets: Unpack[BudgetKeywords],
+    ) -> Run:
+        """Runs an agent, flow, ensemble or saved script until it finishes or parks. `after` continues that run."""
+        project, wanted = self.project, Output.of(output)
+        project.warm()
+        attached, limits = read_attachments(attachments), Budgets.read(**budgets)
+        order = Order(name, _json(input), wanted.text, tenant, session, limits, after, attached)
+        runner = Runner(project)
+        return await _finish(runner, await runner.submit((await project.check()).sound(), order), wanted, watch)
+
+    async def resume(
+        self, id: str, *, output: object = None, watch: Watch | None = None, **budgets: Unpack[BudgetKeywords]
+    ) -> Run:
+        """Continues a parked or interrupted run. `output` repeats the Python type that it was started with, if any."""
+        runner, wanted = await self._take_up(id, output)
+        return await _finish(runner, await runner.resume(id, Budgets.read(**budgets)), wanted, watch)
+
+    async def review(
+        self,
+        id: str,
+        *,
+        answer: object | EllipsisType = ...,
+        approve: bool = False,
+        deny: bool = False,
+        guide: str | None = None,
+        question: str | None = None,
+        output: object = None,
+        watch: Watch | None = None,
+        **budgets: Unpack[BudgetKeywords],
+    ) -> Run:
+        """Decides an escalated run's first question, or the one whose `at` is `question`, and continues the run."""
+        given: dict[Verdict, bool] = {
+            "answer": answer is not ...,
+            "approve": approve,
+            "deny": deny,
+            "guide": guide is not None,
+        }
+        if len(verdicts := [verdict for verdict in given if given[verdict]]) != 1:
+            raise ProjectError("A review is exactly one of answer, approve, deny and guide.")
+        runner, wanted = await self._take_up(id, output)
+        value = guide if answer is ... else _json(answer)
+        run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
+        return await _finish(runner, run, wanted, watch)
+
+    async def _take_up(self, id: str, output: object) -> tuple[Runner, Output]:
+        runner, wanted = Runner(self.project), Output.of(output)
+        if wanted.text not in (None, (await runner.accepted(id)).output):
+            raise ProjectError(f"Run {id} was started with another output type, and keeps that one.")
+        runner.project.warm()
+        return runner, wanted
+
+    async def cancel(self, id: str) -> Run:
+        return await Runner(self.project).cancel(id)
+
+    async def runs(self, *, status: Status | None = None, tenant: str | None = None) -> list[Run]:
+        """Newest first."""
+        return await self.project.journal.runs(status=status, tenant=tenant)
+
+    async def audit(self, id: str) -> list[Row]:
+        return await self.project.journal.rows(id)
+
+    async def verify(self, id: str) -> list[str]:
+        """Every fault in a run's audit chain; none if it is whole."""
+        return await self.project.journal.verify(id)
+
+    async def prune(
+        self, *ids: str, tenant: str | None = None, older_than: float | str | timedelta | None = None
+    ) -> Collection[str]:
+        """Deletes the finished runs that pass every filter given, and says which they were."""
+        if not ids and tenant is None and older_than is None:
+            raise ProjectError("Say which runs to delete: by id, by tenant or by age.")
+        age = timedelta(seconds=min(seconds("The age", older_than or 0), 3e10))
+        before = None if older_than is None else (datetime.now(UTC) - age).isoformat(timespec="microseconds")
+        return await self.project.journal.prune(ids, tenant, before)
+
+    async def compile(
+        self,
+        prompt: str,
+        *,
+        input: object = None,
+        output: object = None,
+        name: str | None = None,
+        retries: int = DEFAULT_RETRIES,
+        watch: Watch | None = None,
+        **budgets: Unpack[BudgetKeywords],
+    ) -> "Script":
+        """Has the model write a script once, as a function of `input`, and saves it as `scripts/NAME.axon.ts`."""
+        types, limits = (Output.of(input), Output.of(output)), (count("retries", retries), Budgets.read(**budgets))
+        name, path = await requests.compile(self.project, prompt, *types, name, *limits, Record(None, watch))
+        return Script(self, name, path, None if isinstance(output, str) else output)
+
+    async def script(self, name: str, *, output: object = None) -> "Script":
+        """A script that was saved earlier. With a Python type as `output`, a call gives an instance of it."""
+        if not (saved := (await self.project.check()).sound().cast.scripts.get(name)):
+            raise ProjectError(f"There is no saved script named {name!r}. `axon compile` writes one.")
+        return Script(self, name, self.project.root / saved.path, output)
+
+
+@dataclass(frozen=True)
+class Script:
+    """A saved script. Calling it checks it against today's tools and runs it, as a run with a journal."""
+
+    app: Axon
+    name: str
+    path: Path
+    output: object
+
+    async def __call__(self, input: object = None, **budgets: Unpack[BudgetKeywords]) -> Any:
+        run = await self.app.run(self.name, input, output=self.output, **budgets)
+        if run.status == "done":
+            return run.output
+        if run.status == "exhausted":
+            raise BudgetExhausted(run.stuck_on or "")
+        raise AxonError(run.error or f"Run {run.id} is {run.status}. See `axon review {run.id}`.")
+
+
+async def _finish(runner: Runner, run: Run, output: Output, watch: Watch | None) -> Run:
+    run = await runner.finish(run, watch, output.complaints if output.text else None)
+    if run.status not in ("done", "forged"):
+        return run
+    if complaints := output.complaints(run.output):  # A reviewer or another process, without the type, built it.
+        raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *complaints]))
+    return replace(run, output=output.build(run.output))
+
+
+def _json(value: object) -> Json:
+    from axon.tools.python_types import to_json
+
+    return to_json(value)
+
+
+class _Here(Axon):
+    """Follows the current folder, the environment, and edits to the tools and settings."""
+
+    _VARIABLES = ("AXON_MODEL", "AXON_DATABASE_URL", "AXON_TEMPORAL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
+
+    def __init__(self) -> None:
+        self._state: object = None
+
+    @property
+    def project(self) -> Project:
+        root = Path.cwd()
+        if (state := (root, edits(root), [os.environ.get(name) for name in self._VARIABLES])) != self._state:
+            self._project, self._state = Project(root), state
+        return self._project
+
+
+here: Axon = _Here()

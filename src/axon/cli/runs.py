@@ -1,0 +1,218 @@
+"""The commands that start, continue, inspect and delete runs."""
+
+import json
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from axon.cli import options
+from axon.cli.progress import Progress, brief, call, describe, money
+from axon.cli.terminal import fail, say, show, show_json, show_table
+from axon.errors import ProjectError
+from axon.events import Status
+from axon.journal.runs import PARKED, Run
+
+if TYPE_CHECKING:
+    from axon.app import Axon
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An agent, flow, ensemble or saved script.")],
+    input: Annotated[str | None, typer.Argument(help="Text, or JSON for a flow or script. `-` reads stdin.")] = None,
+    output: options.OutputType = None,
+    tenant: Annotated[str, typer.Option(help="Whose run it is. Tenants share no memories.")] = "default",
+    session: Annotated[str | None, typer.Option(help="Runs of one session share `store: session` memories.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="RUN", help="Continue this run's conversation.")] = None,
+    attach: options.Attachments = None,
+    model: options.ModelName = None,
+    max_iterations: options.MaxIterations = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    max_cost: options.MaxCost = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run an agent, flow, ensemble or saved script, and print its output as JSON."""
+    axon = options.project(model)
+
+    async def start() -> Run:
+        axon.project.warm()
+        if warnings := (await axon.project.check()).sound().report():
+            say(f"{warnings}\n", "yellow")
+        return await axon.run(
+            name,
+            input and options.text_of(input),
+            output=output,
+            tenant=tenant,
+            session=session,
+            after=after,
+            attachments=attach or (),
+            watch=_progress(axon, quiet),
+            **options.budgets(max_iterations, max_tokens, max_time, max_cost),
+        )
+
+    _conclude(axon, start(), as_json)
+
+
+@app.command()
+def resume(
+    id: options.RunId,
+    model: options.ModelName = None,
+    max_iterations: options.MaxIterations = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    max_cost: options.MaxCost = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Continue a parked or interrupted run. A budget given here is its new total."""
+    axon, budgets = options.project(model), options.budgets(max_iterations, max_tokens, max_time, max_cost)
+    _conclude(axon, axon.resume(id, watch=_progress(axon, quiet), **budgets), as_json)
+
+
+@app.command()
+def review(
+    id: options.RunId,
+    answer: Annotated[str | None, typer.Option(metavar="JSON", help="Give the answer yourself.")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Allow the call, or let the agent go on.")] = False,
+    deny: Annotated[bool, typer.Option("--deny", help="Refuse it.")] = False,
+    guide: Annotated[str | None, typer.Option(metavar="TEXT", help="Tell the agent what to do instead.")] = None,
+    question: Annotated[str | None, typer.Option(help="Which question to decide. By default, the first.")] = None,
+    model: options.ModelName = None,
+    max_iterations: options.MaxIterations = None,
+    max_tokens: options.MaxTokens = None,
+    max_time: options.MaxTime = None,
+    max_cost: options.MaxCost = None,
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show what an escalated run asks, or decide it and continue the run."""
+    axon = options.project(model)
+    if answer is None and guide is None and not (approve or deny):
+        _conclude(axon, _awaiting_review(axon, id), as_json)
+    try:
+        value = ... if answer is None else json.loads(options.text_of(answer))
+    except (ValueError, RecursionError):
+        raise ProjectError("--answer takes JSON. Text needs its own quotes, as in --answer '\"yes\"'.") from None
+    budgets, watch = options.budgets(max_iterations, max_tokens, max_time, max_cost), _progress(axon, quiet)
+    work = axon.review(
+        id, answer=value, approve=approve, deny=deny, guide=guide, question=question, watch=watch, **budgets
+    )
+    _conclude(axon, work, as_json)
+
+
+async def _awaiting_review(axon: "Axon", id: str) -> Run:
+    if (run := await axon.project.journal.run(id)).status != "escalated":
+        raise ProjectError(f"Run {id} is {run.status}, and waits for no review.")
+    for question in run.questions:
+        if question.reason == "breach":
+            say(f"Held at {question.at}: {brief(await axon.project.journal.held(id, question.at), None)}")
+    return run
+
+
+def _progress(axon: "Axon", quiet: bool) -> Progress | None:
+    return None if quiet else Progress(axon.project.config.currency)
+
+
+def _conclude(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool) -> NoReturn:
+    try:
+        run = options.complete(work)
+    except KeyboardInterrupt:
+        say("\nInterrupted. `axon runs` lists the run, and `axon resume RUN` continues it.", "yellow")
+        raise
+    answered, used = run.status in ("done", "forged"), run.usage
+    cost = f", {money(used.cost, axon.project.config.currency)}" if used.cost else ""
+    state = f"{run.status} on {run.stuck_on}" if run.stuck_on else run.status
+    summary = f"Run {run.id}: {state} ({used.tokens:,} tokens{cost}, {used.seconds:.1f} s)"
+    say(summary, "green" if answered else "yellow" if run.status in PARKED else "red")
+    for line in _next_steps(run):
+        say(line)
+    if as_json or answered:
+        show_json(run.as_json() if as_json else run.output)
+    raise typer.Exit(0 if answered else 3 if run.status in PARKED else 1)
+
+
+def _next_steps(run: Run) -> list[str]:
+    lines = [run.error] if run.error else []
+    for question in run.questions:
+        lines.append(f"[{question.at}] {question.message}")
+        lines += [f"  {call(question.tool, question.arguments, None)}"] if question.tool else []
+    if run.questions:
+        which = " [--question /…]" if len(run.questions) > 1 else ""
+        lines.append(f"Decide: axon review {run.id}{which} --approve | --deny | --guide TEXT | --answer JSON")
+    if run.resumable and (run.stuck_on or "").startswith("max_"):
+        lines.append(f"Give it more: axon resume {run.id} --{str(run.stuck_on).replace('_', '-')} NEW_TOTAL")
+    elif run.resumable and not run.questions:
+        lines.append(f"Continue: axon resume {run.id}")
+    return lines
+
+
+@app.command()
+def runs(
+    status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
+    tenant: options.Tenant = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    found = options.complete(options.project().runs(status=status, tenant=tenant))
+    if as_json:
+        return show_json([run.as_json() for run in found])
+    rows = [
+        (
+            r.id,
+            r.created[:19],
+            r.name,
+            r.tenant,
+            r.status,
+            r.stuck_on or "",
+            f"{r.usage.tokens:,}",
+            f"{r.usage.cost:.4f}",
+        )
+        for r in found
+    ]
+    return show_table(("RUN", "STARTED (UTC)", "NAME", "TENANT", "STATUS", "STUCK ON", "TOKENS", "COST"), rows)
+
+
+@app.command()
+def audit(
+    id: options.RunId,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every hash, and print the chain's head.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a run's audit chain, or verify it."""
+    axon = options.project()
+    if verify and (faults := options.complete(axon.verify(id))):
+        fail(f"The chain of run {id} is broken: {'; '.join(faults)}.", 1)
+    rows = options.complete(axon.audit(id))
+    if as_json:
+        show_json([row.as_json() for row in rows])
+    elif verify:
+        show(f"The chain is whole: {len(rows)} rows, ending in {rows[-1].hash}")
+    else:
+        for row in rows:
+            if line := describe(row.event, axon.project.config.currency):
+                show(f"{row.seq:>4} {row.time[:19]} {row.tag}  {line}")
+
+
+@app.command()
+def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Stop a run for good, wherever it is running."""
+    cancelled = options.complete(options.project().cancel(id))
+    say(f"Run {id} is cancelled.")
+    if as_json:
+        show_json(cancelled.as_json())
+
+
+@app.command()
+def prune(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Only these runs.")] = None,
+    tenant: options.Tenant = None,
+    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Only those that ended 30d ago, say.")] = None,
+) -> None:
+    """Delete finished runs, by id, tenant or age."""
+    deleted = options.complete(options.project().prune(*ids or (), tenant=tenant, older_than=older_than))
+    say(f"Deleted {len(deleted)} run{'s' * (len(deleted) != 1)}.")

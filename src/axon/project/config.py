@@ -1,0 +1,123 @@
+"""What `axon.toml` may say."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from annotated_types import Ge, Gt
+
+from axon.capsule import Limits
+from axon.errors import ProjectError
+from axon.lang.diagnostics import closest
+from axon.models.prices import Rates
+from axon.project.files import read_text
+from axon.shields.findings import SCANS
+from axon.tools.typescript import Grants
+
+FILE = "axon.toml"
+
+_Size = Annotated[int, Gt(0)]
+_Rate = Annotated[Decimal, Ge(0)]
+
+
+@dataclass(frozen=True)
+class Server:
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = "."
+
+
+@dataclass(frozen=True)
+class Scan:
+    classifier: str | None = None
+    labels: tuple[str, ...] = ()
+    judge: bool = False
+    function: str | None = None
+
+
+@dataclass(frozen=True)
+class _Prices:
+    input: _Rate
+    output: _Rate
+    cache_read: _Rate | None = None
+    cache_write: _Rate | None = None
+
+
+@dataclass(frozen=True)
+class _Limits:
+    seconds: Annotated[float, Gt(0)] = Limits().seconds
+    megabytes: Annotated[int, Ge(64)] = Limits().megabytes
+
+
+@dataclass(frozen=True)
+class Config:
+    model: str | None = None
+    window: _Size | None = None
+    max_output: _Size | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    prices: Mapping[str, _Prices] = field(default_factory=dict)
+    currency: str = "USD"
+    production: bool = False
+    embedding_model: str | None = None
+    mcp: Mapping[str, Server] = field(default_factory=dict)
+    grants: Grants = field(default_factory=Grants)
+    limits: _Limits = field(default_factory=_Limits)
+    scans: Mapping[str, Scan] = field(default_factory=dict)
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    @property
+    def rates(self) -> dict[str, Rates]:
+        return {name: Rates(**vars(prices)) for name, prices in self.prices.items()}
+
+
+def read_config(root: Path) -> Config:
+    if not (root / FILE).exists():
+        return Config()
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        config = TypeAdapter(Config).validate_python(tomllib.loads(read_text(root / FILE)))
+    except tomllib.TOMLDecodeError as error:
+        raise ProjectError(f'{FILE}: {error}. Text needs straight quotes, as in model = "local:".') from None
+    except ValidationError as error:
+        raise ProjectError("\n".join(_complaint(f["type"], f["loc"], f["msg"]) for f in error.errors())) from None
+    for name, server in config.mcp.items():
+        if bool(server.command) == bool(server.url):
+            raise ProjectError(f'{FILE}: [mcp.{name}] needs either command = ["program", …] or url = "…".')
+    for name in config.scans.keys() - set(SCANS):
+        raise ProjectError(f"{FILE}: [scans.{name}] names no scan. The scans are {', '.join(SCANS)}.")
+    return config
+
+
+def _complaint(kind: str, place: tuple[int | str, ...], message: str) -> str:
+    key = ".".join(map(str, place))
+    if kind == "tuple_type":
+        return f'{FILE}: `{key}` must be a list, such as ["one", "two"].'
+    if kind != "unexpected_keyword_argument":
+        return f"{FILE}: `{key}`: {message}."
+    tables = {"mcp": Server, "scans": Scan, "prices": _Prices, "limits": _Limits, "grants": Grants}
+    known = [setting.name for setting in fields(tables[str(place[0])] if len(place) > 1 else Config)]
+    if place[-1] in Config.__dataclass_fields__:
+        return f"{FILE}: `{key}` is not a setting. Put `{place[-1]}` at the top, before the first [table]."
+    close = closest(str(place[-1]), known)
+    advice = f"Did you mean `{close}`?" if close else f"There are {', '.join(known)}."
+    return f"{FILE}: `{key}` is not a setting. {advice}"
+
+
+def expand(text: str) -> str:
+    """Fills in `${NAME}` from the environment, so that the file need hold no secret."""
+
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise ProjectError(f"{FILE} uses the environment variable {found[1]}, which is not set.")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", variable, text)

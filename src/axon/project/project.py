@@ -1,0 +1,127 @@
+"""One project: each of its parts is loaded when it is first needed, and then kept."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from axon import capsule, typescript
+from axon.agents.cast import Kit
+from axon.background import pipes
+from axon.engine.supply import CALL_SIZE, Supply
+from axon.errors import ProjectError
+from axon.journal.journal import Journal
+from axon.lang import World
+from axon.memory import DEFAULT_MODEL, Memories
+from axon.models import ModelSettings, open_model
+from axon.models.model import Model
+from axon.project.config import Scan, read_config
+from axon.project.declarations import Declarations, declare, restore
+from axon.project.files import read_sources
+from axon.project.storage import open_journal
+from axon.project.toolbox import load_tools
+from axon.shields import Detector
+
+_KEPT_PROGRAMS = 16
+
+
+class Project:
+    """With `servers` off, no MCP server is started, and any of their tools' names passes a check."""
+
+    def __init__(
+        self,
+        root: Path,
+        model: str | Model | None = None,
+        tools: Sequence[Callable[..., object]] = (),
+        *,
+        servers: bool = True,
+    ) -> None:
+        if not root.is_dir():
+            raise ProjectError(f"There is no folder {root}.")
+        self.root, self._model, self._tools, self._servers = root.resolve(), model, tools, servers
+        self.config = read_config(self.root)
+        self.production = self.config.production
+        self._loading: Future[Kit] | None = None
+        self._lock = threading.Lock()
+        self._latest: Declarations | None = None
+        self._kept: dict[str, Declarations] = {}
+
+    @cached_property
+    def journal(self) -> Journal:
+        return open_journal(self.root)
+
+    @cached_property
+    def memories(self) -> Memories:
+        return Memories(self.journal.database, self.config.embedding_model or DEFAULT_MODEL)
+
+    def warm(self) -> None:
+        """Starts the compiler and the sandbox, which come up while Python imports a provider's SDK."""
+        if self._loading is None:
+            typescript.warm()
+            capsule.warm()
+
+    async def kit(self) -> Kit:
+        with self._lock:
+            if self._loading is None or (self._loading.done() and self._loading.exception()):
+                self._loading = pipes.submit(self._load())
+            loading = self._loading
+        return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
+
+    async def _load(self) -> Kit:
+        config = self.config
+        limits = capsule.Limits(**vars(config.limits))
+        supply = Supply(self._open_model, config.rates, config.currency, config.max_output or CALL_SIZE, limits)
+        toolbox = await load_tools(self.root, self._tools, config.grants, config.mcp if self._servers else {})
+        return Kit(supply, toolbox, lambda: self.memories, self._detector, partial(_load_function, self.root))
+
+    def _open_model(self) -> Model:
+        config, given = self.config, self._model
+        if given is not None and not isinstance(given, str):
+            return given
+        settings = ModelSettings(config.window, config.max_output, config.options)
+        return open_model(given or os.environ.get("AXON_MODEL") or config.model, settings)
+
+    def _detector(self, scan: str) -> Detector:
+        tiers = self.config.scans.get(scan, Scan())
+        function = _load_function(self.root, tiers.function) if tiers.function else None
+        return Detector(tiers.classifier, tiers.labels, tiers.judge, function)
+
+    async def check(self, edited: Mapping[str, str] | None = None) -> Declarations:
+        """The declarations as they are now, faults and all. `edited` has texts that are not yet saved."""
+        sources = {**read_sources(self.root), **(edited or {})}
+        if self._latest and self._latest.sources == sources:
+            return self._latest
+        kit = await self.kit()
+        tools, types = frozenset(tool.name for tool in kit.toolbox.tools), frozenset(kit.toolbox.types)
+        unlisted = frozenset(() if self._servers else self.config.mcp)
+        self._latest = await declare(sources, kit, World(tools, unlisted, types, self.production))
+        return self._latest
+
+    async def declarations(self) -> Declarations:
+        """The declarations as they were last read."""
+        return (self._latest if self._latest and not self._latest.checked.errors else await self.check()).sound()
+
+    async def kept(self, digest: str) -> Declarations:
+        """The declarations that a run started with, bound to today's tools."""
+        if self._latest and self._latest.digest == digest and not self._latest.checked.errors:
+            return self._latest
+        if digest not in self._kept:
+            restored = restore(await self.journal.sources(digest), await self.kit())
+            self._kept = dict([*self._kept.items(), (digest, restored)][-_KEPT_PROGRAMS:])
+        return self._kept[digest]
+
+    async def close(self) -> None:
+        if self._loading and self._loading.done() and not self._loading.exception():
+            self._loading.result().toolbox.close()
+        if "journal" in vars(self):
+            await self.journal.database.close()
+
+
+def _load_function(root: Path, source: str) -> Callable[..., Any]:
+    from axon.tools.python import load_function
+
+    return load_function(root, source)
