@@ -1,4 +1,4 @@
-"""JSON Schema as readable TypeScript. A type accepts all that its schema does; the call checks the rest."""
+"""JSON Schema 2020-12 as readable TypeScript. A type accepts all that its schema does; the call checks the rest."""
 
 import json
 import math
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from axon.tools.declarations import block, documented
-from axon.tools.names import member, quote, type_name
+from axon.tools.declarations import block, doc_comment, documented
+from axon.tools.names import member, mentions, quote, type_name
 
 Schema: TypeAlias = Mapping[str, Any]
 
@@ -35,22 +35,42 @@ _INHERITED = (
 
 
 @dataclass(frozen=True)
-class _Type:
-    members: tuple[str, ...]
-    """The members of a union. With none, it is `never`."""
+class _Member:
+    text: str
+    kind: str = ""
+    """One of `_KINDS`, if it is known to be of just one."""
     width: int = 1
     """At most how many members the compiler will see, once names and intersections are spelled out."""
     intersection: bool = False
 
+
+@dataclass(frozen=True)
+class _Type:
+    members: tuple[_Member, ...]
+    """The members of a union. With none, it is `never`."""
+
     def __str__(self) -> str:
-        return " | ".join(self.members) or "never"
+        return " | ".join(member.text for member in self.members) or "never"
 
     @property
     def operand(self) -> str:
-        return f"({self})" if len(self.members) > 1 or self.intersection else str(self)
+        return f"({self})" if len(self.members) > 1 or any(each.intersection for each in self.members) else str(self)
+
+    @property
+    def width(self) -> int:
+        return sum(member.width for member in self.members)
 
 
-_UNKNOWN, _NEVER = _Type(("unknown",)), _Type(())
+def _one(text: str, kind: str = "", width: int = 1) -> _Type:
+    return _Type((_Member(text, kind, width),))
+
+
+_UNKNOWN, _NEVER = _one("unknown"), _Type(())
+_WHOLE = {
+    "object": _one("{ [key: string]: unknown }", "object"),
+    "array": _one("unknown[]", "array"),
+    **{kind: _one(kind, kind, 2 if kind == "boolean" else 1) for kind in _KINDS[2:]},
+}
 
 
 class Converter:
@@ -58,6 +78,7 @@ class Converter:
 
     With `extras`, an object takes properties that its schema neither lists nor forbids, as JSON Schema has it;
     without, its type shows only those listed. `naming` names a type after its key, which is empty for the root.
+    An enum with more than `longest_enum` values is given as their kinds, with a few examples.
     """
 
     def __init__(
@@ -67,107 +88,111 @@ class Converter:
         extras: bool = True,
         naming: Callable[[str], str] = lambda key: key or "Root",
         taken: Iterable[str] = (),
+        longest_enum: float = math.inf,
     ) -> None:
         self._root: Schema = document if isinstance(document, dict) else {}
         self._naming = naming
         self._extras = extras
-        self._before_2019 = "draft-0" in str(self._root.get("$schema"))
+        self._longest_enum = longest_enum
         self._named: dict[int, _Type] = {}
         self._taken = set(taken)
-        self._pending: list[tuple[str, Schema, Schema]] = []
+        self._pending: list[tuple[str, Schema]] = []
         self._widths: dict[int, float] = {}
         self._declarations: dict[str, str] = {}
 
     def convert(self, schema: object) -> str:
         """The type of `schema`, which is the document or a part of it."""
-        converted = self._type(schema, self._root, 0)
+        converted = self._type(schema, 0)
         while self._pending:
-            name, target, resource = self._pending.pop()
-            self._declarations[name] = documented(describe(target), f"type {name} = {self._type(target, resource, 0)};")
-        return str(converted)
+            name, target = self._pending.pop()
+            self._declarations[name] = documented(describe(target), f"type {name} = {self._type(target, 0)};")
+        return str(self._named.get(id(schema), converted))
 
     @property
     def declarations(self) -> Mapping[str, str]:
         return self._declarations
 
-    def _type(self, schema: object, resource: Schema, depth: int, kinds: Sequence[str] = _KINDS) -> _Type:
+    def _type(self, schema: object, depth: int, kinds: Sequence[str] = _KINDS) -> _Type:
         """`kinds` are those that an enclosing schema of the same value has left open."""
         if not isinstance(schema, dict) or depth > MAX_DEPTH:
             return _NEVER if schema is False else _UNKNOWN
-        if "$ref" in schema and self._before_2019:
-            return self._reference(schema["$ref"], resource)
-        resource = schema if _is_resource(schema) else resource
         kinds = _kinds(schema, kinds)
 
-        if (values := [schema["const"]] if "const" in schema else schema.get("enum")) and isinstance(values, list):
-            parts = [_union(_literal(value, depth) for value in values)]
-        else:
-            parts = [self._reference(schema.get("$ref"), resource)]
-            parts += (self._type(part, resource, depth + 1, kinds) for part in _list(schema, "allOf"))
-            for keyword in ("anyOf", "oneOf"):
-                if choices := _list(schema, keyword):
-                    parts.append(_union(self._type(choice, resource, depth + 1, kinds) for choice in choices))
-            if _SHAPING & schema.keys() or ("type" in schema and set(parts) == {_UNKNOWN}):
-                parts.insert(0, _union(self._kind(kind, schema, resource, depth + 1) for kind in kinds))
-        whole = _intersection(parts)
-        return _union([whole, _Type(("null",))]) if schema.get("nullable") is True else whole
+        if isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
+            if len(values) > self._longest_enum:
+                return _abridged(values)
+            return _union(_literal(value, depth) for value in values)
 
-    def _kind(self, kind: str, schema: Schema, resource: Schema, depth: int) -> _Type:
+        parts = [self._reference(schema.get("$ref"))]
+        parts += (self._type(part, depth + 1, kinds) for part in _list(schema, "allOf"))
+        for keyword in ("anyOf", "oneOf"):
+            if choices := _list(schema, keyword):
+                parts.append(_union(self._type(choice, depth + 1, kinds) for choice in choices))
+        if _SHAPING & schema.keys() or ("type" in schema and set(parts) == {_UNKNOWN}):
+            parts.insert(0, _union(self._kind(kind, schema, depth + 1) for kind in kinds))
+        return _intersection(parts)
+
+    def _kind(self, kind: str, schema: Schema, depth: int) -> _Type:
         if kind == "object":
-            return _Type((self._object(schema, resource, depth),))
+            return _one(self._object(schema, depth), kind)
         if kind == "array":
-            return _Type((self._array(schema, resource, depth),))
-        return _Type((kind,), 2 if kind == "boolean" else 1)
+            return _one(self._array(schema, depth), kind)
+        return _WHOLE[kind]
 
-    def _object(self, schema: Schema, resource: Schema, depth: int) -> str:
+    def _object(self, schema: Schema, depth: int) -> str:
         required = dict.fromkeys((key for key in _list(schema, "required") if isinstance(key, str)), True)
         properties = _dict(schema, "properties")
         members = []
         for key, part in {**properties, **{key: True for key in required if key not in properties}}.items():
             optional = key not in required
-            value = _UNKNOWN if optional and key in _INHERITED else self._type(part, resource, depth)
+            value = _UNKNOWN if optional and key in _INHERITED else self._type(part, depth)
             members.append(documented(describe(part), f"{member(key)}{'?' * optional}: {value}"))
 
         others = [*_dict(schema, "patternProperties").values()]
         others.append(schema.get("additionalProperties", self._extras or not members))
         if not members:
-            members.append(f"[key: string]: {_union(self._type(other, resource, depth) for other in others)}")
+            members.append(f"[key: string]: {_union(self._type(other, depth) for other in others)}")
         elif any(other is not False for other in others):
             # An index signature must cover the listed properties too, so it can say no more than this.
             members.append("[key: string]: unknown")
         return object_type(members)
 
-    def _array(self, schema: Schema, resource: Schema, depth: int) -> str:
+    def _array(self, schema: Schema, depth: int) -> str:
         head, tail = _list(schema, "prefixItems"), schema.get("items")
-        if isinstance(tail, list):
-            head, tail = tail, schema.get("additionalItems")
-        elif self._before_2019:
-            head = []
-        rest = self._type(tail, resource, depth)
+        rest = self._type(tail, depth)
         if not head:
             return f"{rest.operand}[]"
         least, most = _count(schema, "minItems", 0), _count(schema, "maxItems", math.inf)
-        types = [self._type(item, resource, depth) for item in head]
-        items = [str(item) if index < least else f"{item.operand}?" for index, item in enumerate(types)]
+        types = [self._type(item, depth) for item in head]
+        items = [str(item) if index < least else f"{self._lazy(item).operand}?" for index, item in enumerate(types)]
         if rest != _NEVER and most > len(head):
-            items.append(f"...{rest.operand}[]")
+            items.append(f"...{self._lazy(rest).operand}[]")
         return f"[{', '.join(items)}]"
 
-    def _reference(self, reference: object, resource: Schema) -> _Type:
-        target, resource = _resolve(reference, resource)
+    def _lazy(self, element: _Type) -> _Type:
+        """The compiler reads an array in a tuple's optional element at once, and calls `type A = [A[]?]` circular."""
+        arrays = (each.text for each in element.members if each.kind != "object" and "[" in each.text)
+        return element if all(self._taken.isdisjoint(mentions(text)) for text in arrays) else _UNKNOWN
+
+    def _reference(self, reference: object) -> _Type:
+        target = self._target(reference)
         if not isinstance(target, dict):
             return _NEVER if target is False else _UNKNOWN
         if id(target) not in self._named:
-            width = self._width(target, resource, 0)
+            width = self._width(target, 0)
             if width == math.inf:
                 return _UNKNOWN
             wanted = self._naming(unquote(str(reference).partition("#")[2]).rpartition("/")[2])
             self._taken.add(name := type_name(wanted, self._taken))
-            self._named[id(target)] = _Type((name,), int(width))
-            self._pending.append((name, target, resource))
+            self._named[id(target)] = _one(name, width=int(width))
+            self._pending.append((name, target))
         return self._named[id(target)]
 
-    def _width(self, schema: object, resource: Schema, depth: int) -> float:
+    def _target(self, reference: object) -> object:
+        is_pointer = isinstance(reference, str) and reference[:2] in ("#", "#/")
+        return pointed_at(self._root, str(reference)[1:]) if is_pointer else None
+
+    def _width(self, schema: object, depth: int) -> float:
         """A bound on `_Type.width`. Infinite for a schema that is its own member, which no type alias can be."""
         if not isinstance(schema, dict):
             return 1
@@ -175,13 +200,11 @@ class Converter:
             self._widths[id(schema)] = math.inf
             if depth > MAX_DEPTH:
                 return math.inf
-            outer, resource = resource, schema if _is_resource(schema) else resource
-            target = _resolve(schema.get("$ref"), outer if self._before_2019 else resource)
             own = len(_kinds(schema, _KINDS)) + 1 if (_SHAPING | {"type"}) & schema.keys() else 1
-            parts = [max(own, len(_list(schema, "enum"))), self._width(*target, depth + 1)]
-            parts += (self._width(part, resource, depth + 1) for part in _list(schema, "allOf"))
+            parts = [max(own, len(_list(schema, "enum"))), self._width(self._target(schema.get("$ref")), depth + 1)]
+            parts += (self._width(part, depth + 1) for part in _list(schema, "allOf"))
             for keyword in ("anyOf", "oneOf"):
-                parts.append(sum(self._width(part, resource, depth + 1) for part in _list(schema, keyword)) or 1)
+                parts.append(sum(self._width(part, depth + 1) for part in _list(schema, keyword)) or 1)
             self._widths[id(schema)] = max(*parts, min(math.prod(parts), _MAX_PRODUCT))
         return self._widths[id(schema)]
 
@@ -209,16 +232,26 @@ def object_type(members: Sequence[str]) -> str:
 
 
 def _union(types: Iterable[_Type]) -> _Type:
-    parts = [part for part in dict.fromkeys(types) if part != _NEVER]
-    if _UNKNOWN in parts:
-        return _UNKNOWN
-    members = tuple(dict.fromkeys(text for part in parts for text in part.members))
-    return (
-        _Type(members, sum(part.width for part in parts), any(part.intersection for part in parts)) if parts else _NEVER
-    )
+    parts = list(types)
+    members = dict.fromkeys(member for part in parts for member in part.members)
+    return _UNKNOWN if _UNKNOWN in parts else _Type(tuple(members))
 
 
-def _intersection(types: Iterable[_Type]) -> _Type:
+def _intersection(types: Sequence[_Type]) -> _Type:
+    """Kind by kind where it can be: to the compiler, a string that is also an object is not impossible."""
+    sortable = [part for part in types if all(member.kind for member in part.members)]
+    if len(sortable) < 2:
+        return _joined(types)
+    others = [part for part in types if part not in sortable]
+    return _joined([*others, _union(_within(kind, sortable) for kind in _KINDS)])
+
+
+def _within(kind: str, types: Iterable[_Type]) -> _Type:
+    parts = (_Type(tuple(member for member in part.members if member.kind == kind)) for part in types)
+    return _joined([part for part in parts if part != _WHOLE[kind]] or [_WHOLE[kind]], kind)
+
+
+def _joined(types: Iterable[_Type], kind: str = "") -> _Type:
     """Leaving a part out only widens the type, so those that would make it too complex are left out."""
     parts: list[_Type] = []
     width = 1
@@ -230,7 +263,7 @@ def _intersection(types: Iterable[_Type]) -> _Type:
             width *= part.width
     if len(parts) < 2:
         return parts[0] if parts else _UNKNOWN
-    return _Type((" & ".join(part.operand for part in parts),), width, intersection=True)
+    return _Type((_Member(" & ".join(part.operand for part in parts), kind, width, intersection=True),))
 
 
 def _literal(value: object, depth: int) -> _Type:
@@ -248,35 +281,36 @@ def _literal(value: object, depth: int) -> _Type:
             text = "number"
         case _:
             text = json.dumps(value)
-    return _Type((text,))
+    return _one(text, _kind_of(value))
+
+
+def _abridged(values: Sequence[object]) -> _Type:
+    kinds = _union(_WHOLE[_kind_of(value)] for value in values)
+    examples = ", ".join(json.dumps(value, ensure_ascii=False)[:_LINE] for value in values[:5])
+    comment = doc_comment(f"one of {len(values):,} values, such as {examples}")
+    return _one(f"{comment} {kinds.operand}", width=kinds.width)
+
+
+def _kind_of(value: object) -> str:
+    kinds = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+    return kinds.get(type(value), "number")
 
 
 def _kinds(schema: Schema, otherwise: Sequence[str]) -> Sequence[str]:
     stated = _list(schema, "type") or [schema.get("type")]
     kinds = ["number" if kind == "integer" else kind for kind in stated]
-    return kinds if all(kind in _KINDS for kind in kinds) else otherwise
+    return list(dict.fromkeys(kinds)) if all(kind in _KINDS for kind in kinds) else otherwise
 
 
-def _resolve(reference: object, resource: Schema) -> tuple[object, Schema]:
-    """What a pointer into `resource` names, and the resource that holds it. Nothing is ever fetched."""
-    if not isinstance(reference, str):
-        return None, resource
-    address, _, pointer = reference.partition("#")
-    if (address and address != resource.get("$id")) or pointer[:1] not in ("", "/"):
-        return None, resource
-    target: object = resource
+def pointed_at(document: object, pointer: str) -> object:
+    """What a JSON Pointer names, as it is written after the `#` of an address, or None."""
     for step in unquote(pointer).split("/")[1:]:
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
-        if not isinstance(target, dict):
-            return None, resource
-        resource = target if _is_resource(target) else resource
-        target = target.get(step.replace("~1", "/").replace("~0", "~"))
-    return target, resource
-
-
-def _is_resource(schema: Schema) -> bool:
-    return isinstance(address := schema.get("$id"), str) and not address.startswith("#")
+        if isinstance(document, list):
+            document = {str(index): item for index, item in enumerate(document)}
+        if not isinstance(document, dict):
+            return None
+        document = document.get(step.replace("~1", "/").replace("~0", "~"))
+    return document
 
 
 def _list(schema: Schema, keyword: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import json
 import logging
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -184,7 +185,7 @@ async def _list(client: Client) -> list[dict[str, Any]]:
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
         for tool in page.tools:
-            tools.setdefault(tool.name, (tool.meta or {})["listed"])
+            tools.setdefault(tool.name, json.loads((tool.meta or {})["listed"]))
         cursor = page.next_cursor or None
     return list(tools.values())
 
@@ -202,11 +203,11 @@ def _plain(tool: dict[str, Any]) -> dict[str, Any]:
     match tool:
         case {"inputSchema": {"properties": dict(listed)}}:
             # The SDK copies arguments into HTTP headers where their schemas ask for it.
-            properties = {key: schema for key, schema in listed.items() if isinstance(schema, dict)}
+            properties = {key: schema for key, schema in listed.items() if "x-mcp-header" in json.dumps(schema)}
         case _:
             properties = {}
     schema = {"type": "object", "properties": properties}
-    return {"name": tool["name"], "inputSchema": schema, "_meta": {"listed": tool}}
+    return {"name": tool["name"], "inputSchema": schema, "_meta": {"listed": json.dumps(tool)}}
 
 
 def _first(error: BaseException) -> BaseException:

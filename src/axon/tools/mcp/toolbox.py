@@ -2,23 +2,27 @@
 
 import asyncio
 import importlib
+import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from axon.tools.checks import SchemaCheck, flaw, refused
 from axon.tools.declarations import check_namespace, merge
+from axon.tools.mcp.dialects import standard
 from axon.tools.mcp.results import complaint_of, value_of
 from axon.tools.mcp.server import McpServer
 from axon.tools.names import identifier, is_identifier
-from axon.tools.schema import Converter
+from axon.tools.schema import Converter, Schema
 from axon.tools.tool import Tool, Toolbox, ToolRaised
 from axon.values import Json
 
 if TYPE_CHECKING:
     from axon.tools.mcp.connection import Connection
+
+LONGEST_ENUM = 250
+"""A longer one would crowd the prompt, so it is checked only at the call."""
 
 
 async def connect(server: McpServer) -> Toolbox:
@@ -27,7 +31,7 @@ async def connect(server: McpServer) -> Toolbox:
     module = await asyncio.to_thread(importlib.import_module, "axon.tools.mcp.connection")
     connection: Connection = module.Connection(server)
     try:
-        listed = await connection.tools()
+        listed = sorted(await connection.tools(), key=lambda tool: tool["name"])
     except BaseException:
         connection.close()
         raise
@@ -38,10 +42,10 @@ async def connect(server: McpServer) -> Toolbox:
 
 
 def _names(listed: Iterable[str]) -> dict[str, str]:
-    """A name that needs no change gets none, and the server's order makes no difference."""
+    """A name that needs no change gets none."""
     names: dict[str, str] = {}
     taken: set[str] = set()
-    for name in sorted(listed, key=lambda name: (not is_identifier(name), name)):
+    for name in sorted(listed, key=lambda name: not is_identifier(name)):
         names[name] = identifier(name, taken)
         taken.add(names[name])
     return names
@@ -50,45 +54,45 @@ def _names(listed: Iterable[str]) -> dict[str, str]:
 class _Remote:
     def __init__(self, server: McpServer, connection: "Connection", listed: Mapping[str, Any]) -> None:
         self._server, self._connection, self._listed = server, connection, listed
-        self._input = {"type": "object"} | _field(listed, "inputSchema", {})
-        self._output = _field(listed, "outputSchema", {})
+        self._input, self._output = (standard(_field(listed, key, {})) for key in ("inputSchema", "outputSchema"))
+        self._check_input, self._check_output = SchemaCheck(self._input), SchemaCheck(self._output)
 
     def declared(self, name: str) -> Tool:
-        annotations = _field(self._listed, "annotations", {})
-        inputs = Converter(self._input, naming=lambda key: _capitalised(key or f"{name}_input"))
-        parameter = inputs.convert(self._input)
-        outputs = Converter(
-            self._output,
-            extras=False,
-            naming=lambda key: _capitalised(key or f"{name}_output"),
-            taken=inputs.declarations,
-        )
+        def converter(schema: Schema, root: str, *, extras: bool, taken: Iterable[str] = ()) -> Converter:
+            def naming(key: str) -> str:
+                # With the prefix, a server's types cannot hide the project's or the language's.
+                return _capitalised(f"{self._server.name} {key or root}")
+
+            return Converter(schema, extras=extras, naming=naming, taken=taken, longest_enum=LONGEST_ENUM)
+
+        inputs = converter(self._input, f"{name} input", extras=True)
+        is_object = self._input.get("type") == "object"
+        parameter = inputs.convert(self._input if is_object else self._input | {"type": "object"})
+        outputs = converter(self._output, f"{name} output", extras=False, taken=inputs.declarations)
         returned = outputs.convert(self._output)
-        optional = not any(key in self._input for key in ("required", "$ref", "allOf", "anyOf", "oneOf"))
+        optional = not any(self._input.get(key) for key in ("required", "$ref", "allOf", "anyOf", "oneOf"))
         return Tool(
             f"{self._server.name}.{name}",
             f"(args{'?' * optional}: {parameter}): Promise<{returned}>",
             _field(self._listed, "description", "") or _field(self._listed, "title", ""),
             self._call,
             {**inputs.declarations, **outputs.declarations},
-            read_only=annotations.get("readOnlyHint") is True,
+            read_only=_field(self._listed, "annotations", {}).get("readOnlyHint") is True,
         )
-
-    @cached_property
-    def _checks(self) -> tuple[SchemaCheck, SchemaCheck]:
-        return SchemaCheck(self._input), SchemaCheck(self._output)
 
     async def _call(self, arguments: list[Json]) -> Json:
         given = arguments[0] if arguments else {}
         if len(arguments) > 1 or not isinstance(given, dict):
             raise ToolRaised("The tool takes one object, with its arguments by name.")
-        if complaint := flaw(given, "args") or self._checks[0].complaints(given, "args"):
+        if complaint := flaw(given, "args") or self._check_input.complaints(given, "args"):
             raise ToolRaised(complaint)
+        if re.search("[\ud800-\udfff]", json.dumps(given, ensure_ascii=False)):
+            raise ToolRaised("args holds half of a surrogate pair, as when a string is cut inside an emoji.")
         result = await self._connection.call(self._listed["name"], given)
         if result.get("isError"):
             raise ToolRaised(self._server.masked(complaint_of(result)))
         value = value_of(result)
-        if complaint := flaw(value, "result") or self._checks[1].complaints(value, "result"):
+        if complaint := flaw(value, "result") or self._check_output.complaints(value, "result"):
             raise refused(self._server.masked(complaint))
         return value
 

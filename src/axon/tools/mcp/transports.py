@@ -5,12 +5,12 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 import anyio
 import httpx2
 import psutil
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.client._transport import TransportStreams
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -18,6 +18,9 @@ from mcp.types import jsonrpc_message_adapter
 
 from axon.child import MAX_LINE_BYTES, Child, ChildDied
 from axon.tools.mcp.server import McpServer
+
+if TYPE_CHECKING:
+    from mcp.client._transport import TransportStreams
 
 PARTING_SECONDS = 1.0
 _PULSE_SECONDS = 0.25
@@ -32,7 +35,7 @@ class Stdio:
         self.last_words = ""
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[TransportStreams]:
+    async def open(self) -> AsyncIterator["TransportStreams"]:
         server = self._server
         child = Child("It", server.command, env={**get_default_environment(), **server.env}, cwd=server.cwd or ".")
         arriving, arrived = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -113,7 +116,7 @@ class Http:
         self._server, self._lost = server, lost
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[TransportStreams]:
+    async def open(self) -> AsyncIterator["TransportStreams"]:
         # A call may take as long as its run's deadline allows.
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
         async with (

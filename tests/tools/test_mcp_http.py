@@ -1,0 +1,127 @@
+import asyncio
+import socket
+import threading
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from starlette.responses import Response
+
+from axon.errors import ProjectError
+from axon.tools.mcp import McpServer, connect
+from axon.tools.tool import OutcomeUnknown, ToolRaised
+
+HEADERS = {"Authorization": "Bearer sk-0123456789abcdef"}
+
+
+class Site:
+    """The SDK's own server on loopback, behind a gateway that wants a key and can be told to fail."""
+
+    def __init__(self):
+        self.port, self.faults, self.methods = 0, [], []
+        self.waiting = threading.Event()
+
+    def start(self):
+        server = MCPServer("site", log_level="CRITICAL")
+
+        @server.tool()
+        def repeat(word: str, times: int = 2) -> str:
+            return word * times
+
+        @server.tool()
+        def huge() -> int:
+            return 2**53 + 1
+
+        @server.tool()
+        async def wait() -> None:
+            self.waiting.set()
+            await asyncio.sleep(600)
+
+        app = server.streamable_http_app()
+
+        async def gateway(scope, receive, send):
+            if scope["type"] == "http":
+                self.methods.append(scope["method"])
+                if dict(scope["headers"]).get(b"authorization") != HEADERS["Authorization"].encode():
+                    return await Response(status_code=401)(scope, receive, send)
+                if self.faults and scope["method"] == "POST":
+                    return await Response("<html>", self.faults.pop(), media_type="text/html")(scope, receive, send)
+            return await app(scope, receive, send)
+
+        listener = socket.create_server(("127.0.0.1", self.port))
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+        self._server = uvicorn.Server(uvicorn.Config(gateway, log_config=None, timeout_graceful_shutdown=0))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+
+@pytest.fixture
+def site(monkeypatch):
+    # Otherwise one server's shutdown ends the streams of every later one in this process.
+    monkeypatch.setattr("sse_starlette.sse.AppStatus.enable_automatic_graceful_drain", False)
+    site = Site()
+    site.start()
+    yield site
+    site.stop()
+
+
+@pytest.fixture
+async def toolbox(site):
+    toolbox = await connect(McpServer("site", url=site.url, headers=HEADERS))
+    yield toolbox
+    toolbox.close()
+
+
+@pytest.fixture
+def call(toolbox):
+    tools = {tool.name: tool for tool in toolbox.tools}
+    return lambda name, **arguments: tools[f"site.{name}"].call([arguments])
+
+
+async def test_tools_are_called_over_http_and_the_session_is_ended(site, toolbox, call):
+    assert await call("repeat", word="é") == {"result": "éé"}
+    assert await call("repeat", word="x", times=3_000_000) == {"result": "x" * 3_000_000}
+    with pytest.raises(OutcomeUnknown, match=r"past 2\^53"):
+        await call("huge")
+    toolbox.close()
+    assert site.methods[-1] == "DELETE"
+
+
+async def test_a_server_that_cannot_be_used_is_explained_without_its_key(site):
+    async def failure(url, headers):
+        with pytest.raises(ProjectError) as raised:
+            await connect(McpServer("site", url=f"{url}?key=topsecret", headers=headers))
+        assert "topsecret" not in str(raised.value)
+        return str(raised.value)
+
+    assert "HTTP 401 Unauthorized. Check its `headers`" in await failure(site.url, {"Authorization": "topsecret"})
+    assert "line break" in await failure(site.url, {"Authorization": "topsecret\n"})
+    assert "HTTP 404 Not Found. Check its `url`" in await failure(site.url + "x", HEADERS)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "cannot be reached" in await failure(f"http://127.0.0.1:{deaf.getsockname()[1]}", HEADERS)
+
+
+async def test_only_a_refusal_proves_that_a_call_did_not_act(site, call):
+    for status, outcome in (429, ToolRaised), (400, ToolRaised), (504, OutcomeUnknown), (200, OutcomeUnknown):
+        site.faults.append(status)
+        with pytest.raises(outcome):
+            await call("repeat", word="a")
+        assert await call("repeat", word="a") == {"result": "aa"}
+
+
+async def test_a_server_that_goes_away_fails_its_calls_and_is_reached_again(site, call):
+    pending = asyncio.create_task(call("wait"))
+    assert await asyncio.to_thread(site.waiting.wait, 30)
+    site.stop()
+    with pytest.raises(OutcomeUnknown, match="may have acted"):
+        await pending
+    with pytest.raises(ToolRaised, match="cannot be reached"):
+        await call("repeat", word="a")
+    site.start()
+    assert await call("repeat", word="a") == {"result": "aa"}
