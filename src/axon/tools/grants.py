@@ -19,7 +19,7 @@ class Grants:
     write: tuple[str, ...] = ()
     """Files and folders, which may be read too."""
     net: tuple[str, ...] = ()
-    """Each is `host` or `host:port`, where the host may be `*.example.com`."""
+    """Each is `host` or `host:port`, where the host may be `*.example.com`; or `*`, for all."""
     env: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
 
@@ -29,7 +29,7 @@ class Permissions:
         self.root = root
         self._grants = grants
         self._folders = {"read": self._places([".", *grants.read, *grants.write]), "write": self._places(grants.write)}
-        passed = (*grants.env, "PATH") if grants.run else grants.env
+        passed = (*grants.env, "PATH")  # Deno looks for a program before it asks whether it may run it.
         self.environment = {name: os.environ[name] for name in passed if name in os.environ} | deno_environment()
 
     def refusal(self, permission: str, value: str | None) -> str:
@@ -61,7 +61,7 @@ class Permissions:
                 return permission == "sys" and value != "inspector"
 
     def _places(self, grants: Iterable[str]) -> set[Path]:
-        return {path for grant in grants for path in self._meanings(os.path.expanduser(grant))}  # noqa: PTH111
+        return {path for grant in grants for path in self._meanings(str(Path(grant).expanduser()))}
 
     def _meanings(self, path: str) -> set[Path]:
         """The path as it is written, and where it leads, whether `..` is taken before the links or after them."""
@@ -69,9 +69,13 @@ class Permissions:
         written = os.path.normpath(joined)
         return {Path(written), *(Path(os.path.realpath(one)) for one in {written, str(joined)})}
 
-    def _program(self, name: str) -> str:
-        found = None if "/" in name else shutil.which(name, path=self.environment.get("PATH"))
-        return os.path.normpath(self.root / (found or name)) if found or "/" in name else name
+    def _program(self, name: str) -> Path:
+        """/bin/sh is /usr/bin/sh, but two links to one program, such as BusyBox, are two programs."""
+        found = name if "/" in name else shutil.which(name, path=self.environment.get("PATH"))
+        if found is None:
+            return Path(name)
+        path = self.root / found.replace("\0", "")
+        return Path(os.path.realpath(path.parent), path.name)
 
 
 def _is_within(path: Path, places: Iterable[Path]) -> bool:
@@ -88,5 +92,7 @@ def _is_secret(name: str) -> bool:
 
 
 def _names_host(grant: str, address: str) -> bool:
+    if grant == "*":
+        return True
     spellings = (address, address.rpartition(":")[0])
     return any(one.endswith(grant[1:]) if grant.startswith("*.") else one == grant for one in spellings)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -31,9 +32,13 @@ async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolb
     paths = [path.absolute() for path in paths if not path.name.startswith("_") and not path.name.endswith(".d.ts")]
     if not paths:
         return Toolbox()
-    files = await exports.read([path.resolve() for path in paths])
+    root = root.resolve()
+    files, sources = await exports.read([path.resolve() for path in paths])
+    # Deno has to read the tools' own code, wherever a link or an import has led.
+    outside = [source for source in sources if not Path(source).resolve().is_relative_to(root)]
+    grants = replace(grants, read=(*grants.read, *outside))
     spellings = [Spelling(file) for file in files]
-    host = Host(root.resolve(), grants, [_manifest(*each) for each in zip(paths, files, spellings, strict=True)])
+    host = Host(root, grants, [_manifest(*each) for each in zip(paths, files, spellings, strict=True)])
     return merge(_toolbox(host, number, *each) for number, each in enumerate(zip(paths, files, spellings, strict=True)))
 
 
@@ -72,7 +77,6 @@ def _manifest(path: Path, file: exports.Exports, spelling: Spelling) -> Json:
         "url": path.resolve().as_uri(),
         "shape": json.loads(dump(file.wire.shape)),
         "standIns": {str(index): kind for index, kind in file.wire.stand_ins.items()},
-        "revives": bool(file.wire.stand_ins),
         "tools": [
             {
                 "route": list(function.route),

@@ -1,21 +1,12 @@
 // Runs a project's TypeScript tools for typescript_process.py: a line of JSON for each call, and one for each reply.
-import { AsyncLocalStorage } from "node:async_hooks";
 import { Buffer } from "node:buffer";
-import process from "node:process";
+import { keys } from "./typescript_world.js";
 
 const connection = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const writer = connection.writable.getWriter();
 const incoming = lines(connection.readable);
 const { files, limit, conform: source } = JSON.parse((await incoming.next()).value);
 const conform = new Function(`${source}\nreturn conform;`)();
-
-const keys = new AsyncLocalStorage();
-globalThis.axon = {
-  idempotencyKey: () => keys.getStore() ?? fail("There is an idempotency key only while a script is calling a tool."),
-};
-// Relative paths are judged from the project's root, and calls that run at the same time share one folder.
-Deno.chdir = process.chdir = () => fail("Tools cannot change the working folder. Join the paths instead.");
-console.error = console.warn = console.log;
 
 for (const name of ["error", "unhandledrejection"]) {
   addEventListener(name, (event) => {
@@ -26,12 +17,12 @@ for (const name of ["error", "unhandledrejection"]) {
 
 async function answer({ id, file, tool, given, key }) {
   if (file === undefined) return send({ id });
-  const { url, tools, ...types } = files[file];
-  const { route, parameters, result, mayReturnUndefined } = tools[tool];
+  const types = files[file];
+  const { route, parameters, result, mayReturnUndefined } = types.tools[tool];
   let returned;
   try {
     const values = bind(given, parameters, types);
-    const module = await import(url);
+    const module = await import(types.url);
     const owner = route.length > 1 ? module[route[0]] : module;
     returned = await keys.run(key, () => owner[route.at(-1)](...values));
   } catch (error) {
@@ -84,7 +75,7 @@ function checked(given, index, shape, name) {
 function revive(value, index, types, name) {
   const inner = (item, type) => revive(item, type, types, name);
   const type = types.shape[index];
-  if (!types.revives) return value;
+  if (!holdsStandIn(index, types)) return value;
   if (types.standIns[index]) return fromStandIn(value, types.standIns[index], name);
   if (type.kind === "union") {
     // In `string | Date`, a string stays one.
@@ -101,15 +92,38 @@ function revive(value, index, types, name) {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, inner(item, typeOf(key))]));
 }
 
+function holdsStandIn(index, types) {
+  const known = (types.holders ??= []);
+  if (known[index] === undefined) {
+    const reached = new Set([index]);
+    for (const one of reached) {
+      const { members = [], head = [], tail = [], rest, properties = [], indexes = [] } = types.shape[one];
+      const fields = [...properties, ...indexes].map(({ type }) => type);
+      for (const inner of [...members, ...head, ...tail, ...fields, rest ?? one]) reached.add(inner);
+    }
+    known[index] = reached.values().some((one) => one in types.standIns);
+  }
+  return known[index];
+}
+
 function fromStandIn(text, kind, name) {
   if (kind === "undefined") return undefined;
   try {
-    if (kind !== "Date") return kind === "Buffer" ? Buffer.from(Uint8Array.fromBase64(text)) : Uint8Array.fromBase64(text);
-    Temporal.PlainDate.from(text.slice(0, 10)); // `new Date` would take February 30 for March 2.
-    // A time with no offset is in UTC, so that a call means the same on every machine.
-    return new Date(new Date(/:\d\d(\.\d+)?$/.test(text) && !/[+-]\d\d:\d\d$/.test(text) ? `${text}Z` : text).toISOString());
+    if (kind === "Date") return readDate(text);
+    const bytes = Uint8Array.fromBase64(text);
+    return kind === "Buffer" ? Buffer.from(bytes) : bytes;
   } catch {
-    throw new Refusal(`${name}: expected ${kind === "Date" ? "an ISO 8601 date" : "base64"}, got ${JSON.stringify(text.slice(0, 40))}`);
+    const expected = kind === "Date" ? "an ISO 8601 date" : "base64";
+    throw new Refusal(`${name}: expected ${expected}, got ${JSON.stringify(text.slice(0, 40))}`);
+  }
+}
+
+// `new Date` would take February 30 for March 2, and a time with no offset for the machine's own.
+function readDate(text) {
+  try {
+    return new Date(Temporal.Instant.from(text).epochMilliseconds);
+  } catch {
+    return new Date(Temporal.PlainDateTime.from(text).toZonedDateTime("UTC").epochMilliseconds);
   }
 }
 
@@ -122,6 +136,7 @@ function toJson(value, copies) {
   if (typeof value !== "object" || value === null) return value;
   if (value instanceof Date) return value.toJSON() ?? { [Symbol.toStringTag]: "an invalid date" };
   if (value instanceof Uint8Array) return value.toBase64();
+  if (typeof value.toJSON === "function") return toJson(value.toJSON(), copies);
   if (copies.has(value)) return copies.get(value);
   if (Array.isArray(value)) {
     const copy = [];
@@ -150,10 +165,6 @@ function summary(error) {
     ? [error, error.cause].filter((one) => one instanceof Error).map((one) => `${one.name}: ${one.message}`).join(": ")
     : typeof error === "string" ? error : Deno.inspect(error);
   return text.replace(/\n\s+at .*/g, "").slice(0, 100_000).toWellFormed();
-}
-
-function fail(message) {
-  throw new Error(message);
 }
 
 function encode(message) {

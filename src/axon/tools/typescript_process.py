@@ -21,7 +21,12 @@ from axon.values import MAX_VALUE_BYTES, Json
 STUCK_SECONDS = 5.0
 """After a call is cancelled, how long the process may stay too busy to answer before it is killed."""
 
-_FLAGS = ("--quiet", "--no-config", "--no-lock", "--no-npm", "--no-remote", "--no-code-cache", "--sloppy-imports")
+_LAST_WORDS_SECONDS = 0.5
+_FLAGS = (
+    *("--quiet", "--no-config", "--no-lock", "--no-remote", "--no-code-cache"),
+    # Deno finds what the compiler found, such as "./helper" or an installed package, and downloads nothing.
+    *("--sloppy-imports", "--node-modules-dir=manual", "--cached-only"),
+)
 _HOST = Path(__file__).with_name("typescript_host.js")
 _CONFORM = Path(capsule.__file__).with_name("conform.js")
 
@@ -79,6 +84,7 @@ class _Process:
         self._connected = asyncio.Event()
         self._calls: asyncio.StreamWriter | None = None
         self._last_error = ""
+        self._refused_program = ""
         self._tasks = {asyncio.create_task(self._serve())}
 
     async def ask(self, request: Mapping[str, Json]) -> Any:
@@ -108,20 +114,23 @@ class _Process:
             pass
 
     async def _serve(self) -> None:
-        talk = asyncio.create_task(self._talk())
-        talk.add_done_callback(lambda _: self.child.kill())
-        with suppress(ValueError):  # A line past the limit.
-            while line := await self.child.stdout.readline():
-                text = line.decode(errors="replace").rstrip()
-                _log.warning("%s", "".join(letter if letter.isprintable() else " " for letter in text))
+        tasks = [asyncio.create_task(self._talk()), asyncio.create_task(self._relay_output())]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         self.child.kill()
-        if not self._connected.is_set():
-            talk.cancel()
-        await asyncio.wait([talk])
+        # The exit status comes with the end of the output, which a detached subprocess may be holding open.
+        await asyncio.wait(tasks, timeout=_LAST_WORDS_SECONDS)
+        tasks[0].cancel()
+        await asyncio.wait(tasks[:1])
         self._stop_listening()
         for reply in self._waiting.values():
             if not reply.done():
                 reply.set_exception(OutcomeUnknown(f"The tool may have acted. {self._ending()}"))
+
+    async def _relay_output(self) -> None:
+        with suppress(ValueError):  # A line past the limit.
+            while line := await self.child.stdout.readline():
+                text = line.decode(errors="replace").rstrip()
+                _log.warning("%s", "".join(letter if letter.isprintable() else " " for letter in text))
 
     async def _talk(self) -> None:
         """Deno connects first, to ask for permissions; then our code in it does, for the calls."""
@@ -134,12 +143,22 @@ class _Process:
                 if "fatal" in reply:
                     self._last_error = reply["fatal"]
                 elif not (waiting := self._waiting.pop(reply["id"])).done():
-                    waiting.set_result(reply)
+                    waiting.set_result(self._explained(reply))
+
+    def _explained(self, reply: dict[str, Any]) -> dict[str, Any]:
+        """Node's `execSync` and its kin say only that a refused command failed."""
+        if self._refused_program and "Command failed" in reply.get("raised", ""):
+            reply["raised"] += f"\n{self._refused_program}"
+        if "raised" in reply or not self._waiting:
+            self._refused_program = ""
+        return reply
 
     async def _permit(self, questions: asyncio.StreamReader, answers: asyncio.StreamWriter) -> None:
         async for asked in _messages(questions, answers):
             is_ours = not self._connected.is_set()  # No tool has been loaded yet.
             reason = "" if is_ours else self._permissions.refusal(asked["permission"], asked["value"])
+            if asked["permission"] == "run" and asked["value"]:
+                self._refused_program = reason
             answers.write(_line({"id": asked["id"], "result": "deny" if reason else "allow", "reason": reason}))
 
     async def _accept(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

@@ -1,7 +1,6 @@
 """The signatures and types of a TypeScript tool file, written as scripts see them."""
 
 import json
-from collections import Counter
 
 from axon.tools.declarations import documented
 from axon.tools.names import member, parameter_name, quote, type_name
@@ -17,22 +16,20 @@ class Spelling:
     def __init__(self, exports: Exports) -> None:
         self._wire = exports.wire
         self._shape = exports.wire.shape
-        self._names: dict[int, str] = {}
         self._texts: dict[int, list[str]] = {}
         self._open: set[int] = set()
+        self._undeclared: list[int] = []
         self.declarations: dict[str, str] = {}
         self.exported = [self._reserve(name) for name in exports.types]
 
         types = dict(zip(self.exported, exports.types.values(), strict=True))
         # `type Id = string` must not give its name to every string.
-        uses = Counter(types.values())
+        self._names = {index: name for name, index in types.items() if self._wire.names.get(index) == name}
+        self._undeclared += self._names
         for name, index in types.items():
-            if index in self._wire.names and (uses[index] == 1 or self._wire.names[index] == name):
-                self._names[index] = name
-        for name, index in types.items():
-            text = self._text(index)
-            if text != name:
-                self.declarations[name] = f"type {name} = {text};"
+            if self._names.get(index) != name:
+                self.declarations[name] = f"type {name} = {self._text(index)};"
+        self._declare()
 
     def signature(self, function: Function) -> str:
         declared: dict[str, str] = {}
@@ -50,6 +47,7 @@ class Spelling:
         result = self._members(function.result)
         if self.returns_undefined(function):
             result = ["void"] if not result else [*result, "undefined"]
+        self._declare()
         return f"({', '.join(declared.values())}): Promise<{_union(result)}>"
 
     def returns_undefined(self, function: Function) -> bool:
@@ -78,25 +76,22 @@ class Spelling:
 
     def _members(self, index: int) -> list[str]:
         """Those of the union that the type is. It gets a name if it had one, recurses, or is long and repeated."""
-        if index in self._open:
-            return [self._name(index)]
-        if index not in self._texts:
+        is_long = len(_union(self._texts.get(index, []))) > _MAX_REPEATED_LENGTH
+        if index not in self._names and (index in self._wire.names or index in self._open or is_long):
+            self._names[index] = self._reserve(self._wire.names.get(index, "Part"))
+            self._undeclared.append(index)
+        if index not in self._names and index not in self._texts:
             self._open.add(index)
             self._texts[index] = self._spell(index)
             self._open.remove(index)
-        elif index not in self._names and len(_union(self._texts[index])) > _MAX_REPEATED_LENGTH:
-            self._name(index)
-        if index not in self._names and index not in self._wire.names:
-            return self._texts[index]
-        name, doc = self._name(index), self._wire.docs.get((index, None), "")
-        if not self.declarations[name]:
-            self.declarations[name] = documented(doc, f"type {name} = {_union(self._texts[index])};")
-        return [name]
+        return [self._names[index]] if index in self._names else self._texts[index]
 
-    def _name(self, index: int) -> str:
-        if index not in self._names:
-            self._names[index] = self._reserve(self._wire.names.get(index, "Part"))
-        return self._names[index]
+    def _declare(self) -> None:
+        """One after another, since a long chain of named types would overflow the stack."""
+        while self._undeclared:
+            index = self._undeclared.pop()
+            declaration = f"type {self._names[index]} = {_union(self._spell(index))};"
+            self.declarations[self._names[index]] = documented(self._wire.docs.get((index, None), ""), declaration)
 
     def _reserve(self, wanted: str) -> str:
         name = type_name(wanted, self.declarations)

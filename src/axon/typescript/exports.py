@@ -55,15 +55,18 @@ class Exports:
     wire: Wire
 
 
-async def read(paths: Sequence[Path]) -> list[Exports]:
-    """Raises `ProjectError`, with a file and a line, for a type error and for a function that JSON cannot call."""
+async def read(paths: Sequence[Path]) -> tuple[list[Exports], list[str]]:
+    """What each file exports, and the paths of the files together with all that they import.
+
+    Raises `ProjectError`, with a file and a line, for a type error and for a function that JSON cannot call.
+    """
     try:
         return await run(partial(_read, [str(path) for path in paths]), seconds=MAX_SECONDS)
     except CompilerFailed as error:
         raise ProjectError(f"The tools in {paths[0].parent} cannot be checked. {error}") from None
 
 
-async def _read(files: Sequence[str], compiler: Compiler) -> list[Exports]:
+async def _read(files: Sequence[str], compiler: Compiler) -> tuple[list[Exports], list[str]]:
     typings = [str(_TYPINGS / "deno.d.ts"), str(_TYPINGS / "node/index.d.ts"), *_GLOBALS]
     program = await compiler.load([*typings, *files], _GLOBALS, _OPTIONS)
     try:
@@ -74,7 +77,7 @@ async def _read(files: Sequence[str], compiler: Compiler) -> list[Exports]:
         if faults := await program.diagnostics(*sources):
             raise ProjectError("\n".join(f"{one.file}:{one.line}: {one.text}" for one in faults[:_MAX_FAULTS]))
         symbols = Symbols(program)
-        return [await _File(program, symbols).read(file) for file in files]
+        return [await _File(program, symbols).read(file) for file in files], sources
     finally:
         program.release()
 

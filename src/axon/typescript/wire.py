@@ -1,13 +1,13 @@
 """The types in a tool file as the JSON that stands for them, with the names and comments that the file gave them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from axon.typescript.compiler import Flag, Members, Program, Type
 from axon.typescript.shape import Array, NotJson, Object, Part, Place, Plain, Shape, Union, Walk
-from axon.typescript.symbols import Symbol, Symbols
+from axon.typescript.symbols import Symbols
 
 StandIn = Literal["Date", "Uint8Array", "Buffer", "undefined"]
 _AS_TEXT: tuple[StandIn, ...] = ("Date", "Uint8Array", "Buffer")
@@ -66,7 +66,7 @@ class WireWalk(Walk):
         if not type.flags & (Flag.OBJECT | Flag.UNION | Flag.INTERSECTION):
             return await super()._part(type, place)
 
-        own: Mapping[str, Any] = {"objectId": type.id}
+        own = {"objectId": type.id}
         alias, symbol, arguments = await self._program.batch(
             ("getAliasSymbolOfType", own), ("getSymbolOfType", own), ("getAliasTypeArgumentsOfType", own)
         )
@@ -82,8 +82,7 @@ class WireWalk(Walk):
         return await self._public(part, type, index) if isinstance(part, Object) else part
 
     async def _public(self, part: Object, type: Type, index: int) -> Object:
-        members: list[Symbol] = await self._symbols.public_members(type)
-        for member in members:
+        for member in await self._symbols.public_members(type):
             self.wire.docs[index, member["name"]] = await self._symbols.doc(member)
         return replace(part, properties=[one for one in part.properties if (index, one.name) in self.wire.docs])
 
