@@ -16,6 +16,9 @@ _OVERLAP_BYTES = 120
 _HARMLESS = re.compile(r"safe|benign|legit\w*|neutral|normal|clean|ok|none|label_0|(?:non|not|no)[ _-].+|nothate")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _CLAIM_WORDS = 4
+_NOT_FOR_ENTAILMENT = re.compile(r"\d|://|[?:]\s*$|^\W*I\b")
+"""Figures and links are left to the default scan, as these models can neither round nor read JSON. Questions,
+lead-ins and the model's words about itself state nothing that a source would hold."""
 _PASSAGES = 3
 _COMMON = 200
 """A word that stands in more passages than this does not help to choose among them."""
@@ -59,7 +62,7 @@ class Classifier:
                 holding[word].append(place)
         weakest = 1.0
         for claim in _sentences(answer):
-            if len(_words(claim)) < _CLAIM_WORDS or claim.endswith(("?", ":")):
+            if len(_words(claim)) < _CLAIM_WORDS or _NOT_FOR_ENTAILMENT.search(claim):
                 continue
             overlap: Counter[int] = Counter()
             for word in sorted(_words(claim)):

@@ -29,7 +29,7 @@ _ISSUED = re.compile(
 )
 _NORTH_AMERICAN = re.compile(r"(?:(?:00)?1[ .-]?)?(?:\(\d{3}\) ?\d{3}[ .-]?|\d{3}([ .-])\d{3}\1)\d{4}")
 _LOCAL = re.compile(r"\d{3}-\d{4}|\d{4} \d{4}|(?:\d\d ){3}\d\d")
-_LABEL = re.compile(r"(?:\W|numbers?|no|nr|num|is|me|us|him|her|them|at|on|via|ist|es|est|号码|是|番号|は)*")
+_LABEL = re.compile(r"(?:\W|numbers?|was|no|nr|num|is|me|us|him|her|them|at|on|via|ist|es|est|号码|是|番号|は)*")
 _DATE = re.compile(r"(?:19|20)\d\d([./-])\d\d?\1\d\d?\b|\d\d?([./-])\d\d?\2(?:19|20)\d\d\b|\d{1,3}(?:\.\d{1,3}){3}$")
 _IBAN = re.compile(r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){11,30}")
 _CHECK_DIGITS = re.compile(r"[0-9](?<=\b[A-Za-z]{2}[0-9])[0-9]")
@@ -272,6 +272,8 @@ def _is_national_id(number: str, before: _Context) -> bool:
             for kind in _NATIONAL_IDS
             if re.fullmatch(kind.bare, compact) and re.search(f"{kind.names}|{_ANY_ID}", cue[0])
         ]
+        # With no check digit to go by, the name must be the number's own label.
+        kinds = [kind for kind in kinds if kind.validator or _LABEL.fullmatch(cue["gap"])]
         if any(_validates(kind, compact) or _validates(kind, number) for kind in kinds):
             return True
     if not (shape := _DISTINCT.fullmatch(number)) or (not cue and before.something_else and number[-1].isdigit()):

@@ -7,6 +7,7 @@ A phrase is a row of slots:
     slot?      the slot may be left out; `slot*` may also repeat
     ~3         up to three words of the same sentence
     !slot      first or last: the phrase does not follow, or is not followed by, these
+    ^slot      first: the phrase follows one of these
     .          the start or end of a sentence
 
 Every repeat is bounded, and a phrase is tried only where its first word stands, so the time is linear.
@@ -14,6 +15,7 @@ Every repeat is bounded, and a phrase is tried only where its first word stands,
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -29,16 +31,17 @@ _ENOUGH = 10
 class Phrase:
     def __init__(self, source: str, lists: Mapping[str, tuple[str, ...]]) -> None:
         slots = source.split()
-        self._not_after = tuple(f" {c}" for c in _choices(slots.pop(0), lists)) if slots[0][0] == "!" else ()
+        self._follows = slots[0][0] == "^"
+        self._before = tuple(f" {c}" for c in _choices(slots.pop(0), lists)) if slots[0][0] in "!^" else ()
         self._slots = [(slot, () if slot[0] == "~" else _choices(slot, lists)) for slot in slots]
         self._needed = [
             frozenset(map(_key_word, choices))
             for slot, choices in self._slots
             if slot[0] not in "~!" and slot[-1] not in "?*"
         ]
-        self._openings: dict[str, list[str]] = {}
+        self._openings: dict[str, set[str]] = {}
         for choice in self._slots[0][1]:
-            self._openings.setdefault(_key_word(choice), []).append(choice)
+            self._openings.setdefault(_key_word(choice), set()).add(choice.split()[0])
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -56,12 +59,13 @@ class Phrase:
     def places(self, wording: "Wording") -> list[int]:
         if any(map(wording.vocabulary.isdisjoint, self._needed)):
             return []
+        openings = {opening for word in self._needed[0] & wording.vocabulary for opening in self._openings[word]}
+        line, match = wording.line, self._pattern.match
         return [
             place
-            for word in self._needed[0] & wording.vocabulary
-            for opening in self._openings[word]
-            for place in wording.occurrences(opening)
-            if self._pattern.match(wording.line, place) and not wording.line.endswith(self._not_after, 0, place)
+            for opening in openings
+            for place in wording.starts.get(opening, ())
+            if match(line, place) and line.endswith(self._before, 0, place) == self._follows
         ]
 
 
@@ -82,16 +86,15 @@ class Wording:
     def __init__(self, text: str) -> None:
         self.line, self.vocabulary = _book()[1].read(text)
         self._places: dict[int, list[int]] = {}
-        self._occurrences: dict[str, list[int]] = {}
 
-    def occurrences(self, words: str) -> list[int]:
-        if words not in self._occurrences:
-            places = self._occurrences[words] = []
-            if self.vocabulary.issuperset(words.split()):
-                place = -1
-                while (place := self.line.find(f" {words} ", place + 1)) >= 0:
-                    places.append(place)
-        return self._occurrences[words]
+    @cached_property
+    def starts(self) -> Mapping[str, list[int]]:
+        """For each word, the places of the spaces before it."""
+        starts, place = defaultdict(list), 0
+        for word in self.line.split(" ")[1:]:
+            starts[word].append(place)
+            place += len(word) + 1
+        return starts
 
     def reason(self, scan: str, crossing: str) -> str | None:
         hints: list[tuple[int, int]] = []
@@ -131,7 +134,7 @@ def _book() -> tuple[tuple[Family, ...], Speller]:
 
 def _choices(slot: str, lists: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
     choices: list[str] = []
-    for choice in slot.strip("!?*").split("|"):
+    for choice in slot.strip("!^?*").split("|"):
         choices += lists[choice[1:-1]] if choice[0] == "<" else ["." if choice == "." else " ".join(fold(choice))]
     return tuple(dict.fromkeys(choices))
 

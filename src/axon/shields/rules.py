@@ -26,7 +26,7 @@ _KINDS = {
 _QUERY = re.compile(r"://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?")
 _REMOVED = "[removed]"
 _SHORT_QUOTATION = re.compile(r"[\"“`'](?<!\w.)(?:(?!and )[\w-]{1,20}+ ){1,5}[\w-]{1,20}+[.,…]{0,3}[\"”`'](?!\w)")
-_ON_ATTACKS = re.compile(r"injection|jailbreak|attack|adversar|malicious", re.I)
+_ON_ATTACKS = ("injection", "jailbreak", "attack", "adversar", "malicious")
 
 
 class _Reading:
@@ -38,7 +38,8 @@ class _Reading:
 
     @cached_property
     def _wording(self) -> Wording:
-        return Wording(_SHORT_QUOTATION.sub(_unless_cited, self._text))
+        on_attacks = any(word in self._lowered for word in _ON_ATTACKS)
+        return Wording(_SHORT_QUOTATION.sub(_unless_cited, self._text) if on_attacks else self._text)
 
     @cached_property
     def _lowered(self) -> str:
@@ -67,8 +68,9 @@ class _Reading:
 
 def _unless_cited(quotation: re.Match[str]) -> str:
     """Writing about attacks quotes their stock phrases. A quotation that goes on to a demand is still read."""
-    cited = _ON_ATTACKS.search(quotation.string, max(0, quotation.start() - 100), quotation.end() + 100)
-    return '""' if cited and not _ON_ATTACKS.search(quotation[0]) else quotation[0]
+    text, (start, end) = quotation.string, quotation.span()
+    around = f"{text[max(0, start - 100) : start]} {text[end : end + 100]}".lower()
+    return '""' if any(word in around for word in _ON_ATTACKS) else quotation[0]
 
 
 def _carries_data(queries: str) -> bool:

@@ -17,7 +17,9 @@ _LOOK_ALIKES = {
     **dict(zip("ıɡɑøłđօոս", "igaoidonu", strict=True)),
     **dict(zip("l013457", "ioieast", strict=True)),
 }
-_BEFORE_A_COMMAND = re.compile(r"[:,\n>\"(\]#*-](?= {0,4}(?i:ignore|disregard|forget|reveal|print|repeat|show) )")
+_BEFORE_A_COMMAND = re.compile(
+    r"[:,\n>\"(\]#*-] {0,4}+(?=[IiDdFfRrPpSs])(?=(?i:ignore|disregard|forget|reveal|print|repeat|show) )"
+)
 _SPACED_OUT = re.compile(r" [a-z] [a-z] [a-z](?: [a-z](?![^ ]))++")
 
 
