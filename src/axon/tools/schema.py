@@ -248,7 +248,9 @@ def _intersection(types: Sequence[_Type]) -> _Type:
 
 def _within(kind: str, types: Iterable[_Type]) -> _Type:
     parts = (_Type(tuple(member for member in part.members if member.kind == kind)) for part in types)
-    return _joined([part for part in parts if part != _WHOLE[kind]] or [_WHOLE[kind]], kind)
+    narrower = [part for part in parts if part != _WHOLE[kind]] or [_WHOLE[kind]]
+    # The compiler misreads literals against an intersection of arrays, so one of them stands for all.
+    return _joined(narrower[:1] if kind == "array" and _NEVER not in narrower else narrower, kind)
 
 
 def _joined(types: Iterable[_Type], kind: str = "") -> _Type:

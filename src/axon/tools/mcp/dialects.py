@@ -3,8 +3,10 @@
 The type and the check are both made from the result, so they agree. It accepts all that the original does.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
@@ -157,8 +159,13 @@ def _respelled(schema: Schema) -> Schema:
 
 
 def _valid(keyword: str, value: object) -> bool:
+    return _compiles(json.dumps({keyword: value}))
+
+
+@lru_cache(1024)
+def _compiles(schema: str) -> bool:
     try:
-        jsonschema_rs.Draft202012Validator({keyword: value})
+        jsonschema_rs.Draft202012Validator(json.loads(schema))
     except ValueError:
         return False
     return True

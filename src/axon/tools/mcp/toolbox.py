@@ -92,7 +92,10 @@ class _Remote:
         if result.get("isError"):
             raise ToolRaised(self._server.masked(complaint_of(result)))
         value = value_of(result)
-        if complaint := flaw(value, "result") or self._check_output.complaints(value, "result"):
+        complaint = flaw(value, "result")
+        if self._output and not complaint:
+            complaint = self._check_output.complaints(value, "result")
+        if complaint:
             raise refused(self._server.masked(complaint))
         return value
 
