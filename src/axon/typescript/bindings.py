@@ -1,11 +1,13 @@
 """Which names a script declares, and where each one holds."""
 
+from weakref import WeakKeyDictionary
+
 from axon.typescript.tree import Kind, Node, Tree, outermost
 
 TYPES = frozenset({Kind.INTERFACE, Kind.TYPE_ALIAS})
 _VARIABLES = frozenset({Kind.VARIABLE, Kind.BINDING_ELEMENT, Kind.PARAMETER})
 _DECLARATIONS = TYPES | _VARIABLES | {Kind.FUNCTION, Kind.CLASS, Kind.ENUM, Kind.NAMESPACE}
-_PATTERNS = frozenset({Kind.OBJECT_PATTERN, Kind.ARRAY_PATTERN, Kind.BINDING_ELEMENT})
+_OWNERS = _DECLARATIONS - {Kind.BINDING_ELEMENT}
 _FUNCTIONS = frozenset(
     {
         *(Kind.FUNCTION, Kind.FUNCTION_EXPRESSION, Kind.ARROW_FUNCTION, Kind.NAMESPACE, Kind.SOURCE_FILE),
@@ -13,6 +15,8 @@ _FUNCTIONS = frozenset(
     }
 )
 _BLOCKS = _FUNCTIONS | {Kind.BLOCK, Kind.CASE_BLOCK, Kind.CATCH, Kind.FOR, Kind.FOR_IN, Kind.FOR_OF}
+
+_declared: WeakKeyDictionary[Tree, list[Node]] = WeakKeyDictionary()  # A check asks several times.
 
 
 def bindings(tree: Tree) -> list[Node]:
@@ -22,11 +26,13 @@ def bindings(tree: Tree) -> list[Node]:
 
 def declared(tree: Tree) -> list[Node]:
     """The identifiers of the declarations at the top level."""
-    return [name for name in bindings(tree) if reach(name).kind == Kind.SOURCE_FILE]
+    if tree not in _declared:
+        _declared[tree] = [name for name in bindings(tree) if reach(name).kind == Kind.SOURCE_FILE]
+    return _declared[tree]
 
 
 def declaration(name: Node) -> Node:
-    return next(node for node in name.ancestors() if node.kind not in _PATTERNS)
+    return name.nearest(_OWNERS)
 
 
 def is_value(name: Node) -> bool:
@@ -49,7 +55,7 @@ def reach(name: Node) -> Node:
     parent = next(owner.ancestors())
     if owner.kind == Kind.PARAMETER:
         return parent
-    return next(node for node in owner.ancestors() if node.kind in (_FUNCTIONS if parent.is_var else _BLOCKS))
+    return owner.nearest(_FUNCTIONS if parent.is_var else _BLOCKS)
 
 
 def uses(tree: Tree, name: str, *, top_level: bool) -> list[Node]:

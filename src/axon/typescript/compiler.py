@@ -36,6 +36,7 @@ OPTIONS: Mapping[str, object] = {
 }
 _HIDDEN_NAMES = ("__@", "__#")  # Symbol keys and private fields.
 _METHOD_SYMBOL, _OPTIONAL_SYMBOL = 1 << 13, 1 << 24
+_THROUGH_ITS_ALIAS = 1 << 23
 _OPTIONAL_ELEMENT, _REST_ELEMENT = 2, 4
 
 
@@ -146,11 +147,15 @@ class Program:
         )
         return _diagnostics(syntax or types)
 
+    async def type_errors(self, file: str) -> tuple[Diagnostic, ...]:
+        """For a file that is known to parse."""
+        return _diagnostics(await self.request("getSemanticDiagnostics", files=[file]))
+
     async def type_at(self, file: str, position: int) -> Type:
         return as_type(await self.request("getTypeAtPosition", file=file, position=position))
 
     async def spell(self, type: Type) -> str:
-        return str(await self.request("typeToString", type=type.id))
+        return str(await self.request("typeToString", type=type.id, flags=_THROUGH_ITS_ALIAS))
 
     async def parts(self, type: Type) -> list[Type]:
         """Of a union, an intersection or a template literal."""

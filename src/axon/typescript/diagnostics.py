@@ -45,10 +45,12 @@ def report(faults: Iterable[Fault], source: str, template_at: int | None = None)
     last = len(source[:template_at].rstrip())
     lines: dict[str, None] = {}
     ordered = sorted(faults, key=lambda fault: fault.position)
+    line, counted = 1, 0
     for count, fault in enumerate(ordered):
         if len(lines) == MAX_DIAGNOSTICS:
             return (*lines, f"… and {len(ordered) - count} more.")
-        line = source.count("\n", 0, min(fault.position, last)) + 1
+        position = max(counted, min(fault.position, last))
+        line, counted = line + source.count("\n", counted, position), position
         where = f"line {line}" if template_at is None or fault.position < template_at else "template"
         lines[from_units(f"{where}: {_cut(fault.text, MAX_DIAGNOSTIC_CHARS)}")] = None
     return tuple(lines)

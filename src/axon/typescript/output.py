@@ -104,7 +104,8 @@ async def _read(compiler: Compiler, text: str) -> Declarations:
 
 
 def _code_in(tree: Tree) -> Iterator[Fault]:
-    strays = [node for node in tree.statements if node.kind not in (*_DECLARATIONS, Kind.EMPTY_STATEMENT)]
+    harmless = (*_DECLARATIONS, Kind.EMPTY_STATEMENT, Kind.EXPORT_DECLARATION)
+    strays = [node for node in tree.statements if node.kind not in harmless]
     return (Fault(node.start, _ONLY_TYPES) for node in [*strays, *tree.find(*_CODE)])
 
 

@@ -8,6 +8,9 @@ from axon.typescript.bindings import declared, is_value, uses
 from axon.typescript.edits import Edit, Role, apply, insert, without_exports
 from axon.typescript.tree import Kind, Node, Tree, outermost
 
+_SCALARS = frozenset({Kind.NUMBER, Kind.STRING, Kind.PLAIN_TEMPLATE, Kind.TRUE, Kind.FALSE, Kind.NULL})
+_CONTAINERS = frozenset({Kind.OBJECT_LITERAL, Kind.ARRAY_LITERAL, Kind.LIST})
+
 
 @dataclass(frozen=True)
 class TypedCall:
@@ -61,12 +64,17 @@ def readings(tree: Tree, template: Node | None, base: list[Edit]) -> Iterator[li
     if not variable or not value:
         yield [*probes, *base, *final]
         return
+    in_context = [*probes, insert(value.start, "("), *base, insert(value.end, ") satisfies Output")]
+    is_const = next(variable.ancestors()).is_const
+    if is_const and len(mentions) == 1 + bool(template) and not variable.get("type") and _is_data(value):
+        yield in_context  # Data holds no `any`, so the costly search can be spared.
+        return
     probed = [*probes, *_probe(value, f"({_copy(value, base)}) satisfies Output"), *base, *final]
     if variable.get("type"):
         yield probed
         return
-    yield [*probes, insert(value.start, "("), *base, insert(value.end, ") satisfies Output"), *final]
-    if any(use is not template and use.pos >= variable.end for use in mentions):
+    yield [*in_context, *final]
+    if not is_const or any(use is not template and use.pos >= variable.end for use in mentions):
         yield [insert(variable.children[0].end, ": Output"), *probed]
         yield [*probes, *base, *final]
 
@@ -75,6 +83,18 @@ def answer_variable(tree: Tree, template: Node | None) -> Node | None:
     """The script's own declaration of the variable that is its answer."""
     name = template.name if template else "result"
     return next((one.parent for one in declared(tree) if one.name == name and is_value(one)), None)
+
+
+def _is_data(value: Node) -> bool:
+    """Whether it is made of literals alone, as most answers with no tools are."""
+    for node in (queue := [value]):
+        if node.kind == Kind.PROPERTY_ASSIGNMENT:
+            queue += node.children[1:] if node.children[0].name else node.children
+        elif node.kind in _CONTAINERS:
+            queue += node.children
+        elif node.kind not in _SCALARS:
+            return False
+    return True
 
 
 def _stored(use: Node) -> list[Node]:

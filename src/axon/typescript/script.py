@@ -1,6 +1,7 @@
 """Checks a script before it runs."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -122,7 +123,8 @@ async def _check(
 
 
 async def _parse(compiler: Compiler, draft: Draft) -> _Parsed | Rejected:
-    source = to_units(clean(draft.source))
+    # A `#!` line is a comment only at the very start of a file, where the script will not be.
+    source = re.sub("^#!", "//", to_units(clean(draft.source)))
     expression = "" if draft.expression is None else f"({clean(draft.expression)}\n);"
     # Only in a module is `await` at the top level read as a keyword.
     tree = await compiler.parse(f"{source}\n;{expression}export {{}}")
@@ -173,7 +175,7 @@ async def _first_to_pass(
         edited = apply(parsed.tree.source, edits)
         offset = len(setting.before)
         async with setting.program.revised(SCRIPT_FILE, setting.before + edited.text + setting.after) as program:
-            own = [one for one in await program.diagnostics(SCRIPT_FILE) if one.position >= offset]
+            own = [one for one in await program.type_errors(SCRIPT_FILE) if one.position >= offset]
             if faults := _faults(parsed, scope, [(one, *edited.origin(one.position - offset)) for one in own]):
                 attempts.append(faults)
                 continue

@@ -6,7 +6,7 @@ A shape is a list of parts. The first is the root, and parts refer to each other
 import json
 from collections import deque
 from dataclasses import asdict, dataclass, field
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, TypeAlias
 
 from axon.typescript.compiler import Flag, Members, Program, Type
 from axon.values import MAX_VALUE_DEPTH
@@ -179,8 +179,8 @@ class Walk:
         if flags & (Flag.NEVER | Flag.UNDEFINED):
             return Union([])
         if flags & Flag.LITERAL and type.value is not None:
-            if flags & Flag.NUMBER_LITERAL and isinstance(type.value, str):  # An infinity.
-                await self._refuse(type, place)
+            if flags & Flag.NUMBER_LITERAL and isinstance(type.value, str):
+                raise NotJson(f"JSON cannot carry an infinity, at {place.path}. Use a finite number.")
             return Constant(type.value)
         if flags & Flag.UNION:
             members = [member for member in await self._program.parts(type) if not member.flags & Flag.UNDEFINED]
@@ -198,7 +198,7 @@ class Walk:
             return await self._intersection(type, place)
         if flags & Flag.OBJECT:
             return await self._structure(type, place)
-        await self._refuse(type, place)
+        raise await self._refusal(type, place)
 
     def _hole(self, type: Type, place: Place) -> int:
         if type.flags & (Flag.BIGINT | Flag.ANY):
@@ -215,7 +215,7 @@ class Walk:
             case [branded]:  # The brand in `string & { brand: "id" }` exists only for the compiler.
                 return await self._part(branded, place)
             case _:
-                await self._refuse(type, place)
+                raise await self._refusal(type, place)
 
     async def _structure(self, type: Type, place: Place) -> Part:
         self._structures += 1
@@ -225,7 +225,7 @@ class Walk:
         if members.is_array:
             return await self._array(type, members, place)
         if members.is_callable or members.has_methods:
-            await self._refuse(type, place)
+            raise await self._refusal(type, place)
         if not members.properties and not members.indexes:  # `{}` is every value but null.
             scalars = [self._add(_PLAIN[flag]) for flag in (Flag.STRING, Flag.NUMBER, Flag.BOOLEAN)]
             array = Array([], 0, self._add(Plain("unknown")), [])
@@ -274,6 +274,6 @@ class Walk:
     async def _refuse(self, type: Type, place: Place) -> NoReturn:
         name = await self._program.spell(type)
         if type.flags & Flag.TYPE_PARAMETER:
-            raise NotJson(f"{name} is a type parameter, which is not known when the script runs. Write the type out.")
+            return NotJson(f"{name} is a type parameter, which is not known when the script runs. Write the type out.")
         advice = _INSTEAD.get(name.partition("<")[0], "Use strings, numbers, booleans, null, arrays and plain objects.")
-        raise NotJson(f"JSON cannot carry {name}, at {place.path}. {advice}")
+        return NotJson(f"JSON cannot carry {name}, at {place.path}. {advice}")

@@ -11,6 +11,7 @@ from functools import cached_property
 class Kind(IntEnum):
     """The values of the compiler's SyntaxKind that we look at."""
 
+    NUMBER = 8
     STRING = 10
     REGULAR_EXPRESSION = 13
     PLAIN_TEMPLATE = 14
@@ -24,7 +25,10 @@ class Kind(IntEnum):
     IDENTIFIER = 79
     DEFAULT = 89
     EXPORT = 94
+    FALSE = 96
     IMPORT = 101
+    NULL = 105
+    TRUE = 111
     DECLARE = 137
     TYPE_PARAMETER = 169
     PARAMETER = 170
@@ -37,8 +41,6 @@ class Kind(IntEnum):
     TYPE_REFERENCE = 184
     TYPE_QUERY = 187
     IMPORT_TYPE = 206
-    OBJECT_PATTERN = 207
-    ARRAY_PATTERN = 208
     BINDING_ELEMENT = 209
     ARRAY_LITERAL = 210
     OBJECT_LITERAL = 211
@@ -80,6 +82,7 @@ class Kind(IntEnum):
     EXPORT_ASSIGNMENT = 278
     EXPORT_DECLARATION = 279
     CATCH = 300
+    PROPERTY_ASSIGNMENT = 303
     SOURCE_FILE = 307
     JSDOC = 315
     LIST = 0xFFFFFFFF
@@ -104,7 +107,7 @@ _FIELDS: dict[int, tuple[str, ...]] = {
 _JAVASCRIPT = frozenset(
     {
         *(1, *range(8, 18), *range(25, 53), *range(54, 80)),  # Literals, operators and names.
-        *(96, 102, 103, 105, 110, 133, 134),  # false in instanceof null true async await
+        *(96, 102, 103, 105, 111, 133, 134),  # false in instanceof null true async await
         *(168, 170, *range(207, 217), 218, *range(220, 230), 231, 233, 240, 303, 304, 305),  # Expressions.
         *(*range(242, 255), *range(256, 263), 270, 279, 280, 297, 298, 300, 307, Kind.LIST.value),  # Statements.
     }
@@ -127,6 +130,8 @@ class Node:
     source: str = field(repr=False)
     parent: "Node | None" = field(repr=False)
     children: list["Node"] = field(repr=False)
+    shortcuts: dict[tuple["Node", frozenset[Kind]], "Node"] = field(repr=False)
+    """What `nearest` has found, for the whole tree. Without it, deep nesting would take quadratic time."""
     name: str = ""
     """An identifier's text, with its escapes resolved."""
 
@@ -153,6 +158,15 @@ class Node:
             return None
         return self.children[(self.data & (bit - 1)).bit_count()]
 
+    def nearest(self, kinds: frozenset[Kind]) -> "Node":
+        """The innermost ancestor of one of these kinds, or else the root."""
+        node, passed = self.parent or self, []
+        while node.kind not in kinds and node.parent:
+            passed.append((node, kinds))
+            node = self.shortcuts.get(passed[-1], node.parent)
+        self.shortcuts.update(dict.fromkeys(passed, node))
+        return node
+
     def ancestors(self) -> Iterator["Node"]:
         """Innermost first, without the lists in between."""
         node = self.parent
@@ -162,7 +176,7 @@ class Node:
             node = node.parent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tree:
     source: str
     """In UTF-16 units, which all positions count."""
@@ -209,6 +223,7 @@ def decode(source: str, table: bytes) -> Tree:
     """Reads the compiler's flat table of nodes."""
     offsets, strings, first_node = struct.unpack_from("<II8xI", table, 24)
     by_index: list[Node | None] = [None]
+    shortcuts: dict[tuple[Node, frozenset[Kind]], Node] = {}
     rows = struct.iter_unpack("<7I", table[first_node:])
     next(rows)
     identifier, jsdoc = Kind.IDENTIFIER.value, Kind.JSDOC.value
@@ -217,7 +232,7 @@ def decode(source: str, table: bytes) -> Tree:
         if kind == jsdoc or (parent_index and not parent):
             by_index.append(None)
             continue
-        node = Node(kind, pos, end, data, flags, source, parent, [])
+        node = Node(kind, pos, end, data, flags, source, parent, [], shortcuts)
         if kind == identifier:
             first, last = struct.unpack_from("<II", table, offsets + 4 * (data & 0xFFFFFF))
             node.name = table[strings + first : strings + last].decode()
