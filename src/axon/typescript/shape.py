@@ -271,7 +271,7 @@ class Walk:
         is_mixed = type.flags & Flag.UNION and not type.flags & Flag.BOOLEAN
         return any(one.flags & Flag.UNDEFINED for one in (await self._program.parts(type) if is_mixed else [type]))
 
-    async def _refuse(self, type: Type, place: Place) -> NoReturn:
+    async def _refusal(self, type: Type, place: Place) -> NotJson:
         name = await self._program.spell(type)
         if type.flags & Flag.TYPE_PARAMETER:
             return NotJson(f"{name} is a type parameter, which is not known when the script runs. Write the type out.")
