@@ -9,7 +9,7 @@ from axon.errors import ProjectError
 from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
 from axon.lang import types
 from axon.lang.program import Ask, Call
-from axon.shields import Evidence
+from axon.shields import Crossing, Evidence
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -104,7 +104,7 @@ async def _screened(cast: Cast, shield: str, value: Json, verdict: Verdict) -> J
 
     scanner = await cast.scanner(cast.program.shields[shield])
     value = scanner.redact(value)
-    crossing = "output" if verdict == "answer" else "input"
+    crossing: Crossing = "output" if verdict == "answer" else "input"
     if findings := await scanner.scan(value, crossing, Evidence(given=[value]), reviewer_is_the_judge):
         reasons = "; ".join(f"{finding.scan} ({finding.reason})" for finding in findings)
         raise ProjectError(f"The shield {shield} would stop this: {reasons}. Nothing was recorded.")

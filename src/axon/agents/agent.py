@@ -17,7 +17,7 @@ from axon.engine.patience import Patience
 from axon.engine.requests import open_gate
 from axon.engine.shielding import Withheld, screen
 from axon.engine.stops import Blocked
-from axon.engine.task import Task, Wanted
+from axon.engine.task import Task, Wanted, text_of
 from axon.errors import AxonError, ProjectError
 from axon.events import Answered, Continued, Started
 from axon.lang.program import Agent
@@ -84,9 +84,7 @@ class Job:
         lane = replace(self.lane.branch(f"{self.lane.at}/1"), phase="reflect")
         lane.ledger.kept = Budgets()
         model, size = lane.supply.model, _FORGED_CHARACTERS
-        fixed = prompts.join(
-            prompts.fill("system"), prompts.fill("declared", output=self.wanted and self.wanted.contract.text)
-        )
+        fixed = prompts.join(prompts.fill("system"), prompts.fill("declared", output=text_of(self.wanted)))
         async with lane.deadline():
             brief = briefing(await self.begin())
             await model.prepare()

@@ -98,7 +98,7 @@ class Cast:
 
     async def scanner(self, shield: declared.Shield) -> Scanner:
         if shield.name not in self._scanners:
-            detectors = {scan: self.kit.detector(scan) for scan in shield.scan}
+            detectors: dict[str, Detector] = {scan: self.kit.detector(scan) for scan in shield.scan}
             scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
             await scanner.prepare()
             self._scanners[shield.name] = scanner

@@ -12,7 +12,7 @@ from axon.engine.lane import Lane
 from axon.engine.record import Record
 from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Breached, Ended, Escalated, Reviewed, Stalled
+from axon.events import Accepted, Breached, Ended, Escalated, Reviewed, Stalled, Status
 from axon.journal.claim import Claim, Disowned
 from axon.journal.journal import INPUT
 from axon.values import Json
@@ -61,7 +61,7 @@ async def _outcome(
     try:
         value = await perform(cast, outside, "", accepted.name, input, wanted, accepted.budgets, accepted.listener)
     except Parked as parked:
-        status = "escalated" if parked.questions else "hibernated"
+        status: Status = "escalated" if parked.questions else "hibernated"
         return Ended("", status, stuck_on=parked.stuck_on, stalled=parked.stalled), parked.questions
     except Blocked as blocked:
         return Ended("", "blocked", error=blocked.message), ()

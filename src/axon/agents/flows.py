@@ -38,7 +38,7 @@ class Interpreter:
 
     async def run(self, body: Sequence[declared.Statement]) -> Json:
         returned = await self._block(body)
-        return returned and returned.value
+        return returned.value if returned else None
 
     async def _block(self, body: Sequence[declared.Statement]) -> _Returned | None:
         for statement in body:
@@ -55,7 +55,8 @@ class Interpreter:
             case declared.If(condition, then, otherwise):
                 return await self._block(then if holds(condition, variables) else otherwise)
             case declared.For(name, items, body):
-                for variables[name] in elements(items, variables):
+                for item in elements(items, variables):
+                    variables[name] = item
                     if returned := await self._block(body):
                         return returned
             case declared.Return(result):
@@ -72,7 +73,7 @@ class Interpreter:
         at = self.lane.step()
         if recorded := self.lane.record.find(Answered, at):
             return recorded.value
-        given = step.given and prompts.data("data", evaluate(step.given, self.variables))
+        given = prompts.data("data", evaluate(step.given, self.variables)) if step.given else None
         prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
         task = Task(prompt, await self.cast.wanted(step.output), step.name, is_output=False)
         identity = _identity(self.cast.program.personas[step.persona]) if step.persona else ""

@@ -13,7 +13,7 @@ from axon.engine.catalogue import Action, Catalogue, child_action
 from axon.engine.lane import Lane, Layer
 from axon.engine.shielding import screen_or_note
 from axon.engine.stops import Blocked, Stuck
-from axon.engine.task import Wanted, declares
+from axon.engine.task import Wanted, declares, text_of
 from axon.errors import BudgetExhausted
 from axon.events import Escalated, Reviewed, Stalled, Started
 from axon.journal.journal import INPUT
@@ -86,7 +86,7 @@ async def _plain_lane(
     kind = cast.kinds[name]
     lane = outer.enter(at, f"{kind}:{name}", budgets)
     # An input that some agent's shield may yet stop must stay out of the chain.
-    lane.once(Started(at, name, kind, None if cast.shielded(name) else input, budgets, wanted and wanted.contract.text))
+    lane.once(Started(at, name, kind, None if cast.shielded(name) else input, budgets, text_of(wanted)))
     try:
         async with lane.deadline():
             yield lane
@@ -115,7 +115,7 @@ async def _agent(
             return recorded
         clean = await screen_or_note(lane, at, "input", input)
         memories = await remembering.recall_for(lane, cast.kit.memories(), shelf, clean) if shelf else []
-        output = wanted and wanted.contract.text
+        output = text_of(wanted)
         started = lane.note(
             Started(at, agent.name, "agent", clean, budgets, output, agent.goal, agent.strategy, memories)
         )

@@ -9,7 +9,8 @@ from axon.errors import ProjectError
 SUFFIX = ".axon.ts"
 
 _PARTS = re.compile(
-    r"(?P<head>.*?)^// *@input[ \t]*\n(?P<input>.*?)^// *@output[ \t]*\n(?P<output>.*?)^// *@script[ \t]*\n(?P<source>.*)",
+    r"(?P<head>.*?)^// *@input[ \t]*\n(?P<input>.*?)"
+    r"^// *@output[ \t]*\n(?P<output>.*?)^// *@script[ \t]*\n(?P<source>.*)",
     re.DOTALL | re.MULTILINE,
 )
 

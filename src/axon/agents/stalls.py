@@ -49,7 +49,7 @@ async def see_through(job: Job) -> Json:
     return last
 
 
-async def _until_stuck(lane: Lane, work: Awaitable[Json], policy: str) -> Json | Stalled:
+async def _until_stuck(lane: Lane, work: Awaitable[Json], policy: str) -> "Json | Stalled":
     try:
         return await work
     except Stuck as stuck:

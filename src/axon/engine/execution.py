@@ -139,9 +139,11 @@ class _Calls:
         try:
             admitted = await self._gate.admit(f"{self._at}/{call.id}", call.tool, call.arguments, again=call.again)
         except BaseException as stop:
-            return self._stopped(call, stop)
+            self._stopped(call, stop)
+            return
         if isinstance(admitted, Returned):
-            return self._results.append(admitted)
+            self._results.append(admitted)
+            return
         self._tasks.add(task := asyncio.create_task(self._make(call, admitted)))
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: self._changed.set())

@@ -46,7 +46,7 @@ class Gate:
         if not is_output and not holds(lane, at, "reply"):
             await lane.supply.model.prepare()
             watch = lane.record.watch if lane.record.streams and not lane.layers else None
-            on_text = watch and (lambda piece: watch(Text(at, piece)))
+            on_text = (lambda piece: watch(Text(at, piece))) if watch else None
             messages, bound = transcript.prompt(lane.supply.model)
             completion, starved = await complete(
                 lane, at, messages, bound, repair=transcript.repairing, on_text=on_text

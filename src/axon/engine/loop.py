@@ -16,7 +16,7 @@ from axon.engine.patience import Patience
 from axon.engine.replies import Code, Malformed, Prose, read_reply
 from axon.engine.shielding import Withheld, screen, screen_or_note
 from axon.engine.stops import Diverged
-from axon.engine.task import Task
+from axon.engine.task import Task, text_of
 from axon.engine.transcript import Transcript
 from axon.events import Answered, Attached, Checked, Continued, Ended, Event, Observed, Posed, Rejected, Replied
 from axon.values import Json
@@ -24,7 +24,10 @@ from axon.values import Json
 Verdict = Answered | Observed | Rejected
 
 _CUT_OFF = "The reply was cut off before its end, so nothing was run. Write a shorter one."
-_NOT_PROSE = 'The reply has no script. Write <script>const result = …</script>, then <template lang="json">{{ result }}</template>.'
+_NOT_PROSE = (
+    "The reply has no script. Write <script>const result = …</script>, "
+    'then <template lang="json">{{ result }}</template>.'
+)
 
 
 class Thread:
@@ -67,7 +70,7 @@ class Thread:
             script = checked if isinstance(checked, Checked) else None
             verdict = await self._run(checked, task) if isinstance(checked, Checked) else checked
             self._take(Turn(reply, script, verdict, self._lane.record.under(at)), self._lane.at)
-            self._patience.count(reply, script and script.source, verdict)
+            self._patience.count(reply, script.source if script else None, verdict)
             if isinstance(verdict, Answered):
                 return verdict.value
 
@@ -99,7 +102,7 @@ class Thread:
         return self._name != "ask"
 
     def _pose(self, task: Task) -> Posed:
-        output = task.wanted and task.wanted.contract.text
+        output = text_of(task.wanted)
         new = Posed(
             self._lane.step(), self._name, task.purpose, task.prompt, output, self._seed or secrets.randbits(48)
         )
@@ -133,7 +136,7 @@ class Thread:
             self._kept.append(turn.script.kept)
 
     async def _check(self, reply: Replied, task: Task) -> Checked | Verdict:
-        at, contract = reply.at, task.wanted and task.wanted.contract
+        at, contract = reply.at, task.wanted.contract if task.wanted else None
         if reply.spoiled:
             return Rejected(at, [reply.text or _CUT_OFF], free=reply.spoiled in ("starved", "sanitized"))
         match read_reply(reply.text, typed=contract is not None):
@@ -163,7 +166,7 @@ class Thread:
         if recorded and getattr(recorded, "lost", False):
             return recorded
         sandbox = await self._sandbox()
-        ran = await execute(self._gate, sandbox, script, task.wanted and task.wanted.contract.shape)
+        ran = await execute(self._gate, sandbox, script, task.wanted.contract.shape if task.wanted else None)
         verdict = recorded or self._lane.note(await self._judge(script, ran, task))
         if isinstance(verdict, Rejected):
             await sandbox.forget()

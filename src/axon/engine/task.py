@@ -33,6 +33,10 @@ class Wanted:
         return checked.value, self.complaints(checked.value)
 
 
+def text_of(wanted: Wanted | None) -> str | None:
+    return wanted.contract.text if wanted else None
+
+
 @dataclass(frozen=True)
 class Task:
     """With nothing `wanted`, the answer is prose."""

@@ -38,7 +38,7 @@ class Once:
     digest: str
 
 
-def digest(content: Json | Mapping[str, str]) -> str:
+def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -151,9 +151,8 @@ class Journal:
 
     async def answered(self, once: Once | None) -> Run | None:
         """The run that an earlier request with this key acted on."""
-        if once is None:
-            return None
-        return await self._read(lambda sql: tables.run(sql, id) if (id := _earlier(sql, once)) else None)
+        earlier = await self._read(lambda sql: _earlier(sql, once)) if once else None
+        return await self.run(earlier) if earlier else None
 
     async def owners(self) -> set[str]:
         return {owner for (owner,) in await self._read(lambda sql: sql("SELECT owner FROM owners"))}

@@ -41,4 +41,5 @@ class Run:
 
     def as_json(self) -> dict[str, Json]:
         usage = vars(self.usage) | {"seconds": round(self.usage.seconds, 3), "cost": format(self.usage.cost, "f")}
-        return vars(self) | {"usage": usage, "questions": [vars(question) for question in self.questions]}
+        questions = [vars(question) | {"arguments": list(question.arguments)} for question in self.questions]
+        return dict(vars(self), usage=usage, questions=questions)

@@ -17,7 +17,7 @@ from axon.lang.diagnostics import closest
 from axon.models.prices import Rates
 from axon.project.files import read_text
 from axon.shields.findings import SCANS
-from axon.tools.typescript import Grants
+from axon.tools.grants import Grants
 
 FILE = "axon.toml"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from axon.agents import admission
@@ -109,10 +110,8 @@ class Runner:
     async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:
         """Sees a run through until it finishes or parks: here, or by waiting for a cluster's workers."""
         if not temporal_address():
-            try:
+            with suppress(Conflict):  # A service on this machine was quicker.
                 run = await self.work(run.id, watch=watch, complaints=complaints)
-            except Conflict:
-                pass  # A service on this machine was quicker.
         seen = len(await self.journal.rows(run.id)) if run.status == "running" and watch else 0
         while run.status == "running":
             await asyncio.sleep(_POLL_SECONDS)

@@ -7,8 +7,8 @@ from pathlib import Path
 from axon.project.config import Server, expand
 from axon.project.files import tool_files
 from axon.tools.declarations import merge
+from axon.tools.grants import Grants
 from axon.tools.tool import Toolbox
-from axon.tools.typescript import Grants, load_files
 
 
 async def load_tools(
@@ -18,6 +18,8 @@ async def load_tools(
     python, typescript = ([path for path in files if path.suffix == suffix] for suffix in (".py", ".ts"))
     loading: list[Awaitable[Toolbox]] = [_connect(root, name, server) for name, server in servers.items()]
     if typescript:
+        from axon.tools.typescript import load_files
+
         loading.append(load_files(root, typescript, grants))
     if python or functions:
         loading.append(asyncio.to_thread(_load_python, python, functions))
