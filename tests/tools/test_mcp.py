@@ -277,12 +277,12 @@ async def test_a_server_gets_only_the_environment_that_it_was_given(odd, monkeyp
 
 async def test_a_server_that_cannot_start_gives_its_last_words_and_no_secret(capfd):
     code = "import os, sys; print('noise\\n' * 5000, file=sys.stderr); sys.exit(f'\\x1b[31m{os.environ} {sys.argv}')"
-    command = (sys.executable, "-c", code, "postgres://me:hunter22@db/shop")
+    command = (sys.executable, "-c", code, "postgres://me:hunter22@db/shop", "--api-key", "opensesame")
     with pytest.raises(
         ProjectError, match=r"(?s)`shop` is not available\. It stopped.*'TOKEN': '\[hidden\]'"
     ) as raised:
         await connect(server := McpServer("shop", command, env={"TOKEN": KEY}))
-    assert not any(word in f"{raised.value} {server}" for word in (KEY, "hunter22", "\x1b"))
+    assert not any(word in f"{raised.value} {server}" for word in (KEY, "hunter22", "opensesame", "\x1b"))
     assert str(raised.value).count("noise") < 20
     assert capfd.readouterr().err == ""
     with pytest.raises(ProjectError, match=r"no-such-program.*Check its `command`"):

@@ -10,6 +10,7 @@ from axon.errors import ProjectError
 
 _SHORTEST_SECRET = 6
 _URL_SECRETS = re.compile(r"://[^/@:\s]*:([^/\s]+)@ | [?&][^=&\s]*=([^&#\s]+)", re.VERBOSE)
+_FLAG_SECRETS = re.compile(r"(?:key|token|secret|password|bearer)[=\s]+(\S+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class McpServer:
         given = [*self.env.values(), *self.headers.values()]
         yield from (line.strip() for value in given for line in value.splitlines())
         yield from (value.partition(" ")[2] for value in self.headers.values())  # What follows `Bearer`.
+        yield from _FLAG_SECRETS.findall(" ".join(self.command))
         for address in (self.url or "", *self.command, *given):
             for password, parameter in _URL_SECRETS.findall(address):
                 yield from (password or parameter, unquote(password or parameter))
