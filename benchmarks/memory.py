@@ -1,7 +1,8 @@
 """The time of a recall from one full shelf: `python -m benchmarks.memory [--postgres] [SIZE ...]`.
 
 Memories are 8 to 20 words drawn by Zipf's law. To fill the shelf quickly their vectors are random, which does not
-change the cost of a scan; each query is embedded by the real model.
+change the cost of a scan; each query is embedded by the real model. The words are made up, so they take more tokens
+than English does, and a long query is slower to embed than a real one.
 """
 
 import argparse
