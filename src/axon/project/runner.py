@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from axon.agents import admission
@@ -13,6 +13,7 @@ from axon.engine.stops import Latch
 from axon.errors import ProjectError
 from axon.events import Accepted, Attached, Ended, Event, Resumed, Reviewed, Verdict
 from axon.journal.chain import Row
+from axon.journal.claim import Claim
 from axon.journal.journal import Conflict, Once
 from axon.journal.runs import Run
 from axon.project.declarations import Declarations
@@ -53,6 +54,8 @@ class Runner:
         self.project, self.journal = project, project.journal
         self.on_rows: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
         """Told of the rows that work in this process adds to a run, once they are stored."""
+        self.on_claim: Callable[[Claim], AbstractContextManager[object]] = nullcontext
+        """Surrounds that work, which may end with no row to say so: a cancel or a drain writes none here."""
         self._tenure = Tenure(self.journal)
 
     async def submit(self, declarations: Declarations, order: Order, once: Once | None = None) -> Run:
@@ -104,7 +107,8 @@ class Runner:
             claim.watch = self.on_rows
             record = Record(claim, watch)
             record.earlier = earlier
-            await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
+            with self.on_claim(claim):
+                await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
         return await self.journal.run(id)
 
     async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:
@@ -163,6 +167,10 @@ class Runner:
         run = await self.journal.stop(id, "cancelled", once=once)
         await forget_run(self.project.memories, id)
         return run
+
+    async def fail(self, id: str, error: str) -> None:
+        await self.journal.stop(id, "failed", error)
+        await forget_run(self.project.memories, id)
 
     async def accepted(self, id: str) -> Accepted:
         rows = await self.journal.rows(id, limit=1)
