@@ -28,11 +28,13 @@ class ChildDied(AxonError):
 class Child:
     """Starts at once. Make and use it on `axon.background.pipes`; `kill` alone is for any thread.
 
-    `name` opens its error messages, as in "The compiler".
+    `name` opens its error messages, as in "The compiler". With `echo`, its stderr is copied to ours.
     """
 
-    def __init__(self, name: str, command: Sequence[str], *, env: Mapping[str, str], cwd: Path | str = "/") -> None:
-        self._name = name
+    def __init__(
+        self, name: str, command: Sequence[str], *, env: Mapping[str, str], cwd: Path | str = "/", echo: bool = False
+    ) -> None:
+        self._name, self._echo = name, echo
         self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
         self._last_words = b""
@@ -150,6 +152,8 @@ class Child:
         with suppress(BlockingIOError):
             if data := os.read(self._stderr, _CHUNK_BYTES):
                 self._last_words = (self._last_words + data)[-_STDERR_TAIL_BYTES:]
+                if self._echo:
+                    os.write(2, data)
             else:
                 self._loop.remove_reader(self._stderr)
 

@@ -14,7 +14,7 @@ from axon.journal.chain import Head, Row
 from axon.journal.claim import Claim
 from axon.journal.database import Database, Sql
 from axon.journal.presence import Presence
-from axon.journal.runs import UNFINISHED, Run
+from axon.journal.runs import UNFINISHED, Run, Waiting
 from axon.journal.tables import Entry
 from axon.values import Json
 
@@ -96,7 +96,8 @@ class Journal:
             tables.lock(sql, id)
             if tables.run(sql, id).status != "running":
                 return None
-            self._refuse_owned(sql, id)
+            if self._presence:
+                self._refuse_owned(sql, id)
             owner = f"{self._presence.name if self._presence else ''}.{secrets.token_hex(8)}"
             # Whoever takes the whole run takes it from its members' owners too.
             sql("DELETE FROM owners WHERE run = ? AND (lane IN (?, '') OR ? = '')", id, lane, lane)
@@ -145,9 +146,13 @@ class Journal:
         return run
 
     def _refuse_owned(self, sql: Sql, id: str) -> None:
-        for (owner,) in sql("SELECT owner FROM owners WHERE run = ?", id):
-            if self._presence and self._presence.lives(owner.partition(".")[0]):
-                raise Conflict(f"Run {id} is already running. `axon cancel {id}` stops it.")
+        if self.is_owned(sql, id):
+            raise Conflict(f"Run {id} is already running. `axon cancel {id}` stops it.")
+
+    def is_owned(self, sql: Sql, id: str) -> bool:
+        """In a cluster every owner counts as living, since another worker soon takes the place of a dead one."""
+        owners = sql("SELECT owner FROM owners WHERE run = ?", id)
+        return any(not self._presence or self._presence.lives(owner.partition(".")[0]) for (owner,) in owners)
 
     async def answered(self, once: Once | None) -> Run | None:
         """The run that an earlier request with this key acted on."""
@@ -156,6 +161,15 @@ class Journal:
 
     async def owners(self) -> set[str]:
         return {owner for (owner,) in await self._read(lambda sql: sql("SELECT owner FROM owners"))}
+
+    async def waiting(self) -> list[Waiting]:
+        """The runs that are `running` with no living owner on this machine, oldest first."""
+        query = """SELECT id, name, owner FROM runs LEFT JOIN owners ON run = id AND lane = ''
+                   WHERE status = 'running' ORDER BY created"""
+        found = await self._read(lambda sql: sql(query))
+        runs = [Waiting(id, name, owner and owner.partition(".")[0]) for id, name, owner in found]
+        living = {name for name in {run.lost for run in runs} if name and self._presence and self._presence.lives(name)}
+        return [run for run in runs if run.lost not in living]
 
     async def run(self, id: str) -> Run:
         return await self._read(lambda sql: tables.run(sql, _printable(id)))

@@ -43,3 +43,12 @@ class Run:
         usage = vars(self.usage) | {"seconds": round(self.usage.seconds, 3), "cost": format(self.usage.cost, "f")}
         questions = [vars(question) | {"arguments": list(question.arguments)} for question in self.questions]
         return dict(vars(self), usage=usage, questions=questions)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A run that waits for work. `lost` names the process that died while it had the run."""
+
+    id: str
+    name: str
+    lost: str | None

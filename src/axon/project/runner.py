@@ -1,7 +1,7 @@
 """What can be done to a run: start it, work on it, resume, review or cancel it. Every way in comes through here."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 
@@ -18,7 +18,6 @@ from axon.journal.journal import Conflict, Once
 from axon.journal.runs import Run
 from axon.project.declarations import Declarations
 from axon.project.project import Project
-from axon.project.storage import temporal_address
 from axon.project.tenure import Tenure
 from axon.usage import Budgets
 from axon.values import Json
@@ -84,7 +83,7 @@ class Runner:
             after=order.after,
             listener=order.listener or 0,
         )
-        return await self.journal.accept(accepted, order.attached, input, declarations.stored, once)
+        return await self._queue(lambda: self.journal.accept(accepted, order.attached, input, declarations.stored, once))
 
     async def work(
         self,
@@ -113,10 +112,13 @@ class Runner:
 
     async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:
         """Sees a run through until it finishes or parks: here, or by waiting for a cluster's workers."""
-        if not temporal_address():
+        if dispatch := await self.project.dispatch():
+            await dispatch.warn_if_unserved()
+        else:
             with suppress(Conflict):  # A service on this machine was quicker.
                 run = await self.work(run.id, watch=watch, complaints=complaints)
-        seen = len(await self.journal.rows(run.id)) if run.status == "running" and watch else 0
+        rows = await self.journal.rows(run.id) if run.status == "running" and watch else ()
+        seen = max((row.seq for row in rows if isinstance(row.event, Accepted | Resumed | Reviewed)), default=0)
         while run.status == "running":
             await asyncio.sleep(_POLL_SECONDS)
             run = await self.journal.run(run.id)
@@ -136,7 +138,7 @@ class Runner:
         _, events = await self._ready(run, budgets, needs_model=True)
         stalls = [question for question in run.questions if question.reason == "stall" and budgets != Budgets()]
         said = [*_resumed(events, budgets), *(Reviewed(question.at, "resume") for question in stalls)]
-        return await self.journal.reopen(run, said, once)
+        return await self._queue(lambda: self.journal.reopen(run, said, once))
 
     async def review(
         self,
@@ -161,7 +163,7 @@ class Runner:
         declarations, events = await self._ready(run, budgets or Budgets(), needs_model=False)
         reviewed = await admission.checked_review(declarations.cast, events, asked, verdict, value)
         resumed = _resumed(events, budgets) if budgets and budgets != Budgets() else []
-        return await self.journal.reopen(run, [reviewed, *resumed], once)
+        return await self._queue(lambda: self.journal.reopen(run, [reviewed, *resumed], once))
 
     async def cancel(self, id: str, once: Once | None = None) -> Run:
         run = await self.journal.stop(id, "cancelled", once=once)
@@ -177,6 +179,14 @@ class Runner:
         if not (rows and isinstance(accepted := rows[0].event, Accepted)):
             raise _damaged(id)
         return accepted
+
+    async def _queue(self, store: Callable[[], Awaitable[Run]]) -> Run:
+        """Reaches Temporal first, so that a wrong address leaves behind no run that would start some other day."""
+        dispatch = await self.project.dispatch()
+        run = await store()
+        if dispatch and run.status == "running":
+            await dispatch.wake(run.id)
+        return run
 
     async def _ready(self, run: Run, budgets: Budgets, *, needs_model: bool) -> tuple[Declarations, list[Event]]:
         if await self.journal.verify(run.id):

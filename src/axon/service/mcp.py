@@ -1,0 +1,106 @@
+"""Serves a project to an MCP host over standard input and output. Each call is a run, with a journal."""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import TextIO
+
+import anyio
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+
+from axon.errors import AxonError
+from axon.journal.journal import Conflict
+from axon.journal.runs import Run
+from axon.project.declarations import Declarations
+from axon.project.runner import Order, Runner
+from axon.service.offers import Offer, offers
+
+Advice = Callable[[Run], Sequence[str]]
+"""Says why a run has no output, and what a person can do about it."""
+
+
+class Wire:
+    """Takes standard input and output for good, so that no tool, nor a process that one starts, can touch them."""
+
+    def __init__(self) -> None:
+        self._in = os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False)
+        self.out: TextIO = os.fdopen(os.dup(1), "w", encoding="utf-8", closefd=False)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    def __aiter__(self) -> "Wire":
+        return self
+
+    async def __anext__(self) -> str:
+        # The SDK's own reader waits for one more line before it lets a signal stop the server.
+        if line := await anyio.to_thread.run_sync(self._in.readline, abandon_on_cancel=True):
+            return line
+        raise StopAsyncIteration
+
+
+async def serve(wire: Wire, runner: Runner, declarations: Declarations, advice: Advice) -> None:
+    offered = await offers(declarations.cast)
+    tools = [
+        types.Tool(name=name, description=o.description, input_schema=o.input_schema, output_schema=o.output_schema)
+        for name, o in offered.items()
+    ]
+
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if not (offer := offered.get(params.name)):
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool named {params.name!r}.")
+        try:
+            run = await _run(runner, declarations, Order(offer.name, offer.input(params.arguments or {})))
+        except AxonError as error:
+            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+        return _result(offer, run, advice)
+
+    server = Server("axon", version=version("axon-runtime"), on_list_tools=list_tools, on_call_tool=call_tool)
+    async with stdio_server(wire, anyio.wrap_file(wire.out)) as streams:  # type: ignore[arg-type]  # It only iterates.
+        await server.run(*streams, server.create_initialization_options())
+
+
+async def _run(runner: Runner, declarations: Declarations, order: Order) -> Run:
+    with anyio.CancelScope(shield=True):
+        run = await runner.submit(declarations, order)
+    # In a task of its own, since a cancel scope would also cancel each step of the run's winding down.
+    work = asyncio.create_task(runner.finish(run))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        with anyio.CancelScope(shield=True):
+            with suppress(Conflict):  # It has just finished.
+                await runner.cancel(run.id)
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+        raise
+
+
+def _result(offer: Offer, run: Run, advice: Advice) -> types.CallToolResult:
+    meta = {"axon/run": run.id, "axon/status": run.status}
+    if run.status not in ("done", "forged"):
+        state = f"Run {run.id} is {run.status}" + (f" on {run.stuck_on}." if run.stuck_on else ".")
+        if run.resumable:
+            state += " It keeps its work and waits for a person. Tell your user: to call again would start a new run."
+        lines = [state, *advice(run), f"Its record: axon audit {run.id}"]
+        return types.CallToolResult(content=[_text("\n".join(lines))], is_error=True, _meta=meta)
+    structured = _text(json.dumps({"result": run.output} if offer.wraps else run.output, ensure_ascii=False))
+    content: list[types.ContentBlock] = [_text(run.output) if isinstance(run.output, str) else structured]
+    if run.status == "forged":
+        content.append(_text(f"The agent stalled on {run.stuck_on}, and answered from what it had gathered."))
+    return types.CallToolResult(content=content, structured_content=json.loads(structured.text), _meta=meta)
+
+
+def _text(text: str) -> types.TextContent:
+    """A script can make half of a surrogate pair, which the wire cannot carry."""
+    return types.TextContent(text=text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

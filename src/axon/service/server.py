@@ -1,0 +1,86 @@
+"""Runs the API, the executor and the schedules together, until a signal drains them."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+
+from axon.errors import ProjectError
+from axon.project.declarations import Declarations
+from axon.project.runner import Runner
+from axon.service.api import application
+from axon.service.clock import Clock
+from axon.service.executor import Executor
+from axon.service.routes import Service
+
+_BACKLOG = 2048
+_REQUEST_GRACE_SECONDS = 5
+
+_log = logging.getLogger(__name__)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        raise ProjectError(f"Cannot listen on {host}, port {port}: {error}. Try another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def is_public(listener: socket.socket) -> bool:
+    return not ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]  # A context either way.
+        return nullcontext()
+
+
+async def serve(
+    runner: Runner,
+    declarations: Declarations,
+    executor: Executor,
+    listener: socket.socket,
+    token: str,
+    on_ready: Callable[[], None],
+) -> None:
+    closing, loop = asyncio.Event(), asyncio.get_running_loop()
+    app = application(Service(runner, declarations, executor, closing), token)
+    # No access log: a caller may put the token, or anything else, in a URL.
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        backlog=_BACKLOG,
+        timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
+    )
+    server = _Server(config)
+    await runner.journal.prepare()
+    await executor.start()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, closing.set)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(server.serve([listener]))
+        if not executor.owns_schedules:
+            tasks.create_task(Clock(runner, declarations, executor.wake).run(closing))
+        on_ready()
+        await closing.wait()
+        _log.info("Draining. A second signal stops at once; the runs resume at the next start either way.")
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        server.should_exit = True
+        await executor.drain()
