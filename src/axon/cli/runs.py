@@ -129,14 +129,14 @@ def _conclude(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool) -> No
     state = f"{run.status} on {run.stuck_on}" if run.stuck_on else run.status
     summary = f"Run {run.id}: {state} ({used.tokens:,} tokens{cost}, {used.seconds:.1f} s)"
     say(summary, "green" if answered else "yellow" if run.status in PARKED else "red")
-    for line in _next_steps(run):
+    for line in next_steps(run):
         say(line)
     if as_json or answered:
         show_json(run.as_json() if as_json else run.output)
     raise typer.Exit(0 if answered else 3 if run.status in PARKED else 1)
 
 
-def _next_steps(run: Run) -> list[str]:
+def next_steps(run: Run) -> list[str]:
     lines = [run.error] if run.error else []
     for question in run.questions:
         lines.append(f"[{question.at}] {question.message}")

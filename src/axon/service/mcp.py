@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from typing import TextIO
+from itertools import chain
+from typing import TextIO, cast
 
 import anyio
 from mcp import types
@@ -36,14 +38,18 @@ class Wire:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
 
-    def __aiter__(self) -> "Wire":
-        return self
+    async def lines(self) -> AsyncIterator[str]:
+        """Read by a daemon thread. The SDK's own reader waits for one more line before a signal can stop it."""
+        loop, arrived = asyncio.get_running_loop(), asyncio.Queue[str]()
 
-    async def __anext__(self) -> str:
-        # The SDK's own reader waits for one more line before it lets a signal stop the server.
-        if line := await anyio.to_thread.run_sync(self._in.readline, abandon_on_cancel=True):
-            return line
-        raise StopAsyncIteration
+        def read() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                for line in chain(self._in, [""]):
+                    loop.call_soon_threadsafe(arrived.put_nowait, line)
+
+        threading.Thread(target=read, daemon=True).start()
+        while line := await arrived.get():
+            yield line
 
 
 async def serve(wire: Wire, runner: Runner, declarations: Declarations, advice: Advice) -> None:
@@ -66,8 +72,9 @@ async def serve(wire: Wire, runner: Runner, declarations: Declarations, advice: 
         return _result(offer, run, advice)
 
     server = Server("axon", version=version("axon-runtime"), on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server(wire, anyio.wrap_file(wire.out)) as streams:  # type: ignore[arg-type]  # It only iterates.
-        await server.run(*streams, server.create_initialization_options())
+    lines = cast("anyio.AsyncFile[str]", wire.lines())  # The SDK only iterates over it.
+    async with stdio_server(lines, anyio.wrap_file(wire.out)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 async def _run(runner: Runner, declarations: Declarations, order: Order) -> Run:
