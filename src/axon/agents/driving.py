@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from axon.agents.cast import Cast
@@ -56,7 +57,8 @@ async def _outcome(
     if wanted and complaints:
         wanted = replace(wanted, complaints=complaints)
     if claim.lane:
-        await perform_member(cast, outside, accepted.name, int(claim.lane[1:]), input, wanted)
+        with suppress(Diverged):  # The count of the votes meets it again, and fails the run.
+            await perform_member(cast, outside, accepted.name, claim.lane, input, wanted)
         return None, ()
     try:
         value = await perform(cast, outside, "", accepted.name, input, wanted, accepted.budgets, accepted.listener)

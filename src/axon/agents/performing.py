@@ -24,6 +24,9 @@ from axon.tools.names import needed, parameter_name
 from axon.usage import Budgets
 from axon.values import Json
 
+OPENING = "/"
+"""In place of a member's position: only records that the ensemble has started, which its members would each do."""
+
 _UNLIMITED = Budgets()
 
 
@@ -58,11 +61,11 @@ async def perform(
         return await flows.conformed(wanted, value, f"What {name} returned")
 
 
-async def perform_member(cast: Cast, outer: Lane, name: str, number: int, input: Json, wanted: Wanted | None) -> None:
+async def perform_member(cast: Cast, outer: Lane, name: str, at: str, input: Json, wanted: Wanted | None) -> None:
     """Gets one vote of a run's ensemble on record, so that a cluster can spread the members over its workers."""
-    lane = outer.enter("", f"ensemble:{name}", _UNLIMITED)
-    if not _reviewers_answer(outer, ""):
-        await ensembles.vote(lane, cast.program.ensembles[name], number, _member(cast, lane, input, wanted))
+    async with _plain_lane(cast, outer, "", name, input, wanted, _UNLIMITED) as lane:
+        if at != OPENING and not _reviewers_answer(outer, ""):
+            await ensembles.vote(lane, cast.program.ensembles[name], int(at[1:]), _member(cast, lane, input, wanted))
 
 
 def _member(cast: Cast, lane: Lane, input: Json, wanted: Wanted | None) -> ensembles.Member:

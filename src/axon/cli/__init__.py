@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from axon.cli import declarations, mcp, memories, requests, runs, service
+from axon.cli import cluster, declarations, mcp, memories, requests, runs, service
 from axon.cli.terminal import fail
 from axon.errors import AxonError, OutputTypeError, ProjectError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (requests, declarations, runs, service, mcp):
+for commands in (requests, declarations, runs, service, cluster, mcp):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from axon.events import Claimed, Event, Resumed, Reviewed, Started
+from axon.events import Claimed, Event, Resumed, Reviewed, Started, Voted
 from axon.journal.claim import Claim
 from axon.journal.tables import Entry
 from axon.values import Json
@@ -36,12 +36,21 @@ class Record:
     def _load(self) -> float:
         """Gives the seconds of work so far. Time spent waiting for a person or a process is not work."""
         worked, last = 0.0, 0.0
+        members: set[str] = set()  # Those of an ensemble that a cluster's workers are at.
         for row in self.claim.rows if self.claim else ():
-            moment = datetime.fromisoformat(row.time).timestamp()
-            if last and not isinstance(row.event, Claimed | Resumed | Reviewed):
+            event, moment = row.event, datetime.fromisoformat(row.time).timestamp()
+            claims_member = isinstance(event, Claimed) and event.at[1:].isdigit()
+            joins_others = claims_member and members and event.at not in members
+            if last and (joins_others or not isinstance(event, Claimed | Resumed | Reviewed)):
                 worked += max(0.0, moment - last)
-            last = moment
-            self._index(row.event, worked)
+            last = max(last, moment) if members else moment  # The rows of members need not arrive in order of time.
+            if claims_member:
+                members.add(event.at)
+            elif isinstance(event, Voted):
+                members.discard(event.at)
+            elif isinstance(event, Claimed):
+                members.clear()
+            self._index(event, worked)
         return worked
 
     def _index(self, event: Event, worked: float) -> None:

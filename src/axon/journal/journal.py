@@ -93,7 +93,7 @@ class Journal:
         """Takes a run that waits for work. None if it has parked or finished meanwhile."""
 
         def work(sql: Sql) -> Claim | None:
-            tables.lock(sql, id)
+            tables.lock(sql, _printable(id))
             if tables.run(sql, id).status != "running":
                 return None
             if self._presence:
@@ -132,7 +132,7 @@ class Journal:
         """Ends a run from outside. Its owner can write no more, so it starts nothing more."""
 
         def work(sql: Sql) -> Run:
-            tables.lock(sql, id)
+            tables.lock(sql, _printable(id))
             if not _repeated(sql, once, id):
                 if not (run := tables.run(sql, id)).resumable:
                     raise Conflict(f"Run {id} is already {run.status}.")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from axon import capsule, typescript
 from axon.agents.cast import Kit
@@ -22,9 +22,12 @@ from axon.models.model import Model
 from axon.project.config import Scan, read_config
 from axon.project.declarations import Declarations, declare, restore
 from axon.project.files import read_sources
-from axon.project.storage import open_journal
+from axon.project.storage import open_journal, temporal_address
 from axon.project.toolbox import load_tools
 from axon.shields import Detector
+
+if TYPE_CHECKING:
+    from axon.project.dispatch import Dispatch
 
 _KEPT_PROGRAMS = 16
 
@@ -49,6 +52,7 @@ class Project:
         self._lock = threading.Lock()
         self._latest: Declarations | None = None
         self._kept: dict[str, Declarations] = {}
+        self._dispatch: Dispatch | None = None
 
     @cached_property
     def journal(self) -> Journal:
@@ -57,6 +61,14 @@ class Project:
     @cached_property
     def memories(self) -> Memories:
         return Memories(self.journal.database, self.config.embedding_model or DEFAULT_MODEL)
+
+    async def dispatch(self) -> "Dispatch | None":
+        """None outside a cluster. The first call fails if Temporal cannot be reached; later outages are waited out."""
+        if self._dispatch is None and (address := temporal_address()):
+            from axon.project.dispatch import Dispatch
+
+            self._dispatch = await Dispatch.connect(address, self.journal.database)
+        return self._dispatch
 
     def warm(self) -> None:
         """Starts the compiler and the sandbox, which come up while Python imports a provider's SDK."""

@@ -83,7 +83,9 @@ class Runner:
             after=order.after,
             listener=order.listener or 0,
         )
-        return await self._queue(lambda: self.journal.accept(accepted, order.attached, input, declarations.stored, once))
+        return await self._queue(
+            lambda: self.journal.accept(accepted, order.attached, input, declarations.stored, once)
+        )
 
     async def work(
         self,
@@ -173,6 +175,11 @@ class Runner:
     async def fail(self, id: str, error: str) -> None:
         await self.journal.stop(id, "failed", error)
         await forget_run(self.project.memories, id)
+
+    async def park(self, id: str, reason: str) -> None:
+        """For a run that cannot go on, say for a tool that is gone. It can be resumed, so nothing is lost."""
+        if claim := await self.journal.claim(id):
+            await claim.end(Ended("", "hibernated", error=reason), (), Record(claim, None).seconds(), scrub=False)
 
     async def accepted(self, id: str) -> Accepted:
         rows = await self.journal.rows(id, limit=1)

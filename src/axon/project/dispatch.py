@@ -1,0 +1,93 @@
+"""Tells a cluster's Temporal that a stored run waits for work."""
+
+import logging
+import re
+import secrets
+from datetime import timedelta
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from axon.errors import ProjectError, StorageError
+from axon.journal.database import Database, Sql
+
+WORKFLOW = "axon.run"
+WAKE = "wake"
+
+_PATIENCE = timedelta(seconds=5)
+_FIRST_PATIENCE = timedelta(seconds=20)
+
+_log = logging.getLogger(__name__)
+
+
+class Dispatch:
+    """`queue` is the project's task queue, and begins the id of each of its workflows and schedules."""
+
+    def __init__(self, client: Client, queue: str) -> None:
+        self.client, self.queue = client, queue
+
+    @staticmethod
+    async def connect(address: str, database: Database) -> "Dispatch":
+        """The namespace, key and TLS settings are those of Temporal's own environment configuration."""
+        if not re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):\d{1,5}", address := address.strip()):
+            raise ProjectError("AXON_TEMPORAL is not like host:7233. A key goes in TEMPORAL_API_KEY.")
+        await database.migrate("cluster", [_name_queue])
+        [(queue,)] = await database.read(lambda sql: sql("SELECT queue FROM cluster"))
+        key = None
+        try:
+            settings = ClientConfig.load_client_connect_config()
+            settings["target_host"], key = address, settings.get("api_key")
+            dispatch = Dispatch(await Client.connect(**settings), queue)
+            await dispatch.is_served(_FIRST_PATIENCE)  # Connecting alone proves neither the namespace nor the key.
+        except (RPCError, RuntimeError, ValueError, OSError) as error:
+            reason = str(error).replace(key, "…") if key else str(error)
+            raise StorageError(
+                f"Cannot use Temporal at {address}: {_gist(reason)}\n"
+                "Check that it is running, and AXON_TEMPORAL, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_*."
+            ) from None
+        return dispatch
+
+    def workflow_id(self, run: str) -> str:
+        return f"{self.queue}/run/{run}"
+
+    async def wake(self, run: str) -> None:
+        """Starts the run's workflow, or has it look again: Temporal lets none end with a signal unread."""
+        try:
+            await self.client.start_workflow(
+                WORKFLOW, run, id=self.workflow_id(run), task_queue=self.queue, start_signal=WAKE, rpc_timeout=_PATIENCE
+            )
+        except RPCError:
+            _log.warning("Temporal is away. Run %s is stored, and starts when it is back.", run)
+
+    async def warn_if_unserved(self) -> None:
+        try:
+            if not await self.is_served():
+                _log.warning("No worker serves this project, so the run waits. `axon worker` starts one.")
+        except RPCError:
+            pass  # `wake` has said so.
+
+    async def is_served(self, patience: timedelta = _PATIENCE) -> bool:
+        """Whether a worker has asked for work in the last few minutes."""
+        question = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=self.queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        answer = await self.client.workflow_service.describe_task_queue(question, retry=True, timeout=patience)
+        return bool(answer.pollers)
+
+
+def _name_queue(sql: Sql) -> None:
+    # The name lives with the runs, so that projects which share a Temporal never take each other's work.
+    sql("CREATE TABLE cluster (queue TEXT NOT NULL)")
+    sql("INSERT INTO cluster VALUES (?)", f"axon-{secrets.token_hex(6)}")
+
+
+def _gist(reason: str) -> str:
+    """The SDK spells out its nested Rust errors. The innermost message is the one that helps."""
+    messages: list[str] = re.findall(r'(?:message|error): "([^"]+)"', reason)
+    return messages[-1] if messages else reason
