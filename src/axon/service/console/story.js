@@ -1,0 +1,86 @@
+// Folds a run's rows into its lanes and the entries of its timeline.
+
+const DEFAULT_ITERATIONS = 25;
+const WAITS = new Set(["claimed", "resumed", "reviewed"]);
+
+export const within = (at, lane) => `${at}/`.startsWith(`${lane}/`);
+
+export class Story {
+  seq = 0;
+  /** Each has the `rows` of one thing that happened, such as a call and its result, and the `lane` that it is in. */
+  entries = [];
+  /** The agents, flows and ensembles of the run, by position. */
+  lanes = new Map();
+  /** The positions of the lanes that wait for more budget. */
+  stalled = [];
+  #open = new Map();
+  #worked = 0;
+  #last = 0;
+
+  add(row) {
+    if (row.seq <= this.seq) return;
+    const event = row.data;
+    const moment = Date.parse(row.time) / 1000;
+    if (this.#last && !WAITS.has(event.kind)) this.#worked += Math.max(0, moment - this.#last);
+    [this.seq, this.#last] = [row.seq, moment];
+    if (event.kind === "started") this.#start(event);
+    if (event.kind === "ended") this.stalled = event.stalled;
+    const lanes = this.#around(event.at);
+    if (lanes.length) this.#count(event, lanes);
+    this.#enter(row, lanes.at(-1));
+  }
+
+  #start(event) {
+    const budgets = { ...event.budgets };
+    if (event.declared === "agent") budgets.max_iterations ??= DEFAULT_ITERATIONS;
+    const used = { max_iterations: 0, max_tokens: 0, max_time: 0, max_cost: 0 };
+    const lane = { ...event, budgets, used, began: this.#worked, members: [] };
+    const parent = this.#around(event.at).at(-1);
+    if (parent?.declared === "ensemble") parent.members.push(lane);
+    this.lanes.set(event.at, lane);
+  }
+
+  #around(at) {
+    const steps = at.split("/");
+    return steps.map((_, n) => this.lanes.get(steps.slice(0, n + 1).join("/"))).filter(Boolean);
+  }
+
+  #count(event, lanes) {
+    const own = lanes.at(-1);
+    for (const lane of lanes) {
+      lane.used.max_time = this.#worked - lane.began;
+      if (event.kind === "billed") {
+        lane.used.max_tokens += event.input_tokens + event.output_tokens;
+        lane.used.max_cost += Number(event.cost);
+      }
+      // An agent's limit is on its own loop, and the last call under `forge` is outside that.
+      const counts = lane.declared !== "agent" || (lane === own && lane.stall?.policy !== "forge");
+      if (event.kind === "replied" && event.iteration && event.spoiled !== "starved" && counts) {
+        lane.used.max_iterations += 1;
+      }
+    }
+    if ((event.kind === "continued" && event.afresh) || event.policy === "retry") own.used.max_iterations = 0;
+    if (event.kind === "stalled") own.stall = event;
+    if (event.kind === "continued") own.stall = null;
+    if (event.kind === "counted") own.count = event;
+    if (event.kind === "voted" && own.at === event.at) own.vote = event;
+    // A member that a shield stopped at its input has no lane.
+    else if (event.kind === "voted") own.members.push({ at: event.at, name: event.member, vote: event });
+    if (event.kind === "resumed") {
+      for (const [name, limit] of Object.entries(event.budgets)) own.budgets[name] = limit ?? own.budgets[name];
+    }
+  }
+
+  #enter(row, lane) {
+    const { kind, at, purpose } = row.data;
+    const earlier = this.#open.get(at);
+    if (kind === "checked" || kind === "answered") this.#open.delete(at);
+    if (earlier && ["billed", "replied", "returned"].includes(kind)) return void earlier.rows.push(row);
+    if (["claimed", "continued", "replied"].includes(kind) || purpose === "answer") return;
+    // A script that the compiler refused is in no row but its reply.
+    const reply = kind === "rejected" ? earlier?.rows.find(({ data }) => data.kind === "replied")?.data : null;
+    const entry = { rows: [row], lane, reply: reply?.spoiled ? null : reply?.text };
+    if (kind === "asked" || (kind === "called" && !row.data.child)) this.#open.set(at, entry);
+    this.entries.push(entry);
+  }
+}
