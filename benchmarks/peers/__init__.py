@@ -1,0 +1,1 @@
+"""Axon beside its peers, in one run, against one scripted provider on loopback."""

@@ -1,0 +1,29 @@
+"""Axon, with its default settings. A declared agent survives a kill."""
+
+from pathlib import Path
+
+import axon
+from benchmarks.peers.jobs import MODEL, READ_ONLY
+
+
+def _app(job):
+    tools = [axon.read_only(tool) if tool in READ_ONLY else tool for tool in job.tools]
+    return axon.Axon(model=f"openai:{MODEL}", tools=tools)
+
+
+def prepare(job, limit):
+    app = _app(job)
+    return lambda prompt: app.request(prompt, output=job.output, max_tokens=limit)
+
+
+async def durably(job, resuming):
+    names = ", ".join(tool.__name__ for tool in job.tools)
+    Path("job.axon").write_text(f'agent Worker {{ goal: "Do the job." tools: [{names}] }}')
+    app = _app(job)
+    if resuming:
+        run = await app.resume((await app.runs())[0].id, output=job.output)
+    else:
+        run = await app.run("Worker", job.prompt, output=job.output)
+    if run.status != "done":
+        raise RuntimeError(run.status)
+    return run.output

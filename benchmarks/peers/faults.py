@@ -1,0 +1,110 @@
+"""The same faults for everyone, each library with its own best defence."""
+
+from benchmarks.peers.field import AGENT_LIBRARIES, AXON, INSTRUCTOR, Worker
+from benchmarks.peers.replies import Answer, Calls, Script, compact
+from benchmarks.peers.tokens import write_logs
+from benchmarks.tables import table
+
+LIMITS = (6_000, 9_000, 12_000)
+
+_CHARGE, _READ = ("charge", {"cents": 500}), ("read_file", {"name": "00.log"})
+_PAID = Answer('{"cents":500}')
+_MISSHAPEN = Answer('{"cents":"five dollars"}')
+_MISSHAPEN_SCRIPT = Script('const result = { cents: "five dollars" }', 'answer(cents="five dollars")')
+
+
+def _pay(typescript="cents", python="cents"):
+    """The arguments are what the script answers with."""
+    return Script(
+        f'const cents = await charge(500)\nawait read_file("00.log")\nconst result = {{ cents: {typescript} }}',
+        f'cents = await charge(cents=500)\nawait read_file(name="00.log")\nanswer(cents={python})',
+    )
+
+
+def _charges(worker):
+    path = worker.folder / "charges"
+    count = len(path.read_text().split()) if path.exists() else 0
+    path.unlink(missing_ok=True)
+    return count
+
+
+def _repeats(worker, outcome):
+    ending = "" if outcome.get("value") == {"cents": 500} else f" (stops: {outcome['error'].split(': ')[-1][:40]})"
+    return f"{_charges(worker) - 1}{ending}"
+
+
+def past_the_limit(worker, provider, logs):
+    if worker.contender.writes_scripts:
+        reads = ((f'console.log(await read_file("{n}"))', f'print(await read_file(name="{n}"))') for n in logs)
+        steps = [Script(*read, answers=False) for read in reads]
+    elif worker.contender is INSTRUCTOR:
+        steps = [Answer(compact({"total": text, "worst": name})) for name, text in logs.items()]
+    else:
+        steps = [Calls([("read_file", {"name": name})]) for name in logs]
+    excess = []
+    for limit in LIMITS:
+        worker.do("logs", steps, metered=True, limit=limit)
+        excess.append(provider.bill().tokens - limit)
+    return f"{max(excess):,}" if max(excess) > 0 else f"0 (leaves up to {-min(excess):,} unspent)"
+
+
+def rewritten(worker):
+    calls = [Calls([_CHARGE, ("read_file", {})]), Calls([_CHARGE, _READ]), _PAID]
+    scripts = [_pay('Number(BigInt("five"))', 'int("five")'), _pay()]
+    (outcome,) = worker.do("payment", scripts if worker.contender.writes_scripts else calls)
+    return _repeats(worker, outcome)
+
+
+def killed(contender, provider, moment):
+    steps = [_pay()] if contender.writes_scripts else [Calls([_CHARGE]), Calls([_READ]), _PAID]
+    with Worker(contender, provider) as worker:
+        write_logs(worker.folder)
+        (worker.folder / f"die-{moment}").touch()
+        if outcomes := worker.do("payment", steps, resuming=False):
+            raise SystemExit(f"{contender.name} ended before it could be killed: {outcomes}")
+        worker.start()
+        (outcome,) = worker.do("payment", steps, resuming=True)
+        return _repeats(worker, outcome)
+
+
+def mistyped(worker):
+    scripts = [_pay('"five dollars"', '"five dollars"'), _MISSHAPEN_SCRIPT]
+    worker.do("payment", scripts if worker.contender.writes_scripts else [Calls([_CHARGE]), _MISSHAPEN])
+    return _charges(worker)
+
+
+def misshapen(worker):
+    (outcome,) = worker.do("payment", [_MISSHAPEN_SCRIPT if worker.contender.writes_scripts else _MISSHAPEN])
+    return "no" if "error" in outcome else "yes"
+
+
+def faults(provider):
+    rows = []
+    for each in (AXON, INSTRUCTOR, *AGENT_LIBRARIES):
+        with Worker(each, provider) as worker:
+            excess = past_the_limit(worker, provider, write_logs(worker.folder))
+            effects = ["no tools"] * 4
+            if each is not INSTRUCTOR:
+                kills = [killed(each, provider, moment) for moment in ("after", "inside")]
+                effects = [rewritten(worker), *kills, mistyped(worker)]
+            rows.append([each.name, excess, *effects, misshapen(worker)])
+    table(
+        "The same faults for everyone",
+        f"The limit: a model never finishes, under {', '.join(f'{limit:,}' for limit in LIMITS)} tokens; the worst is "
+        "shown. pydantic-ai has `UsageLimits` and instructor `token_budget`; the other peers have none, and get "
+        "a hook that stops them once it is reached. The rewrite: a script, or a batch of calls, charges a card and "
+        "fails, and the model sends all of it again, whatever it is told. The kills: SIGKILL after the charge is on "
+        "record, or inside the tool just after it acts; pydantic-ai and OpenAI Agents resume through DBOS, LangGraph "
+        "from its SQLite checkpointer, and smolagents starts again. The wrong type: the model charges, and answers "
+        "with a string for a number. The wrong shape: it does so until the library gives up.",
+        [
+            "",
+            "Tokens past the limit",
+            "Repeats after a rewrite",
+            "Repeats, killed after the call",
+            "Repeats, killed inside it",
+            "Effects under a wrong type",
+            "Wrong shape returned",
+        ],
+        rows,
+    )

@@ -1,0 +1,96 @@
+"""The jobs, types and tools that every contender gets. The tools work on the contender's current folder."""
+
+import json
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from typing_extensions import TypedDict
+
+MODEL = "gpt-4.1"
+"""A name that every library knows, so that each takes its usual path."""
+
+
+class Ticket(BaseModel):
+    id: int
+    title: str
+    urgent: bool
+    tags: list[str]
+
+
+class Errors(BaseModel):
+    total: int
+    worst: str
+
+
+class Order(TypedDict):
+    id: int
+    customer: str
+    paid: bool
+
+
+class Orders(BaseModel):
+    orders: list[Order]
+
+
+class Receipt(BaseModel):
+    cents: int
+
+
+def list_files() -> list[str]:
+    """Gives the names of the log files."""
+    return sorted(path.name for path in Path("logs").iterdir())
+
+
+def read_file(name: str) -> str:
+    """Gives the text of a log file.
+
+    Args:
+        name: The file's name.
+    """
+    _die_if_told("after")
+    return Path("logs", name).read_text()
+
+
+def list_orders() -> list[Order]:
+    """Gives every order."""
+    return json.loads(Path("orders.json").read_text())
+
+
+def charge(cents: int) -> int:
+    """Charges the customer's card, and gives the amount.
+
+    Args:
+        cents: The amount.
+    """
+    with Path("charges").open("a") as charges:
+        print(cents, file=charges)
+    _die_if_told("inside")
+    return cents
+
+
+def _die_if_told(moment: str) -> None:
+    if (order := Path(f"die-{moment}")).exists():
+        order.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+READ_ONLY = (list_files, read_file, list_orders)
+
+
+@dataclass(frozen=True)
+class Job:
+    prompt: str
+    output: type[BaseModel]
+    tools: tuple[Callable[..., object], ...] = ()
+
+
+JOBS = {
+    "ticket": Job("File ticket #{n}: the printer on the second floor is on fire.", Ticket),
+    "logs": Job("How many ERROR lines do the logs hold, and which file has the most?", Errors, (list_files, read_file)),
+    "orders": Job("List the paid orders.", Orders, (list_orders,)),
+    "payment": Job("Charge 500 cents, then read 00.log.", Receipt, (charge, read_file)),
+}
