@@ -119,11 +119,12 @@ class Shifts:
 
 
 def _deaths(events: Sequence[Event], lane: str) -> int:
-    """How often the lane was claimed since it last got further."""
+    """How many owners the lane has lost since it last got further."""
     count = 0
     for event in reversed(events):
-        within = f"{event.at}/".startswith(f"{lane}/")
-        if isinstance(event, Resumed | Reviewed) or (within and isinstance(event, Replied | Returned)):
+        if isinstance(event, Resumed | Reviewed):
             break
+        if isinstance(event, Replied | Returned) and f"{event.at}/".startswith(f"{lane}/"):
+            return count + 1
         count += event == Claimed(lane)
     return count

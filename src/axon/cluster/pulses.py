@@ -14,7 +14,7 @@ from axon.journal.database import Database, Sql
 
 BEAT_SECONDS = 2.0
 
-_FRESH = "time > now() - interval '10 seconds'"
+_FRESH = "time > now() - interval '8 seconds'"
 
 
 class Pulses:

@@ -9,7 +9,7 @@ from temporalio.common import RetryPolicy, SearchAttributeKey
 
 from axon.project.dispatch import WAKE, WORKFLOW
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=15)
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 """A worker that is silent for this long is given up for dead."""
 
 # For ever: only the journal can say that a run has failed.

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+from axon.cluster import moving
+from axon.errors import StorageError
+from axon.memory import Memories, Shelf
+from axon.project.storage import local_journal
+from tests.journal.test_journal import accept, finished
+
+pytestmark = pytest.mark.timeout(400)
+
+ALONE = {"AXON_DATABASE_URL": "", "AXON_TEMPORAL": ""}
+
+
+@pytest.fixture
+async def local(cluster):
+    journal = local_journal(cluster.root)
+    yield journal
+    await journal.database.close()
+
+
+async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_alone(cluster, local):
+    assert (await cluster.axon("run", "Payer", "<<bank.pay p>> 雪", **ALONE)).returncode == 0
+    parked = json.loads((await cluster.axon("run", "Refunder", "<<Refund r>>", "--json", **ALONE)).stdout)["id"]
+    await Memories(local.database).remember(Shelf("Notes", "default", ""), "The key is under the mat.", "k")
+
+    moved = await cluster.axon("migrate")
+    assert (moved.returncode, "2 run(s) and 1 memories" in moved.stderr) == (0, True), moved.stderr
+    assert await cluster.journal.runs() == await local.runs()
+    for run in await local.runs():
+        assert await cluster.journal.rows(run.id) == await local.rows(run.id)
+        assert await cluster.journal.verify(run.id) == []
+    [found] = await cluster.project.memories.recall(Shelf("Notes", "default", ""), "key")
+    assert found.text == "The key is under the mat."
+
+    refused = await cluster.axon("review", parked, "--approve", **ALONE)
+    assert (refused.returncode, "moved to a cluster" in refused.stderr) == (1, True)
+    await cluster.start()
+    await cluster.runner.review(parked, "approve")
+    assert (await cluster.settled(parked)).output == "r"
+    assert (cluster.counts(), len(cluster.provider.prompts)) == ({"p": 1, "r": 1}, 2)
+
+
+async def test_a_repeat_brings_back_nothing_that_was_deleted(cluster, local):
+    await finished(local)
+    assert await moving.move(local, cluster.journal) == moving.Moved(1, 0, [])
+    await cluster.journal.prune(tenant="default")
+    assert await moving.move(local, cluster.journal) is None
+    assert await cluster.journal.runs() == []
+
+
+async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has_done(cluster, local, monkeypatch):
+    runs, write = [await accept(local) for _ in range(20)], moving._write
+
+    def fail_at_the_last(id, *rest):
+        if id == runs[-1].id:
+            raise StorageError("The disk is full.")
+        write(id, *rest)
+
+    with monkeypatch.context() as patched, pytest.raises(StorageError):
+        patched.setattr(moving, "_write", fail_at_the_last)
+        await moving.move(local, cluster.journal)
+    await cluster.journal.stop(runs[0].id, "cancelled")
+    assert await moving.move(local, cluster.journal) == moving.Moved(20, 0, [])
+    assert (await cluster.journal.count("running"), await cluster.journal.held(runs[0].id, "/input")) == (19, None)
+
+
+async def test_nothing_moves_while_a_process_here_owns_a_run(cluster, local):
+    claim = await local.claim((await accept(local)).id)
+    refused = await cluster.axon("migrate")
+    assert (refused.returncode, claim.run in refused.stderr) == (2, True)
+    assert await cluster.journal.runs() == []
+    await accept(local)  # Nor was the file closed.
+
+
+async def test_a_broken_chain_moves_as_it_is_and_is_named(cluster, local):
+    run = await finished(local)
+    await local.database.write(lambda sql: sql("DELETE FROM chain WHERE seq = 2"))
+    assert (await moving.move(local, cluster.journal)).broken == [run.id]
