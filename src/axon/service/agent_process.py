@@ -21,6 +21,7 @@ from axon.events import Ended
 from axon.journal.journal import Conflict
 from axon.project.project import Project
 from axon.project.runner import Runner
+from axon.service import telemetry
 from axon.service.processes import BEAT_SECONDS, DRAIN, DRAIN_SECONDS, start_logging
 
 _STORE_PAUSE_SECONDS = 2
@@ -88,7 +89,10 @@ class Desk:
 
 async def _main(orders: BinaryIO, reports: BinaryIO) -> None:
     project = Project(Path.cwd())
-    await Desk(Runner(project), reports).serve(orders)
+    runner = Runner(project)
+    flush = telemetry.attach(runner)
+    await Desk(runner, reports).serve(orders)
+    flush()
     await project.close()
 
 

@@ -181,7 +181,7 @@ async def send_event(
 
 async def _require_room(service: Service) -> None:
     if await service.runner.journal.count("running") >= MAX_QUEUE:
-        advice = f"The queue is full, with {MAX_QUEUE:,} runs. Nothing was stored. Try again shortly."
+        advice = f"The queue is full, with {MAX_QUEUE:,} runs. Try again shortly."
         raise HTTPException(429, advice, {"Retry-After": str(_RETRY_SECONDS)})
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -13,12 +14,14 @@ import uvicorn
 from axon.errors import ProjectError
 from axon.project.declarations import Declarations
 from axon.project.runner import Runner
+from axon.service import telemetry
 from axon.service.api import application
 from axon.service.clock import Clock
 from axon.service.executor import Executor
 from axon.service.routes import Service
 
 _BACKLOG = 2048
+_OPEN_FILES = 10_240
 _REQUEST_GRACE_SECONDS = 5
 
 _log = logging.getLogger(__name__)
@@ -69,6 +72,8 @@ async def serve(
         timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
     )
     server = _Server(config)
+    _allow_open_files()
+    flush = telemetry.attach(runner)
     await runner.journal.prepare()
     await executor.start()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -84,3 +89,11 @@ async def serve(
             signal.signal(number, signal.SIG_DFL)
         server.should_exit = True
         await executor.drain()
+    flush()
+
+
+def _allow_open_files() -> None:
+    """Each run in flight holds a socket, and a shell often allows just 256. The agents' processes inherit the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))

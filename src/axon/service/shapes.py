@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from axon.errors import ProjectError
 from axon.events import Kind, Status, Verdict
 from axon.project.runner import DEFAULT_TENANT
 from axon.service.executor import Health
@@ -20,20 +21,23 @@ class Limits(BaseModel):
 
     max_iterations: _Count | None = None
     max_tokens: _Count | None = None
-    max_time: float | str | None = Field(None, description='Seconds, or text such as "5m".')
+    max_time: float | str | None = Field(default=None, description='Seconds, or text such as "5m".')
     max_cost: float | str | None = None
 
     def budgets(self) -> Budgets:
-        return Budgets.read(**self.model_dump(include=set(Limits.model_fields)))
+        try:
+            return Budgets.read(**self.model_dump(include=set(Limits.model_fields)))
+        except ProjectError as error:  # Its last words quote the value.
+            raise ProjectError(f"{str(error).partition(', not ')[0]}.") from None
 
 
 class NewRun(Limits):
     name: str = Field(max_length=1000, description="An agent, flow, ensemble or saved script.")
     input: Any = None
-    output: str | None = Field(None, description="A TypeScript type for the answer.")
+    output: str | None = Field(default=None, description="A TypeScript type for the answer.")
     tenant: str = DEFAULT_TENANT
     session: str | None = None
-    after: str | None = Field(None, description="The run whose conversation this one continues.")
+    after: str | None = Field(default=None, description="The run whose conversation this one continues.")
 
 
 class Review(Limits):
@@ -43,7 +47,7 @@ class Review(Limits):
     approve: bool = False
     deny: bool = False
     guide: str | None = None
-    question: str | None = Field(None, description="The `at` of the question to decide. By default, the first.")
+    question: str | None = Field(default=None, description="The `at` of the question to decide. By default, the first.")
 
     @model_validator(mode="after")
     def _decides(self) -> Self:
@@ -120,8 +124,8 @@ class Declared(BaseModel):
     strategy: str | None = None
     shield: str | None = None
     budgets: Limits | None = None
-    members: list[str] = Field([], description="An ensemble's agents.")
-    listens: list[str] = Field([], description="A daemon's topics and schedules.")
+    members: list[str] = Field(default=[], description="An ensemble's agents.")
+    listens: list[str] = Field(default=[], description="A daemon's topics and schedules.")
 
 
 class Agents(BaseModel):

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from axon.child import ChildDied
-from axon.errors import AxonError
 from axon.journal.runs import Run, Waiting
 from axon.project.declarations import Declarations
 from axon.project.runner import Runner
@@ -49,7 +48,8 @@ class Supervisor:
         self._runner, self._journal, self._cast = runner, runner.journal, declarations.cast
         self._mounts: dict[str, _Mount] = {}
         self._isolated: set[Process] = set()
-        self._noticed: dict[str, float] = {}
+        self._woken: set[str] = set()
+        self._due: dict[str, float] = {}
         """When each waiting run may be taken."""
         self._changed, self._draining = asyncio.Event(), asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -62,12 +62,11 @@ class Supervisor:
         self._spawn(self._dispatch())
 
     async def wake(self, run: Run) -> None:
-        self._noticed[run.id] = 0
+        self._woken.add(run.id)
         self._changed.set()
 
     async def cancel(self, run: Run) -> None:
         """Its process sees the claim go, as it does when a command cancels the run."""
-        self._noticed.pop(run.id, None)
 
     async def health(self) -> Mapping[str, Health]:
         at_work = [name for process in self._processes() for name in process.runs.values()]
@@ -106,7 +105,7 @@ class Supervisor:
             try:
                 mount.process = Process(label, self._runner.project.root, self._changed.set)
                 fault = await mount.process.ended()
-            except ChildDied as error:
+            except (ChildDied, OSError) as error:
                 fault = str(error)
             mount.process = None
             if self._draining.is_set():
@@ -125,7 +124,7 @@ class Supervisor:
             try:
                 await self._hand_out()
                 complaint = ""
-            except AxonError as error:
+            except Exception as error:  # Without this loop, the API would accept runs that nothing works on.
                 if complaint != (complaint := str(error)):
                     _log.error("Runs wait: %s", complaint)
             await asyncio.sleep(_PAUSE_SECONDS)  # A burst of changes shares one look at the journal.
@@ -133,10 +132,11 @@ class Supervisor:
 
     async def _hand_out(self) -> None:
         given = {id for process in self._processes() for id in process.runs}
+        woken, self._woken = self._woken, set()
         waiting = await self._journal.waiting()
         counts = await crashes.tally(self._journal.database, waiting)
         suspects = []
-        for run in self._due([run for run in waiting if run.id not in given]):
+        for run in self._takeable([run for run in waiting if run.id not in given], woken):
             count = counts.get(run.id, crashes.Crashes())
             if count.guilty:
                 await self._fail(run)
@@ -148,11 +148,11 @@ class Supervisor:
             if len(self._isolated) < MAX_ISOLATED and not self._draining.is_set():
                 self._isolate(group)
 
-    def _due(self, waiting: Sequence[Waiting]) -> list[Waiting]:
-        """A command stores its run a moment before it claims it, and may have a model or tools of its own."""
+    def _takeable(self, waiting: Sequence[Waiting], woken: set[str]) -> list[Waiting]:
+        """A command stores its run a moment before it claims it, so a run that we were not told of is left a while."""
         now = time.monotonic()
-        self._noticed = {run.id: self._noticed.get(run.id, now + _POLL_SECONDS) for run in waiting}
-        return [run for run in waiting if self._noticed[run.id] <= now]
+        self._due = {run.id: 0 if run.id in woken else self._due.get(run.id, now + _POLL_SECONDS) for run in waiting}
+        return [run for run in waiting if self._due[run.id] <= now]
 
     def _isolate(self, runs: Sequence[Waiting]) -> None:
         def changed() -> None:
