@@ -1,1 +1,20 @@
-pytest_plugins = ["tests.databases"]
+import os
+
+import pytest
+
+pytest_plugins = ["tests.databases", "tests.shop"]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_model") and not os.environ.get("AXON_TEST_MODELS"):
+        pytest.skip("it downloads a real model; set AXON_TEST_MODELS=1")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_outside_settings():
+    """Whatever the shell has set, no test reaches a real provider, cluster or collector."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AXON_", "OPENAI_", "ANTHROPIC_", "OTEL_")) and not name.startswith("AXON_TEST_"):
+                patch.delenv(name)
+        yield

@@ -1,5 +1,4 @@
 import json
-import os
 
 import numpy
 import onnx
@@ -8,9 +7,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from axon.errors import ProjectError
 from axon.shields import Detector, Evidence, Scanner
+from tests.shields import roberta
 from tests.shields.scanning import reasons
-
-ENTAILMENT_MODEL = os.environ.get("AXON_TEST_ENTAILMENT_MODEL", "cross-encoder/nli-MiniLM2-L6-H768")
 
 
 @pytest.fixture
@@ -81,9 +79,8 @@ async def test_a_model_that_cannot_be_downloaded_names_the_fix_and_lets_nothing_
 
 @pytest.mark.real_model
 @pytest.mark.timeout(900)
-@pytest.mark.skipif(not os.environ.get("AXON_TEST_MODELS"), reason="set AXON_TEST_MODELS=1")
-async def test_a_real_entailment_model_tells_a_paraphrase_from_an_invention():
-    scanner = await prepared(ENTAILMENT_MODEL, "hallucination")
+async def test_a_real_entailment_model_tells_a_paraphrase_from_an_invention(tmp_path):
+    scanner = await prepared(roberta.export("cross-encoder/nli-MiniLM2-L6-H768", tmp_path), "hallucination")
     evidence = Evidence(["The bridge is made of steel. It was designed by a Scottish engineer.", {"cars": 161250}])
     for answer in ("An engineer from Scotland designed the bridge.", "About 160,000 cars cross it."):
         assert await reasons(scanner, answer, "output", evidence) == []

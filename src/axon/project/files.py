@@ -1,7 +1,8 @@
 """Finds and reads a project's files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from axon.agents.saved import SUFFIX
@@ -54,6 +55,16 @@ def tool_files(root: Path) -> list[Path]:
     return [p for p in paths if p.suffix in (".py", ".ts") and p.name[0] not in "._" and not p.name.endswith(".d.ts")]
 
 
+def changes(paths: Iterable[str | Path]) -> object:
+    """Differs once one of these has been written, made or removed."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116 (this is on the path of every request)
+            found[path] = status.st_mtime_ns, status.st_size
+    return found
+
+
 def edits(root: Path) -> object:
     """Differs once the settings or the tools have changed."""
-    return [(path, path.stat().st_mtime_ns) for path in (root / "axon.toml", *tool_files(root)) if path.exists()]
+    return changes([root / "axon.toml", *tool_files(root)])

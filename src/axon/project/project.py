@@ -21,7 +21,7 @@ from axon.models import ModelSettings, open_model
 from axon.models.model import Model
 from axon.project.config import Scan, read_config
 from axon.project.declarations import Declarations, declare, restore
-from axon.project.files import read_sources
+from axon.project.files import changes, read_sources
 from axon.project.storage import open_journal, temporal_address
 from axon.project.toolbox import load_tools
 from axon.shields import Detector
@@ -51,6 +51,7 @@ class Project:
         self._loading: Future[Kit] | None = None
         self._lock = threading.Lock()
         self._latest: Declarations | None = None
+        self._seen: object = None
         self._kept: dict[str, Declarations] = {}
         self._dispatch: Dispatch | None = None
 
@@ -114,8 +115,13 @@ class Project:
         return self._latest
 
     async def declarations(self) -> Declarations:
-        """The declarations as they were last read."""
-        return (self._latest if self._latest and not self._latest.checked.errors else await self.check()).sound()
+        """As `check`, for a request: it searches the project again only once a known file or its folder has changed."""
+        latest = self._latest
+        known = [os.path.join(self.root, path) for path in (latest.sources if latest else ())]  # noqa: PTH118
+        seen = changes([self.root, *known, *map(os.path.dirname, known)])
+        if latest is None or latest.checked.errors or seen != self._seen:
+            latest, self._seen = await self.check(), seen
+        return latest.sound()
 
     async def kept(self, digest: str) -> Declarations:
         """The declarations that a run started with, bound to today's tools."""

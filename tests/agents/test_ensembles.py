@@ -1,0 +1,63 @@
+import asyncio
+import re
+
+import pytest
+
+from axon.testing import answer
+
+
+async def panel(shop, fields, votes, output="unknown"):
+    """Each member knows its vote by its goal, so the order of their calls does not matter."""
+
+    def vote(messages):
+        said = votes[re.search(r"I am (\w)", messages[1].text)[1]]
+        return answer(f"const result = {said}") if output else said
+
+    agents = "\n".join(f'agent {name} {{ goal: "I am {name}" on_stuck: retry }}' for name in votes)
+    shop.declare(f"{agents}\nensemble E {{ agents: [{', '.join(votes)}] {fields} }}")
+    return await shop.app(*[vote] * 30).run("E", "go", output=output)
+
+
+@pytest.mark.parametrize(
+    ("fields", "votes", "winner"),
+    [
+        ("", {"A": "{ n: 5, ok: true }", "B": "{ n: 4, ok: true }", "C": "{ ok: true, n: 4.0 }"}, {"n": 4, "ok": True}),
+        ("aggregation: weighted weights: [3, 1, 1]", {"A": "1", "B": "2", "C": "2"}, 1),
+        ("aggregation: byzantine", {"A": "1", "B": "2", "C": "2", "D": "2"}, 2),
+        ("", {"A": "nonsense", "B": "2", "C": "2"}, 2),
+    ],
+)
+async def test_checked_values_are_compared_and_a_member_that_fails_abstains(shop, fields, votes, winner):
+    run = await panel(shop, fields, votes)
+    assert (run.status, run.output) == ("done", winner)
+
+
+@pytest.mark.parametrize(
+    ("fields", "votes"),
+    [
+        ("", {"A": "1", "B": "true", "C": "'1'"}),
+        ("quorum: 3", {"A": "1", "B": "1", "C": "2"}),
+        ("aggregation: byzantine", {"A": "1", "B": "1", "C": "1", "D": "2", "F": "2"}),
+        ("", {"A": "1", "B": "nonsense", "C": "nonsense"}),
+    ],
+)
+async def test_with_no_quorum_the_run_escalates_and_shows_the_dissent(shop, fields, votes):
+    run = await panel(shop, fields, votes)
+    assert (run.status, run.stuck_on) == ("escalated", "quorum")
+    assert all(name in run.questions[0].message for name in votes)
+    assert (await shop.app().review(run.id, approve=True)).output == 1
+
+
+async def test_prose_agrees_up_to_case_spacing_and_a_full_stop(shop):
+    assert (await panel(shop, "", {"A": "In  Paris.", "B": "in paris", "C": "Lyon"}, None)).output == "In  Paris."
+
+
+async def test_members_run_at_the_same_time(shop):
+    everyone = asyncio.Barrier(2)
+
+    async def meet() -> None:
+        await everyone.wait()
+
+    shop.declare("agent A { tools: [meet] }\nagent B { tools: [meet] }\nensemble E { agents: [A, B] }")
+    app = shop.app(*[answer("await meet()\nconst result = 1")] * 2, tools=[meet])
+    assert (await app.run("E", "go", output="number")).output == 1

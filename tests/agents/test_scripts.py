@@ -1,0 +1,73 @@
+from dataclasses import dataclass
+
+import pytest
+
+from axon import AxonError, ProjectError
+from axon.testing import answer, look
+
+BILL = answer("const receipt = await charge(input.amount * 2)\nconst result = { receipt }")
+
+
+@dataclass
+class Order:
+    amount: int
+
+
+@dataclass
+class Paid:
+    receipt: int
+
+
+async def test_a_script_is_written_once_and_then_runs_with_no_model(shop, snapshot):
+    script = await shop.app(BILL).compile("Charge twice\nthe amount.", input=Order, output=Paid)
+    assert shop.effects == []
+    assert script.path.read_text() == snapshot
+    assert [await script(Order(2)), await script({"amount": 2})] == [Paid(1), Paid(2)]
+    assert (await shop.app().run(script.name, '{"amount": 3}')).output == {"receipt": 3}
+    assert await (await shop.app().script(script.name))(Order(4)) == {"receipt": 4}
+    assert (shop.calls, shop.effects) == (1, ["charge 4", "charge 4", "charge 6", "charge 8"])
+
+
+@pytest.fixture
+async def bill(shop):
+    return await shop.app(BILL).compile("Bill.", name="bill", input="{ amount: number }", output="{ receipt: number }")
+
+
+async def test_its_input_is_checked(shop, bill):
+    with pytest.raises(ProjectError, match="amount"):
+        await bill({"amount": "two"})
+
+
+async def test_a_tool_whose_type_has_changed_gives_a_diagnostic(shop, bill):
+    def charge(amount: str) -> int:
+        return 0
+
+    line = next(n for n, text in enumerate(bill.path.read_text().splitlines(), 1) if "await charge" in text)
+    with pytest.raises(ProjectError, match=f"scripts/bill.axon.ts:{line}: Argument of type 'number'"):
+        await shop.app(tools=[charge]).run("bill", {"amount": 1})
+
+
+async def test_it_runs_as_windows_saves_it(shop, bill):
+    bill.path.write_bytes(b"\xef\xbb\xbf" + bill.path.read_bytes().replace(b"\n", b"\r\n"))
+    assert await bill({"amount": 1}) == {"receipt": 1}
+
+
+async def test_nothing_is_reused_or_replaced_unasked(shop, bill):
+    with pytest.raises(ProjectError, match="taken"):
+        await shop.app().compile("Bill.", name="bill")
+    assert (await shop.app(answer("const result = 'x'")).compile("Bill.")).name == "bill_2"
+
+
+async def test_a_destructive_call_in_it_waits_for_approval(shop, bill):
+    shop.declare('tool Pay { source: "charge" risk: destructive }')
+    with pytest.raises(AxonError, match="axon review"):
+        await bill({"amount": 1})
+    [run] = await shop.app().runs()
+    assert (await shop.app().review(run.id, approve=True)).output == {"receipt": 1}
+
+
+async def test_while_it_is_written_only_reads_run_and_it_must_stand_alone(shop):
+    shop.pages["p"] = "four"
+    replies = look("const page = await read('p')\nawait charge(1)"), answer("const result = page.length")
+    script = await shop.app(*replies, answer("const result = (await read('p')).length")).compile("Measure.", output=int)
+    assert (await script(), shop.effects) == (4, [])

@@ -1,0 +1,68 @@
+import pytest
+
+from axon import ProjectError
+from axon.project.config import read_config
+from axon.project.files import read_sources
+
+
+async def test_files_as_windows_saves_them_give_the_same_result(shop):
+    shop.write("axon.toml", '\ufeff# Grüße\r\n\r\ncurrency = "EUR"\r\n')
+    shop.declare('\ufeff# Grüße\r\n\r\nagent A {\r\n\tgoal: "Say\r\n你好"\r\n}\r\n')
+    app = shop.app("你好")
+    assert (await app.run("A")).output == "你好"
+    assert "Say\n你好" in shop.told
+    assert app.project.config.currency == "EUR"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+async def test_another_encoding_is_named_as_the_cause(shop, encoding):
+    shop.write("a.axon", 'agent A { goal: "Grüße" }'.encode(encoding))
+    with pytest.raises(ProjectError, match=r"a.axon is not UTF-8"):
+        await shop.app().run("A")
+
+
+def test_declarations_are_found_in_folders_but_not_in_dependencies_or_other_projects(shop):
+    for path in ("a.axon", "x/y/z/b.axon", ".hidden/c.axon", "node_modules/d.axon", "env/e.axon", "other/f.axon"):
+        shop.write(path, "")
+    shop.write("env/pyvenv.cfg", "")
+    shop.write("other/axon.toml", "")
+    assert list(read_sources(shop.root)) == ["a.axon", "x/y/z/b.axon"]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('modle = "local:"', "Did you mean `model`"),
+        ("model = “local:”", "straight quotes"),
+        ("model = 5", "`model`"),
+        ("window = 0", "`window`"),
+        ("[prices.m]\ninput = -1\noutput = 1", "prices.m.input"),
+        ("[prices.m]\ninput = nan\noutput = 1", "prices.m.input"),
+        ("[prices.m]\ninput = 1", "prices.m.output"),
+        ("[prices.m]\ninput = 1\noutput = 1\nproduction = true", "at the top"),
+        ("[options]\nproduction = true", "at the top"),
+        ('[mcp.shop]\ncommand = "python3 shop.py"', "must be a list"),
+        ("[mcp.shop]", "either command"),
+        ('[grants]\nreed = ["x"]', "Did you mean `read`"),
+        ("[scans.nonsense]", "names no scan"),
+    ],
+)
+def test_a_bad_setting_is_named(shop, text, complaint):
+    shop.write("axon.toml", text)
+    with pytest.raises(ProjectError, match=complaint):
+        read_config(shop.root)
+
+
+async def test_a_scripts_limits_come_from_the_settings(shop):
+    from axon.testing import answer
+
+    shop.write("axon.toml", "[limits]\nseconds = 0.3")
+    app = shop.app(answer("while (Date.now()) {}\nconst result = 0"), answer("const result = 1"))
+    assert await app.request("go", output="number") == 1
+    assert "0.3" in shop.last_told
+
+
+async def test_a_variable_that_a_server_needs_is_named(shop):
+    shop.write("axon.toml", '[mcp.shop]\ncommand = ["true"]\nenv = { KEY = "${AXON_NO_SUCH_KEY}" }')
+    with pytest.raises(ProjectError, match="AXON_NO_SUCH_KEY"):
+        await shop.app().request("go")

@@ -1,0 +1,125 @@
+import asyncio
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from axon import ProjectError, StorageError
+from axon.testing import answer, look
+
+
+def change(shop, *statements):
+    with closing(sqlite3.connect(shop.root / ".axon" / "axon.db")) as database, database:
+        for statement in statements:
+            database.execute(statement)
+
+
+@pytest.fixture
+async def done(shop):
+    shop.declare("agent A { tools: [charge, wait] }")
+    return await shop.app(look("await charge(5)"), "Charged.").run("A", "go")
+
+
+@pytest.mark.parametrize(
+    ("statements", "fault"),
+    [
+        (["UPDATE chain SET data = replace(data, '[5]', '[6]')"], "changed"),
+        (["UPDATE chain SET tag = 'agent:A:act' WHERE seq = 3"], "row 3 was changed"),
+        (["UPDATE chain SET time = '2001' WHERE seq = 1"], "row 1 was changed"),
+        (["DELETE FROM chain WHERE seq = 4"], "row 4 is missing"),
+        (["DELETE FROM chain WHERE seq = 1"], "row 1 is missing"),
+        (["UPDATE chain SET seq = -seq WHERE seq IN (4, 5)", "UPDATE chain SET seq = 9 + seq WHERE seq < 0"], "moved"),
+        (["DELETE FROM chain WHERE seq > 6"], "cut off after row 6"),
+        (["DELETE FROM chain"], "cut off after row 0"),
+        (
+            [
+                "DELETE FROM chain WHERE seq > 6",
+                "UPDATE runs SET head_seq = 6, head_hash = (SELECT hash FROM chain WHERE seq = 6)",
+            ],
+            "does not end so",
+        ),
+    ],
+)
+async def test_verification_finds_a_changed_dropped_swapped_or_cut_off_row(shop, done, statements, fault):
+    assert await shop.app().verify(done.id) == []
+    change(shop, *statements)
+    assert fault in " ".join(await shop.app().verify(done.id))
+
+
+async def test_a_run_whose_chain_was_changed_does_not_go_on(shop):
+    shop.declare('tool Pay { source: "charge" risk: destructive }\nagent A { tools: [Pay] }')
+    run = await shop.app(look("await Pay(5)")).run("A", "go")
+    change(shop, "UPDATE chain SET data = replace(replace(data, '[5]', '[500]'), '(5)', '(500)')")
+    with pytest.raises(ProjectError, match="was changed"):
+        await shop.app().review(run.id, approve=True)
+    assert shop.effects == []
+
+
+async def test_the_state_is_readable_by_its_owner_alone(shop, done):
+    paths = [shop.root / ".axon", *(shop.root / ".axon").rglob("*")]
+    assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+@pytest.mark.parametrize("id", ["nope", "", "\0", "'; DROP TABLE runs; --", "\ud800"])
+@pytest.mark.parametrize("action", ["resume", "audit", "verify", "cancel", "prune"])
+async def test_an_unknown_run_is_a_clear_error_and_writes_nothing(shop, action, id):
+    with pytest.raises(ProjectError, match="There is no run"):
+        await getattr(shop.app(), action)(id)
+    assert not (shop.root / ".axon").exists()
+
+
+async def test_a_finished_run_cannot_be_reviewed_resumed_or_cancelled(shop, done):
+    app = shop.app()
+    before = await app.audit(done.id)
+    for refused in (app.review(done.id, approve=True), app.resume(done.id), app.cancel(done.id)):
+        with pytest.raises(ProjectError, match="done"):
+            await refused
+    assert await app.audit(done.id) == before
+
+
+async def test_a_journal_from_a_newer_version_is_left_alone(shop, done):
+    change(shop, "UPDATE formats SET version = version + 1")
+    with pytest.raises(StorageError, match="newer version"):
+        await shop.app().run("A", "go")
+
+
+async def test_cancel_stops_a_run_in_the_middle_of_a_call(shop, done):
+    work = asyncio.create_task(shop.app(look("await wait(100)\nawait charge(1)")).run("A", "go"))
+    await shop.waiting.wait()
+    [running] = await shop.app().runs(status="running")
+    with pytest.raises(ProjectError, match="already running"):
+        await shop.app().resume(running.id)
+    await shop.app().cancel(running.id)
+    assert (await work).status == "cancelled"
+    assert shop.effects == ["charge 5", "wait"]
+    assert await shop.app().verify(running.id) == []
+
+
+async def test_prune_deletes_only_finished_runs_that_pass_every_filter(shop, done):
+    other = await shop.app("A rare phrase.").run("A", "go", tenant="south")
+    parked = await shop.app().run("A", "go", tenant="south", max_iterations=0)
+    app = shop.app()
+    assert await app.prune(older_than="1h") == []
+    assert await app.prune(tenant="south") == [other.id]
+    assert "A rare phrase." not in shop.stored
+    for refused in (app.prune(), app.prune(parked.id)):
+        with pytest.raises(ProjectError):
+            await refused
+    assert await app.prune(older_than=0) == [done.id]
+    assert [run.id for run in await app.runs()] == [parked.id]
+
+
+async def test_a_python_type_is_built_after_a_resume_too(shop, done):
+    run = await shop.app().run("A", "go", output=set[int], max_iterations=0)
+    with pytest.raises(ProjectError, match="another output type"):
+        await shop.app().resume(run.id, output=str)
+    assert (await shop.app(answer("const result = [1]")).resume(run.id, output=set[int], max_iterations=1)).output == {
+        1
+    }
+
+
+async def test_a_misspelt_name_gets_a_suggestion(shop):
+    shop.declare("agent Researcher {}")
+    with pytest.raises(ProjectError, match="Did you mean `Researcher`"):
+        await shop.app().run("Reseacher")
