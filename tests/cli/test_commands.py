@@ -27,7 +27,7 @@ for arguments in (["--help"], ["check"]):
 print(sorted({"openai", "anthropic", "mcp", "fastapi", "temporalio"} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=shop.root, capture_output=True, text=True, check=True)
-    assert done.stdout.endswith("[]\n")
+    assert done.stderr.endswith("[]\n")
 
 
 def test_init_writes_a_working_project_and_replaces_nothing(shop):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from axon.cli.terminal import reserve_output
 from axon.errors import ProjectError
 from axon.usage import BudgetKeywords
 
@@ -51,5 +52,6 @@ def text_of(argument: str) -> str:
 
 def complete(work: Coroutine[Any, Any, T]) -> T:
     """Runs a command's work. SIGTERM interrupts it as cleanly as Ctrl-C does."""
+    reserve_output()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     return asyncio.run(work)

@@ -1,10 +1,12 @@
 """Writes to the terminal. Whatever a user, a tool or a model wrote stays text there."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import cache
+from typing import NoReturn, TextIO
 
 import typer
 
@@ -22,12 +24,21 @@ def say(text: str, colour: str | None = None, *, dim: bool = False) -> None:
     typer.secho(harmless(text), fg=colour, dim=dim or None, err=True)
 
 
+@cache
+def reserve_output() -> TextIO:
+    """Keeps standard output for `show`. What a tool or its subprocess prints goes to standard error from now on."""
+    output = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return output
+
+
 def show(text: str) -> None:
-    typer.echo(harmless(text))
+    print(harmless(text), file=reserve_output(), flush=True)
 
 
 def show_json(value: Json) -> None:
-    show(json.dumps(value, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
+    show(json.dumps(value, ensure_ascii=False, indent=2 if reserve_output().isatty() else None))
 
 
 def fail(message: str, status: int) -> NoReturn:

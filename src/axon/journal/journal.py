@@ -141,6 +141,7 @@ class Journal:
                 sql("DELETE FROM held WHERE run = ?", id)
             return tables.run(sql, id)
 
+        await self.run(id)  # A write would create the store, even for an id that it cannot hold.
         run = await self._write(work)
         await self.database.scrub()
         return run
@@ -230,6 +231,7 @@ class Journal:
                 return [f"the run is marked {status}, but its chain does not end so"]
             return []
 
+        await self.run(id)
         return await self._write(work)
 
     async def quoting(self, texts: Collection[tuple[str, str]]) -> list[str]:
