@@ -51,6 +51,7 @@ export function questionCard(path, question, lane, act) {
       state.verdict = verdict;
       for (const { key } of writers) drafts.delete(key);
       fill(fault);
+      if (verdict !== "approve") fill(subject); // The service has deleted it too.
       fill(receipt, SAID[verdict], " ", h("a", { href: "#/review/next" }, "Next in the queue"));
       element.focus();
     } catch (error) {

@@ -1,6 +1,6 @@
 // One run, live: what it asks, what it gave, its budgets, its vote and its timeline.
 
-import { follow, get, post } from "./api.js";
+import { follow, get, post, Refusal } from "./api.js";
 import { bars, resumeForm } from "./budgets.js";
 import * as code from "./code.js";
 import { arrange, button, fill, h, keyed, refill } from "./dom.js";
@@ -104,13 +104,13 @@ export function runView(id, back, onActed) {
     try {
       const news = await get(path);
       // The rows come first, since a question's card needs to know its lane.
-      for (let more = !following && caughtUp !== news.updated; more && !closed.signal.aborted;) {
+      for (let more = !(following && news.status === "running") && caughtUp !== news.updated; more && !closed.signal.aborted;) {
         const rows = await get(`${path}/audit`, { after: story.seq, limit: PAGE });
         rows.forEach((row) => story.add(row));
         more = rows.length === PAGE;
         if (!more) caughtUp = news.updated;
       }
-      if (!following || news.status === "running") learn(news);
+      learn(news);
       fill(lost);
       render();
       if (run.status === "running" && !following) stream();
@@ -127,10 +127,10 @@ export function runView(id, back, onActed) {
         rows.forEach((row) => story.add(row));
         render();
       }
-      following = false;
-      if (story.entries.at(-1).rows[0].data.kind === "ended") onActed();
-    } catch {
-      following = false; // The next refresh takes it up from the last row.
+    } catch (error) {
+      if (!(error instanceof Refusal || error instanceof TypeError || closed.signal.aborted)) throw error;
+    } finally {
+      following = false; // If the run goes on, the next refresh takes it up from the last row.
     }
   }
 

@@ -21,7 +21,8 @@ export class Story {
     if (row.seq <= this.seq) return;
     const event = row.data;
     const moment = Date.parse(row.time) / 1000;
-    if (this.#last && !WAITS.has(event.kind)) this.#worked += Math.max(0, moment - this.#last);
+    const waited = WAITS.has(event.kind) || event.status === "cancelled";
+    if (this.#last && !waited) this.#worked += Math.max(0, moment - this.#last);
     [this.seq, this.#last] = [row.seq, moment];
     if (event.kind === "started") this.#start(event);
     if (event.kind === "ended") this.stalled = event.stalled;
