@@ -69,11 +69,12 @@ async def test_the_schedules_follow_the_declarations(cluster):
     await (await declare(cluster, "0 10 * * 1")).schedule()
     [kept] = await crons(cluster, 1)
     assert kept.id in before
-    assert (await kept.describe()).schedule.spec.calendars[0].comment == "0 10 * * 1"
+    assert (await kept.describe()).schedule.spec.calendars[0].comment == "0 10 * * 1 UTC"
 
 
 @pytest.mark.parametrize(
-    "cron", ["0 9 13 * 5 UTC", "30 2 * * * Europe/Paris", "10 2 * * 0 Australia/Lord_Howe", "5 * L * * America/Havana"]
+    "cron",
+    ["0 9 13 * 5 UTC", "30 2 * * * Europe/Paris", "10 2 * * 0 Australia/Lord_Howe", "50 2 * * * Pacific/Chatham"],
 )
 async def test_temporal_fires_at_every_tick_of_a_year(cluster, cron):
     await (await declare(cluster, cron)).schedule()

@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 from temporalio import activity
@@ -81,16 +82,18 @@ class Chores:
 def covering(cron: Cron) -> temporal.ScheduleSpec:
     """Times that include every tick. Which of them are ticks is left to the code that `axon serve` uses.
 
-    Temporal reads days in another way than cron, and drops a time that daylight saving skips.
+    Temporal reads days in another way than cron, and drops times that daylight saving skips or repeats.
     """
-    fields = CronSim(cron.expression, datetime.now(UTC))
-    minutes, hours = ([temporal.ScheduleRange(n) for n in sorted(each)] for each in (fields.minutes, fields.hours))
-    times = [temporal.ScheduleCalendarSpec(minute=minutes, hour=hours, comment=cron.expression)]
-    if cron.zone != "UTC":  # Clocks jump to a quarter of an hour, and by two hours at most.
-        later = sorted({(hour + step) % 24 for hour in fields.hours for step in range(3)})
-        quarters = [temporal.ScheduleRange(0, 45, 15)]
-        times.append(temporal.ScheduleCalendarSpec(minute=quarters, hour=[temporal.ScheduleRange(n) for n in later]))
-    return temporal.ScheduleSpec(calendars=times, time_zone_name=cron.zone)
+    now = datetime.now(ZoneInfo(cron.zone))
+    fields = CronSim(cron.expression, now)
+    minutes, hours = fields.minutes, fields.hours
+    if cron.zone != "UTC":  # Clocks jump by half hours, at a half hour of UTC, and a skipped tick runs at the jump.
+        offset = now.minute - now.astimezone(UTC).minute
+        minutes = {0, 30} | {(minute - offset + jump) % 60 for minute in minutes for jump in (0, 30)}
+        hours = set(range(24))
+    minute, hour = ([temporal.ScheduleRange(n) for n in sorted(each)] for each in (minutes, hours))
+    comment = f"{cron.expression} {cron.zone}"
+    return temporal.ScheduleSpec(calendars=[temporal.ScheduleCalendarSpec(minute=minute, hour=hour, comment=comment)])
 
 
 @asynccontextmanager
