@@ -7,7 +7,8 @@ READY := .venv/.ready
 .PHONY: demo test lint bench cluster install lock
 
 demo: $(READY)
-	@cd examples/demo && AXON_MODEL="$${AXON_MODEL:-local:}" $(BIN)/python demo.py
+	cd examples/demo && ../../.venv/bin/axon request --output '{ matching: string[], total: number }' \
+		'Which pages of the manual contain the word "PostgreSQL", and how many pages are there in all?'
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile -rs $(TESTS)

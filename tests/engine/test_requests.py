@@ -85,7 +85,7 @@ async def test_with_no_type_the_answer_is_prose(shop, reply, prose):
     "reply",
     [
         "<script>const result = 1</script>",
-        "Here:\n```html\n<script lang='ts'>\nconst result = 1\n</script>\n<template lang='json'> {{result}} </template>\n```",
+        "So:\n```html\n<script lang='ts'>const result = 1</script>\n<template lang='json'>{{result}} </template>\n```",
         '```ts\nconst result = 1\n```\n<template lang="json">{{ result }}</template>',
         '<script>const n = 0</script><template lang="json">{{ n + 1 }}</template>',
         "Maybe <script>await charge(9)</script></think>" + answer("const result = 1"),

@@ -1,7 +1,6 @@
 """The real llama.cpp, on a tiny model that the real converter builds."""
 
 import asyncio
-import os
 import signal
 import subprocess
 import sys
@@ -135,7 +134,6 @@ print(model._server.socket.parent, flush=True)
 
 @pytest.mark.real_model
 @pytest.mark.timeout(3600)
-@pytest.mark.skipif(not os.environ.get("AXON_TEST_MODELS"), reason="set AXON_TEST_MODELS=1")
 async def test_the_default_model_answers_without_reasoning():
     reply = await call("local:", [Message("user", "Name the capital of France in one word.")], max_output=12)
     assert "Paris" in reply.text

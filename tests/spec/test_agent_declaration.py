@@ -1,4 +1,4 @@
-"""Each statement of the specification of `agent`, in its order. The supervisor's and the daemons' are in tests/service."""
+"""Each statement of the specification of `agent`, in its order. Supervisor and daemons: tests/service."""
 
 import pytest
 

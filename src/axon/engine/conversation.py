@@ -27,7 +27,7 @@ class Conversation:
         try:
             saved = json.loads(text)
             if saved["format"] > _FORMAT:
-                raise ProjectError("A newer Axon saved this conversation. Run `pip install --upgrade axon-runtime`.")
+                raise ProjectError("A newer Axon saved this conversation. Upgrade Axon to read it.")
             conversation.requests = [[decode(event) for event in events] for events in saved["requests"] if events]
         except (ValueError, LookupError, TypeError, RecursionError):
             raise ProjectError("This is not a conversation that Axon saved.") from None

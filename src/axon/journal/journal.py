@@ -254,7 +254,7 @@ class Journal:
                 SELECT id FROM needed"""
             kept = {id for (id,) in sql(needed)}
             for id in ids:
-                if tables.run(sql, _printable(id)).id in kept:
+                if id in kept:
                     raise Conflict(f"Run {id} has not finished, or an unfinished run continues it. Cancel that first.")
             query = "SELECT id FROM runs WHERE tenant = coalesce(?, tenant) AND updated <= coalesce(?, updated)"
             doomed = [id for (id,) in sql(query, tenant, before) if id not in kept and (not ids or id in ids)]
@@ -265,6 +265,8 @@ class Journal:
             sql("DELETE FROM programs WHERE NOT EXISTS (SELECT 1 FROM runs WHERE program = digest)")
             return doomed
 
+        for id in ids:
+            await self.run(id)
         doomed = await self._write(work)
         await self.database.scrub()
         return doomed

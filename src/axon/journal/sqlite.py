@@ -52,7 +52,7 @@ def _version(sql: Sql, part: str, steps: Sequence[Migration], place: object) -> 
     if version > len(steps):
         raise StorageError(
             f"The {part} in {place} was written by a newer version of Axon (format {version}; this one reads up to "
-            f"{len(steps)}). Run `pip install --upgrade axon-runtime`."
+            f"{len(steps)}). Upgrade Axon to open it."
         )
     return int(version)
 

@@ -21,6 +21,7 @@ from axon.tools.grants import Grants
 
 FILE = "axon.toml"
 
+_UNKNOWN = "unexpected_keyword_argument"
 _Size = Annotated[int, Gt(0)]
 _Rate = Annotated[Decimal, Ge(0)]
 
@@ -89,6 +90,8 @@ def read_config(root: Path) -> Config:
         raise ProjectError(f'{FILE}: {error}. Text needs straight quotes, as in model = "local:".') from None
     except ValidationError as error:
         raise ProjectError("\n".join(_complaint(f["type"], f["loc"], f["msg"]) for f in error.errors())) from None
+    for name in config.options.keys() & Config.__dataclass_fields__.keys():
+        raise ProjectError(_complaint(_UNKNOWN, ("options", name), ""))
     for name, server in config.mcp.items():
         if bool(server.command) == bool(server.url):
             raise ProjectError(f'{FILE}: [mcp.{name}] needs either command = ["program", …] or url = "…".')
@@ -101,12 +104,12 @@ def _complaint(kind: str, place: tuple[int | str, ...], message: str) -> str:
     key = ".".join(map(str, place))
     if kind == "tuple_type":
         return f'{FILE}: `{key}` must be a list, such as ["one", "two"].'
-    if kind != "unexpected_keyword_argument":
+    if kind != _UNKNOWN:
         return f"{FILE}: `{key}`: {message}."
-    tables = {"mcp": Server, "scans": Scan, "prices": _Prices, "limits": _Limits, "grants": Grants}
-    known = [setting.name for setting in fields(tables[str(place[0])] if len(place) > 1 else Config)]
     if place[-1] in Config.__dataclass_fields__:
         return f"{FILE}: `{key}` is not a setting. Put `{place[-1]}` at the top, before the first [table]."
+    tables = {"mcp": Server, "scans": Scan, "prices": _Prices, "limits": _Limits, "grants": Grants}
+    known = [setting.name for setting in fields(tables[str(place[0])] if len(place) > 1 else Config)]
     close = closest(str(place[-1]), known)
     advice = f"Did you mean `{close}`?" if close else f"There are {', '.join(known)}."
     return f"{FILE}: `{key}` is not a setting. {advice}"
