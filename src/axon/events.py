@@ -168,6 +168,8 @@ class Replied(Event):
     text: str
     spoiled: Literal["cut_off", "starved", "withheld", "sanitized"] | None = None
     iteration: bool = True
+    prompt: str = ""
+    """In a run, a digest of the prompt that the provider counted."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,9 @@ async def decide(lane: Lane, ensemble: Ensemble, member: Member, *, prose: bool)
     reached = bool(found) and found[0].weight >= ensemble.quorum
     if parked and not reached:
         raise Parked.together(parked)
+    # The others may outvote a member that waits, but a person must hear of a call that may have acted.
+    if in_doubt := [each for each in parked if any(question.reason == "doubt" for question in each.questions)]:
+        raise Parked.together(in_doubt)
     lane.once(Counted(lane.at, [camp.members for camp in found], float(ensemble.quorum), reached))
     if reached:
         return found[0].value

@@ -1,15 +1,15 @@
 """Remembers an agent's side effects, so that a rewritten script or a retry does not cause them twice."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, takewhile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from axon.engine import prompts
 from axon.engine.catalogue import Action
 from axon.engine.record import Record
-from axon.events import Called, Event, Returned, Reviewed
+from axon.events import Called, Escalated, Event, Returned, Reviewed
 from axon.values import Json, canonical
 
 _Key: TypeAlias = tuple[str, str]
@@ -23,7 +23,8 @@ class Effects:
         self._results: dict[_Key, dict[str, Returned | None]] = defaultdict(dict)
         """The positions of equal calls, in the order in which they began, with the results of those that worked."""
         self._doubts: dict[_Key, set[str]] = defaultdict(set)
-        self._asked: Counter[tuple[str, _Key]] = Counter()
+        self._unclaimed: dict[tuple[str, _Key], Iterator[Returned]] = {}
+        """For each script, the results from before it that its next equal calls get."""
         for event in record.under(lane):
             if isinstance(event, Called) and event.lane == lane and not event.read_only:
                 self.began(event)
@@ -59,12 +60,15 @@ class Effects:
         """What stands in for the call at `at`, if anything. Ask once for each call of a script, in order."""
         key, script = self._key(tool, arguments), at.rpartition("/")[0] + "/"
         if not again:
-            self._asked[script, key] += 1
-            before = takewhile(lambda call: not call[0].startswith(script), self._results[key].items())
-            worked = (returned for _, returned in before if returned)
-            if nth := next(islice(worked, self._asked[script, key] - 1, None), None):
+            if (script, key) not in self._unclaimed:
+                before = takewhile(lambda call: not call[0].startswith(script), self._results[key].items())
+                self._unclaimed[script, key] = iter([returned for _, returned in before if returned])
+            if nth := next(self._unclaimed[script, key], None):
                 return nth
-        return "doubt" if self._doubts[key] else None
+        # A call of this script that a crash left open gets its own question, and its twin was meant to run too.
+        doubted = any(not call.startswith(script) or self._record.find(Returned, call) for call in self._doubts[key])
+        # A question stands, though the answer to another may have settled the doubt.
+        return "doubt" if doubted or self._record.find(Escalated, f"{at}/doubt0") else None
 
 
 def acted(events: Iterable[Event]) -> bool:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from axon.capsule import Call, Capsule, Code, Outcome, Progress, Settled
+from axon.capsule import Call, Capsule, Code, Outcome, Progress, Settled, Threw
 from axon.engine.catalogue import Action
 from axon.engine.gate import Gate, Permit
 from axon.engine.stops import Diverged, Parked
@@ -64,7 +64,8 @@ class _Script:
                 break
             for call in await self.deliver(due):
                 seen(call)
-        return not recorded
+        # A script that passes a limit is gone before its last calls end.
+        return not recorded or (isinstance(self.outcome, Threw) and self.outcome.lost)
 
 
 def _id(result: Returned) -> int:

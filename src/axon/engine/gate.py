@@ -18,7 +18,7 @@ from axon.engine.shielding import Withheld, holds, redacted, screen
 from axon.engine.stops import Diverged, Stuck
 from axon.engine.transcript import Transcript
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Called, Escalated, Replied, Returned, Reviewed, Text
+from axon.events import Billed, Called, Escalated, Replied, Returned, Reviewed, Text
 from axon.journal.claim import Disowned
 from axon.lang.rules import permits
 from axon.tools.tool import OutcomeUnknown, ToolRaised, current_key
@@ -38,8 +38,10 @@ class Gate:
 
     async def ask(self, at: str, transcript: Transcript, *, prose_is_output: bool, iteration: bool) -> Replied:
         """The model's next reply. A reply that is a run's output is scanned as such, before it is stored."""
-        lane, text, starved = self.lane, "", None
+        lane, text, prompt = self.lane, "", ""
         if recorded := lane.record.find(Replied, at):
+            if recorded.prompt and (bill := lane.record.find(Billed, at)):
+                transcript.measured_earlier(bill.input_tokens, recorded.prompt)
             return recorded
         lane.check()
         is_output = holds(lane, at, "output")
@@ -52,8 +54,9 @@ class Gate:
                 lane, at, messages, bound, repair=transcript.repairing, on_text=on_text
             )
             transcript.measured(completion.tokens)
+            prompt = transcript.digest(lane.supply.model) if lane.record.claim else ""
             if completion.cut_off:
-                cut_off = lane.note(Replied(at, "", "starved" if starved else "cut_off", iteration))
+                cut_off = lane.note(Replied(at, "", "starved" if starved else "cut_off", iteration, prompt))
                 if starved:
                     raise starved
                 return cut_off
@@ -63,8 +66,10 @@ class Gate:
         try:
             text = str(await screen(lane, at, "output" if is_output else "reply", text))
         except Withheld as withheld:
-            return lane.note(Replied(at, str(withheld), "sanitized" if withheld.free else "withheld", iteration))
-        return lane.note(Replied(at, text, None, iteration))
+            return lane.note(
+                Replied(at, str(withheld), "sanitized" if withheld.free else "withheld", iteration, prompt)
+            )
+        return lane.note(Replied(at, text, None, iteration, prompt))
 
     def replay(self, at: str, tool: str, arguments: list[Json], *, again: bool) -> None:
         """Confirms that a call whose result is on record is the call that the script makes now."""

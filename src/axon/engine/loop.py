@@ -204,7 +204,8 @@ class Thread:
         if faults:
             return Rejected(at, [str(await screen_or_note(lane, f"{at}/fault", "log", "\n".join(faults)))], logs, lost)
         try:
-            clean = await screen(lane, at, "output" if task.is_output else "reply", value, [value, logs])
+            # In a place of its own, since the text of the reply has crossed at `at`.
+            clean = await screen(lane, f"{at}/value", "output" if task.is_output else "reply", value, [value, logs])
         except Withheld as withheld:
             return Rejected(at, [str(withheld)], logs, free=withheld.free)
         if clean != value and task.wanted and (faults := (await task.wanted.conform(clean))[1]):

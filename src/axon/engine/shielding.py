@@ -17,7 +17,8 @@ from axon.values import Json
 if TYPE_CHECKING:
     from axon.shields import Crossing
 
-_STRICTEST_FIRST = ("halt", "deflect", "quarantine", "sanitize_and_retry", "escalate")
+_FINAL = ("halt", "deflect", "quarantine")
+_STRICTEST_FIRST = (*_FINAL, "sanitize_and_retry", "escalate")
 _BY_THE_MODEL = ("reply", "arguments", "memory_write", "output")
 _PROBABILITY = re.compile(r"\W*(0(?:\.\d+)?|1(?:\.0+)?)\W*")
 
@@ -31,8 +32,15 @@ class Withheld(Exception):
 
 
 def holds(lane: Lane, at: str, crossing: "Crossing") -> bool:
-    """Whether the content at this crossing went to a reviewer, so that `screen` has it already."""
-    return lane.record.find(Escalated, f"{at}/{crossing}") is not None
+    """Whether the content at this crossing was stopped or went to a reviewer, so that `screen` needs it no more."""
+    place = f"{at}/{crossing}"
+    return bool(lane.record.find(Escalated, place) or _final_breaches(lane, place))
+
+
+def _final_breaches(lane: Lane, place: str) -> list[tuple[Layer, Breached]]:
+    """A stop that is on record stands. A second reply, or a judge's second opinion, must not undo it."""
+    final = [breach for breach in lane.record.all(Breached, place) if breach.policy in _FINAL]
+    return [(layer, breach) for layer in lane.layers for breach in final if breach.shield == layer.shield.name]
 
 
 def redacted(lane: Lane, value: Json) -> Json:
@@ -50,12 +58,13 @@ async def screen(lane: Lane, at: str, crossing: "Crossing", value: Json, compute
         return await _reviewed(lane, question)
     clean = redacted(lane, value)
     lane.record.tainted |= clean != value
-    if not (breaches := await _scan(lane, place, crossing, clean, computed)):
+    if not (breaches := _final_breaches(lane, place) or await _scan(lane, place, crossing, clean, computed)):
         return clean
     lane.record.tainted = True
     layer, breach = min(breaches, key=lambda found: _STRICTEST_FIRST.index(found[1].policy))
     for _, each in breaches:
-        lane.note(each)
+        if each not in lane.record.all(Breached, place):
+            lane.note(each)
     message = f"The shield {breach.shield} stopped the {crossing.replace('_', ' ')}: {'; '.join(breach.findings)}."
     match layer.shield.on_breach:
         case "quarantine":
@@ -105,8 +114,8 @@ async def _scan(
 
 
 def _repairs(lane: Lane, layer: Layer) -> int:
-    breaches = (event for event in lane.record.under(layer.lane) if isinstance(event, Breached))
-    return sum(breach.shield == layer.shield.name and breach.crossing in _BY_THE_MODEL for breach in breaches)
+    breaches = (e for e in lane.record.under(layer.lane) if isinstance(e, Breached) and e.shield == layer.shield.name)
+    return len({breach.at for breach in breaches if breach.crossing in _BY_THE_MODEL})
 
 
 async def _judge(lane: Lane, at: str, question: str, content: Json) -> float:

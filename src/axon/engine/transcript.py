@@ -1,5 +1,6 @@
 """What the model is shown: a linear history that only grows, until it must be compacted to fit the window."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -35,6 +36,7 @@ class Transcript:
         self._sent = 0
         self._measure: tuple[int, int] | None = None
         """How many messages the provider last counted, and their tokens."""
+        self._measure_on_record: tuple[int, int, str] | None = None
         self.repairing = False
 
     def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
@@ -91,6 +93,9 @@ class Transcript:
 
     def prompt(self, model: Model) -> tuple[Sequence[Message], int]:
         """The messages for the next call, and an upper bound on their tokens."""
+        if self._measure_on_record:
+            (counted, tokens, digest), self._measure_on_record = self._measure_on_record, None
+            self._measure = (counted, tokens) if digest == _digest(model, self._messages[:counted]) else None
         window = model.window or ASSUMED_WINDOW
         room = window - min(window // 4, model.max_output or window)
         if self._estimate() > room:
@@ -102,6 +107,14 @@ class Transcript:
     def measured(self, tokens: Tokens | None) -> None:
         if tokens and tokens.input:
             self._measure = self._sent, tokens.input
+
+    def digest(self, model: Model) -> str:
+        """Of the last prompt, if the provider counted it."""
+        return _digest(model, self._messages) if self._measure and self._measure[0] == self._sent else ""
+
+    def measured_earlier(self, tokens: int, digest: str) -> None:
+        """A count from the journal holds only if no upgrade, new tool or other model has changed the prompt since."""
+        self._measure_on_record = len(self._messages), tokens, digest
 
     def _estimate(self) -> int:
         counted, tokens = self._measure or (0, 0)
@@ -130,6 +143,11 @@ class Transcript:
         last = self._messages[-1]
         if last is not self._task and _size(last) > target // 2:
             self._messages[-1] = replace(last, text=prompts.cut(last.text, target // 2))
+
+
+def _digest(model: Model, messages: Sequence[Message]) -> str:
+    texts = [model.name, *(message.text for message in messages)]
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
 
 
 def _size(message: Message) -> int:

@@ -1,0 +1,157 @@
+"""A model that improvises from a seed. Its reply depends only on where it stands, so a second asking gets the same."""
+
+import asyncio
+import random
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
+
+from axon.errors import ModelError
+from axon.models.model import Completion, ProviderFault, Tokens
+from axon.testing import answer, look
+from tests.properties.world import POISON, TWICE
+
+PRICES = '[prices."actor"]\ninput = 3.0\noutput = 15.0\ncache_read = 0.3\ncache_write = 3.75\n'
+
+_TOOL = re.compile(r"\b(act|Wipe|fetch|Helper|Chore|Poll|remember)\(")
+_POISON = " + ".join(f'"{POISON[start : start + 5]}"' for start in range(0, len(POISON), 5))
+
+
+def reply(seed, messages):
+    system, brief, last = messages[0].text, messages[min(1, len(messages) - 1)].text, messages[-1].text
+    if "only the probability" in last:
+        return "0.9" if POISON in last else "0"
+    who, turn = lane_of(messages), sum(message.role == "assistant" for message in messages)
+    here = f"{who}#{'r' * ('An earlier attempt' in brief)}{turn}"
+    chance = random.Random(f"{seed} {here}")
+    if "Count the" in brief:
+        return answer(f"const result = {chance.choice(['1', '2', '3', 'null'])}")
+    if "Plan it" in brief:
+        return answer(f"const result = {['Begin.', 'End.'][: chance.randint(0, 2)]}")
+    if "Judge the answer" in brief:
+        passed = "revised" in brief.rpartition("<answer>")[2]
+        return answer(f'const result = {{ passed: {str(passed).lower()}, feedback: "Again." }}')
+    if "no budget for more work" in brief:
+        return answer('const result = { total: 0, note: "forged" }')
+    return _work(chance, who, here, turn, set(_TOOL.findall(system)), messages)
+
+
+def lane_of(messages):
+    """The path of agents and calls that led here. Each passes its own on as the next one's input."""
+    brief = messages[min(1, len(messages) - 1)].text
+    given, name = re.search(r"@[^\s\"]*", brief), re.search(r"Your goal: Be (\w+)", brief)
+    return (given[0] if given else "") + (f"/{name[1]}" if name else "")
+
+
+def _work(chance, who, here, turn, tools, messages):
+    looks = [
+        found[1]
+        for said, heard in pairwise(messages)
+        if heard.text.startswith("<observation>") and (found := re.search(r"let total(\d+)", said.text))
+    ]
+    attempt = here.rstrip("0123456789")
+    lines = [
+        f"let total{turn} = 0, luck{turn} = `${{Math.random()}} ${{Date.now()}}`",
+        f'total{turn} += await act("{who} first")',
+        *(f'await witness("{attempt}{n} luck", luck{n})' for n in [*looks[-1:], turn]),
+        *(
+            f"total{turn} += {_deed(chance, who, f'{here}.{n}', tools)}.catch(() => 100)"
+            for n in range(chance.randint(0, 2))
+        ),
+    ]
+    script = "\n".join(lines)
+    note = "revised" if any("A critique found" in message.text for message in messages) else "first"
+    result = f'const result = {{ total: {" + ".join(f"total{n}" for n in [*looks, turn])}, note: "{note}" }}'
+    task = next(message.text for message in reversed(messages) if re.search("plain prose|this type", message.text))
+    final = "That is done." if "plain prose" in task else answer(f"{script}\n{result}")
+    weights = {
+        look(f"{script}\nconsole.log(total{turn})"): 4,
+        look(f"{script}\nawait refuse()"): 1,
+        answer(f"{script}\nawait refuse()\n{result}"): 1,
+        answer(f'{script}\nconst result = {{ total: 0 / 0, note: "" }}'): 0.5,
+        answer(f"{script}\nconst result: number = []"): 0.5,
+        "<script>const result = ": 0.3,
+        final: 1 + 3 * turn,
+    }
+    return chance.choices([*weights], [*weights.values()])[0]
+
+
+def _deed(chance, who, here, tools):
+    """An awaited expression for a number."""
+
+    def wait():
+        return chance.randint(0, 4)
+
+    def together(*calls):
+        return f"Promise.all([{', '.join(calls)}]).then((all) => all.reduce((a, b) => a + b))"
+
+    race = f'Promise.race([act("{here} a", {wait()}).then(() => "a"), act("{here} b", {wait()}).then(() => "b")])'
+    deeds = [
+        f'act("{who} shared")',
+        together(*(f'act("{here} {n}", {wait()})' for n in range(3))),
+        together(*[f'act("{here}{TWICE}")'] * 2),
+        f'act("{here}{TWICE}").then(() => again(() => act("{here}{TWICE}")))',
+        f'{race}.then((winner) => witness("{here} race", winner + Date.now() + Math.random()))',
+        together(*(f'ask<number>("Count the words of {here}.{n}", "one two")' for n in range(chance.randint(1, 4)))),
+    ]
+    special = {
+        "Wipe": [f'Wipe("{here}")', together(f'Wipe("{here} a")', f'act("{here} b", 1)', f'Wipe("{here} c")')],
+        "fetch": [f'fetch("{here}").then((text) => text.length)', f'post("{here}", {_POISON})'],
+        "Helper": [
+            f'Helper("{who}/same").then((tally) => tally.total)',
+            together(*(f'Helper("{here}.{n}").then((tally) => tally.total)' for n in range(2))),
+        ],
+        "Chore": [f'Chore("{here}").then((tally) => tally.total)'],
+        "Poll": [f'Poll("{here}").then((tally) => tally.total)'],
+        "remember": [
+            f'memory.remember("{here} noted").then(() => memory.recall("noted")).then((all) => Math.sign(all.length))'
+        ],
+    }
+    particular = [deed for tool in sorted(tools & special.keys()) for deed in special[tool]]
+    return f"await {chance.choice(particular if particular and chance.random() < 0.55 else deeds)}"
+
+
+@dataclass(frozen=True)
+class Charge:
+    lane: str
+    tokens: int
+    cost: Decimal
+
+
+class Actor:
+    """Keeps its own `bill`. Of its calls, the share `trouble` fails, is cut off, or uses all that it may."""
+
+    name, window, max_output = "actor", None, None
+
+    def __init__(self, seed, trouble=0.0):
+        self.seed, self.trouble, self.bill = seed, trouble, []
+        self._chance = random.Random(seed)
+        self._bytes_per_token = self._chance.choice([1, 2, 4])
+
+    async def prepare(self):
+        pass
+
+    def input_bound(self, messages):
+        return sum(len(message.text.encode()) + 4 for message in messages)
+
+    async def complete(self, messages, *, max_output, repair, on_text):
+        chance, text = self._chance, reply(self.seed, messages)
+        troubles = ["greedy", "greedy", "silent", "silent", "cut off", "busy", "dropped", "empty", "refused"]
+        trouble = chance.choice(troubles) if chance.random() < self.trouble else None
+        if trouble == "refused":
+            raise ModelError("No credit.")
+        if trouble == "busy":
+            raise ProviderFault("Busy.", transient=True, billed="nothing", retry_after=0)
+        read = sum(len(message.text.encode()) // self._bytes_per_token + 4 for message in messages)
+        needed, cap = len(text) // 4 + 1, max_output or 2000
+        cached = chance.choice([(0, 0), (read // 2, 0), (0, read)])
+        tokens = Tokens(read, cap if trouble else min(needed, cap), *cached)
+        cost = (read - sum(cached)) * 300 + cached[0] * 30 + cached[1] * 375 + tokens.output * 1500
+        self.bill.append(Charge(lane_of(messages), read + tokens.output, Decimal(cost) / 10**8))
+        await asyncio.sleep(chance.choice([0, 0, 0.002]))
+        if trouble in ("dropped", "empty"):
+            billed = "unknown" if trouble == "dropped" else tokens
+            raise ProviderFault("No reply.", transient=True, billed=billed, retry_after=0)
+        cut_off = needed > cap or trouble == "cut off"
+        return Completion(text[:-9] if cut_off else text, cut_off, None if trouble == "silent" else tokens)

@@ -1,0 +1,60 @@
+"""A run that is cut off after any row of its journal ends as an uncut one does."""
+
+from collections import Counter
+
+import pytest
+
+from axon.memory import Shelf
+from tests.properties.actor import Actor
+from tests.properties.plots import decision, write_project
+from tests.properties.stage import Stage
+
+SEEDS = range(11)
+
+
+async def finish(app, seed, run, doubts):
+    """Has each call that a crash left open made again, and adds its question to `doubts`."""
+    for _ in range(60):
+        if run.status == "hibernated":
+            run = await app.resume(run.id, max_iterations=30)
+        elif doubt := next((question for question in run.questions if question.at.endswith("/doubt1")), None):
+            doubts.append(doubt)
+            run = await app.review(run.id, approve=True, question=doubt.at)
+        elif run.questions:
+            run = await app.review(run.id, **decision(seed, run.questions[0]))
+        else:
+            return run
+    raise AssertionError("the run parks for ever")
+
+
+async def cut_everywhere(root, seed, step=1):
+    plot, stage = write_project(root, seed), Stage(root, Actor(seed))
+    app = stage.app
+
+    async def uncut():
+        return await finish(app, seed, await app.run(plot.name, "@job"), [])
+
+    async with app:
+        await app.project.memories.prepare(Shelf("Notes", "default", "", "exact"))  # Going back keeps its tables.
+        whole, crashes = await stage.crashes(uncut())
+        traces = stage.world.traces
+        assert not traces.changed, traces.changed
+        for number, crash in [*enumerate(crashes)][seed % step :: step]:
+            stage.go_back(crash)
+            in_doubt, doubts = await stage.open_calls(whole.id), []
+            run = await finish(app, seed, await app.resume(whole.id), doubts)
+            after, where = stage.world.traces, f"cut {number} of seed {seed}"
+            assert (run.status, run.output, run.error) == (whole.status, whole.output, whole.error), where
+            assert not after.changed, where
+            # Where a shield halts the run, its other lanes stop wherever they are.
+            if run.status != "blocked":
+                assert after.labels == traces.labels, where
+                assert {doubt.at.removesuffix("/doubt1") for doubt in doubts} == in_doubt, where
+            approved = Counter(doubt.arguments[0] for doubt in doubts if doubt.arguments)
+            assert not Counter(after.repeats) - approved, where
+    return whole, len(crashes)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_run_cut_off_after_any_row_has_the_same_result_and_effects(tmp_path, seed):
+    await cut_everywhere(tmp_path, seed)

@@ -1,0 +1,122 @@
+"""Resumed runs in states that generated ones seldom reach."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+import axon
+from axon.testing import ScriptedModel, answer, look
+from tests.properties.stage import Stage
+from tests.properties.world import POISON
+
+AGENT = 'agent Lead {{ goal: "Work"  tools: [act, post, Wipe, Slow]  return: Int  {} }}'
+TOOLS = 'tool Wipe { source: "wipe"  risk: destructive }\ntool Slow { source: "fetch"  timeout: 500ms }'
+
+
+def by_turn(*replies):
+    def reply(messages):
+        return replies[min(sum(message.role == "assistant" for message in messages), len(replies) - 1)]
+
+    return ScriptedModel(*[reply] * 200)
+
+
+def staged(root, model, fields="", more=""):
+    (root / "lead.axon").write_text("\n".join([AGENT.format(fields), TOOLS, more]))
+    return Stage(root, model)
+
+
+async def each_resume(stage, name="Lead"):
+    whole, crashes = await stage.crashes(stage.app.run(name))
+    for crash in crashes:
+        stage.go_back(crash)
+        in_doubt = await stage.open_calls(whole.id)
+        yield await stage.app.resume(whole.id), in_doubt
+
+
+async def test_of_two_equal_calls_only_the_one_that_began_is_in_doubt(tmp_path):
+    script = 'await Promise.all([act("twin"), act("twin")])\nconst result = 1'
+    async for run, in_doubt in each_resume(staged(tmp_path, by_turn(answer(script)))):
+        assert {question.at for question in run.questions} == {f"{at}/doubt1" for at in in_doubt}
+
+
+async def test_a_denied_repeat_is_not_made_after_an_equal_one_was_approved(tmp_path):
+    twins = 'await Promise.allSettled([Slow("x"), Slow("x")])\nconst result = 1'
+    stage = staged(tmp_path, by_turn(look('await Slow("x")'), answer(twins)))
+
+    async def hang_once(moment):
+        if moment == "after" and len(stage.world.traces.effects) == 1:
+            await asyncio.Event().wait()
+
+    stage.world.mishap = hang_once
+    run = await stage.app.run("Lead")
+    assert [question.reason for question in run.questions] == ["doubt", "doubt"]
+    run = await stage.app.review(run.id, approve=True)
+    run = await stage.app.review(run.id, deny=True)
+    assert (run.status, stage.world.traces.labels["x"]) == ("done", 2)
+
+
+async def test_a_halt_on_record_stands_though_the_model_would_now_say_something_else(tmp_path):
+    model = ScriptedModel(POISON, *[answer("const result = 1")] * 20)
+    stage = staged(tmp_path, model, "shield: Guard", "shield Guard { scan: [prompt_injection] }")
+    whole, crashes = await stage.crashes(stage.app.run("Lead"))
+    stage.go_back(crashes[-1])
+    assert whole.status == (await stage.app.resume(whole.id)).status == "blocked"
+
+
+async def test_a_crash_spends_none_of_a_shields_retries(tmp_path):
+    shield = "shield Guard { scan: [prompt_injection]  on_breach: sanitize_and_retry  max_retries: 1 }"
+    stage = staged(tmp_path, by_turn(POISON, answer("const result = 1")), "shield: Guard", shield)
+    assert {run.status async for run, _ in each_resume(stage)} == {"done"}
+
+
+async def test_an_approved_reply_does_not_stand_in_for_the_value_of_its_script(tmp_path):
+    asking = answer('const result = (await ask<string>("Name it", "")).length')
+    model = ScriptedModel(asking, f"{POISON}\n{answer('const result = `abc`')}")
+    shield = "shield Guard { scan: [prompt_injection]  on_breach: escalate }"
+    stage = staged(tmp_path, model, "shield: Guard", shield)
+    run = await stage.app.review((await stage.app.run("Lead")).id, approve=True)
+    assert (run.status, run.output) == ("done", 3)
+
+
+async def test_a_members_call_in_doubt_escalates_though_the_others_agree(tmp_path):
+    others = "".join(f'agent {name} {{ goal: "Agree"  return: Int }}\n' for name in "AB")
+
+    def reply(messages):
+        return answer("const result = 1" if "Agree" in messages[1].text else 'await act("x")\nconst result = 1')
+
+    stage = staged(tmp_path, ScriptedModel(*[reply] * 200), more=others + "ensemble Panel { agents: [Lead, A, B] }")
+    statuses = {(run.status, len(in_doubt)) async for run, in_doubt in each_resume(stage, "Panel")}
+    assert statuses == {("done", 0), ("escalated", 1)}
+
+
+async def test_a_script_that_passed_its_limit_with_calls_open_can_be_replayed(tmp_path):
+    (tmp_path / "axon.toml").write_text("[limits]\nseconds = 0.2")
+    endless = 'act("a").then(() => act("slow", 1500))\nawait act("b", 700)\nwhile (true) {}'
+    stage = staged(tmp_path, by_turn(look(endless), answer("const result = 1")))
+    whole, crashes = await stage.crashes(stage.app.run("Lead"))
+    rows = await stage.app.audit(whole.id)
+    stage.go_back(crashes[next(row.seq for row in rows if row.data["kind"] == "observed") - 3])
+    assert (await stage.app.resume(whole.id)).status == "done"
+
+
+class Frugal(ScriptedModel):
+    """As a hosted model is: its bound is the bytes, and it bills a quarter of that."""
+
+    def input_bound(self, messages):
+        return sum(len(message.text.encode()) for message in messages)
+
+    async def complete(self, messages, **options):
+        completion = await super().complete(messages, **options)
+        return replace(completion, tokens=replace(completion.tokens, input=completion.tokens.input // 4))
+
+
+@pytest.mark.parametrize(("tool_doc", "status"), [(None, "done"), ("A new word.", "escalated")])
+async def test_a_resumed_run_reserves_from_the_last_count_unless_its_prompt_has_changed(tmp_path, tool_doc, status):
+    model = Frugal(look('console.log("x".repeat(7000))'), look('console.log(await Wipe("x"))'))
+    stage = staged(tmp_path, model)
+    run = await stage.app.run("Lead")
+    tools = stage.world.tools
+    tools[0].__doc__ = tool_doc
+    later = axon.Axon(tmp_path, model=Frugal(answer("const result = 1")), tools=tools)
+    assert (await later.review(run.id, approve=True, max_tokens=run.usage.tokens + 5000)).status == status
