@@ -3,6 +3,7 @@
 import { button, fill, h } from "./dom.js";
 import { counted } from "./words.js";
 
+const LINE = 90;
 const SHORT_CHARACTERS = 1500;
 const SHORT_LINES = 16;
 const MAX_COLOURED = 100_000;
@@ -45,16 +46,19 @@ function block(spec, text, render) {
   return h("div", null, element, more);
 }
 
-/** On one line if it is short and plain ASCII. Right-to-left text could reorder its neighbours on a line. */
-function spelled(data) {
+/** Only ASCII shares a line, since right-to-left text could reorder its neighbours. */
+const fits = (line, width) => line.length <= width && /^[ -~]*$/.test(line);
+
+function spelled(data, width = LINE) {
   const spread = JSON.stringify(data, null, 2);
   const line = spread.replace(/\n */g, " ");
-  return line.length <= 90 && /^[ -~]*$/.test(line) ? line : spread;
+  return fits(line, width) ? line : spread;
 }
 
-function callText(tool, args) {
-  const each = args.map(spelled);
-  if (each.length < 2 || /^[ -~]{0,90}$/.test(each.join(", "))) return `${tool}(${each.join(", ")})`;
+function callText(tool, args, width = LINE) {
+  const each = args.map((argument) => spelled(argument, width));
+  const line = each.join(", ");
+  if (each.length < 2 || fits(line, width)) return `${tool}(${line})`;
   return `${tool}(\n  ${each.join(",\n").replaceAll("\n", "\n  ")}\n)`;
 }
 
@@ -67,6 +71,6 @@ export const value = (data) => (typeof data === "string" ? prose(data) : json(da
 export const script = (source) => block(".code.script", source.replaceAll("\r\n", "\n").trimEnd(), numbered);
 export const call = (tool, args) => block(".code", callText(tool, args), coloured);
 
-// What a reviewer decides on is never cut.
-export const wholeCall = (tool, args) => h("pre.code.exact", null, coloured(callText(tool, args)));
-export const wholeValue = (data) => h("pre.code.exact", null, coloured(spelled(data)));
+// What a reviewer decides on is never cut, and has a line for each value.
+export const wholeCall = (tool, args) => h("pre.code.exact", null, coloured(callText(tool, args, 0)));
+export const wholeValue = (data) => h("pre.code.exact", null, coloured(spelled(data, 0)));

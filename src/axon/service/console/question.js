@@ -10,7 +10,7 @@ export const REASONS = {
   breach: { title: "Let this past the shield?", effect: "Approving lets it through. Anything else deletes it." },
   stall: {
     title: "Let the agent go on?",
-    effect: "Approving restarts its count of iterations. Denying ends its work.",
+    effect: "Approving restarts its count of iterations. To give it more of a total, resume it below.",
   },
   quorum: {
     title: "Take the strongest answer?",
@@ -80,7 +80,7 @@ export function questionCard(path, question, lane, act) {
   const guide = (text) => decide("guide", JSON.stringify(text));
   const writers = [
     reason !== "quorum" && writer(`${path} ${at} guide`, "Guidance", h("p.muted", null, guidance), guide),
-    lane && writer(`${path} ${at} answer`, "Answer", answerHint, answer),
+    lane?.started && writer(`${path} ${at} answer`, "Answer", answerHint, answer),
   ].filter(Boolean);
   const approve = button(".primary", "Approve", () => decide("approve", true));
   const deny = button(".danger", "Deny", () => decide("deny", true));

@@ -104,7 +104,10 @@ export function runView(id, back, onActed) {
     try {
       const news = await get(path);
       // The rows come first, since a question's card needs to know its lane.
-      for (let more = !(following && news.status === "running") && caughtUp !== news.updated; more && !closed.signal.aborted;) {
+      for (
+        let more = !(following && news.status === "running") && caughtUp !== news.updated;
+        more && !closed.signal.aborted;
+      ) {
         const rows = await get(`${path}/audit`, { after: story.seq, limit: PAGE });
         rows.forEach((row) => story.add(row));
         more = rows.length === PAGE;
@@ -173,13 +176,9 @@ export function runView(id, back, onActed) {
       run.status === "running",
       chosen,
     );
-    const lane = story.lanes.get(chosen || (story.stalled[0] ?? ""));
-    refill(spending, [lane?.at], () => (lane?.at ? `Budgets of ${lane.name}` : "Budgets"));
-    refill(
-      budgets,
-      [lane?.used, lane?.budgets, lane?.stall],
-      () => (lane ? bars(lane) : h("p.empty", null, "It has not begun.")),
-    );
+    const lane = story.lanes.get(chosen || story.stalled[0]) ?? all[0];
+    refill(spending, lane.at, () => (lane.at ? `Budgets of ${lane.name}` : "Budgets"));
+    refill(budgets, [lane.used, lane.budgets, lane.stall], () => bars(lane));
     resume.update(isParked(run) || run.questions.some((question) => question.reason === "stall"));
     entries.update(chosen);
   }

@@ -24,21 +24,26 @@ export class Story {
     const waited = WAITS.has(event.kind) || event.status === "cancelled";
     if (this.#last && !waited) this.#worked += Math.max(0, moment - this.#last);
     [this.seq, this.#last] = [row.seq, moment];
-    if (event.kind === "started") this.#start(event);
+    if (event.kind === "accepted" || event.kind === "started") this.#start(event);
     if (event.kind === "ended") this.stalled = event.stalled;
     const lanes = this.#around(event.at);
-    if (lanes.length) this.#count(event, lanes);
+    this.#count(event, lanes);
     this.#enter(row, lanes.at(-1));
   }
 
+  /** The run's own lane opens when it is accepted, since in a cluster its members may start before it does. */
   #start(event) {
-    const budgets = { ...event.budgets };
-    if (event.declared === "agent") budgets.max_iterations ??= DEFAULT_ITERATIONS;
-    const used = { max_iterations: 0, max_tokens: 0, max_time: 0, max_cost: 0 };
-    const lane = { ...event, budgets, used, began: this.#worked, members: [] };
-    const parent = this.#around(event.at).at(-1);
-    if (parent?.declared === "ensemble") parent.members.push(lane);
-    this.lanes.set(event.at, lane);
+    if (!this.lanes.has(event.at)) {
+      const used = { max_iterations: 0, max_tokens: 0, max_time: 0, max_cost: 0 };
+      const lane = { budgets: {}, used, began: this.#worked, members: [] };
+      const parent = this.#around(event.at).at(-1);
+      if (parent?.declared === "ensemble") parent.members.push(lane);
+      this.lanes.set(event.at, lane);
+    }
+    const { at, name, declared, output, budgets } = event;
+    const lane = Object.assign(this.lanes.get(at), { at, name, declared, output, started: event.kind === "started" });
+    for (const [budget, limit] of Object.entries(budgets)) lane.budgets[budget] ??= limit;
+    if (lane.started && declared === "agent") lane.budgets.max_iterations ??= DEFAULT_ITERATIONS;
   }
 
   #around(at) {
