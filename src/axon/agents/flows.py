@@ -131,7 +131,10 @@ async def bind_input(cast: Cast, flow: declared.Flow, input: Json) -> dict[str, 
     failure = ProjectError(f"{flow.name} takes its arguments as JSON: {{{names}}}")
     for arguments in ways:
         try:
-            return await bind(cast, flow, arguments)
+            bound = await bind(cast, flow, arguments)
+            # Any object fits a type whose fields are all optional, but its arguments by name would then be lost.
+            if arguments is ways[-1] or not spelled or list(bound.values()) != [{}]:
+                return bound
         except ProjectError as error:
             failure = error
     raise failure
