@@ -13,7 +13,7 @@ from axon.background import Background
 from axon.engine.conversation import Conversation
 from axon.engine.patience import DEFAULT_RETRIES
 from axon.engine.record import Record
-from axon.errors import AxonError, BudgetExhausted, ProjectError
+from axon.errors import ProjectError
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
 from axon.journal.runs import Run
@@ -238,12 +238,7 @@ class Script:
     output: object
 
     async def __call__(self, input: object = None, **budgets: Unpack[BudgetKeywords]) -> Any:
-        run = await self.app.run(self.name, input, output=self.output, **budgets)
-        if run.status == "done":
-            return run.output
-        if run.status == "exhausted":
-            raise BudgetExhausted(run.stuck_on or "")
-        raise AxonError(run.error or f"Run {run.id} is {run.status}. See `axon review {run.id}`.")
+        return (await self.app.run(self.name, input, output=self.output, **budgets)).result()
 
 
 async def _finish(runner: Runner, run: Run, output: Output, watch: Watch | None) -> Run:

@@ -31,13 +31,15 @@ class ModelError(AxonError):
 
 
 class BudgetExhausted(AxonError):
-    """The policy's doing: `budget` names the one that ran out."""
+    """The policy's doing: `budget` names the one that ran out, or is `no_progress`."""
 
     def __init__(self, budget: str) -> None:
         super().__init__(budget)
         self.budget = budget
 
     def __str__(self) -> str:
+        if self.budget == "no_progress":
+            return "The agent made no progress: its replies were rejected again and again, or it repeated itself."
         return f"The budget {self.budget} ran out before there was an answer. Raise it, or narrow the job."
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from axon import ProjectError, StorageError
+from axon import BudgetExhausted, ProjectError, ShieldBreach, StorageError
 from axon.testing import answer, look
 
 
@@ -123,3 +123,11 @@ async def test_a_misspelt_name_gets_a_suggestion(shop):
     shop.declare("agent Researcher {}")
     with pytest.raises(ProjectError, match="Did you mean `Researcher`"):
         await shop.app().run("Reseacher")
+
+
+async def test_result_gives_the_output_or_an_error_that_says_whose_fault_it_is(shop, done):
+    assert done.result() == "Charged."
+    shop.declare("shield S { scan: [pii_leak] }\nagent A { shield: S max_tokens: 0 on_stuck: retry }")
+    for input, error in (("ada@lovelace.org", ShieldBreach), ("go", BudgetExhausted)):
+        with pytest.raises(error):
+            (await shop.app().run("A", input)).result()

@@ -13,13 +13,6 @@ from axon.values import Json
 _NO_PROGRESS = "its replies were rejected again and again, or it repeated itself"
 
 
-class GaveUp(BudgetExhausted):
-    """An agent stalled, and its policy did not get it an answer."""
-
-    def __str__(self) -> str:
-        return f"The agent is exhausted: {_NO_PROGRESS}." if self.budget == "no_progress" else super().__str__()
-
-
 class Denied(AxonError):
     """A reviewer would not let the work go on."""
 
@@ -45,7 +38,7 @@ async def see_through(job: Job) -> Json:
     else:
         last = await _until_stuck(lane, job.forge() if policy == "forge" else job.attempt(1), "give_up")
     if isinstance(last, Stalled):
-        raise GaveUp(first.reason if policy == "forge" else last.reason)
+        raise BudgetExhausted(first.reason if policy == "forge" else last.reason)
     return last
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from axon.errors import AxonError, BudgetExhausted, ModelError, ShieldBreach
 from axon.events import Escalated, Status
 from axon.usage import Usage
 from axon.values import Json
@@ -38,6 +39,18 @@ class Run:
     def resumable(self) -> bool:
         """A provider's outage fails a run, but need not cost the work that it has done."""
         return not self.finished or (self.status == "failed" and self.stuck_on == "provider")
+
+    def result(self) -> Any:
+        """The output or, for a run that has none, an error that says why."""
+        if self.status in ("done", "forged"):
+            return self.output
+        if self.status == "exhausted":
+            raise BudgetExhausted(self.stuck_on or "")
+        if self.status == "blocked":
+            raise ShieldBreach(self.error)
+        advice = f" See `axon {'review' if self.questions else 'audit'} {self.id}`."
+        kind = ModelError if self.stuck_on == "provider" else AxonError
+        raise kind(self.error or f"Run {self.id} is {self.status}.{advice}")
 
     def as_json(self) -> dict[str, Json]:
         usage = vars(self.usage) | {"seconds": round(self.usage.seconds, 3), "cost": format(self.usage.cost, "f")}

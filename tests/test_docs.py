@@ -1,0 +1,186 @@
+"""Every example in the README, the manual and examples/ runs. Only the model is scripted."""
+
+import ast
+import inspect
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import axon
+from axon.lang import format_source
+from axon.project.config import read_config
+from axon.testing import answer, look
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+ALL = "const all = await notes.all()\nconst result = "
+REPLIES = {
+    "How many notes": answer(f"{ALL}all.length"),
+    "with their lengths": answer(f"{ALL}all.map(({{ name, text }}) => ({{ name, words: text.split(' ').length }}))"),
+    "the longest note": answer(f"{ALL}{{ note: all[1], words: all[1].text.split(' ').length }}"),
+    "the chores": answer("const result = [{ person: 'Ines', task: 'roof' }]"),
+    "hold the word": answer(f"{ALL}all.filter((note) => note.text.includes(input)).map((note) => note.name)"),
+    "could go wrong": answer("const result = ['rain']"),
+    "the roof": "Ines.",
+}
+
+
+def reply(prompt):
+    return REPLIES[max(REPLIES, key=prompt.rfind)]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(*languages):
+    pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def desk(shop, monkeypatch):
+    """The project that `axon init` writes, as the current folder."""
+    shutil.copytree(ROOT / "src/axon/cli/starter", shop.root, dirs_exist_ok=True, ignore=lambda *_: ["axon.toml"])
+    shop.serve(reply, repeat=True)
+    for name, value in shop.provider.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(shop.root)
+    return shop
+
+
+@pages_with("python", "ts")
+async def test_the_code_on_a_page_runs(desk, page):
+    names = {"__name__": __name__}
+    for block in (*blocks(page, "python"), *blocks(page, "ts")):
+        if file := re.match(r"(?:#|//) (src/\S+)", block):
+            desk.write(file[1], block)
+        elif inspect.iscoroutine(work := eval(compile(block, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)):
+            await work
+    for name, test in names.items():
+        if name.startswith("test_"):
+            await test(desk.root)
+    if (desk.root / "src/strategies.py").exists():
+        desk.declare('psyche P { source: "strategies.careful" }\nagent A { strategy: custom psyche: P }')
+        desk.provider.replies = [REPLIES["could go wrong"]] * (len(desk.provider.prompts) + 1) + ["Ines."]
+        assert (await axon.run("A", "Who mends the roof?")).result() == "Ines."
+    assert (await axon.Axon(desk.root).project.check()).sound().cast.functions
+
+
+@pages_with("axon")
+async def test_the_declarations_on_a_page_pass_the_check(desk, page):
+    if page.name == "language.md":  # It has tools of its own, in tests/lang/test_reference.py.
+        assert all(format_source(block) for block in blocks(page, "axon"))
+    else:
+        desk.write("librarian.axon", "agent Librarian {}")
+        desk.declare("\n".join(blocks(page, "axon")))
+        assert (await axon.Axon(desk.root).project.check()).checked.errors == ()
+
+
+@pages_with("toml")
+def test_the_settings_on_a_page_load(shop, page):
+    for block in blocks(page, "toml"):
+        shop.write("axon.toml", block)
+        assert read_config(shop.root) != read_config(shop.root / "nowhere")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda page: page.name)
+def test_the_links_on_a_page_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readmes_commands_run(shop):
+    shop.serve(reply, repeat=True)
+    [session] = [block for block in blocks(PAGES[0], "sh") if "axon init" in block]
+    shop.command("init", "desk")
+    shop.root /= "desk"
+    commands = [shlex.split(line)[1:] for line in session.splitlines() if re.match("axon (?!init)", line)]
+    printed = [shop.command(*arguments).stdout for arguments in commands]
+    assert printed[:2] == ["2\n", '"Ines."\n']
+    assert "Librarian" in printed[2]
+
+
+@pytest.fixture
+def example(shop):
+    def enter(name, *replies):
+        for folder in ("examples", "docs"):
+            shutil.copytree(
+                ROOT / folder, shop.root / folder, ignore=shutil.ignore_patterns(".axon", "paid.csv", "scripts")
+            )
+        prices = (shop.root / "axon.toml").read_text()
+        shop.root = shop.root / "examples" / name
+        shop.write("axon.toml", (shop.root / "axon.toml").read_text() + prices)
+        shop.serve(*replies)
+        return shop
+
+    return enter
+
+
+def demo_command():
+    recipe = re.search(r"/axon (request.*?)\n\n", (ROOT / "Makefile").read_text(), re.DOTALL)[1]
+    return shlex.split(recipe.replace("\\\n", ""))
+
+
+def test_the_demo_reads_the_real_manual(example):
+    script = """const pages = await docs.pages(), matching: string[] = []
+        for (const page of pages) if ((await docs.read(page)).includes("PostgreSQL")) matching.push(page)
+        const result = { matching, total: pages.length }"""
+    value = json.loads(example("demo", answer(script)).command(*demo_command()).stdout)
+    assert value == {"matching": [p.name for p in PAGES[1:] if "PostgreSQL" in p.read_text()], "total": len(PAGES) - 1}
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(3000)
+def test_a_real_model_gives_the_demos_shape(example):
+    value = json.loads(example("demo").command(*demo_command(), AXON_MODEL="local:").stdout)
+    assert list(value) == ["matching", "total"]
+    assert isinstance(value["total"], int)
+    assert all(isinstance(page, str) for page in value["matching"])
+
+
+def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(example):
+    script = """const result = (await Claims()).filter((claim) => claim.euros <= 100).map((claim) => claim.id)
+        for (const id of result) await Pay(id)"""
+    shop = example("expenses", answer(script))
+    run = json.loads(
+        shop.command("run", "Treasurer", "Pay each claim of at most 100 euros.", "--json", status=3).stdout
+    )
+    shop.command("review", run["id"], "--approve", status=3)
+    assert (shop.root / "paid.csv").read_text() == "C-1,Ines,42.50\n"
+    assert json.loads(shop.command("review", run["id"], "--approve").stdout) == ["C-1", "C-3"]
+    assert "3704" not in shop.stored
+
+
+def test_the_research_assistant_answers_from_the_manual(example):
+    search = look("console.log(await CorpusQuery('max_iterations default'))\nawait WebSearch('axon')")
+    shop = example("research", search, "It is 731.", "It is 25.")
+    done = shop.command("run", "ResearchAssistant", "What is the default for max_iterations?", SEARXNG_URL="")
+    assert json.loads(done.stdout) == "It is 25."
+
+
+def test_the_git_example_needs_the_model_only_once(example, monkeypatch, tmp_path):
+    script = """const log = parse<string>(await git.git_log({ repo_path: input, max_count: 20 }))
+        const result = [...log.matchAll(/Author: (.*)/g)].map((found) => found[1])"""
+    shop = example("git", answer(script))
+    for arguments in (["init"], ["-c", "user.name=Ada", "-c", "user.email=a@b.c", "commit", "--allow-empty", "-mOne"]):
+        subprocess.run(["git", *arguments], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    for name, value in shop.provider.env.items():
+        monkeypatch.setenv(name, value)
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, shop.root / "authors.py", tmp_path], text=True)
+        assert "Ada" in printed
+        assert "used 0 tokens" in printed
+    assert len(shop.provider.prompts) == 1
