@@ -99,7 +99,7 @@ async def test_a_worker_that_was_given_up_for_dead_writes_no_row_and_starts_no_e
     assert (await cluster.journal.rows(id), cluster.effects()) == (rows, [("once", heir.pid)])
 
 
-async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(cluster, temporal):
+async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(cluster, temporal, capfd):
     await cluster.start(2)
     hold = cluster.hold("slow")
     slow = await cluster.submit("Payer", "<<bank.pay slow>>")
@@ -119,6 +119,7 @@ async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(
     hold.unlink()
     assert (await cluster.settled(slow)).output == "slow"
     assert (await cluster.events(slow, Escalated), cluster.counts()) == ([], {"slow": 1})
+    assert capfd.readouterr().out == ""  # A command's JSON goes there.
 
 
 async def test_a_run_that_kills_its_workers_fails_and_its_neighbour_does_not(cluster):

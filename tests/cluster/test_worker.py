@@ -163,11 +163,15 @@ async def test_members_spread_over_workers_unless_they_share_a_budget(cluster):
 )
 async def test_a_wrong_setting_is_said_plainly_and_stores_no_run(cluster, variables, complaint):
     result = await cluster.axon("run", "Talker", "Hi", **variables(cluster.env))
-    print(result.stderr[-400:])
     assert result.returncode in (1, 2)
     assert complaint in result.stderr
     assert not any(text in result.stderr for text in ("hunter2", "Traceback", "fault in Axon"))
     assert await cluster.journal.runs() == []
+
+
+async def test_a_model_that_the_workers_would_not_use_is_refused(cluster):
+    result = await cluster.axon("run", "Talker", "Hi", "--model", "openai:other")
+    assert (result.returncode, "workers' model" in result.stderr, await cluster.journal.runs()) == (2, True, [])
 
 
 async def test_a_worker_with_no_model_does_not_start(cluster):

@@ -41,7 +41,7 @@ _DEFAULTS: dict[str, Any] = {
 
 _log = logging.getLogger(__name__)
 # The pool warns of every connection that an outage costs it. One line from us says the same.
-logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 
 class _Again(Exception):

@@ -3,13 +3,16 @@
 import logging
 import re
 import secrets
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError
 
 from axon.errors import ProjectError, StorageError
@@ -41,7 +44,7 @@ class Dispatch:
         try:
             settings = ClientConfig.load_client_connect_config()
             settings["target_host"], key = address, settings.get("api_key")
-            dispatch = Dispatch(await Client.connect(**settings), queue)
+            dispatch = Dispatch(await Client.connect(**settings, runtime=_runtime()), queue)
             await dispatch.is_served(_FIRST_PATIENCE)  # Connecting alone proves neither the namespace nor the key.
         except (RPCError, RuntimeError, ValueError, OSError) as error:
             reason = str(error).replace(key, "…") if key else str(error)
@@ -64,11 +67,9 @@ class Dispatch:
             _log.warning("Temporal is away. Run %s is stored, and starts when it is back.", run)
 
     async def warn_if_unserved(self) -> None:
-        try:
+        with suppress(RPCError):  # `wake` has told of the outage.
             if not await self.is_served():
                 _log.warning("No worker serves this project, so the run waits. `axon worker` starts one.")
-        except RPCError:
-            pass  # `wake` has said so.
 
     async def is_served(self, patience: timedelta = _PATIENCE) -> bool:
         """Whether a worker has asked for work in the last few minutes."""
@@ -79,6 +80,13 @@ class Dispatch:
         )
         answer = await self.client.workflow_service.describe_task_queue(question, retry=True, timeout=patience)
         return bool(answer.pollers)
+
+
+@cache
+def _runtime() -> Runtime:
+    """The default one writes its warnings to standard output, among a command's JSON."""
+    errors = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
+    return Runtime(telemetry=TelemetryConfig(logging=errors))
 
 
 def _name_queue(sql: Sql) -> None:

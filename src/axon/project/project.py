@@ -68,6 +68,8 @@ class Project:
         if self._dispatch is None and (address := temporal_address()):
             from axon.project.dispatch import Dispatch
 
+            if self._model is not None or self._tools:
+                raise ProjectError("A cluster's runs use its workers' model and tools. Set those where they start.")
             self._dispatch = await Dispatch.connect(address, self.journal.database)
         return self._dispatch
 

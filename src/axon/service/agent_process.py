@@ -14,10 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from axon.background import pipes
-from axon.engine.record import Record
 from axon.engine.stops import Drained, Latch
 from axon.errors import AxonError, StorageError
-from axon.events import Ended
 from axon.journal.journal import Conflict
 from axon.project.project import Project
 from axon.project.runner import Runner
@@ -79,9 +77,7 @@ class Desk:
             reason = str(error) if isinstance(error, AxonError) else f"A fault in Axon: {error!r}"
             _log.error("Run %s is parked until `axon resume %s`: %s", id, id, reason)
             with suppress(AxonError):
-                if claim := await self._runner.journal.claim(id):
-                    ended = Ended("", "hibernated", error=reason)
-                    await claim.end(ended, (), Record(claim, None).seconds(), scrub=False)
+                await self._runner.park(id, reason)
 
     def _report(self, line: str) -> None:
         self._reports.write(f"{line}\n".encode())
