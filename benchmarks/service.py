@@ -52,12 +52,16 @@ def reply(prompt):
     return {"text": text, "delay": 1}
 
 
-def megabytes(service):
-    total, root = 0, psutil.Process(service.process.pid)
+def total(service, measure):
+    amount, root = 0, psutil.Process(service.process.pid)
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total / 1e6
+            amount += measure(process)
+    return amount
+
+
+def megabytes(service):
+    return total(service, lambda process: process.memory_info().rss / 1e6)
 
 
 def wave(service, verb, size):
@@ -88,11 +92,15 @@ def main():
         right = sum(run["output"] == 2 * n for n, run in enumerate(runs))
         once = sum(times == 1 for times in Counter(Path(folder, "filed").read_text().split()).values())
         print(f"{size} runs: {right} right, {once} effects made once, {len(provider.prompts)} model calls")
-        print(f"  {seconds:.1f} s, {most} at work at once, {peak:.0f} MB at the peak")
+        cpu = total(service, lambda process: process.cpu_times().user + process.cpu_times().system)
+        print(
+            f"  {seconds:.1f} s, {cpu:.1f} s of CPU since the start, {most} at work at once, {peak:.0f} MB at the peak"
+        )
         parked = 0
         for _ in range(WAVES):
-            parked += sum(run["status"] == "escalated" for run in wave(service, "CLOSE", size)[0])
-            print(f"{parked} parked: {megabytes(service):.0f} MB")
+            runs, _, _, peak = wave(service, "CLOSE", size)
+            parked += sum(run["status"] == "escalated" for run in runs)
+            print(f"{parked} parked: {megabytes(service):.0f} MB, after a peak of {peak:.0f}")
         assert (right, once, parked) == (size, size, WAVES * size)
 
 

@@ -12,6 +12,7 @@ from axon.project.project import Project
 from axon.project.runner import Runner
 from axon.service import daemons
 from axon.service.clock import Clock, newest_tick
+from tests.provider import Provider
 from tests.service.serving import Serving, until, write
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
@@ -122,3 +123,15 @@ async def test_the_service_handles_what_came_while_it_was_down(load, tmp_path):
         until(lambda: not service.get("/v1/runs", status="running"))
         assert [run["status"] for run in service.get("/v1/runs")] == ["done"] * 3
         assert (tmp_path / "kept").read_text() == "aé"
+
+
+def test_only_the_service_needs_to_know_the_model(tmp_path):
+    files = {"a.axon": 'agent A { goal: "Read" }\ndaemon D { listen "mail" as m { step S { A(m) }  return S.output } }'}
+    with Provider(["Read."]) as provider, Serving(tmp_path, files, {}) as service:
+        assert "no agent can run" in service.log
+        assert service.http.post("/v1/events/mail", json="x").status_code == 422
+        service.stop()
+        [run] = json.loads(service.axon("emit", "mail", '"x"', "--json").stdout)
+        service.env |= provider.env
+        service.start()
+        assert service.settled(run["id"])["output"] == "Read."

@@ -21,7 +21,7 @@ from tests.provider import Provider
 from tests.service.serving import TOKEN, Serving, until, write
 
 TOOLS = """
-import ctypes, os, time
+import atexit, ctypes, os, time
 from pathlib import Path
 import axon
 
@@ -35,6 +35,7 @@ def _note(file, line):
 
 def act(label: str) -> str:
     _note("effects", label)
+    atexit.register(lambda: (time.sleep(0.01), _note("exits", label)))
     _wait_while(f"hold-{label}")
     return label
 
@@ -183,7 +184,8 @@ def test_sigterm_lets_an_effect_finish_and_the_next_start_does_the_rest(service,
     release(tmp_path)
     assert service.process.wait(60) == 0
     assert gone(children)
-    assert lines(tmp_path, "effects") == ["one"]
+    assert lines(tmp_path, "effects") == lines(tmp_path, "exits") == ["one"]
+    assert not list((tmp_path / ".axon/owners").iterdir())
     assert "Traceback" not in service.log
 
     service.start()

@@ -52,12 +52,21 @@ async def _serve(host: str, port: int, given: str) -> None:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
         if warnings := declarations.report():
             say(f"{warnings}\n", "yellow")
+        _warn_of_no_model(declarations)
         start_logging()
         runner = Runner(project)
         try:
             await server.serve(runner, declarations, _executor(runner, declarations), listener, token, announce)
         finally:
             await project.close()
+
+
+def _warn_of_no_model(declarations: "Declarations") -> None:
+    try:
+        if declarations.cast.program.agents:
+            declarations.cast.kit.supply.model.name  # noqa: B018 (opens it)
+    except ProjectError as error:
+        say(f"warning: no agent can run. {error}\n", "yellow")
 
 
 def _executor(runner: "Runner", declarations: "Declarations") -> "Executor":
@@ -94,6 +103,9 @@ async def _emit(topic: str, payload: bytes, tenant: str) -> "list[Run]":
 
     event, project = read_json(payload, "The event"), Project(Path.cwd())
     try:
-        return await daemons.emit(Runner(project), await project.declarations(), topic, event, tenant)
+        # The model may be named only in the service's environment.
+        return await daemons.emit(
+            Runner(project), await project.declarations(), topic, event, tenant, needs_model=False
+        )
     finally:
         await project.close()

@@ -57,8 +57,10 @@ class Runner:
         """Surrounds that work, which may end with no row to say so: a cancel or a drain writes none here."""
         self._tenure = Tenure(self.journal)
 
-    async def submit(self, declarations: Declarations, order: Order, once: Once | None = None) -> Run:
-        """Checks all that can be checked at no cost, and stores the run."""
+    async def submit(
+        self, declarations: Declarations, order: Order, once: Once | None = None, *, needs_model: bool = True
+    ) -> Run:
+        """Checks all that can be checked at no cost, and stores the run. The model may be known only to its worker."""
         cast, name = declarations.cast, order.name
         kind = admission.kind_of(cast, name)
         if kind == "daemon" and order.listener is None:
@@ -77,7 +79,7 @@ class Runner:
             await self._conversation(order.after)
         await cast.wanted(order.output)
         input = await admission.checked_input(cast, name, order.input)
-        await admission.make_ready(cast, name, order.budgets)
+        await admission.make_ready(cast, name, order.budgets, needs_model=needs_model)
         accepted = Accepted(
             *("", name, kind, declarations.digest, order.output, order.tenant, order.session, order.budgets),
             after=order.after,

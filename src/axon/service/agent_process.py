@@ -94,7 +94,8 @@ async def _main(orders: BinaryIO, reports: BinaryIO) -> None:
 
 def main() -> None:
     # A tool that prints, or reads its input, must not get between this process and the supervisor.
-    orders, reports = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    # The reports stay open to the very end: once they close the process is killed, and would skip its exit hooks.
+    orders, reports = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0, closefd=False)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr

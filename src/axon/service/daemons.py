@@ -42,6 +42,8 @@ async def emit(
     payload: Json,
     tenant: str = DEFAULT_TENANT,
     once: Once | None = None,
+    *,
+    needs_model: bool = True,
 ) -> list[Run]:
     """Each listener spends `once` on its own, so a repeat stores just the runs that a crash left out."""
     listeners = list(_listeners(declarations.cast.program))
@@ -49,13 +51,14 @@ async def emit(
     if not heard:
         raise _unknown(topic, sorted({trigger.name for _, _, trigger, _ in listeners if isinstance(trigger, Topic)}))
     for daemon, _, _ in heard:  # A listener that refuses the event must do so before another has it.
-        await admission.make_ready(declarations.cast, daemon, Budgets())
+        await admission.make_ready(declarations.cast, daemon, Budgets(), needs_model=needs_model)
     return await asyncio.gather(
         *(
             runner.submit(
                 declarations,
                 Order(daemon, payload, tenant=tenant, listener=index),
                 once and Once(f"event {key} {once.key}", once.digest),
+                needs_model=needs_model,
             )
             for daemon, index, key in heard
         )

@@ -27,7 +27,8 @@ MAX_ISOLATED = 4
 
 _SHARED = "flows, ensembles and daemons"
 _POLL_SECONDS = 0.5
-_PAUSE_SECONDS = 0.01
+_REST = 10
+"""How many times longer the supervisor rests than it looked, so that a long queue leaves the API its time."""
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _STEADY_SECONDS = 0.25, 30.0, 60.0
 _EXIT_SECONDS = 5
 
@@ -121,13 +122,14 @@ class Supervisor:
         complaint = ""
         while not self._draining.is_set():
             self._changed.clear()
+            began = time.monotonic()
             try:
                 await self._hand_out()
                 complaint = ""
             except Exception as error:  # Without this loop, the API would accept runs that nothing works on.
                 if complaint != (complaint := str(error)):
                     _log.error("Runs wait: %s", complaint)
-            await asyncio.sleep(_PAUSE_SECONDS)  # A burst of changes shares one look at the journal.
+            await asyncio.sleep(min(_REST * (time.monotonic() - began), _POLL_SECONDS))
             await _sleep_unless(self._changed, _POLL_SECONDS)
 
     async def _hand_out(self) -> None:
