@@ -13,8 +13,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
 _TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]|\\.|\$(?!\{))*+(?:`|(?P<opens>\$\{))?", re.DOTALL)
-# Bounded, so that a line of stray slashes is not searched over and over.
-_REGULAR_EXPRESSION = re.compile(r"/(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.){0,200}+\]){1,500}+/")
+_REGULAR_EXPRESSION = re.compile(r"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\])++/")
+_LONGEST_EXPRESSION = 600  # So that a line of stray slashes is not searched over and over.
 _BEFORE_A_VALUE = {*"(,=:[!&|?{};+-*%>~^", "", "return", "typeof", "case", "of", "in", "await", "else", "yield"}
 
 
@@ -34,8 +34,9 @@ def marks(text: str, start: int) -> Iterator[re.Match[str]]:
             if literal["opens"]:
                 in_template.append(True)
             word = "{" if literal["opens"] else "`"
-        elif token["slash"] and before in _BEFORE_A_VALUE and (found := _REGULAR_EXPRESSION.match(text, token.start())):
-            start = found.end()
+        elif token["slash"] and before in _BEFORE_A_VALUE:
+            found = _REGULAR_EXPRESSION.match(text, start, start + _LONGEST_EXPRESSION)
+            start = found.end() if found else start
         elif token["mark"] and not templates:
             yield token
         if not token["comment"]:

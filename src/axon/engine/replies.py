@@ -10,7 +10,7 @@ MAX_REPLY_CHARACTERS = 2_000_000
 
 _MARKUP = re.compile(
     r"""
-      (?P<fence> ^[ \t]*```+[ \t]*(?P<language>[\w+#-]*)[ \t]*(?:\r?\n|\Z) )
+      (?P<fence> ^[ \t]*```+[ \t]*+(?P<language>[\w+#-]*)[ \t]*(?:\r?\n|\Z) )
     | (?P<inline> `[^`\n]{1,200}`(?!`) ) | ```+
     | (?P<script> <script\b[^<>]{0,200}> (?:\s*```\w*)? (?:[ \t]*\r?\n)? )
     | (?P<template> <template\b(?P<attributes>[^<>]{0,200})> )
@@ -127,8 +127,11 @@ def _split(text: str, at: int) -> _Parts:
             parts = _Parts(at)
         elif found["done"]:
             parts.done.append(found.span())
-        elif found["fence"] is not None:
-            at = _fence(text, found, parts)
+        elif found["fence"] is not None or found["inline"]:
+            at = at if found["inline"] else _fence(text, found, parts)
+            # A stray backtick in reasoning must not hide its end, and so leave a draft standing.
+            if (parts.scripts or parts.templates) and (thoughts := [*_THOUGHT.finditer(text, found.start(), at)]):
+                parts = _Parts(at := thoughts[-1].end())
         elif found["script"] or found["template"]:
             end = _script(text, at, parts) if found["script"] else _template(text, found, parts)
             if end is None:
