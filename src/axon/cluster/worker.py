@@ -12,8 +12,8 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from axon.agents import admission
 from axon.cluster.activities import Shifts
 from axon.cluster.chores import Chores
-from axon.cluster.pulses import BEAT_SECONDS, Pulses
-from axon.cluster.workflows import RunWorkflow, SweepWorkflow, TickWorkflow
+from axon.cluster.pulses import Pulses
+from axon.cluster.workflows import HEARTBEAT_TIMEOUT, RunWorkflow, SweepWorkflow, TickWorkflow
 from axon.engine.stops import Drained, Latch
 from axon.errors import StorageError
 from axon.project.declarations import Declarations
@@ -51,7 +51,7 @@ async def work(
         build_id="axon",  # The default is a hash of every loaded module, which is slow.
         disable_eager_activity_execution=True,  # It would keep an ensemble's members together.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
-        max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
+        max_heartbeat_throttle_interval=HEARTBEAT_TIMEOUT / 2,
         graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
     )
     closing = asyncio.Event()

@@ -50,7 +50,8 @@ class Dispatch:
             reason = str(error).replace(key, "…") if key else str(error)
             raise StorageError(
                 f"Cannot use Temporal at {address}: {_gist(reason)}\n"
-                "Check that it is running, and AXON_TEMPORAL, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_*."
+                "Check that it is running, and AXON_TEMPORAL, TEMPORAL_NAMESPACE, TEMPORAL_TLS_* and TEMPORAL_API_KEY "
+                "(which turns TLS on)."
             ) from None
         return dispatch
 
