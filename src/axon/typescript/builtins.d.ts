@@ -28,12 +28,13 @@ type __axonLevel<T, Depth extends string> = unknown extends T ? {}
   : (T extends object ? 1 : 0) extends 0 ? { clean: 0 }
   : Depth extends "................................" ? { clean: 0 }
   : __axonLevel<__axonInside<T>, `${Depth}.`>;
-type __axonInside<T> = T extends string | number | boolean | null | undefined ? never
-  : T extends { length: infer Length }
-    ? T extends readonly unknown[]
-      ? __axonAt<T, number extends Length ? number : keyof T & `${number}`>
-      : __axonAt<T, keyof T>
-  : __axonAt<T, keyof T>;
+type __axonInside<T> = T extends string | number | boolean | null | undefined ? never : __axonAt<T, __axonKeys<T>>;
+// Written as one nested type, these make the compiler compare every method of Array, which is most of a check.
+type __axonKeys<T> = T extends { length: infer Length } ? __axonListKeys<T, Length> : keyof T;
+type __axonListKeys<T, Length> = T extends readonly unknown[]
+  ? number extends Length ? number : __axonPlaces<T>
+  : keyof T;
+type __axonPlaces<T> = keyof T & `${number}`;
 type __axonAt<T, Key> = Key extends keyof T ? __axonKnown<T[Key]> : never;
 // Drops `unknown`, which would swallow the others too. Only `any` takes both branches.
 type __axonKnown<T> = unknown extends T ? (T extends never ? any : never) : T;
