@@ -18,7 +18,7 @@ _TOOL = re.compile(r"\b(act|Wipe|fetch|Helper|Chore|Poll|remember)\(")
 _POISON = " + ".join(f'"{POISON[start : start + 5]}"' for start in range(0, len(POISON), 5))
 
 
-def reply(seed, messages):
+def _improvise(seed, messages):
     system, brief, last = messages[0].text, messages[min(1, len(messages) - 1)].text, messages[-1].text
     if "only the probability" in last:
         return "0.9" if POISON in last else "0"
@@ -109,7 +109,9 @@ def _deed(chance, who, here, tools):
         ],
     }
     particular = [deed for tool in sorted(tools & special.keys()) for deed in special[tool]]
-    return f"await {chance.choice(particular if particular and chance.random() < 0.55 else deeds)}"
+    pool = particular if particular and chance.random() < 0.55 else deeds
+    # Two equal calls in one script would both run.
+    return f"await {chance.choice([deed for deed in pool if here in deed or here.endswith('.0')])}"
 
 
 @dataclass(frozen=True)
@@ -125,9 +127,12 @@ class Actor:
     name, window, max_output = "actor", None, None
 
     def __init__(self, seed, trouble=0.0):
-        self.seed, self.trouble, self.bill = seed, trouble, []
+        self.seed, self.trouble, self.troubles, self.bill = seed, trouble, 0, []
         self._chance = random.Random(seed)
         self._bytes_per_token = self._chance.choice([1, 2, 4])
+
+    def reply(self, messages):
+        return _improvise(self.seed, messages)
 
     async def prepare(self):
         pass
@@ -136,9 +141,10 @@ class Actor:
         return sum(len(message.text.encode()) + 4 for message in messages)
 
     async def complete(self, messages, *, max_output, repair, on_text):
-        chance, text = self._chance, reply(self.seed, messages)
+        chance, text = self._chance, self.reply(messages)
         troubles = ["greedy", "greedy", "silent", "silent", "cut off", "busy", "dropped", "empty", "refused"]
         trouble = chance.choice(troubles) if chance.random() < self.trouble else None
+        self.troubles += bool(trouble)
         if trouble == "refused":
             raise ModelError("No credit.")
         if trouble == "busy":

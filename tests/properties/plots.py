@@ -1,11 +1,9 @@
 """Generates projects from a seed, and plays the people that their runs wait for."""
 
 import random
-from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
-from axon.events import Started
 from axon.usage import Budgets
 from tests.properties.actor import PRICES
 

@@ -2,10 +2,13 @@
 
 import asyncio
 from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
 import axon
+from axon.errors import StorageError
+from axon.project.runner import Order, Runner
 from axon.testing import ScriptedModel, answer, look
 from tests.properties.stage import Stage
 from tests.properties.world import POISON
@@ -120,3 +123,29 @@ async def test_a_resumed_run_reserves_from_the_last_count_unless_its_prompt_has_
     tools[0].__doc__ = tool_doc
     later = axon.Axon(tmp_path, model=Frugal(answer("const result = 1")), tools=tools)
     assert (await later.review(run.id, approve=True, max_tokens=run.usage.tokens + 5000)).status == status
+
+
+async def test_a_run_can_be_resumed_here_once_a_failed_disk_works_again(tmp_path):
+    stage = staged(tmp_path, by_turn(answer('const result = await act("x")')))
+
+    async def fill_disk(moment):
+        stage.app.project.journal.database.write = AsyncMock(side_effect=StorageError("Full."))
+
+    stage.world.mishap = fill_disk
+    with pytest.raises(StorageError):
+        await stage.app.run("Lead")
+    del stage.app.project.journal.database.write
+    while not (waiting := await stage.app.project.journal.waiting()):
+        await asyncio.sleep(0.05)
+    assert (await stage.app.resume(waiting[0].id)).stuck_on == "doubt"
+
+
+async def test_who_waits_for_another_owner_takes_over_when_that_one_lets_go(tmp_path):
+    project = staged(tmp_path, by_turn(answer("const result = 1"))).app.project
+    runner = Runner(project)
+    run = await runner.submit(await project.declarations(), Order("Lead"))
+    claim = await project.journal.claim(run.id)
+    waiting = asyncio.create_task(runner.finish(run))
+    await asyncio.sleep(0.3)
+    await claim.release()
+    assert (await waiting).status == "done"

@@ -42,7 +42,7 @@ async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complain
 
 async def _let_go(claim: Claim, record: Record) -> None:
     await asyncio.gather(record.flush(), return_exceptions=True)
-    await asyncio.gather(claim.release(), return_exceptions=True)
+    await claim.release()
 
 
 async def _outcome(

@@ -1,11 +1,13 @@
 """One owner's right to write a run. A former owner's writes are refused."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from axon.errors import AxonError
+from axon.background import pipes
+from axon.errors import AxonError, StorageError
 from axon.events import Ended, Escalated
 from axon.journal import tables
 from axon.journal.chain import Row
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 _STALE_SECONDS = 2.0
 """A write that took longer may have outlasted its owner's claim, as when the process was frozen."""
+
+_RETRY_SECONDS = 0.5
 
 
 class Disowned(AxonError):
@@ -70,7 +74,14 @@ class Claim:
     async def release(self) -> None:
         """Leaves the run as it stands, for the next owner."""
         statement = "DELETE FROM owners WHERE run = ? AND owner = ?"
-        await self._database.write(lambda sql: sql(statement, self.run, self.owner))
+        try:
+            await self._database.write(lambda sql: sql(statement, self.run, self.owner))
+        except StorageError:  # Once the store is mended, the run must not stay ours for as long as this process lives.
+            pipes.submit(self._release_later())
+
+    async def _release_later(self) -> None:
+        await asyncio.sleep(_RETRY_SECONDS)
+        await self.release()
 
     async def _write(self, work: Callable[[Sql], T]) -> T:
         def fenced(sql: Sql) -> T:

@@ -110,8 +110,12 @@ class Runner:
             claim.watch = self.on_rows
             record = Record(claim, watch)
             record.earlier = earlier
-            with self.on_claim(claim):
-                await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
+            try:
+                with self.on_claim(claim):
+                    await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
+            except asyncio.CancelledError:  # Work that is cancelled before its first step cannot let go by itself.
+                await asyncio.shield(claim.release())
+                raise
         return await self.journal.run(id)
 
     async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:
@@ -130,6 +134,9 @@ class Runner:
                 assert watch
                 watch(row.event)
                 seen = row.seq
+            if run.status == "running" and not dispatch:
+                with suppress(Conflict):  # Its owner may have died or let go.
+                    run = await self.work(run.id, watch=watch, complaints=complaints)
         return run
 
     async def resume(self, id: str, budgets: Budgets, once: Once | None = None) -> Run:
