@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 
 import axon
+from axon.child import ChildDied
 from axon.errors import StorageError
 from axon.journal.journal import Conflict
 from tests.properties.actor import Actor
@@ -90,7 +91,7 @@ class Trial:
         patience = self.chance.uniform(0, 0.2) if self._strikes("interruption", 0.15) else None
         try:
             await asyncio.wait_for(self._next(run), patience)
-        except (StorageError, TimeoutError):
+        except (StorageError, ChildDied, TimeoutError):
             pass
         except Conflict:  # The last leg has not been able to let go of the run yet.
             await asyncio.sleep(0.5)
@@ -119,7 +120,7 @@ class Trial:
         except Exception as error:
             return self._found("other error", repr(error))
         traces = self.world.traces
-        self.tally.endings[run.status] += 1
+        self.tally.endings[f"failed ({run.error[:24]}…)" if run.status == "failed" else run.status] += 1
         self.tally.effects += len(traces.effects)
         self.tally.faults["provider"] += self.model.troubles
         self._found("hang", run.status == "running" and "it cannot be resumed")

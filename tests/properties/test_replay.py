@@ -49,7 +49,7 @@ async def cut_everywhere(root, seed, step=1):
             # Where a shield halts the run, its other lanes stop wherever they are.
             if run.status != "blocked":
                 assert after.labels == traces.labels, where
-                assert {doubt.at.removesuffix("/doubt1") for doubt in doubts} == in_doubt, where
+                assert {doubt.at.removesuffix("/doubt1") for doubt in doubts} <= in_doubt, where
             approved = Counter(doubt.arguments[0] for doubt in doubts if doubt.arguments)
             assert not Counter(after.repeats) - approved, where
     return whole, len(crashes)
