@@ -27,6 +27,8 @@ const prelude = new vm.Script(
   { filename: "prelude" },
 );
 const STEP = new vm.Script("__step()", { filename: "prelude" });
+const WORK = new vm.Script("work()", { filename: "prelude" });
+const timed = vm.createContext(vm.constants.DONT_CONTEXTIFY);
 
 // Only V8 can follow `again` across an await. The prelude keeps these two functions to itself.
 const marked = new AsyncLocalStorage();
@@ -59,9 +61,9 @@ class Capsule {
     const before = bytesInUse();
     this.#deadline = start + seconds * 1000;
     let outcome = null;
-    for (const step of steps) {
-      this.#enter(step, step.startsWith('["run"') ? this.#compile(JSON.parse(step)[1]) : STEP);
-      if (this.#port.idle) outcome = await this.#finish();
+    steps.reverse();
+    while (steps.length > 0) {
+      if (this.#inTime(() => this.#playUntilAnEnd(steps))) outcome = await this.#outcome();
     }
     this.running = outcome === null;
     this.#bytes = Math.max(0, this.#bytes + bytesInUse() - before);
@@ -86,28 +88,50 @@ class Capsule {
     }
   }
 
-  #enter(step, script = STEP) {
-    const timeout = Math.min(Math.ceil(this.#deadline - performance.now()), 2 ** 31 - 1);
-    if (timeout <= 0) throw new Passed("time");
-    this.#port.step = step;
-    let failed = false;
-    try {
-      script.runInContext(this.#context, { timeout, displayErrors: false });
-    } catch {
-      failed = true;
+  // Says whether a script ended.
+  #playUntilAnEnd(steps) {
+    while (steps.length > 0) {
+      const step = steps.pop();
+      this.#enter(step, step.startsWith('["run"') ? this.#compile(JSON.parse(step)[1]) : STEP);
+      if (this.#port.idle) {
+        this.#enter('["finish",{}]');
+        return true;
+      }
     }
-    if (marks.get()) marks.set(false);
-    if (this.#port.tooManyCalls) throw new Passed("calls");
-    if (failed) throw new Passed(performance.now() + 1 >= this.#deadline ? "time" : "crash");
+    return false;
   }
 
-  async #finish() {
+  #enter(step, script = STEP) {
+    this.#port.step = step;
+    script.runInContext(this.#context, { displayErrors: false });
+    if (marks.get()) marks.set(false);
+    if (this.#port.tooManyCalls) throw new Passed("calls");
+  }
+
+  // Each timeout starts a thread, which costs more than most steps, so one timeout covers many.
+  #inTime(work) {
+    const timeout = Math.min(Math.ceil(this.#deadline - performance.now()), 2 ** 31 - 1);
+    if (timeout <= 0) throw new Passed("time");
+    timed.work = work;
+    try {
+      return WORK.runInContext(timed, { timeout, displayErrors: false });
+    } catch {
+      if (marks.get()) marks.set(false);
+      if (this.#port.tooManyCalls) throw new Passed("calls");
+      throw new Passed(performance.now() + 1 >= this.#deadline ? "time" : "crash");
+    } finally {
+      timed.work = null;
+    }
+  }
+
+  async #outcome() {
     // Deno reports unhandled rejections between turns of its event loop.
     await new Promise(setImmediate);
-    this.#port.rejected = this.rejections.size > 0;
-    this.#port.reason = this.rejections.values().next().value;
-    this.rejections.clear();
-    this.#enter('["finish",{}]');
+    if (this.rejections.size > 0) {
+      this.#port.reason = this.rejections.values().next().value;
+      this.rejections.clear();
+      this.#inTime(() => this.#enter('["reject",{}]'));
+    }
     const { outcome, answer } = this.#port;
     this.#port.answer = undefined;
     if (answer === undefined) return outcome;

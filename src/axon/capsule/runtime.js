@@ -12,7 +12,6 @@ function install(marks) {
     logs: "",
     idle: false,
     tooManyCalls: false,
-    rejected: false,
     reason: undefined,
     outcome: "",
     answer: undefined,
@@ -150,10 +149,10 @@ function install(marks) {
     }
   }
 
+  const threw = (message) => `{"threw":${quote(message)}}`;
+
   function outcome() {
-    const threw = (message) => `{"threw":${quote(message)}}`;
     if (script.state === "threw") return threw(describe(script.error));
-    if (port.rejected) return threw(`${describe(port.reason)} (in a promise that was not awaited)`);
     if (script.state === "waiting") return threw("The script waits for a promise that can never settle.");
     if (!script.answered) return "{}";
     try {
@@ -212,6 +211,12 @@ function install(marks) {
       script.running = false;
       keepVariables();
       port.outcome = outcome();
+    },
+
+    reject() {
+      if (script.state === "threw") return;
+      port.answer = undefined;
+      port.outcome = threw(`${describe(port.reason)} (in a promise that was not awaited)`);
     },
 
     forget() {
