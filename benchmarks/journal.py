@@ -2,7 +2,8 @@
 
 One script calls an instant tool so many times. The journal's cost is the time of that as a run, on SQLite with every
 call synced to disk, less its time as a plain request, which has no journal. The run then parks for an approval, and a
-fresh `Axon` verifies its chain, replays it and finishes it: that is the resume. Each time is the least of three.
+fresh `Axon` verifies its chain, replays it and finishes it: that is the resume.
+Up to 1,000 calls, each time is the least of three.
 """
 
 import argparse
@@ -68,7 +69,7 @@ async def report(root, sizes):
     print(f"{'':17} calls  request s   run s  resume s  journal ms/call  resume ms/call  resume/run")
     for name, (agent, scripts) in CASES.items():
         for calls in sizes:
-            tries = [await measure(root, agent, scripts, calls) for _ in range(3)]
+            tries = [await measure(root, agent, scripts, calls) for _ in range(3 if calls <= 1000 else 1)]
             request, run, resume = map(min, zip(*tries, strict=True))
             each = f"{1000 * (run - request) / calls:16.2f} {1000 * resume / calls:15.2f}"
             print(

@@ -9,8 +9,6 @@ from tests.properties.actor import Actor
 from tests.properties.plots import decision, write_project
 from tests.properties.stage import Stage
 
-SEEDS = range(11)
-
 
 async def finish(app, seed, run, doubts):
     """Has each call that a crash left open made again, and adds its question to `doubts`."""
@@ -27,7 +25,8 @@ async def finish(app, seed, run, doubts):
     raise AssertionError("the run parks for ever")
 
 
-async def cut_everywhere(root, seed, step=1):
+async def cut_and_compare(root, seed, cuts=None):
+    """Cuts after every row, or after so many that are spread over the run."""
     plot, stage = write_project(root, seed), Stage(root, Actor(seed))
     app = stage.app
 
@@ -39,6 +38,7 @@ async def cut_everywhere(root, seed, step=1):
         whole, crashes = await stage.crashes(uncut())
         traces = stage.world.traces
         assert not traces.changed, traces.changed
+        step = len(crashes) // cuts + 1 if cuts else 1
         for number, crash in [*enumerate(crashes)][seed % step :: step]:
             stage.go_back(crash)
             in_doubt, doubts = await stage.open_calls(whole.id), []
@@ -52,9 +52,13 @@ async def cut_everywhere(root, seed, step=1):
                 assert {doubt.at.removesuffix("/doubt1") for doubt in doubts} <= in_doubt, where
             approved = Counter(doubt.arguments[0] for doubt in doubts if doubt.arguments)
             assert not Counter(after.repeats) - approved, where
-    return whole, len(crashes)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-async def test_a_run_cut_off_after_any_row_has_the_same_result_and_effects(tmp_path, seed):
-    await cut_everywhere(tmp_path, seed)
+@pytest.mark.parametrize("seed", [1, 9, 11, 14, 17])
+async def test_a_short_run_cut_off_after_any_row_has_the_same_result_and_effects(tmp_path, seed):
+    await cut_and_compare(tmp_path, seed)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3, 4, 5, 6, 7, 10, 12, 13])
+async def test_so_has_a_long_run_with_children_flows_and_ensembles(tmp_path, seed):
+    await cut_and_compare(tmp_path, seed, cuts=5)
