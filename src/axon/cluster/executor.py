@@ -22,9 +22,6 @@ class ClusterExecutor:
     async def wake(self, run: Run) -> None:
         """The runner told Temporal as it stored the run, as it does for a command."""
 
-    async def cancel(self, run: Run) -> None:
-        """Its worker sees the claim go, and its workflow then ends."""
-
     async def health(self) -> Mapping[str, Health]:
         dispatch = await self._runner.project.dispatch()
         assert dispatch

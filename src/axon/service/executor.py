@@ -32,9 +32,6 @@ class Executor(Protocol):
     async def wake(self, run: Run) -> None:
         """The run is stored and waits for work: it is new, resumed or reviewed. It may be told of a run twice."""
 
-    async def cancel(self, run: Run) -> None:
-        """The journal already has the run as cancelled."""
-
     async def health(self) -> Mapping[str, Health]:
         """For each name that can be run."""
 

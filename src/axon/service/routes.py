@@ -161,9 +161,7 @@ async def review_run(service: Served, id: str, once: Key, body: shapes.Review) -
 @router.post("/runs/{id}/cancel", response_model=shapes.Run)
 async def cancel_run(service: Served, id: str, once: Key) -> Reply:
     """Stops a run for good."""
-    run = await service.runner.cancel(id, once)
-    await service.executor.cancel(run)
-    return Reply(run.as_json())
+    return Reply((await service.runner.cancel(id, once)).as_json())
 
 
 @router.post("/events/{topic}", status_code=202, response_model=list[shapes.Run])

@@ -66,9 +66,6 @@ class Supervisor:
         self._woken.add(run.id)
         self._changed.set()
 
-    async def cancel(self, run: Run) -> None:
-        """Its process sees the claim go, as it does when a command cancels the run."""
-
     async def health(self) -> Mapping[str, Health]:
         at_work = [name for process in self._processes() for name in process.runs.values()]
         return {name: _health(self._mounts.get(self._home(name)), at_work.count(name)) for name in self._cast.kinds}
