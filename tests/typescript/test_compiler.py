@@ -123,6 +123,16 @@ async def test_diagnostics_count_utf16_units_and_carry_their_reasons():
     assert found.text.endswith("to type '1[]'. Type 'string' is not assignable to type '1'.")
 
 
+async def test_a_wrong_guess_at_a_snapshot_never_lends_its_verdict():
+    async def revise(program):
+        async with program.revised(FILE, "let a = 2") as sound:
+            program.connection.last_snapshot = sound.snapshot - 1
+            async with program.revised(FILE, "let a: 1 = 2") as faulty:
+                assert len(await faulty.type_errors(FILE)) == 1
+
+    await with_program("let a = 1", revise)
+
+
 async def test_a_revision_leaves_its_program_as_it_was_and_is_freed():
     async def revise(program):
         async with program.revised(FILE, "let a: 1 = 2") as revised:

@@ -109,6 +109,8 @@ class Program:
     connection: Connection = field(repr=False)
     snapshot: int
     project: int
+    _errors: dict[str, tuple[Diagnostic, ...]] = field(default_factory=dict, repr=False, compare=False)
+    """The type errors that came with the program, by file, until they are asked for."""
 
     async def request(self, method: str, **params: object) -> Any:
         return await self.connection.request(method, {"snapshot": self.snapshot, "project": self.project, **params})
@@ -133,8 +135,18 @@ class Program:
             "fileNotifications": {"changed": [file]},
             "ensurePrograms": True,
         }
-        reply = await self.connection.request("updateSnapshot", {"snapshot": self.snapshot, "changes": changes})
-        program = Program(self.connection, reply["snapshot"], self.project)
+        requests = [{"method": "updateSnapshot", "params": {"snapshot": self.snapshot, "changes": changes}}]
+        # Snapshots are numbered in order. With no other job under way, a guess at the next saves a round trip.
+        guess = self.connection.last_snapshot + 1
+        if self.connection.is_idle:
+            params = {"snapshot": guess, "project": self.project, "files": [file]}
+            requests.append({"method": "getSemanticDiagnostics", "params": params})
+        update, *checks = (await self.connection.request("batchRequests", {"requests": requests}))["responses"]
+        if update.get("error"):
+            raise failure(update["error"])
+        snapshot = self.connection.last_snapshot = update["result"]["snapshot"]
+        errors = {file: _diagnostics(one.get("result")) for one in checks if snapshot == guess and not one.get("error")}
+        program = Program(self.connection, snapshot, self.project, errors)
         try:
             yield program
         finally:
@@ -149,6 +161,8 @@ class Program:
 
     async def type_errors(self, file: str) -> tuple[Diagnostic, ...]:
         """For a file that is known to parse."""
+        if file in self._errors:
+            return self._errors.pop(file)
         return _diagnostics(await self.request("getSemanticDiagnostics", files=[file]))
 
     async def type_at(self, file: str, position: int) -> Type:

@@ -32,10 +32,15 @@ class Connection:
         if sys.platform == "linux":
             with suppress(OSError):  # It has ended already, or its limit is lower.
                 resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        self.last_snapshot = 0
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._chores: list[Mapping[str, object]] = []
         self._reader = asyncio.create_task(self._read())
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._waiting
 
     async def request(self, method: str, params: Mapping[str, object]) -> Any:
         if self._reader.done():
