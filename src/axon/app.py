@@ -251,7 +251,7 @@ async def _finish(runner: Runner, run: Run, output: Output, watch: Watch | None)
 
 
 def _json(value: object) -> Json:
-    from axon.tools.python_types import to_json
+    from axon.tools.python.types import to_json
 
     return to_json(value)
 

@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from axon.errors import ProjectError
-from axon.tools import typescript_process
 from axon.tools.declarations import declare
+from axon.tools.grants import Grants
 from axon.tools.tool import OutcomeUnknown, ToolRaised, current_key
-from axon.tools.typescript import Grants, load_files
+from axon.tools.typescript import load_files, process
 from axon.typescript import Scope, contract
 
 
@@ -362,7 +362,7 @@ async def test_a_cancelled_call_ends_the_process_only_if_it_spins(project, monke
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(project.call("wait"), 0.1)
     assert await project.call("pid") == pid
-    monkeypatch.setattr(typescript_process, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(process, "STUCK_SECONDS", 0.1)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(project.call("spin"), 0.3)
     assert await gone(pid)
@@ -373,7 +373,8 @@ async def test_the_process_ends_with_the_program(project):
     file = project.write("src/tools/t.ts", "export const pid = () => Deno.pid;")
     code = f"""
         import asyncio, pathlib
-        from axon.tools.typescript import Grants, load_files
+        from axon.tools.grants import Grants
+        from axon.tools.typescript import load_files
         box = asyncio.run(load_files(pathlib.Path({str(project.root)!r}), [pathlib.Path({str(file)!r})], Grants()))
         print(asyncio.run(box.tools[0].call([])))
     """

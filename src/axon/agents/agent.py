@@ -59,7 +59,7 @@ class Job:
                 return await self._by_psyche(lane, mind)
 
     async def _by_psyche(self, lane: Lane, mind: Mind) -> Json:
-        from axon.tools.python_types import to_json
+        from axon.tools.python.types import to_json
 
         try:
             value = self.cast.strategy(self.agent)(mind)

@@ -39,7 +39,7 @@ def _is_hashable(given: object) -> bool:
 
 @lru_cache(maxsize=256)
 def _from_python(annotation: Hashable, spelling: str) -> Output:
-    from axon.tools.python_types import PythonType
+    from axon.tools.python.types import PythonType
 
     type = PythonType(annotation)
     return Output(type.typescript, type.build)

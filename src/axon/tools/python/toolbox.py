@@ -1,4 +1,4 @@
-"""Tools from Python files and from plain functions. They run in this process, so there is nothing to close."""
+"""Finds the functions, objects and types that a Python file offers, and declares them together."""
 
 import ast
 import dataclasses
@@ -18,9 +18,9 @@ from typing_extensions import is_typeddict
 from axon.errors import ProjectError
 from axon.tools.declarations import check_namespace
 from axon.tools.names import needed, type_name
-from axon.tools.python_calls import Function
-from axon.tools.python_modules import import_file, is_from_project
-from axon.tools.python_types import Codec, Direction, Undeclarable, converter_for, json_schemas
+from axon.tools.python.calls import Function
+from axon.tools.python.modules import import_file, is_from_project
+from axon.tools.python.types import Codec, Direction, Undeclarable, converter_for, json_schemas
 from axon.tools.tool import Toolbox
 
 

@@ -1,4 +1,4 @@
-"""Tools from TypeScript files. The compiler declares them, and they run in a Deno process of their own."""
+"""Declares the exports of TypeScript files as tools, and tells their process what to check."""
 
 import json
 import re
@@ -13,13 +13,11 @@ from axon.tools.declarations import check_namespace, merge
 from axon.tools.grants import Grants
 from axon.tools.names import needed
 from axon.tools.tool import Tool, Toolbox, ToolRaised, current_key
-from axon.tools.typescript_process import Host
-from axon.tools.typescript_types import Spelling
+from axon.tools.typescript.process import Host
+from axon.tools.typescript.types import Spelling
 from axon.typescript import exports
 from axon.typescript.shape import dump
 from axon.values import Json
-
-__all__ = ["Grants", "load_files"]
 
 _READ_ONLY = re.compile(r"^@readonly\b *", re.MULTILINE)
 

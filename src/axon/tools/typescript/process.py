@@ -27,7 +27,7 @@ _FLAGS = (
     # Deno finds what the compiler found, such as "./helper" or an installed package, and downloads nothing.
     *("--sloppy-imports", "--node-modules-dir=manual", "--cached-only"),
 )
-_HOST = Path(__file__).with_name("typescript_host.js")
+_HOST = Path(__file__).with_name("host.js")
 _CONFORM = Path(capsule.__file__).with_name("conform.js")
 
 _log = logging.getLogger("axon.tools")
@@ -64,7 +64,6 @@ class _Process:
     """Calls travel over a socket, so that nothing a tool or its subprocess prints can be taken for a reply."""
 
     def __init__(self, permissions: Permissions, files: Json) -> None:
-
         self._permissions = permissions
         self._folder = TemporaryDirectory(prefix="axon-")
         self._address = f"{self._folder.name}/socket"

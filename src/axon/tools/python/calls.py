@@ -22,8 +22,8 @@ from axon.tools.checks import SchemaCheck, flaw, refused
 from axon.tools.declarations import doc_comment
 from axon.tools.marks import is_read_only
 from axon.tools.names import needed, parameter_name
-from axon.tools.python_modules import summary
-from axon.tools.python_types import Codec, Direction, Undeclarable, json_schemas
+from axon.tools.python.modules import summary
+from axon.tools.python.types import Codec, Direction, Undeclarable, json_schemas
 from axon.tools.schema import Converter, Schema, describe
 from axon.tools.tool import Tool, ToolRaised
 from axon.values import MAX_SAFE_INTEGER, Json

@@ -1,6 +1,6 @@
-// Runs a project's TypeScript tools for typescript_process.py: a line of JSON for each call, and one for each reply.
+// Runs a project's TypeScript tools for process.py: a line of JSON for each call, and one for each reply.
 import { Buffer } from "node:buffer";
-import { keys } from "./typescript_world.js";
+import { keys } from "./world.js";
 
 const connection = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const writer = connection.writable.getWriter();
