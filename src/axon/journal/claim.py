@@ -73,6 +73,7 @@ class Claim:
 
     async def release(self) -> None:
         """Leaves the run as it stands, for the next owner."""
+        self.ending = True  # Or the work would be cancelled as disowned, and the error that ended it lost.
         statement = "DELETE FROM owners WHERE run = ? AND owner = ?"
         try:
             await self._database.write(lambda sql: sql(statement, self.run, self.owner))
