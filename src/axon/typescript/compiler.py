@@ -145,7 +145,8 @@ class Program:
         if update.get("error"):
             raise failure(update["error"])
         snapshot = self.connection.last_snapshot = update["result"]["snapshot"]
-        errors = {file: _diagnostics(one.get("result")) for one in checks if snapshot == guess and not one.get("error")}
+        is_checked = checks and snapshot == guess and not checks[0].get("error")
+        errors = {file: _diagnostics(checks[0].get("result"))} if is_checked else {}
         program = Program(self.connection, snapshot, self.project, errors)
         try:
             yield program
