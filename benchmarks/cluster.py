@@ -72,12 +72,13 @@ async def scaling(cluster, concurrency, servers):
 
 
 async def storage(cluster):
-    query = """SELECT (SELECT count(*) FROM chain), pg_current_wal_lsn() - '0/0', pg_current_xact_id()::text::bigint,
-               pg_total_relation_size('chain') + pg_total_relation_size('runs')"""
+    query = "SELECT (SELECT count(*) FROM chain), pg_current_wal_lsn() - '0/0', pg_current_xact_id()::text::bigint"
     [before] = await cluster.journal.database.write(lambda sql: sql(query))
     runs = await complete(cluster, 100)
     [after] = await cluster.journal.database.write(lambda sql: sql(query))
-    rows, log, writes, size = (float(new - old) / len(runs) for old, new in zip(before, after, strict=True))
+    rows, log, writes = (float(new - old) / len(runs) for old, new in zip(before, after, strict=True))
+    query = "SELECT (pg_total_relation_size('chain') + pg_total_relation_size('runs')) / count(*) FROM runs"
+    [(size,)] = await cluster.journal.database.read(lambda sql: sql(query))
     print(f"A run: {rows:.0f} rows, {size:,.0f} bytes with indexes, {log:,.0f} bytes of WAL, {writes:.1f} transactions")
     await (workflow := await cluster.workflow(runs[0].id)).result()
     info = (await workflow.describe()).raw_info
