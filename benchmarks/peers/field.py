@@ -72,6 +72,12 @@ def versions():
     return ", ".join(f"{each.distribution} {pins[each.distribution]}" for each in EVERYONE if each is not AXON)
 
 
+def ahead(figure, values):
+    """Says who beats Axon on a figure of which less is better."""
+    names = [each.name for each in sorted(values, key=values.get) if values[each] < values[AXON]]
+    print(f"- Ahead of Axon in {figure}: {'; '.join(names) or 'no one'}.", flush=True)
+
+
 class Worker:
     """A contender's process, in an empty folder. It sees none of the user's environment, and so none of their keys."""
 

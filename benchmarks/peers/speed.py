@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks.peers.field import AGENT_LIBRARIES, AXON, CODE_MODE, EVERYONE, INSTRUCTOR, SDK, Worker
+from benchmarks.peers.field import AGENT_LIBRARIES, AXON, CODE_MODE, EVERYONE, INSTRUCTOR, SDK, Worker, ahead
 from benchmarks.peers.replies import Answer, Script
 from benchmarks.tables import table, target
 
@@ -67,6 +67,8 @@ def warm(provider):
     fastest = min(AGENT_LIBRARIES, key=medians.get)
     target(f"Axon's time over the fastest agent library's ({fastest.name})", medians[AXON] / medians[fastest], 1)
     target("Axon's time over instructor's", medians[AXON] / medians[INSTRUCTOR], 1)
+    ahead("time", medians)
+    ahead("processor time", processor)
     return medians
 
 
@@ -90,6 +92,7 @@ def cold(provider):
     target(f"Axon's time over the fastest peer's ({fastest.name})", medians[AXON] / medians[fastest], 0.9)
     for command in ("--help", "check"):
         target(f"the number of SDKs that `axon {command}` imports", _sdks_imported(command), 0)
+    ahead("time", medians)
     return medians
 
 
@@ -122,3 +125,4 @@ def memory(provider):
     )
     growth = around(AXON, MARKS[-1]) / around(AXON, MARKS[2])
     target(f"Axon's memory after {MARKS[-1]:,} requests over that after {MARKS[2]:,}", growth, 1.05)
+    ahead("memory", {each: around(each, PEERS_LAST_MARK) for each in EVERYONE})

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks.peers.field import AGENT_LIBRARIES, AXON, Worker
+from benchmarks.peers.field import AGENT_LIBRARIES, AXON, Worker, ahead
 from benchmarks.peers.provider import TOKENIZER
 from benchmarks.peers.replies import Answer, Calls, Script, compact
 from benchmarks.tables import table, target
@@ -73,6 +73,8 @@ def files(provider):
     best = min((each for each in WITH_TOOLS if not each.writes_scripts), key=totals.get)
     target("the number of Axon's model calls", bills[AXON].calls, 1)
     target(f"Axon's tokens over the best tool-calling peer's ({best.name})", totals[AXON] / totals[best], 0.2)
+    ahead("tokens", totals)
+    ahead("tokens written", {each: bill.written for each, bill in bills.items()})
     return totals
 
 
@@ -114,3 +116,6 @@ def growth(provider):
     target("Axon's output for 100,000 items over that for 10", most / least, 1)
     target("its time for an item at 100,000 over that at 10,000", most_seconds / seconds / 10, 1.5)
     target("its added memory for an item, likewise,", (most_megabytes - base) / max(megabytes - base, 1) / 10, 1.5)
+    largest = {each: row[SIZES[-1]] for each, row in results.items() if SIZES[-1] in row}
+    for column, figure in enumerate(("tokens written", "time", "memory")):
+        ahead(f"{figure} for 100,000 items", {each: cells[column] for each, cells in largest.items()})
