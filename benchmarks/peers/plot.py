@@ -4,7 +4,7 @@ from html import escape
 
 from benchmarks.peers.field import AXON, EVERYONE
 
-_LABELS, _PANEL, _BAR, _ROW, _TOP = 160, 240, 170, 26, 48
+_LABELS, _PANEL, _BAR, _ROW, _TOP = 185, 240, 170, 26, 48
 
 
 def draw(panels):

@@ -73,20 +73,21 @@ def warm(provider):
 
 
 def cold(provider):
-    times = {each: [] for each in EVERYONE}
+    times, processor = ({each: [] for each in EVERYONE} for _ in range(2))
     for round in range(COLD_ROUNDS):
         for each in _in_turn(round):
             start = time.perf_counter()
             with Worker(each, provider) as worker:
                 _file_tickets(worker, [round])
                 times[each].append(time.perf_counter() - start)
+                processor[each].append(worker.processor_seconds())
     medians = {each: median(times[each]) for each in EVERYONE}
     table(
         "A cold process",
         f"From starting Python to the first answer, {COLD_ROUNDS} times each, interleaved, with byte code compiled. "
         "Every peer imports OpenAI's SDK. Axon sends its one POST with that SDK's HTTP library.",
-        ["", "Median, s", "Best, s"],
-        [[each.name, f"{medians[each]:.2f}", f"{min(times[each]):.2f}"] for each in EVERYONE],
+        ["", "Median, s", "Processor, s"],
+        [[each.name, f"{medians[each]:.2f}", f"{median(processor[each]):.2f}"] for each in EVERYONE],
     )
     fastest = min((each for each in EVERYONE if each not in (AXON, SDK)), key=medians.get)
     target(f"Axon's time over the fastest peer's ({fastest.name})", medians[AXON] / medians[fastest], 0.9)
