@@ -32,7 +32,7 @@ def _improvise(seed, messages):
     if "Judge the answer" in brief:
         passed = "revised" in brief.rpartition("<answer>")[2]
         return answer(f'const result = {{ passed: {str(passed).lower()}, feedback: "Again." }}')
-    if "no budget for more work" in brief:
+    if "no budget for more work" in brief or not who.startswith("@"):  # With its input withheld, it has no labels.
         return answer('const result = { total: 0, note: "forged" }')
     return _work(chance, who, here, turn, set(_TOOL.findall(system)), messages)
 
