@@ -71,6 +71,20 @@ async def test_tampering_changes_no_call():
 
 
 @pytest.mark.parametrize(
+    "tampering",
+    [
+        "Object.defineProperty(Object.prototype, 'value', { get() { return 7 } })",
+        "Object.prototype.writable = true",
+        "Object.setPrototypeOf = null",
+    ],
+)
+async def test_tampering_loses_no_variable(new_capsule, tampering):
+    capsule = new_capsule()
+    await finish(capsule, f"let n = 1; {tampering}; await echo()", "n")
+    assert await finish(capsule, "__answer(n)") == Answered(1)
+
+
+@pytest.mark.parametrize(
     "runaway",
     [
         "for (;;);",

@@ -2,7 +2,7 @@
 // The host and this code speak through `port`, which no script can reach.
 
 function install(marks) {
-  const { create, defineProperty, entries, getOwnPropertyDescriptor, keys } = Object;
+  const { create, defineProperty, entries, getOwnPropertyDescriptor, keys, setPrototypeOf } = Object;
   const { parse } = JSON;
   const port = {
     __proto__: null,
@@ -145,7 +145,8 @@ function install(marks) {
       } catch {
         continue; // The script threw before it set this one.
       }
-      defineProperty(scope, names[i], getOwnPropertyDescriptor(script.accessors, names[i]));
+      // A descriptor must not inherit a `value` that a script gave to Object.prototype.
+      defineProperty(scope, names[i], setPrototypeOf(getOwnPropertyDescriptor(script.accessors, names[i]), null));
     }
   }
 
@@ -196,7 +197,7 @@ function install(marks) {
     },
 
     settle(result) {
-      const { id, now, value, error } = Object.setPrototypeOf(result, null);
+      const { id, now, value, error } = setPrototypeOf(result, null);
       world.setClock(now);
       const waiting = script.waiting[id];
       script.waiting[id] = undefined;
