@@ -225,10 +225,10 @@ async def test_python_values_get_the_same_check():
 @pytest.mark.parametrize("tampering", ["", "Set.prototype.has = () => true;"])
 async def test_an_answer_must_have_its_shape(capsule, tampering):
     outcome = await finish(capsule, f"{tampering} __answer('1')", shape=NUMBER)
-    assert outcome == Misshapen(('value: expected number, got string "1"',))
+    assert outcome == Misshapen(("value: expected number, got string",))
 
 
 async def test_parse_returns_the_value_or_throws_its_faults(capsule):
     assert await finish(capsule, f"__answer(__parse({NUMBER!r}, 1))") == Answered(1)
     outcome = await finish(capsule, f"__parse({NUMBER!r}, '1')")
-    assert outcome == Threw('line 1: TypeError: value: expected number, got string "1"')
+    assert outcome == Threw("line 1: TypeError: value: expected number, got string")

@@ -95,7 +95,7 @@ async def test_the_reference_git_server_reads_and_changes_a_repository(start, tm
     assert git.tools["git_log"].read_only and not git.tools["git_commit"].read_only
     assert await git.compiles("await git.git_log({ repo_path: '.', max_count: 1 })")
     assert not await git.compiles("await git.git_log({ max_count: 1 })")
-    with pytest.raises(ToolRaised, match=r"args\.max_count: 1\.5 is not of type \"integer\""):
+    with pytest.raises(ToolRaised, match=r"args\.max_count: the value is not of type \"integer\""):
         await git("git_log", repo_path=str(tmp_path), max_count=1.5)
 
 
@@ -189,7 +189,7 @@ async def test_a_result_with_no_schema_is_unknown_and_takes_its_plainest_form(od
         ([], None),
         ([text('\ufeff{"a": [1.50, null]}\n')], {"a": [1.5, None]}),
         ([text("42"), text("2.5"), text("true")], [42, 2.5, True]),
-        *(([text(words)], words) for words in ("", "{oops", "NaN", "1.10", "12345e6", "007")),
+        *(([text(words)], words) for words in ("", "{oops", "NaN", "1.10", "12345e6", "007", "9007199254740993")),
         ([text("Look:"), image, link], ["Look:", image, link]),
         ([embedded], {"type": "resource", "uri": "notes://a", "text": "1"}),
     ]:

@@ -224,7 +224,7 @@ async def test_arguments_are_checked_before_the_tool_runs(project):
     """)
     for arguments, says in [
         ([], "`order` is missing"),
-        ([{"id": "1"}], 'order.id: expected number, got string "1"'),
+        ([{"id": "1"}], "order.id: expected number, got string"),
         ([{"id": 2**53 + 1}], "past 2^53"),
         ([{"id": 1}, "2027-02-30"], "when: expected an ISO 8601 date"),
         ([{"id": 1}, None, "?"], "data: expected base64"),

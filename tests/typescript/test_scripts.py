@@ -115,7 +115,7 @@ async def test_parse_narrows_and_drops_what_is_not_declared():
 
 async def test_a_mismatch_in_parse_tells_the_path_and_what_came():
     thrown = await outcome("\nconst result = parse<{ tags: number[] }>(await db.fetch()).tags[0]")
-    assert thrown == Threw('line 2: TypeError: value.tags[0]: expected number, got string "x"')
+    assert thrown == Threw("line 2: TypeError: value.tags[0]: expected number, got string")
 
 
 async def test_a_scripts_own_parse_is_left_alone():

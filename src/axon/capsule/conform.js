@@ -259,10 +259,9 @@ function conform(root, shape) {
     }
   }
 
+  // Never the value itself: it may be a secret that no shield has seen, or would know once it is cut short.
   function describe(value) {
-    if (value === undefined) return "nothing (undefined)";
-    const isShown = formOf(value) === "scalar" && value !== null;
-    return isShown ? `${typeof value} ${cut(JSON.stringify(value), 40)}` : outline(value, 0);
+    return value === undefined ? "nothing (undefined)" : outline(value, 0);
   }
 
   function outline(value, depth) {

@@ -1,7 +1,6 @@
 """The HTTP application: its routes, the console's files, and the status for each kind of fault."""
 
 import logging
-import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,8 +21,6 @@ from axon.service.shapes import Refusal
 
 _CONSOLE = Path(__file__).parent / "console"
 _MAX_COMPLAINTS = 10
-_QUOTED_VALUE = re.compile(r", got (string|number) .*")
-"""The check of a value quotes it, which helps a model. From a caller it may be a secret."""
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +61,7 @@ async def _refused(request: Request, error: AxonError) -> Reply:
         case Conflict():
             return refusal(409, str(error))
         case ProjectError() | OutputTypeError():
-            return refusal(422, _QUOTED_VALUE.sub(r", got a \1", str(error)))
+            return refusal(422, str(error))
     _log.error("%s", error)
     return refusal(503, str(error), {"Retry-After": "5"})
 

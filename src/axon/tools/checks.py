@@ -29,13 +29,15 @@ class SchemaCheck:
         import jsonschema_rs
 
         try:
-            return jsonschema_rs.validator_for(dict(self._schema), offline=True, validate_formats=False)
+            return jsonschema_rs.validator_for(
+                dict(self._schema), offline=True, validate_formats=False, mask="the value"
+            )
         except (ValueError, jsonschema_rs.ReferencingError):
             # A schema that is itself at fault must not put its tool out of reach. The tool has the last word.
             return None
 
     def complaints(self, value: Json, name: str) -> str:
-        """What is wrong with the value called `name`, or nothing."""
+        """What is wrong with the value called `name`, or nothing. It may be a secret, so it is not quoted."""
         try:
             if self._validator is None or self._validator.is_valid(value):
                 return ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from axon.tools.checks import refused
-from axon.values import MAX_VALUE_DEPTH, Json
+from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 
 def value_of(result: Mapping[str, Any]) -> Json:
@@ -37,7 +37,9 @@ def _parsed(text: str) -> Json:
         return text
     except RecursionError:
         raise refused(f"result is nested more than {MAX_VALUE_DEPTH} deep") from None
-    # The version 1.10 and the commit 12345e6 are valid JSON too, and would not survive as numbers.
+    # The version 1.10, the commit 12345e6 and a long id are valid JSON too, and would not survive as numbers.
+    if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
+        return text
     return text if isinstance(value, float) and repr(value) != text.strip() else value
 
 

@@ -113,8 +113,7 @@ function fromStandIn(text, kind, name) {
     const bytes = Uint8Array.fromBase64(text);
     return kind === "Buffer" ? Buffer.from(bytes) : bytes;
   } catch {
-    const expected = kind === "Date" ? "an ISO 8601 date" : "base64";
-    throw new Refusal(`${name}: expected ${expected}, got ${JSON.stringify(text.slice(0, 40))}`);
+    throw new Refusal(`${name}: expected ${kind === "Date" ? "an ISO 8601 date" : "base64"}`);
   }
 }
 
