@@ -1,8 +1,10 @@
 import pytest
 
 from axon import ProjectError
+from axon.memory import Shelf
 from axon.project.config import read_config
 from axon.project.files import read_sources
+from axon.project.project import Project
 
 
 async def test_files_as_windows_saves_them_give_the_same_result(shop):
@@ -66,3 +68,21 @@ async def test_a_variable_that_a_server_needs_is_named(shop):
     shop.write("axon.toml", '[mcp.shop]\ncommand = ["true"]\nenv = { KEY = "${AXON_NO_SUCH_KEY}" }')
     with pytest.raises(ProjectError, match="AXON_NO_SUCH_KEY"):
         await shop.app().request("go")
+
+
+async def test_a_model_file_in_the_settings_is_found_from_the_projects_folder(shop):
+    shop.write("axon.toml", 'embedding_model = "models/a"\n[scans.toxicity]\nclassifier = "models/a"')
+    for name in ("model.onnx", "tokenizer.json"):
+        shop.write(f"models/a/{name}", "junk")
+    project = Project(shop.root)
+    with pytest.raises(ProjectError, match="Cannot load the model"):
+        await project.memories.prepare(Shelf("Notes", "default", "", "semantic"))
+    assert project._detector("toxicity").classifier == str(project.root / "models/a")
+    await project.close()
+
+
+def test_a_local_model_in_the_settings_is_found_from_the_projects_folder(shop, monkeypatch):
+    monkeypatch.delenv("AXON_MODEL", raising=False)
+    shop.write("axon.toml", 'model = "local:models/a.gguf"')
+    shop.write("models/a.gguf", "junk")
+    assert Project(shop.root)._open_model().name == "local:models/a.gguf"

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from axon import hub
 from axon.errors import ProjectError
@@ -22,7 +23,7 @@ Vector = Sequence[float]
 @dataclass(frozen=True)
 class Embedder:
     identity: str
-    """The name and a digest of the files, since a folder's model may be swapped."""
+    """The name's last part and a digest of the files, since a folder may be moved, or its model swapped."""
     model: hub.Onnx
 
     def of_memory(self, text: str) -> list[Vector]:
@@ -44,7 +45,8 @@ def load_embedder(name: str) -> Embedder:
     model = hub.load_onnx(name)
     vocabulary = hashlib.sha256(hub.fetch(name, "tokenizer.json").read_bytes())
     with hub.onnx_file(name).open("rb") as weights:
-        return Embedder(f"{name}@{hashlib.file_digest(weights, lambda: vocabulary).hexdigest()[:12]}", model)
+        digest = hashlib.file_digest(weights, lambda: vocabulary).hexdigest()
+    return Embedder(f"{Path(name).name}@{digest[:12]}", model)
 
 
 def both_ends(text: str, size: int) -> str:

@@ -1,5 +1,7 @@
 """From a name such as `openai:gpt-5` to a model."""
 
+from pathlib import Path
+
 from axon.errors import ProjectError
 from axon.models.model import Model
 from axon.models.settings import ModelSettings
@@ -10,15 +12,15 @@ _HOW = """Set AXON_MODEL, or `model` in axon.toml, to one of:
   local:            SmolLM3-3B on this machine, with no key"""
 
 
-def open_model(spec: str | None, settings: ModelSettings) -> Model:
-    """Checks the name and nothing more: the slow work waits for `prepare()`."""
+def open_model(spec: str | None, settings: ModelSettings, folder: Path = Path()) -> Model:
+    """Checks the name and nothing more: the slow work waits for `prepare()`. A file's path starts at `folder`."""
     if not (name := (spec or "").strip()):
         raise ProjectError(f"No model is set. {_HOW}")
     provider, colon, model = (part.strip() for part in name.partition(":"))
     if provider == "local" and colon:
         from axon.models.local import LocalModel
 
-        return LocalModel(name, model, settings)
+        return LocalModel(name, model, settings, folder)
     if provider == "openai" and model:
         from axon.models.openai import OpenAIModel
 

@@ -61,7 +61,7 @@ class Project:
 
     @cached_property
     def memories(self) -> Memories:
-        return Memories(self.journal.database, self.config.embedding_model or DEFAULT_MODEL)
+        return Memories(self.journal.database, self._located(self.config.embedding_model or DEFAULT_MODEL))
 
     async def dispatch(self) -> "Dispatch | None":
         """None outside a cluster. The first call fails if Temporal cannot be reached; later outages are waited out."""
@@ -98,12 +98,18 @@ class Project:
         if given is not None and not isinstance(given, str):
             return given
         settings = ModelSettings(config.window, config.max_output, config.options)
-        return open_model(given or os.environ.get("AXON_MODEL") or config.model, settings)
+        if name := given or os.environ.get("AXON_MODEL"):
+            return open_model(name, settings)
+        return open_model(config.model, settings, self.root)
+
+    def _located(self, model: str) -> str:
+        """A folder that the settings name starts at the project's root. Any other name is one on the hub."""
+        return str(self.root / model) if (self.root / model).is_dir() else model
 
     def _detector(self, scan: str) -> Detector:
         tiers = self.config.scans.get(scan, Scan())
         function = _load_function(self.root, tiers.function) if tiers.function else None
-        return Detector(tiers.classifier, tiers.labels, tiers.judge, function)
+        return Detector(tiers.classifier and self._located(tiers.classifier), tiers.labels, tiers.judge, function)
 
     async def check(self, edited: Mapping[str, str] | None = None) -> Declarations:
         """The declarations as they are now, faults and all. `edited` has texts that are not yet saved."""

@@ -29,10 +29,10 @@ _REPOSITORY = re.compile(r"\w[\w.-]*/\w([\w.-]*\w)?(:[\w.-]+)?", re.ASCII)
 
 
 class LocalModel:
-    def __init__(self, name: str, source: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
         self.name, self.max_output = name, settings.max_output
         self.window = self._wanted_window = settings.window or DEFAULT_WINDOW
-        self._source, self._options = _resolve(source), settings.options
+        self._source, self._options = _resolve(source, folder), settings.options
         self._server: Server | None = None
 
     async def prepare(self) -> None:
@@ -111,9 +111,9 @@ class LocalModel:
         return self.window - len(prompt)
 
 
-def _resolve(source: str) -> str:
+def _resolve(source: str, folder: Path) -> str:
     """A file becomes an absolute path. A repository, or nothing for the default, stays as it is."""
-    file = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111  Path's own raises for an unknown user.
+    file = folder.absolute() / os.path.expanduser(source)  # noqa: PTH111  Path's own raises for an unknown user.
     if not source or file.is_file():
         return source and str(file)
     if source.lower().endswith(".gguf") or not _REPOSITORY.fullmatch(source):
