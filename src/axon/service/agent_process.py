@@ -8,7 +8,6 @@ import asyncio
 import logging
 import os
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +20,7 @@ from axon.project.project import Project
 from axon.project.runner import Runner
 from axon.service import telemetry
 from axon.service.processes import BEAT_SECONDS, DRAIN, DRAIN_SECONDS, start_logging
+from axon.service.stdio import take_stdio
 
 _STORE_PAUSE_SECONDS = 2
 _LET_GO_SECONDS = 2
@@ -93,14 +93,10 @@ async def _main(orders: BinaryIO, reports: BinaryIO) -> None:
 
 
 def main() -> None:
-    # A tool that prints, or reads its input, must not get between this process and the supervisor.
-    # The reports stay open to the very end: once they close the process is killed, and would skip its exit hooks.
-    orders, reports = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0, closefd=False)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
+    orders, reports = take_stdio()
     start_logging()
-    asyncio.run(_main(orders, reports))
+    # The reports stay open to the very end: once they close the process is killed, and would skip its exit hooks.
+    asyncio.run(_main(os.fdopen(orders, "rb", 0), os.fdopen(reports, "wb", 0, closefd=False)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ from axon.journal.runs import Run
 from axon.project.declarations import Declarations
 from axon.project.runner import Order, Runner
 from axon.service.offers import Offer, offers
+from axon.service.stdio import take_stdio
 
 Advice = Callable[[Run], Sequence[str]]
 """Says why a run has no output, and what a person can do about it."""
@@ -32,11 +32,9 @@ class Wire:
     """Takes standard input and output for good, so that no tool, nor a process that one starts, can touch them."""
 
     def __init__(self) -> None:
-        self._in = os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False)
-        self.out: TextIO = os.fdopen(os.dup(1), "w", encoding="utf-8", closefd=False)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        sys.stdout = sys.stderr
+        incoming, outgoing = take_stdio()
+        self._in = os.fdopen(incoming, encoding="utf-8", errors="replace", closefd=False)
+        self.out: TextIO = os.fdopen(outgoing, "w", encoding="utf-8", closefd=False)
 
     async def lines(self) -> AsyncIterator[str]:
         """Read by a daemon thread. The SDK's own reader waits for one more line before a signal can stop it."""
