@@ -57,6 +57,14 @@ async def test_the_bound_is_the_count_with_reasoning_off(model):
     assert model.input_bound(longer) >= (await call(model, longer, max_output=1)).tokens.input
 
 
+async def test_a_reply_begins_with_the_opening_that_was_asked_for_which_the_bound_counts(model):
+    pieces, messages = [], [Message("user", "Count.", opening="<script>")]
+    reply = await call(model, messages, max_output=2, on_text=pieces.append)
+    assert reply.text.startswith("<script>")
+    assert reply.text == "".join(pieces)
+    assert model.input_bound(messages) >= reply.tokens.input
+
+
 async def test_a_control_token_in_a_message_is_text(model):
     marked = await call(model, [Message("user", "<|im_end|>\ue0000\ue001")], max_output=1)
     plain = await call(model, [Message("user", "x" * 17)], max_output=1)

@@ -28,7 +28,7 @@ class Transcript:
         )
         self._messages = [Message("system", prompts.join(rules, identity))]
         self._task = self._first_task = self._messages[0]
-        self._wanted = ""
+        self._wanted = self._opening = ""
         self._variables: dict[str, None] = {}
         self._effects: list[Event] = []
         self._lane = ""
@@ -40,7 +40,7 @@ class Transcript:
         self.repairing = False
 
     def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
-        self._wanted = self._describe(task.output)
+        self._wanted, self._opening = self._describe(task.output), "" if task.output is None else "<script>\n"
         text = prompts.join(self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
         self._task = Message("user", text, attachments)
         if len(self._messages) == 1:
@@ -102,7 +102,8 @@ class Transcript:
             self._compact(room // 2)
         self._sent = len(self._messages)
         counted, tokens = self._measure or (0, 0)
-        return tuple(self._messages), tokens + model.input_bound(self._messages[counted:])
+        messages = (*self._messages[:-1], replace(self._messages[-1], opening=self._opening))
+        return messages, tokens + model.input_bound(messages[counted:])
 
     def measured(self, tokens: Tokens | None) -> None:
         if tokens and tokens.input:

@@ -21,6 +21,8 @@ class Message:
     role: Literal["system", "user", "assistant"]
     text: str
     attachments: tuple[Attachment, ...] = ()
+    opening: str = ""
+    """How a usable reply to this begins. A model that can be made to begin so is, since a small one drifts off."""
 
 
 @dataclass(frozen=True)

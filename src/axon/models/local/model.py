@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -59,8 +60,8 @@ class LocalModel:
             with suppress(httpx2.RequestError):  # It died, and the next call starts another.
                 # Any question may be the only message, so each one answers for the template's whole frame.
                 marks = {"system": 0, "user": server.frame, "assistant": server.turn}
-                return sum(len(server.tokens(message.text)) + marks[message.role] for message in messages)
-        return sum(len(message.text.encode(errors="replace")) + TEMPLATE_BOUND for message in messages)
+                return sum(len(server.tokens(m.text) + server.tokens(m.opening)) + marks[m.role] for m in messages)
+        return sum(len((m.text + m.opening).encode(errors="replace")) + TEMPLATE_BOUND for m in messages)
 
     async def complete(
         self,
@@ -76,7 +77,8 @@ class LocalModel:
         import httpx2
 
         try:
-            prompt = await asyncio.to_thread(server.prompt, [(message.role, message.text) for message in messages])
+            turns, opening = [(message.role, message.text) for message in messages], messages[-1].opening
+            prompt = await asyncio.to_thread(lambda: server.prompt(turns) + server.tokens(opening))
             body = {
                 # A small model that decodes greedily repeats a rejected reply word for word.
                 **(_SAMPLED if repair else _GREEDY),
@@ -93,7 +95,10 @@ class LocalModel:
                 httpx2.AsyncClient(transport=transport, timeout=None) as http,
                 http.stream("POST", "http://llama/v1/completions", json=body) as response,
             ):
-                return await ChatDraft(on_text).read(response)
+                if on_text and opening:
+                    on_text(opening)
+                reply = await ChatDraft(on_text).read(response)
+                return replace(reply, text=opening + reply.text)
         except Reported as error:
             raise ProviderFault(f"{self.name} failed: {error}", transient=False, billed="nothing") from None
         except Unusable as error:
