@@ -8,13 +8,16 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from email.utils import formatdate
+from unittest.mock import AsyncMock
 
 import pytest
 
 from axon.errors import ModelError, ProjectError
 from axon.models import ModelSettings, open_model
-from axon.models.faults import retry_after
+from axon.models.clients import CALLS_PER_CLIENT, Client, client_for
+from axon.models.faults import Endpoint, retry_after
 from axon.models.model import Completion, Message, ProviderFault, Tokens
 from tests.models.calls import call, fault_of
 from tests.provider import failure
@@ -218,6 +221,17 @@ async def test_five_hundred_calls_are_all_in_flight_at_once(serve, spec):
     model = open_model(spec, ModelSettings())
     replies = await asyncio.gather(*(call(model, [Message("user", str(n))]) for n in range(500)))
     assert [reply.text for reply in replies] == [str(n) for n in range(500)]
+
+
+async def test_no_client_has_more_than_its_share_of_calls_and_each_is_used_again():
+    async def borrow():
+        async with client_for(Endpoint("OPENAI", None, ""), lambda _: Client(object(), AsyncMock())) as client:
+            await asyncio.sleep(0)
+            return client
+
+    first, second = [Counter(await asyncio.gather(*(borrow() for _ in range(3 * CALLS_PER_CLIENT)))) for _ in range(2)]
+    assert list(first.values()) == [CALLS_PER_CLIENT] * 3
+    assert second == first
 
 
 async def test_models_share_one_connection_and_a_cancelled_call_spoils_nothing(serve, spec):

@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from axon.errors import ModelError
 from axon.models.attachments import PDF
-from axon.models.clients import Client, certificates
+from axon.models.clients import Client, certificates, limits
 from axon.models.draft import MessagesDraft
 from axon.models.faults import Endpoint
 from axon.models.hosted import HostedModel
@@ -42,7 +42,7 @@ class AnthropicModel(HostedModel):
         import anthropic
         from httpx2 import RequestError, Response
 
-        http = anthropic.DefaultAsyncHttpxClient(verify=certificates())
+        http = anthropic.DefaultAsyncHttpxClient(verify=certificates(), limits=limits())
         # The SDK would take a variable that is set and empty for an address.
         base_url = endpoint.base_url or (_ANTHROPIC if "ANTHROPIC_BASE_URL" in os.environ else None)
         try:

@@ -106,9 +106,9 @@ class HostedModel(ABC):
 
         caps = [cap for cap in (max_output, self._settings.max_output) if cap is not None]
         body = {**self._settings.options, **self._body(messages, min(caps, default=None), on_text is not None)}
-        client = await client_for(endpoint, self._connect)
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         try:
-            async with client.post(json.dumps(body, ensure_ascii=False).encode(errors="replace")) as response:
+            async with client_for(endpoint, self._connect) as client, client.post(content) as response:
                 if response.is_success:
                     return await self.draft(on_text).read(response)
                 await response.aread()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from axon.errors import ProjectError
 from axon.models.attachments import PDF
-from axon.models.clients import Client, certificates
+from axon.models.clients import Client, certificates, limits
 from axon.models.draft import ChatDraft
 from axon.models.faults import Endpoint
 from axon.models.hosted import HostedModel
@@ -61,7 +61,7 @@ class OpenAIModel(HostedModel):
             headers=_headers(endpoint.key),
             verify=certificates(),
             timeout=httpx2.Timeout(600, connect=5),
-            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+            limits=limits(),
             follow_redirects=True,
         )
         return Client(lambda body: http.stream("POST", url, content=body), http.aclose)
