@@ -54,7 +54,7 @@ class Function:
     def uses(self) -> list[tuple[Codec, Direction]]:
         """The parameters, then the result."""
         *parameters, result = self._codecs.values()
-        return [*((codec, cast(Direction, "validation")) for codec in parameters), (result, "serialization")]
+        return [*((codec, "validation") for codec in parameters), (result, "serialization")]
 
     def blame(self) -> None:
         """Raises the error for the first annotation that has no schema, if there is one."""

@@ -42,7 +42,7 @@ class Undeclarable(Exception):
 class Codec:
     """Carries the values of one annotation to and from JSON."""
 
-    def __init__(self, annotation: object) -> None:
+    def __init__(self, annotation: Any) -> None:
         with _explained(), _plain_typed_dicts():
             adapter: TypeAdapter[object] = TypeAdapter(annotation)
             adapter.rebuild(raise_errors=True)
@@ -156,7 +156,7 @@ def _from_base64(value: object) -> object:
 def _unrounded(value: object) -> object:
     """pydantic would turn an integer into a float, and lose its last digits."""
     if not isinstance(value, int | float):
-        raise PydanticSerializationUnexpectedValue
+        raise PydanticSerializationUnexpectedValue("Expected a number")
     return value
 
 
