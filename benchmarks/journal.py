@@ -17,7 +17,7 @@ from axon.testing import ScriptedModel, answer, look
 
 DECLARATIONS = """
 tool Approved { source: "finish"  risk: destructive }
-shield Guard { scan: [prompt_injection, pii_leak, data_exfil, hallucination]  redact: [email] }
+shield Guard { scan: [prompt_injection, pii_leak, data_exfil]  redact: [email] }
 agent Plain { goal: "Count"  tools: [add, Approved]  return: Int }
 agent Shielded { goal: "Count"  tools: [add, Approved]  return: Int  shield: Guard }
 """
