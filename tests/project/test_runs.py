@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 
 from axon import BudgetExhausted, ProjectError, ShieldBreach, StorageError
+from axon.capsule import Capsule
+from axon.child import ChildDied
 from axon.testing import answer, look
 
 
@@ -131,3 +133,14 @@ async def test_result_gives_the_output_or_an_error_that_says_whose_fault_it_is(s
     for input, error in (("ada@lovelace.org", ShieldBreach), ("go", BudgetExhausted)):
         with pytest.raises(error):
             (await shop.app().run("A", input)).result()
+
+
+async def test_a_sandbox_that_cannot_start_fails_a_run_that_can_be_resumed(shop, done, monkeypatch):
+    async def cannot_start(*_):
+        raise ChildDied("The sandbox could not be started")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Capsule, "run", cannot_start)
+        run = await shop.app(answer("const result = await charge(7)")).run("A", "go", output=int)
+    assert (run.status, run.stuck_on) == ("failed", "sandbox")
+    assert (await shop.app().resume(run.id)).output == 2

@@ -8,6 +8,7 @@ from dataclasses import replace
 from axon.agents.cast import Cast
 from axon.agents.performing import perform, perform_member
 from axon.agents.remembering import forget_run
+from axon.child import ChildDied
 from axon.engine.billing import charge_interrupted
 from axon.engine.lane import Lane
 from axon.engine.record import Record
@@ -72,7 +73,8 @@ async def _outcome(
     except (StorageError, Disowned):
         raise
     except (AxonError, Diverged) as error:
-        return Ended("", "failed", stuck_on="provider" if isinstance(error, ModelError) else None, error=str(error)), ()
+        outage = "provider" if isinstance(error, ModelError) else "sandbox" if isinstance(error, ChildDied) else None
+        return Ended("", "failed", stuck_on=outage, error=str(error)), ()
     stall = record.find(Stalled, "")
     answered = any(isinstance(event, Reviewed) and event.verdict == "answer" for event in record.under(""))
     if stall and stall.policy == "forge" and not answered:

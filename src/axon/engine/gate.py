@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from axon.child import ChildDied
 from axon.engine.billing import complete
 from axon.engine.catalogue import Action
 from axon.engine.effects import Effects, acted
@@ -159,7 +160,7 @@ class Gate:
             return {"unknown": str(error)}
         except TimeoutError:
             return {"unknown": f"{action.tool.name} timed out after {action.timeout:g} s."}
-        except (StorageError, Disowned, ModelError):
+        except (StorageError, Disowned, ModelError, ChildDied):
             raise
         except AxonError as error:
             return {"unknown" if action.child and acted(self.lane.record.under(at)) else "raised": str(error)}

@@ -22,7 +22,7 @@ class Run:
     """JSON, or an instance of the Python type that was given as `output`."""
     usage: Usage
     stuck_on: str | None
-    """A budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum` or `provider`."""
+    """A budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum`, `provider` or `sandbox`."""
     error: str | None
     questions: Sequence[Escalated]
     """What a reviewer has to decide, first things first."""
@@ -37,8 +37,8 @@ class Run:
 
     @property
     def resumable(self) -> bool:
-        """A provider's outage fails a run, but need not cost the work that it has done."""
-        return not self.finished or (self.status == "failed" and self.stuck_on == "provider")
+        """An outage fails a run, but need not cost the work that it has done."""
+        return not self.finished or (self.status == "failed" and self.stuck_on in ("provider", "sandbox"))
 
     def result(self) -> Any:
         """The output or, for a run that has none, an error that says why."""
@@ -49,7 +49,7 @@ class Run:
         if self.status == "blocked":
             raise ShieldBreach(self.error)
         advice = f" See `axon {'review' if self.questions else 'audit'} {self.id}`."
-        kind = ModelError if self.stuck_on == "provider" else AxonError
+        kind: type[AxonError] = ModelError if self.stuck_on == "provider" else AxonError
         raise kind(self.error or f"Run {self.id} is {self.status}.{advice}")
 
     def as_json(self) -> dict[str, Json]:
