@@ -22,6 +22,9 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.peers
 
+cluster: $(READY)
+	$(BIN)/python -m scripts.cluster $(PROJECT)
+
 install: $(READY)
 
 # Unlike uv.lock, this format holds versions and hashes but no addresses, so it works behind any mirror.

@@ -90,7 +90,7 @@ def emit(
     """Store an event for the daemons that listen to it. `axon serve` handles it, now or when it next starts."""
     runs = options.complete(_emit(topic, sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload), tenant))
     for run in runs:
-        say(f"Run {run.id} of {run.name} is stored, and waits for `axon serve`.")
+        say(f"Run {run.id} of {run.name} is stored, and waits for `axon serve` or a worker.")
     if as_json:
         show_json([run.as_json() for run in runs])
 

@@ -12,7 +12,7 @@ import { chip, status } from "./words.js";
 
 const PAGE = 2000;
 
-const isParked = (run) => run.status === "hibernated" || (run.status === "failed" && run.stuck_on === "provider");
+const isParked = (run) => run.status === "hibernated" || (run.status === "failed" && Boolean(run.stuck_on));
 
 function outcome(run) {
   if (run.error) return h("section.card.outcome.bad", null, h("h2", null, "Why it stopped"), code.prose(run.error));
