@@ -55,9 +55,11 @@ class Process:
 
     def __init__(self, megabytes: int) -> None:
         flags = ["--no-config", "--no-lock", "--no-npm", "--no-remote", "--no-prompt", "--no-code-cache"]
+        # No script comes twice, and V8's cache would keep each one: some 7 kB for every request.
+        v8 = f"--v8-flags=--no-compilation-cache,--max-old-space-size={megabytes}"
         self._child = Child(
             "The sandbox",
-            [deno_path(), "run", *flags, f"--v8-flags=--max-old-space-size={megabytes}", str(_HERE / "host.js")],
+            [deno_path(), "run", *flags, v8, str(_HERE / "host.js")],
             env=deno_environment() | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
         )
         self._child.send(_greeting())
