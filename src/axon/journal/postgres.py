@@ -107,13 +107,7 @@ class Postgres:
         await self.write(locked)
 
     async def scrub(self) -> None:
-        """Frees deleted rows for reuse. The server's log and its backups keep them for as long as it keeps those."""
-
-        def vacuum(connection: psycopg.Connection) -> None:
-            tables = "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = current_schema"
-            self._run(connection, f"VACUUM (SKIP_LOCKED, TRUNCATE false) {self._run(connection, tables)[0][0]}")
-
-        await self._persist(vacuum)
+        """No statement erases a row from the server's files, log and backups. Its own vacuum frees the space."""
 
     async def close(self) -> None:
         pool, self._pool = self._pool, None

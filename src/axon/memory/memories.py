@@ -38,7 +38,7 @@ class Memories:
         await self._migrate()
         if shelf.decay is not None:
             # For every tenant and scope, since nobody may ever open an old session's shelf again.
-            await self._delete("name = ? AND time < ?", [shelf.name, _oldest(shelf)], routine=True)
+            await self._delete("name = ? AND time < ?", [shelf.name, _oldest(shelf)])
         if embedder := await self._embedder_for(shelf):
             await self._embed_stale(shelf, embedder)
 
@@ -114,7 +114,7 @@ class Memories:
             raise ProjectError("Say which memories to delete: by id, name, tenant or scope.")
         await self._migrate()
         if ids is None:
-            return await self._delete(condition, values, routine=bool(scope))
+            return await self._delete(condition, values)
         deleted = []
         for start in range(0, len(ids), 30_000):  # SQLite takes 32,766 parameters.
             some = ids[start : start + 30_000]
@@ -192,7 +192,7 @@ class Memories:
                 for vector in vectors[id]:
                     self._indexes.add_vector(sql, number, vector)
 
-    async def _delete(self, condition: str, values: Sequence[object], routine: bool = False) -> builtins.list[Memory]:
+    async def _delete(self, condition: str, values: Sequence[object]) -> builtins.list[Memory]:
         def remove(sql: Sql) -> builtins.list[tuple[Any, ...]]:
             rows = sql(f"DELETE FROM memories WHERE {condition} RETURNING {_COLUMNS}", *values)
             self._indexes.drop_deleted_words(sql)
@@ -201,9 +201,7 @@ class Memories:
         if not await self._database.read(lambda sql: sql(f"SELECT 1 FROM memories WHERE {condition} LIMIT 1", *values)):
             return []
         rows = await self._database.write(remove)
-        # What any run may delete is left to PostgreSQL's own vacuum, which paces itself.
-        if not routine or self._database.dialect == "sqlite":
-            await self._database.scrub()
+        await self._database.scrub()
         return sorted(map(_memory, rows), key=lambda memory: memory.time)
 
 
