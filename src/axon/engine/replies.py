@@ -10,16 +10,30 @@ MAX_REPLY_CHARACTERS = 2_000_000
 
 _MARKUP = re.compile(
     r"""
-      (?P<fence> ^[ \t]*```+[ \t]*+(?P<language>[\w+#-]*)[ \t]*(?:\r?\n|\Z) )
+      (?P<fence> ^[ \t]*(?P<rail>```++|~~~++)[ \t]*+(?P<language>[^`\r\n<]{0,200}+)(?:\r?\n|\Z) )
     | (?P<inline> `[^`\n]{1,200}`(?!`) ) | ```+
     | (?P<script> <script\b[^<>]{0,200}> (?:\s*```\w*)? (?:[ \t]*\r?\n)? )
     | (?P<template> <template\b(?P<attributes>[^<>]{0,200})> )
     | (?P<done> <done\s*/?>(?:\s*</done>)? )
     | (?P<thought> </think(?:ing)?> )
+    | (?P<page> ^[ \t]*<(?:!doctype|html)\b )
+    | (?P<native> ^[ \t]*(?: <(?:[\w-]+:)?(?:tool_call|function_calls?)> | <function= | \[TOOL_CALLS\]
+                            | <\|python_tag\|> | <\W?tool.calls?.(?:section.)?begin ) )
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
-_THINKING = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
+_REASONING = re.compile(
+    r"""\s*(?:
+      <(?P<tag>think|thinking|thought|seed:think)> .*? (?: </(?P=tag)> | </think(?:ing)?> | \Z )
+    | \[THINK\] .*? (?: \[/THINK\] | \Z )
+    | ◁think▷ .*? (?: ◁/think▷ | \Z )
+    | <\|channel\|>analysis .*? (?: <\|channel\|>final<\|message\|> | \Z )
+    )""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+_ASIDE = re.compile(r"\s*<(reasoning|scratchpad|analysis)>.*?</\1>", re.DOTALL | re.IGNORECASE)
+"""Reasoning too, but under a tag that a prompt may have asked for, so prose keeps it."""
+_SENTENCE_GOES_ON = re.compile(r"[ \t]*[a-z,.)\"'”’]")
 _THOUGHT = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _TAG_NEXT = re.compile(r"\s*<(?:script|template|done)\b", re.IGNORECASE)
 _SCRIPT_END = re.compile(r"</script\s*>", re.IGNORECASE)
@@ -31,6 +45,7 @@ _ONE_INTERPOLATION = (
     "A JSON template holds exactly one interpolation and nothing else. "
     'Build the value in the script, and write <template lang="json">{{ result }}</template>.'
 )
+_NATIVE_CALL = "Nothing was called. A tool is a function that you call in a <script>, with `await`."
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,10 @@ class _Parts:
     done: list[tuple[int, int]] = field(default_factory=list)
     has_prose: bool = False
     has_bare_tags: bool = False
-    fenced: bool = False
+    has_native_call: bool = False
+    is_page: bool = False
+    rail: str = ""
+    """The backticks or tildes of the fence that is open."""
     unclosed: str | None = None
 
 
@@ -78,12 +96,12 @@ def read_reply(text: str, *, typed: bool) -> Prose | Code | Malformed:
     """`typed` says that an output type is in force, so that prose cannot be what the model meant."""
     if len(text) > MAX_REPLY_CHARACTERS:
         return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
-    start = 0
-    if _THINKING.match(text):
-        if not (thought := _THOUGHT.search(text)):
-            return Malformed("The reasoning never ends. Close it with </think>, and then reply.")
-        start = thought.end()
-    parts = _split(text, start)
+    if not (text := without_reasoning(text)):
+        return Malformed("The reply holds no answer. End the reasoning, and then reply.")
+    aside = _ASIDE.match(text)
+    parts = _split(text, aside.end() if aside else 0, _Parts(0))
+    if parts.has_native_call and not parts.scripts:
+        return Malformed(_NATIVE_CALL)
     signed = parts.done or any(template.language for template in parts.templates)
     illustrates = not (typed or signed or parts.has_bare_tags) and (parts.has_prose or bool(parts.unclosed))
     if illustrates or not (parts.scripts or parts.templates or parts.unclosed):
@@ -102,6 +120,11 @@ def read_reply(text: str, *, typed: bool) -> Prose | Code | Malformed:
     return Code(source, expression, bool(parts.done)) if expression else Malformed(_ONE_INTERPOLATION)
 
 
+def without_reasoning(text: str) -> str:
+    """A reply without the reasoning that it opens with, as the families of models mark that."""
+    return text[reasoning.end() :].lstrip() if (reasoning := _REASONING.match(text)) else text
+
+
 def _expression(template: _Template, typed: bool) -> str | None:
     if not all(template.expressions):
         return None
@@ -118,8 +141,7 @@ def _expression(template: _Template, typed: bool) -> str | None:
     return f'[{", ".join(items)}].map((part) => typeof part === "object" ? JSON.stringify(part) : `${{part}}`).join("")'
 
 
-def _split(text: str, at: int) -> _Parts:
-    parts = _Parts(at)
+def _split(text: str, at: int, parts: _Parts) -> _Parts:
     while found := _MARKUP.search(text, at):
         parts.has_prose |= bool(text[at : found.start()].strip() or found["inline"])
         at = found.end()
@@ -127,6 +149,10 @@ def _split(text: str, at: int) -> _Parts:
             parts = _Parts(at)
         elif found["done"]:
             parts.done.append(found.span())
+        elif found["page"] or found["native"]:
+            parts.has_prose = True
+            parts.is_page |= bool(found["page"])
+            parts.has_native_call |= bool(found["native"]) and not parts.rail
         elif found["fence"] is not None or found["inline"]:
             at = at if found["inline"] else _fence(text, found, parts)
             # A stray backtick in reasoning must not hide its end, and so leave a draft standing.
@@ -136,25 +162,35 @@ def _split(text: str, at: int) -> _Parts:
             end = _script(text, at, parts) if found["script"] else _template(text, found, parts)
             if end is None:
                 return _unclosed(text, found, parts)
-            parts.has_bare_tags |= not parts.fenced
+            parts.has_bare_tags |= not _is_shown(text, found, parts) and not _SENTENCE_GOES_ON.match(text, end)
             at = end
     parts.has_prose |= bool(text[at:].strip())
     return parts
 
 
+def _is_shown(text: str, tag: re.Match[str], parts: _Parts) -> bool:
+    """Whether the tag stands in a fence, a web page or a block quotation."""
+    line = text[max(0, tag.start() - 1000) : tag.start()].rpartition("\n")[2]
+    return bool(parts.rail) or parts.is_page or line.lstrip().startswith(">")
+
+
 def _unclosed(text: str, tag: re.Match[str], parts: _Parts) -> _Parts:
     """Prose and reasoning may mention a tag. One that begins a line was meant."""
     if thoughts := list(_THOUGHT.finditer(text, tag.end())):
-        return _split(text, thoughts[-1].end())
+        return _split(text, thoughts[-1].end(), _Parts(thoughts[-1].end()))
     parts.unclosed = "script" if tag["script"] else "template"
-    parts.has_bare_tags |= not parts.fenced and not text[parts.start : tag.start()].rpartition("\n")[2].strip()
+    begins_line = not text[parts.start : tag.start()].rpartition("\n")[2].strip()
+    parts.has_bare_tags |= begins_line and not _is_shown(text, tag, parts)
     return parts
 
 
 def _fence(text: str, fence: re.Match[str], parts: _Parts) -> int:
-    start = fence.end()
-    parts.fenced = not parts.fenced
-    if not parts.fenced or fence["language"].lower() not in _CODE_LANGUAGES or _TAG_NEXT.match(text, start):
+    start, language = fence.end(), fence["language"].strip().lower()
+    if parts.rail:
+        parts.rail = "" if fence["rail"].startswith(parts.rail) and not language else parts.rail
+        return start
+    parts.rail = fence["rail"]
+    if language not in _CODE_LANGUAGES or "~" in parts.rail or _TAG_NEXT.match(text, start):
         return start
     end = next((mark.start() for mark in marks(text, start) if mark[0] not in "{}"), len(text))
     if not parts.templates:

@@ -9,6 +9,7 @@ from axon.engine import prompts
 from axon.engine.billing import complete
 from axon.engine.evidence import gather
 from axon.engine.lane import Lane, Layer
+from axon.engine.replies import without_reasoning
 from axon.engine.stops import Blocked
 from axon.events import Breached, Escalated
 from axon.models.model import Message
@@ -126,6 +127,6 @@ async def _judge(lane: Lane, at: str, question: str, content: Json) -> float:
     completion, starved = await complete(lane, at, messages, model.input_bound(messages))
     if starved:
         raise starved
-    if not (found := _PROBABILITY.fullmatch(completion.text.rpartition("</think>")[2])):
+    if not (found := _PROBABILITY.fullmatch(without_reasoning(completion.text).rpartition("</think>")[2])):
         raise ValueError("the judge gave no probability")
     return float(found[1])

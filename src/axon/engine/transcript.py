@@ -7,6 +7,7 @@ from dataclasses import replace
 from axon.engine import prompts
 from axon.engine.catalogue import Catalogue
 from axon.engine.effects import already_run
+from axon.engine.replies import without_reasoning
 from axon.engine.task import declares
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected, Replied
 from axon.models.model import Attachment, Message, Model, Tokens
@@ -64,9 +65,8 @@ class Transcript:
         """`step` is all that happened between the reply and its verdict."""
         self._effects += step
         self._lane = lane
-        self._messages.append(
-            Message("assistant", "[This reply was not kept.]" if reply.spoiled else _said(reply.text))
-        )
+        said = without_reasoning(reply.text) or reply.text  # Reasoning would only fill the window.
+        self._messages.append(Message("assistant", "[This reply was not kept.]" if reply.spoiled else said))
         self.repairing = isinstance(verdict, Rejected)
         if not isinstance(verdict, Rejected):
             self._variables |= {name: None for e in step if isinstance(e, Checked) for name in e.variables}
@@ -153,8 +153,3 @@ def _digest(model: Model, messages: Sequence[Message]) -> str:
 
 def _size(message: Message) -> int:
     return len(message.text.encode(errors="replace")) // _BYTES_PER_TOKEN + 8
-
-
-def _said(text: str) -> str:
-    """A reply without the reasoning that it opens with, which would only fill the window."""
-    return (text.partition("</think>")[2].strip() if text.lstrip().startswith("<think>") else "") or text
