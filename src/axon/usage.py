@@ -1,6 +1,5 @@
 """The four budgets, and what has been used of them."""
 
-import math
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -13,6 +12,7 @@ BudgetName: TypeAlias = Literal["max_iterations", "max_tokens", "max_time", "max
 
 DEFAULT_ITERATIONS = 25
 
+_MAX_DIGITS = 100
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -76,10 +76,10 @@ def count(name: str, given: object) -> int:
 
 
 def seconds(name: str, given: float | str | timedelta) -> float:
-    if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", given)):
-        return float(found[1]) * _UNITS[found[2]]
     length = given.total_seconds() if isinstance(given, timedelta) else given
-    if isinstance(length, bool) or not isinstance(length, int | float) or not 0 <= length < math.inf:
+    if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", given)):
+        length = float(found[1]) * _UNITS[found[2]]
+    if isinstance(length, bool) or not isinstance(length, int | float) or not 0 <= length < 10**_MAX_DIGITS:
         raise ProjectError(f"{name} must be a length of time such as 30s, 5m, 1h or 7d, not {given!r}.")
     return float(length)
 
@@ -89,6 +89,6 @@ def _money(given: float | str | Decimal) -> Decimal:
         amount = Decimal(str(given))
     except InvalidOperation:
         amount = Decimal("NaN")
-    if not amount.is_finite() or amount < 0:
+    if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > _MAX_DIGITS:
         raise ProjectError(f"max_cost must be an amount such as 1.50, zero or more, not {given!r}.")
     return amount

@@ -60,7 +60,14 @@ async def test_a_type_that_json_cannot_carry_costs_no_call(shop, output):
 
 
 @pytest.mark.parametrize(
-    "options", [{"retries": -1}, {"max_tokens": 1.5}, {"max_time": "soon"}, {"max_cost": -1}, {"attachments": "a.png"}]
+    "options",
+    [
+        {"retries": -1},
+        {"max_tokens": 1.5},
+        *({"max_time": time} for time in ("soon", "9" * 400 + "s", 10**400)),
+        *({"max_cost": cost} for cost in (-1, "1e9999999", "1e-9999999")),
+        {"attachments": "a.png"},
+    ],
 )
 async def test_a_bad_keyword_is_the_callers_fault(shop, options):
     with pytest.raises(ProjectError, match=next(iter(options))):
@@ -294,6 +301,25 @@ async def test_a_conversation_goes_on_with_its_variables_and_repeats_no_effect(s
     second = shop.app(answer("const result = [receipt, luck, await charge(5)]"))
     assert await second.request("And again.", output="number[]", conversation=chat) == [1, luck, 2]
     assert shop.last_told.startswith(shop.models[0].prompts[-1])
+
+
+async def test_a_conversation_keeps_its_variables_when_a_tool_is_gone_and_the_type_has_changed(shop):
+    chat = Conversation()
+    first = shop.app(answer("const receipt = await charge(5)\nconst result: Output = { receipt }"))
+    await first.request("Charge five.", output="{ receipt: number }", conversation=chat)
+    second = shop.app(answer("const result = await charge(1)"), answer("const result = Number(receipt)"), tools=[])
+    assert await second.request("Which receipt?", output="number", conversation=chat) == 1
+    assert shop.effects == ["charge 5"]
+
+
+async def test_a_conversation_tells_of_the_calls_of_a_request_that_broke_off(shop):
+    chat, app = Conversation(), shop.app(look("await charge(5)\nawait wait(60)"), "Charged.")
+    work = asyncio.create_task(app.request("Charge five.", conversation=chat))
+    await shop.waiting.wait()
+    work.cancel()
+    await asyncio.wait([work])
+    await app.request("Go on.", conversation=chat)
+    assert "charge(5) -> 1" in shop.last_told
 
 
 async def test_a_long_job_stays_inside_a_small_window_and_keeps_its_variables(shop):

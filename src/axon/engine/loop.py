@@ -9,6 +9,7 @@ from typing import Self, assert_never
 from axon import capsule, typescript
 from axon.engine import prompts
 from axon.engine.catalogue import Catalogue
+from axon.engine.effects import already_run
 from axon.engine.execution import Ran, execute, restore
 from axon.engine.gate import Gate
 from axon.engine.history import MAIN, Turn, attachments, main_thread
@@ -18,7 +19,19 @@ from axon.engine.shielding import Withheld, screen, screen_or_note
 from axon.engine.stops import Diverged
 from axon.engine.task import Task, text_of
 from axon.engine.transcript import Transcript
-from axon.events import Answered, Attached, Checked, Continued, Ended, Event, Observed, Posed, Rejected, Replied
+from axon.events import (
+    Answered,
+    Attached,
+    Checked,
+    Continued,
+    Ended,
+    Event,
+    Observed,
+    Posed,
+    Rejected,
+    Replied,
+    Returned,
+)
 from axon.values import Json
 
 Verdict = Answered | Observed | Rejected
@@ -94,7 +107,8 @@ class Thread:
                     self._take(item, "")
                     self._to_restore += [item] if item.script and not getattr(item.verdict, "lost", False) else []
             if isinstance(ended := events[-1], Ended):
-                self._transcript.answered_otherwise(prompts.text(ended.error or ended.output))
+                ran = already_run(events, "") if ended.error else ""
+                self._transcript.answered_otherwise(prompts.join(prompts.text(ended.error or ended.output), ran))
 
     @property
     def _counts(self) -> bool:
@@ -175,7 +189,10 @@ class Thread:
     async def _sandbox(self) -> capsule.Capsule:
         if self._capsule is None:
             limits = self._lane.supply.limits
-            self._capsule = capsule.Capsule([*self._catalogue.actions], self._seed or 0, self._constants, limits)
+            # An earlier script may have used a tool that is gone. The compiler and the gate refuse it to new ones.
+            used = {e.tool for turn in self._to_restore for e in turn.events if isinstance(e, Returned)}
+            tools = [*self._catalogue.actions, *sorted(used - self._gate.actions.keys())]
+            self._capsule = capsule.Capsule(tools, self._seed or 0, self._constants, limits)
             for turn in self._to_restore:
                 assert turn.script
                 await restore(self._capsule, self._gate.actions, turn.script, turn.events)
