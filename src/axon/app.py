@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from axon.background import Background
 from axon.engine.conversation import Conversation
 from axon.engine.patience import DEFAULT_RETRIES
-from axon.engine.record import Record
+from axon.engine.record import Record, Watch
 from axon.errors import ProjectError
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
@@ -22,7 +22,7 @@ from axon.project import requests
 from axon.project.files import edits
 from axon.project.outputs import Output
 from axon.project.project import Project
-from axon.project.requests import Paths, Watch, read_attachments
+from axon.project.requests import Paths, read_attachments
 from axon.project.runner import DEFAULT_TENANT, Order, Runner
 from axon.usage import BudgetKeywords, Budgets, count, seconds
 from axon.values import Json

@@ -122,11 +122,38 @@ async def test_a_psyche_cannot_catch_a_budget_and_go_on(shop):
     assert (run.status, shop.calls) == ("hibernated", 2)
 
 
-@pytest.mark.parametrize(("body", "error"), [("    return 'a'", "wrong type"), ("    1 / 0", "ZeroDivisionError")])
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("    return 'a'", "wrong type"),
+        ("    1 / 0", "ZeroDivisionError"),
+        ("    import asyncio\n    raise asyncio.CancelledError", "CancelledError"),
+    ],
+)
 async def test_a_psyche_that_raises_or_returns_the_wrong_type_fails_the_run(shop, body, error):
     run = await psyche(shop, body, "return: Int")
     assert run.status == "failed"
     assert error in run.error
+
+
+async def test_a_psyches_error_passes_the_shield(shop):
+    shop.write("shield.axon", "shield S { redact: [email] }")
+    run = await psyche(shop, "    raise LookupError('no ann@firm.org')", "shield: S")
+    assert (run.status, run.error) == ("failed", "The psyche P raised LookupError: no [email]")
+
+
+@pytest.mark.parametrize("name", ["Asks", "Calls", "Panel"])
+async def test_a_callers_max_iterations_reaches_steps_and_members(shop, name):
+    shop.declare("""
+        agent A {}
+        agent B {}
+        flow Asks() { step One { ask: "Why?" } }
+        flow Calls() { step One { A("Why?") } }
+        ensemble Panel { agents: [A, B] }""")
+    run = await shop.app().run(name, max_iterations=0)
+    assert (run.stuck_on, shop.calls) == ("max_iterations", 0)
+    if run.resumable:
+        assert (await shop.app("So.", "So.").resume(run.id, max_iterations=1)).status == "done"
 
 
 async def test_a_psyche_that_cannot_be_loaded_is_a_diagnostic(shop):

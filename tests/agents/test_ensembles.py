@@ -61,3 +61,28 @@ async def test_members_run_at_the_same_time(shop):
     shop.declare("agent A { tools: [meet] }\nagent B { tools: [meet] }\nensemble E { agents: [A, B] }")
     app = shop.app(*[answer("await meet()\nconst result = 1")] * 2, tools=[meet])
     assert (await app.run("E", "go", output="number")).output == 1
+
+
+async def test_an_outage_of_every_member_fails_the_run_and_it_can_be_resumed(shop):
+    shop.declare("agent A {}\nagent B {}\nagent C {}\nensemble E { agents: [A, B, C] }")
+    run = await shop.app().run("E", "go")
+    assert (run.status, run.stuck_on) == ("failed", "provider")
+    assert (await shop.app("Yes.", "Yes.").resume(run.id)).output == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("shield", "status"),
+    [
+        ("scan: [pii_leak]", "blocked"),
+        ("scan: [pii_leak] on_breach: quarantine", "escalated"),
+        ("redact: [card]", "escalated"),
+    ],
+)
+async def test_an_input_that_the_members_shields_stop_is_kept_nowhere(shop, shield, status):
+    shop.declare(f"shield S {{ {shield} }}\nagent A {{ shield: S }}\nagent B {{ shield: S }}")
+    shop.write("panel.axon", "ensemble E { agents: [A, B] }")
+    run = await shop.app("Yes.", "No.").run("E", "My card is 4111 1111 1111 1111")
+    assert run.status == status
+    assert "4111 1111" not in shop.stored + shop.told
+    if run.resumable:
+        assert (await shop.app().review(run.id, approve=True)).status == "done"

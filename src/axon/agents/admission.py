@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from axon.agents import flows, scripts
+from axon.agents import scripts
 from axon.agents.cast import Cast
+from axon.engine.task import conformed
 from axon.errors import ProjectError
 from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
 from axon.lang import types
@@ -52,21 +53,6 @@ async def make_ready(cast: Cast, name: str, budgets: Budgets, *, needs_model: bo
         await scripts.check(cast, saved)
 
 
-async def checked_input(cast: Cast, name: str, input: Json) -> Json:
-    if flow := cast.program.flows.get(name):
-        return await flows.bind_input(cast, flow, input)
-    if saved := cast.scripts.get(name):
-        wanted = await cast.wanted(saved.input_as_output)
-        assert wanted
-        *others, last = flows.readings(input)
-        for reading in others:
-            value, faults = await wanted.conform(reading)
-            if not faults:
-                return value
-        return await flows.conformed(wanted, last, f"The input of {name}")
-    return input
-
-
 async def checked_review(
     cast: Cast, events: Sequence[Event], question: Escalated, verdict: Verdict, value: Json
 ) -> Reviewed:
@@ -90,7 +76,7 @@ async def checked_review(
         type = own if own and types.typescript(own) == started.output else started.output
         if type is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
             raise ProjectError("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
-        value = await flows.conformed(await cast.wanted(type), value, "The answer")
+        value = await conformed(await cast.wanted(type), value, "The answer")
     for at, name in names.items() if verdict in ("answer", "guide") else ():
         agent = cast.program.agents.get(name)
         if agent and agent.shield and f"{question.lane}/".startswith(f"{at}/"):

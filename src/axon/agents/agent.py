@@ -1,5 +1,6 @@
 """One attempt of a declared agent at its job, and its last call under `forge`."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from axon.engine.lane import Lane
 from axon.engine.loop import Thread
 from axon.engine.patience import Patience
 from axon.engine.requests import open_gate
-from axon.engine.shielding import Withheld, screen
+from axon.engine.shielding import Withheld, screen, screen_or_note
 from axon.engine.stops import Blocked
 from axon.engine.task import Task, Wanted, text_of
 from axon.errors import AxonError, ProjectError
@@ -64,21 +65,28 @@ class Job:
         try:
             value = self.cast.strategy(self.agent)(mind)
             value = to_json(await value if inspect.isawaitable(value) else value)
-        except (Exception, BaseExceptionGroup, SystemExit) as error:
+        except (Exception, BaseExceptionGroup, SystemExit, asyncio.CancelledError) as error:
+            # A psyche that awaits a task which it has cancelled gets this error too, though no one stops the run.
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
             lane.latch.check()
             if isinstance(error, AxonError):
                 raise
-            raise ProjectError(f"The psyche {self.agent.psyche} raised {type(error).__name__}: {error}") from None
+            raise await self._failure(lane, f"raised {type(error).__name__}: {error}") from None
         lane.check()
         if recorded := lane.record.find(Answered, lane.path):
             return recorded.value
         value, faults = await self.wanted.conform(value) if self.wanted else (prompts.text(value), ())
         if faults:
-            raise ProjectError(f"The psyche {self.agent.psyche} returned the wrong type: {' '.join(faults)}")
+            raise await self._failure(lane, f"returned the wrong type: {' '.join(faults)}")
         try:
             return lane.note(Answered(lane.path, await screen(lane, lane.path, "output", value))).value
         except Withheld as withheld:
             raise Blocked(lane.at, str(withheld)) from None
+
+    async def _failure(self, lane: Lane, what: str) -> ProjectError:
+        screened = await screen_or_note(lane, f"{lane.path}/fault", "log", what)
+        return ProjectError(f"The psyche {self.agent.psyche} {screened}")
 
     async def forge(self) -> Json:
         lane = replace(self.lane.branch(f"{self.lane.at}/1"), phase="reflect")

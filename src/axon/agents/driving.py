@@ -14,7 +14,7 @@ from axon.engine.lane import Lane
 from axon.engine.record import Record
 from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Breached, Ended, Escalated, Reviewed, Stalled, Status
+from axon.events import Accepted, Ended, Escalated, Reviewed, Stalled, Status
 from axon.journal.claim import Claim, Disowned
 from axon.journal.journal import INPUT
 from axon.values import Json
@@ -30,8 +30,7 @@ async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complain
         outcome, questions = await _outcome(cast, claim, Lane.outside(record, cast.kit.supply, latch), complaints)
         await record.flush()
         if outcome:
-            scrub = record.tainted or any(isinstance(event, Breached) for event in record.under(""))
-            ended = await claim.end(outcome, questions, record.seconds(), scrub=scrub)
+            ended = await claim.end(outcome, questions, record.seconds(), scrub=record.tainted)
     except (Drained, Disowned):
         pass
     finally:

@@ -1,6 +1,5 @@
 """Runs the body of a flow or of a daemon's listener. Each step is journalled, so a resumed flow repeats none."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
@@ -11,12 +10,11 @@ from axon.engine.catalogue import Action
 from axon.engine.gate import Gate
 from axon.engine.lane import Lane
 from axon.engine.requests import request
-from axon.engine.task import Task, Wanted
-from axon.errors import AxonError, ProjectError
+from axon.engine.task import Task, conformed
+from axon.errors import AxonError
 from axon.events import Answered, Returned
 from axon.lang import program as declared
 from axon.lang.evaluation import elements, evaluate, holds
-from axon.usage import Budgets
 from axon.values import Json
 
 
@@ -77,7 +75,7 @@ class Interpreter:
         prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
         task = Task(prompt, await self.cast.wanted(step.output), step.name, is_output=False)
         identity = _identity(self.cast.program.personas[step.persona]) if step.persona else ""
-        lane = self.lane.enter(at, self.lane.label, Budgets())
+        lane = self.lane.enter(at, self.lane.label, self.lane.handed_down)
         return lane.note(Answered(at, await request(lane, self.cast.bare, task, name="step", identity=identity))).value
 
     async def _call(self, step: declared.Call) -> Json:
@@ -92,52 +90,6 @@ class Interpreter:
         if result.error is not None:
             raise StepFailed(f"The step {step.name} failed: {result.error}")
         return await conformed(await self.cast.wanted(step.output), result.value, f"The output of step {step.name}")
-
-
-async def conformed(wanted: Wanted | None, value: Json, what: str) -> Json:
-    value, faults = await wanted.conform(value) if wanted else (value, ())
-    if faults:
-        raise ProjectError("\n".join([f"{what} has the wrong type:", *faults]))
-    return value
-
-
-async def bind(cast: Cast, flow: declared.Flow, arguments: Sequence[Json]) -> dict[str, Json]:
-    if len(arguments) > len(flow.parameters):
-        raise ProjectError(f"{flow.name} takes {len(flow.parameters)} arguments, and got {len(arguments)}.")
-    padded = [*arguments, *[None] * (len(flow.parameters) - len(arguments))]
-    return {
-        name: await conformed(await cast.wanted(type), value, f"The argument `{name}` of {flow.name}")
-        for (name, type), value in zip(flow.parameters.items(), padded, strict=True)
-    }
-
-
-def readings(input: Json) -> list[Json]:
-    """An input as it is and, since the command line has only text, as the JSON that it spells."""
-    try:
-        return [input, json.loads(input, parse_constant=str)] if isinstance(input, str) else [input]
-    except (ValueError, RecursionError):
-        return [input]
-
-
-async def bind_input(cast: Cast, flow: declared.Flow, input: Json) -> dict[str, Json]:
-    """A run's input is the flow's one argument, or its arguments by name or in a list."""
-    ways: list[Sequence[Json]] = [[value] for value in readings(input) if len(flow.parameters) == 1]
-    spelled = readings(input)[-1]
-    if isinstance(spelled, dict) and spelled.keys() <= flow.parameters.keys():
-        ways.append([spelled.get(name) for name in flow.parameters])
-    elif len(flow.parameters) != 1 and (isinstance(spelled, list) or spelled in (None, "")):
-        ways.append(spelled if isinstance(spelled, list) else [])
-    names = ", ".join(f'"{name}": …' for name in flow.parameters)
-    failure = ProjectError(f"{flow.name} takes its arguments as JSON: {{{names}}}")
-    for arguments in ways:
-        try:
-            bound = await bind(cast, flow, arguments)
-            # Any object fits a type whose fields are all optional, but its arguments by name would then be lost.
-            if arguments is ways[-1] or not spelled or list(bound.values()) != [{}]:
-                return bound
-        except ProjectError as error:
-            failure = error
-    raise failure
 
 
 def _identity(persona: declared.Persona) -> str:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from axon.agents import ensembles, flows, remembering, scripts
+from axon.agents import ensembles, flows, inputs, remembering, scripts
 from axon.agents.agent import Job
 from axon.agents.cast import Cast
 from axon.agents.stalls import see_through
@@ -13,7 +13,7 @@ from axon.engine.catalogue import Action, Catalogue, child_action
 from axon.engine.lane import Lane, Layer
 from axon.engine.shielding import screen_or_note
 from axon.engine.stops import Blocked, Stuck
-from axon.engine.task import Wanted, declares, text_of
+from axon.engine.task import Wanted, conformed, declares, text_of
 from axon.errors import BudgetExhausted
 from axon.events import Escalated, Reviewed, Stalled, Started
 from axon.journal.journal import INPUT
@@ -37,7 +37,7 @@ async def perform(
     name: str,
     input: Json,
     wanted: Wanted | None,
-    budgets: Budgets = _UNLIMITED,
+    budgets: Budgets,
     listener: int = 0,
 ) -> Json:
     """A flow's `input` is its arguments by name. `budgets` override an agent's own."""
@@ -52,13 +52,13 @@ async def perform(
             value = await scripts.perform(lane, cast, saved, input)
         elif flow := cast.program.flows.get(name):
             assert isinstance(input, dict)
-            value = await flows.Interpreter(cast, lane, dict(input), partial(_step_action, cast)).run(flow.body)
-            value = await flows.conformed(await cast.wanted(flow.returns), value, f"What {name} returned")
+            value = await flows.Interpreter(cast, lane, dict(input), partial(_step_action, cast, lane)).run(flow.body)
+            value = await conformed(await cast.wanted(flow.returns), value, f"What {name} returned")
         else:
             heard = cast.program.daemons[name].listeners[listener]
             variables = {heard.variable: input} if heard.variable else {}
-            value = await flows.Interpreter(cast, lane, variables, partial(_step_action, cast)).run(heard.body)
-        return await flows.conformed(wanted, value, f"What {name} returned")
+            value = await flows.Interpreter(cast, lane, variables, partial(_step_action, cast, lane)).run(heard.body)
+        return await conformed(wanted, value, f"What {name} returned")
 
 
 async def perform_member(cast: Cast, outer: Lane, name: str, at: str, input: Json, wanted: Wanted | None) -> None:
@@ -69,7 +69,7 @@ async def perform_member(cast: Cast, outer: Lane, name: str, at: str, input: Jso
 
 
 def _member(cast: Cast, lane: Lane, input: Json, wanted: Wanted | None) -> ensembles.Member:
-    return lambda name, at: perform(cast, lane, at, name, input, wanted)
+    return lambda name, at: perform(cast, lane, at, name, input, wanted, lane.handed_down)
 
 
 def _reviewers_answer(lane: Lane, at: str) -> Reviewed | None:
@@ -122,9 +122,8 @@ async def _agent(
         started = lane.note(
             Started(at, agent.name, "agent", clean, budgets, output, agent.goal, agent.strategy, memories)
         )
-        if clean != input and not at and lane.record.claim:
-            await lane.record.flush()
-            await lane.record.claim.drop(INPUT)
+        if clean != input and not at:
+            await lane.record.drop(INPUT)
         return started
 
     try:
@@ -142,21 +141,21 @@ def _actions(cast: Cast, target: declared.Target) -> list[Action]:
         return [action for name, action in cast.functions.items() if name.startswith(f"{target.name}.")]
     if target.kind in ("tool", "function"):
         return [cast.functions[target.name]]
-    return [_child(cast, target.name, cast.returns(target.name))]
+    return [_child(cast, target.name, cast.returns(target.name), _UNLIMITED)]
 
 
-def _step_action(cast: Cast, step: declared.Call) -> Action:
+def _step_action(cast: Cast, lane: Lane, step: declared.Call) -> Action:
     if step.target.kind in ("tool", "function"):
         return cast.functions[step.target.name]
-    return _child(cast, step.target.name, step.output)
+    return _child(cast, step.target.name, step.output, lane.handed_down)
 
 
-def _child(cast: Cast, name: str, returns: declared.Type | None) -> Action:
+def _child(cast: Cast, name: str, returns: declared.Type | None, budgets: Budgets) -> Action:
     flow, agent = cast.program.flows.get(name), cast.program.agents.get(name)
 
     async def child(lane: Lane, at: str, arguments: list[Json]) -> Json:
-        input = await flows.bind(cast, flow, arguments) if flow else next(iter(arguments), None)
-        return await perform(cast, lane, at, name, input, await cast.wanted(returns))
+        input = await inputs.bind(cast, flow, arguments) if flow else next(iter(arguments), None)
+        return await perform(cast, lane, at, name, input, await cast.wanted(returns), budgets)
 
     result, own = types.typescript(returns) if returns else "null" if flow else "string", {}
     if declares("Output", result):

@@ -76,6 +76,11 @@ class Lane:
         ledger = Ledger(at, budgets, self.ledger, spent, self.record.seconds(at))
         return replace(self.branch(at), at=at, label=label, ledger=ledger, phase=None, depth=self.depth + 1)
 
+    @property
+    def handed_down(self) -> Budgets:
+        """For the steps or members of what has no loop of its own. The totals reach them through the ledger."""
+        return Budgets(max_iterations=self.ledger.budgets.max_iterations)
+
     def branch(self, path: str) -> "Lane":
         """The same lane, with steps and a latch of its own."""
         return replace(self, path=path, latch=Latch(self.latch), steps=itertools.count())

@@ -3,22 +3,24 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from axon.events import Claimed, Event, Resumed, Reviewed, Started, Voted
+from axon.events import Breached, Claimed, Event, Resumed, Reviewed, Started, Voted
+from axon.journal.chain import Row
 from axon.journal.claim import Claim
 from axon.journal.tables import Entry
 from axon.values import Json
 
 E = TypeVar("E", bound=Event)
+Watch = Callable[[Event], None]
 
 
 class Record:
     """A plain request has no claim, so its events reach no disk."""
 
-    def __init__(self, claim: Claim | None, watch: Callable[[Event], None] | None, *, streams: bool = False) -> None:
+    def __init__(self, claim: Claim | None, watch: Watch | None, *, streams: bool = False) -> None:
         self.claim, self.watch, self.streams = claim, watch, streams
         self.earlier: Sequence[Sequence[Event]] = ()
         """The events of each request or run that this one continues, oldest first."""
@@ -31,31 +33,15 @@ class Record:
         self._writer: asyncio.Task[None] | None = None
         self._written: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
-        self._origin = time.monotonic() - self._load()
-
-    def _load(self) -> float:
-        """Gives the seconds of work so far. Time spent waiting for a person or a process is not work."""
-        worked, last = 0.0, 0.0
-        members: set[str] = set()  # Those of an ensemble that a cluster's workers are at.
-        for row in self.claim.rows if self.claim else ():
-            event, moment = row.event, datetime.fromisoformat(row.time).timestamp()
-            claims_member = isinstance(event, Claimed) and event.at[1:].isdigit()
-            joins_others = claims_member and members and event.at not in members
-            if last and (joins_others or not isinstance(event, Claimed | Resumed | Reviewed)):
-                worked += max(0.0, moment - last)
-            last = max(last, moment) if members else moment  # The rows of members need not arrive in order of time.
-            if claims_member:
-                members.add(event.at)
-            elif isinstance(event, Voted):
-                members.discard(event.at)
-            elif isinstance(event, Claimed):
-                members.clear()
+        worked = 0.0
+        for event, worked in _timed(claim.rows if claim else ()):
             self._index(event, worked)
-        return worked
+        self._origin = time.monotonic() - worked
 
     def _index(self, event: Event, worked: float) -> None:
         if isinstance(event, Started):
             self._started[event.at] = worked
+        self.tainted |= isinstance(event, Breached)
         self._at[type(event), event.at].append(event)
         path, more = event.at, "/"
         while more:
@@ -113,5 +99,36 @@ class Record:
         self.tainted = True
         await self.claim.hold(at, content)
 
+    async def drop(self, at: str) -> None:
+        """Deletes what is held, once all that took its place is on record."""
+        assert self.claim, "only a run has shields"
+        await self.flush()
+        await self.claim.drop(at)
+
     async def held(self, at: str) -> Json:
         return await self.claim.held(at) if self.claim else None
+
+
+def _timed(rows: Sequence[Row]) -> Iterator[tuple[Event, float]]:
+    """Each event, with the seconds of work up to it. Time spent waiting for a person or a process is not work."""
+    worked, last = 0.0, 0.0
+    busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
+    for row in rows:
+        moment = datetime.fromisoformat(row.time).timestamp()
+        gap = max(0.0, moment - last) if last else 0.0
+        last = max(last, moment) if busy else moment  # The rows of members need not arrive in order of time.
+        match row.event:
+            case Claimed(at) if at[1:].isdigit():
+                # A member ends a wait if it is the first to start, or if its worker died.
+                waited = not busy or at in busy
+                busy.add(at)
+            case Claimed():
+                waited = True
+                busy.clear()
+            case Voted(at):
+                waited = False
+                busy.discard(at)
+            case other:
+                waited = isinstance(other, Resumed | Reviewed)
+        worked += 0.0 if waited else gap
+        yield row.event, worked

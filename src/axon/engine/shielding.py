@@ -61,7 +61,6 @@ async def screen(lane: Lane, at: str, crossing: "Crossing", value: Json, compute
     lane.record.tainted |= clean != value
     if not (breaches := _final_breaches(lane, place) or await _scan(lane, place, crossing, clean, computed)):
         return clean
-    lane.record.tainted = True
     layer, breach = min(breaches, key=lambda found: _STRICTEST_FIRST.index(found[1].policy))
     for _, each in breaches:
         if each not in lane.record.all(Breached, place):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from axon import capsule
+from axon.errors import ProjectError
 from axon.typescript import Contract
 from axon.values import Json
 
@@ -31,6 +32,13 @@ class Wanted:
         if isinstance(checked, capsule.Misshapen):
             return None, checked.faults
         return checked.value, self.complaints(checked.value)
+
+
+async def conformed(wanted: Wanted | None, value: Json, what: str) -> Json:
+    value, faults = await wanted.conform(value) if wanted else (value, ())
+    if faults:
+        raise ProjectError("\n".join([f"{what} has the wrong type:", *faults]))
+    return value
 
 
 def text_of(wanted: Wanted | None) -> str | None:

@@ -16,14 +16,13 @@ from axon.engine.lane import Lane
 from axon.engine.record import Record
 from axon.engine.task import Task, Wanted
 from axon.errors import ProjectError
-from axon.events import Attached, Ended, Event
+from axon.events import Attached, Ended
 from axon.models import attach
 from axon.project.outputs import Output
 from axon.project.project import Project
 from axon.usage import Budgets
 from axon.values import MAX_VALUE_BYTES, Json
 
-Watch = Callable[[Event], None]
 Paths = Sequence[str | os.PathLike[str]]
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from axon.agents import admission
 from axon.agents.driving import Complaints, drive
+from axon.agents.inputs import checked_input
 from axon.agents.remembering import forget_run
-from axon.engine.record import Record
+from axon.engine.record import Record, Watch
 from axon.engine.stops import Latch
 from axon.errors import ProjectError
 from axon.events import Accepted, Attached, Ended, Event, Resumed, Reviewed, Verdict
@@ -25,8 +26,6 @@ from axon.values import Json
 DEFAULT_TENANT = "default"
 MAX_LABEL = 200
 """The longest name of a tenant or a session."""
-
-Watch = Callable[[Event], None]
 
 _POLL_SECONDS = 0.2
 
@@ -78,7 +77,7 @@ class Runner:
                 raise ProjectError(f"Run {order.after} is not a finished run of {name} for this tenant.")
             await self._conversation(order.after)
         await cast.wanted(order.output)
-        input = await admission.checked_input(cast, name, order.input)
+        input = await checked_input(cast, name, order.input)
         await admission.make_ready(cast, name, order.budgets, needs_model=needs_model)
         accepted = Accepted(
             *("", name, kind, declarations.digest, order.output, order.tenant, order.session, order.budgets),
