@@ -68,6 +68,7 @@ def test_control_characters_stay_text_in_the_terminal(shop):
         (["request", "go", "--max-tokens", "0"], 1, "max_tokens"),
         (["request", "go", "--output", "number", "--retries", "0"], 1, "no answer"),
         (["audit", "nope"], 2, "axon runs"),
+        (["runs", "--tenant", b"caf\xe9"], 2, "UTF-8"),
     ],
 )
 def test_the_exit_status_says_whose_fault_it_is(shop, arguments, status, said):

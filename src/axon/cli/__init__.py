@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from axon.cli import cluster, declarations, mcp, memories, requests, runs, service
+from axon.cli import cluster, declarations, journal, mcp, memories, requests, runs, service
 from axon.cli.terminal import fail
 from axon.errors import AxonError, OutputTypeError, ProjectError
 
@@ -18,12 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (requests, declarations, runs, service, cluster, mcp):
+for commands in (requests, declarations, runs, journal, service, cluster, mcp):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
 
 
 def main() -> None:
+    try:
+        os.fsencode(" ".join(sys.argv[1:])).decode()
+    except UnicodeDecodeError:
+        fail("An argument is not UTF-8 text.", 2)
     try:
         app()
     except AxonError as error:
@@ -33,4 +37,6 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("AXON_DEBUG"):
             raise
+        if isinstance(error, OSError) and error.strerror:  # Such as a full disk under standard output.
+            fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.", 1)
         fail(f"{type(error).__name__}: {error}\nThis is a fault in Axon. Set AXON_DEBUG=1 for the traceback.", 1)

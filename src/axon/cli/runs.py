@@ -1,4 +1,4 @@
-"""The commands that start, continue, inspect and delete runs."""
+"""The commands that start, continue and stop runs."""
 
 import json
 from collections.abc import Coroutine
@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from axon.cli import options
-from axon.cli.progress import Progress, brief, call, describe, money
-from axon.cli.terminal import fail, say, show, show_json, show_table
+from axon.cli.progress import Progress, brief, call, money
+from axon.cli.terminal import say, show_json
 from axon.errors import ProjectError
-from axon.events import Status
 from axon.journal.runs import PARKED, Run
 
 if TYPE_CHECKING:
@@ -105,6 +104,15 @@ def review(
     _conclude(axon, work, as_json)
 
 
+@app.command()
+def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
+    """Stop a run for good, wherever it is running."""
+    cancelled = options.complete(options.project().cancel(id))
+    say(f"Run {id} is cancelled.")
+    if as_json:
+        show_json(cancelled.as_json())
+
+
 async def _awaiting_review(axon: "Axon", id: str) -> Run:
     if (run := await axon.project.journal.run(id)).status != "escalated":
         raise ProjectError(f"Run {id} is {run.status}, and waits for no review.")
@@ -149,70 +157,3 @@ def next_steps(run: Run) -> list[str]:
     elif run.resumable and not run.questions:
         lines.append(f"Continue: axon resume {run.id}")
     return lines
-
-
-@app.command()
-def runs(
-    status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
-    tenant: options.Tenant = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """List runs, newest first."""
-    found = options.complete(options.project().runs(status=status, tenant=tenant))
-    if as_json:
-        return show_json([run.as_json() for run in found])
-    rows = [
-        (
-            r.id,
-            r.created[:19],
-            r.name,
-            r.tenant,
-            r.status,
-            r.stuck_on or "",
-            f"{r.usage.tokens:,}",
-            f"{r.usage.cost:.4f}",
-        )
-        for r in found
-    ]
-    return show_table(("RUN", "STARTED (UTC)", "NAME", "TENANT", "STATUS", "STUCK ON", "TOKENS", "COST"), rows)
-
-
-@app.command()
-def audit(
-    id: options.RunId,
-    verify: Annotated[bool, typer.Option("--verify", help="Check every hash, and print the chain's head.")] = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Show a run's audit chain, or verify it."""
-    axon = options.project()
-    if verify and (faults := options.complete(axon.verify(id))):
-        fail(f"The chain of run {id} is broken: {'; '.join(faults)}.", 1)
-    rows = options.complete(axon.audit(id))
-    if as_json:
-        show_json([row.as_json() for row in rows])
-    elif verify:
-        show(f"The chain is whole: {len(rows)} rows, ending in {rows[-1].hash}")
-    else:
-        for row in rows:
-            if line := describe(row.event, axon.project.config.currency):
-                show(f"{row.seq:>4} {row.time[:19]} {row.tag}  {line}")
-
-
-@app.command()
-def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
-    """Stop a run for good, wherever it is running."""
-    cancelled = options.complete(options.project().cancel(id))
-    say(f"Run {id} is cancelled.")
-    if as_json:
-        show_json(cancelled.as_json())
-
-
-@app.command()
-def prune(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Only these runs.")] = None,
-    tenant: options.Tenant = None,
-    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Only those that ended 30d ago, say.")] = None,
-) -> None:
-    """Delete finished runs, by id, tenant or age."""
-    deleted = options.complete(options.project().prune(*ids or (), tenant=tenant, older_than=older_than))
-    say(f"Deleted {len(deleted)} run{'s' * (len(deleted) != 1)}.")
