@@ -102,7 +102,9 @@ class Transcript:
             self._compact(room // 2)
         self._sent = len(self._messages)
         counted, tokens = self._measure or (0, 0)
-        messages = (*self._messages[:-1], replace(self._messages[-1], opening=self._opening))
+        # Having to name the fix keeps a small model from copying its rejected script.
+        opening = self._opening + ("// The fix:" if self._opening and self.repairing else "")
+        messages = (*self._messages[:-1], replace(self._messages[-1], opening=opening))
         return messages, tokens + model.input_bound(messages[counted:])
 
     def measured(self, tokens: Tokens | None) -> None:

@@ -53,8 +53,8 @@ class Run:
         raise kind(self.error or f"Run {self.id} is {self.status}.{advice}")
 
     def as_json(self) -> dict[str, Json]:
-        usage = vars(self.usage) | {"seconds": round(self.usage.seconds, 3), "cost": format(self.usage.cost, "f")}
-        questions = [vars(question) | {"arguments": list(question.arguments)} for question in self.questions]
+        usage = dict(vars(self.usage), seconds=round(self.usage.seconds, 3), cost=format(self.usage.cost, "f"))
+        questions: list[Json] = [vars(question) | {"arguments": list(question.arguments)} for question in self.questions]
         return dict(vars(self), usage=usage, questions=questions)
 
 

@@ -18,11 +18,29 @@ HAS_ANY = (
 _UNKNOWN_NAME = re.compile(r"Cannot find name '([^']+)'\.|No value exists in scope for the shorthand property '(.+?)'")
 _USED_TOO_EARLY = re.compile(r"Block-scoped variable '(.+)' used before its declaration\.")
 _OWN_INITIALIZER = re.compile(r"'(.+)' implicitly has type 'any' because it does not have a type annotation and is ref")
-_UNAWAITED = re.compile(r"(?:^Type|^Argument of type|on type|of type|types|and|\. Type) '\(?Promise<")
+_SLIPS = (
+    # What the compiler says, what the script must hold, and what to write instead.
+    (
+        r"(?:^Type|^Argument of type|on type|of type|types|and|\. Type) '\(?Promise<",
+        "",
+        "Put `await` before the call that gives the Promise.",
+    ),
+    (r"^'await' expressions are only allowed", "", "Write a `for (const … of …)` loop in place of the callback."),
+    (
+        r"^Type '\{ .*\}' is not assignable to type '(?:number|string|boolean|\".*|.*\])(?: \| null)?'\.$"
+        r"|^Object literal may only specify known properties, and '.*' does not exist in type '.*\]'\.$",
+        "",
+        "Give the value itself, with no `{ }` around it.",
+    ),
+    (r"index type '\{\}'", ".reduce(", "Change `.reduce(` to `.reduce<Record<string, number>>(`, or the like."),
+    (r"index type '\{\}'", "", "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."),
+    (r"'unknown", "new Set()", "Change `new Set()` to `new Set<string>()`, or the like."),
+)
+_LISTED_TOOLS = 12
 _HOST_NAMES = frozenset({"Buffer", "Bun", "Deno", "document", "fetch", "process", "require", "setTimeout", "window"})
 
 
-def explain(diagnostic: Diagnostic, scope: Scope) -> str:
+def explain(diagnostic: Diagnostic, scope: Scope, source: str = "") -> str:
     """The compiler's words, less what speaks of our wrapping, plus what to write for the common slips."""
     text = diagnostic.text.replace("does not satisfy the expected type", "is not assignable to type")
     text = re.sub(r'import\("/axon/scope"[^)]*\)\.|__axonScope\.', "", text)
@@ -32,11 +50,14 @@ def explain(diagnostic: Diagnostic, scope: Scope) -> str:
             arguments = "value" if name == "parse" else "prompt, data"
             return f"`{name}` must be called directly, with one type: `{name}<T>({arguments})`."
         if name in _HOST_NAMES or "Do you need to" in text:
-            return f"Cannot find name '{name}'. A script has only standard JavaScript and its tools."
+            tools = f": {', '.join(sorted(scope.names))}" if 0 < len(scope.names) <= _LISTED_TOOLS else ""
+            return f"Cannot find name '{name}'. A script has only standard JavaScript and its tools{tools}."
     if (early := _USED_TOO_EARLY.match(text) or _OWN_INITIALIZER.match(text)) and early[1] in scope.names:
         return hidden_tool(early[1])
-    if _UNAWAITED.search(text):
-        return f"{_cut(text, MAX_DIAGNOSTIC_CHARS - 100)} Put `await` before the call that gives the Promise."
+    text = _cut(text, MAX_DIAGNOSTIC_CHARS)
+    for said, written, advice in _SLIPS:
+        if re.search(said, text) and written in source:
+            return f"{_cut(text, MAX_DIAGNOSTIC_CHARS - 100)} {advice}"
     return text
 
 

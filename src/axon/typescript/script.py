@@ -198,9 +198,9 @@ def _faults(parsed: _Parsed, scope: Scope, found: list[tuple[Diagnostic, int, Ed
     for diagnostic, position, edit in found:
         match edit.role if edit else "code":
             case "code":
-                own.append(Fault(position, explain(diagnostic, scope)))
+                own.append(Fault(position, explain(diagnostic, scope, parsed.tree.source)))
             case "final":
-                final.append(Fault(start, explain(diagnostic, scope)))
+                final.append(Fault(start, explain(diagnostic, scope, parsed.tree.source)))
             case "no_any" if diagnostic.code == _NO_SUCH_PROPERTY:
                 loose.append(Fault(start if position == len(parsed.tree.source) else position, HAS_ANY))
     if any(start <= fault.position <= end or fault.position > parsed.length for fault in own):
