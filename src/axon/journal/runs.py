@@ -54,7 +54,7 @@ class Run:
 
     def as_json(self) -> dict[str, Json]:
         usage = dict(vars(self.usage), seconds=round(self.usage.seconds, 3), cost=format(self.usage.cost, "f"))
-        questions: list[Json] = [vars(question) | {"arguments": list(question.arguments)} for question in self.questions]
+        questions: list[Json] = [vars(one) | {"arguments": list(one.arguments)} for one in self.questions]
         return dict(vars(self), usage=usage, questions=questions)
 
 
