@@ -8,10 +8,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from deno import find_deno_bin
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 NATIVE = "src/axon/typescript/native"
@@ -85,8 +85,9 @@ def join_libs(native: Path) -> None:
 
 def deno(folder: Path, *arguments: str) -> str:
     environment = {"DENO_TLS_CA_STORE": "mozilla,system", **os.environ, "NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1"}
-    command = [find_deno_bin(), *arguments]
-    return subprocess.check_output(command, cwd=folder, env=environment, encoding="utf-8")
+    # pip puts build requirements under a prefix of their own, where `deno.find_deno_bin` does not look.
+    (program,) = (file.locate() for file in metadata.files("deno") or () if file.name == "deno")
+    return subprocess.check_output([program, *arguments], cwd=folder, env=environment, encoding="utf-8")
 
 
 def platform_tag() -> str:
