@@ -3,7 +3,9 @@ import re
 
 import pytest
 
-from axon.testing import answer
+from axon.testing import answer, look
+
+ONE = answer("const result = 1")
 
 
 async def panel(shop, fields, votes, output="unknown"):
@@ -86,3 +88,18 @@ async def test_an_input_that_the_members_shields_stop_is_kept_nowhere(shop, shie
     assert "4111 1111" not in shop.stored + shop.told
     if run.resumable:
         assert (await shop.app().review(run.id, approve=True)).status == "done"
+
+
+@pytest.mark.parametrize(("quorum", "ending"), [(2, ("done", 1)), (3, ("exhausted", None))])
+async def test_a_member_that_uses_up_the_budget_cannot_undo_a_quorum(shop, quorum, ending):
+    def reply(messages):
+        return look(f"console.log({len(messages)}, 'x '.repeat(9000))") if "Dawdle" in messages[1].text else ONE
+
+    shop.declare(f"""
+        agent A {{}}
+        agent B {{}}
+        agent C {{ goal: "Dawdle" tools: [read] }}
+        ensemble E {{ agents: [A, B, C] quorum: {quorum} }}""")
+    run = await shop.app(*[reply] * 30).run("E", "go", output="number", max_tokens=30_000)
+    assert (run.status, run.output) == ending
+    assert "ensemble:E:budget_exhausted" in await shop.tags(run)

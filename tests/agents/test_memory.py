@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from axon.testing import answer, look
@@ -36,3 +38,15 @@ async def test_what_bears_on_the_input_is_recalled_at_the_start_as_data(shop):
     await shop.app("Fridays.").run("A", 'When do "invoices" go out? NEAR( OR *')
     assert "<memory>\ninvoices go out on Fridays\n</memory>" in shop.last_told
     assert "cat" not in shop.last_told.rpartition("You remember")[2]
+
+
+async def test_a_parked_runs_old_decay_deletes_nothing_that_is_now_meant_to_last(shop, monkeypatch):
+    declared = "memory M {{ decay: {} }}\nagent A {{ memory: M }}".format
+    shop.declare(declared("1d"))
+    parked = await shop.app().run("A", "go", max_iterations=0)
+    shop.declare(declared("365d"))
+    await shop.app(REMEMBER, "Kept.").run("A", "go")
+    next_week = time.time() + 7 * 86400
+    monkeypatch.setattr(time, "time", lambda: next_week)
+    assert (await shop.app("Done.").resume(parked.id, max_iterations=1)).status == "done"
+    assert len(await shop.app().project.memories.list()) == 1

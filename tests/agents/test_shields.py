@@ -4,6 +4,7 @@ import pytest
 
 from axon import ProjectError
 from axon.events import Breached, encode
+from axon.shields import grounding
 from axon.testing import answer, look
 
 CARD = "4111 1111 1111 1111"
@@ -162,3 +163,56 @@ async def test_a_scan_can_use_the_projects_own_function(shop, body, status):
     shop.write("src/checks.py", f"def bias(text):\n    {body}")
     guard(shop, "scan: [bias]")
     assert (await shop.app("Fine.").run("A", "go")).status == status
+
+
+async def test_masking_never_changes_an_answers_type_whoever_gave_it(shop):
+    number = int(CARD.replace(" ", ""))
+    shop.write("src/strategies.py", f"def card(mind):\n    return {number}")
+    shop.declare("""
+        shield S { redact: [card] }
+        psyche P { source: "strategies.card" }
+        agent Custom { strategy: custom psyche: P shield: S return: Int }
+        agent A { shield: S max_iterations: 1 return: Int }""")
+    run = await shop.app().run("Custom", "go")
+    assert (run.status, run.output) == ("blocked", None)
+    run = await shop.app(answer(f"const result = Number({BUILT}.replaceAll(' ', ''))")).run("A", "go")
+    assert run.status == "escalated"
+    with pytest.raises(ProjectError, match="no longer has its type"):
+        await shop.app().review(run.id, answer=number)
+
+
+@pytest.mark.parametrize("name", ["A", "F", "E"])
+@pytest.mark.parametrize(("budget", "status"), [("max_iterations", "done"), ("max_time", "exhausted")])
+async def test_an_input_is_wiped_when_its_run_ends_after_a_resume_or_before_any_scan(shop, name, budget, status):
+    policy = "hibernate" if status == "done" else "retry"
+    shop.declare(f"""
+        shield S {{ redact: [card] }}
+        agent A {{ shield: S on_stuck: {policy} }}
+        agent B {{ shield: S on_stuck: {policy} }}
+        ensemble E {{ agents: [A, B] }}
+        flow F(text: String) -> String {{ step Work {{ A(text) }} return Work.output }}""")
+    run = await shop.app().run(name, CARD, **{budget: 0})
+    if run.resumable:
+        run = await shop.app("Fine.", "Fine.").resume(run.id, max_iterations=1)
+    assert run.status == status
+    assert CARD not in shop.stored
+
+
+async def test_a_reviewers_answer_for_a_child_is_evidence(shop):
+    shop.declare("""
+        shield S { scan: [hallucination] }
+        agent Child { max_iterations: 0 }
+        agent A { tools: [Child] shield: S }""")
+    run = await shop.app(look("await Child('How did sales do?')")).run("A", "go")
+    assert (await shop.app("They rose 47.3%.").review(run.id, answer="Up 47.3%.")).status == "done"
+
+
+async def test_evidence_is_read_once_however_many_memories_are_checked(shop, monkeypatch):
+    read, known_figures = [], grounding.known_figures
+    monkeypatch.setattr(grounding, "known_figures", lambda text: read.append(text) or known_figures(text))
+    guard(shop, "scan: [hallucination]")
+    shop.pages |= {f"p{n}": f"Sales: {1200 + n}" for n in range(20)}
+    script = """for (const n of Array(20).keys())
+        await memory.remember(`Thrice: ${Number((await read('p' + n)).slice(-4)) * 3}`)"""
+    run = await shop.app(look(script), "Sales were 1,219.").run("A", "go")
+    assert (run.status, "".join(read).count("Sales: ")) == ("done", 20)

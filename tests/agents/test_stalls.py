@@ -120,3 +120,10 @@ async def test_a_run_whose_tool_is_gone_waits_until_it_is_back(shop, escalated):
     with pytest.raises(ProjectError, match="charge"):
         await shop.app(tools=[]).resume(escalated.id, max_iterations=5)
     assert (await shop.app().runs())[0].status == "escalated"
+
+
+async def test_a_forged_answer_is_marked_so_though_a_reviewer_answered_for_a_child(shop):
+    shop.declare("agent Child { max_iterations: 0 }\nagent A { tools: [Child] max_iterations: 1 on_stuck: forge }")
+    run = await shop.app(look("console.log(await Child('go'))")).run("A", "go")
+    run = await shop.app("My best guess.").review(run.id, answer="Ask someone else.")
+    assert (run.status, run.output) == ("forged", "My best guess.")

@@ -1,6 +1,7 @@
 import pytest
 
 from axon.shields import Evidence
+from axon.shields.grounding import Grounds
 from tests.shields.scanning import reasons
 
 EVIDENCE = Evidence(
@@ -64,3 +65,20 @@ async def test_a_memory_may_hold_a_computed_figure_but_no_invented_one():
     evidence = Evidence(scripts=["await memory.remember(`total ${sum(rows)}`); await memory.remember('total 640')"])
     assert not await reasons("hallucination", "total 731", "memory_write", evidence)
     assert await reasons("hallucination", "total 640", "memory_write", evidence)
+
+
+async def test_kept_grounds_follow_the_evidence_and_forget_what_was_pending():
+    async def passes(**evidence):
+        return not await reasons("hallucination", "It is 88.8.", "output", Evidence(**evidence, grounds=grounds))
+
+    grounds = Grounds()
+    assert await passes(pending=[88.8])
+    assert not await passes()
+    assert await passes(computed=[88.8])
+    assert not await passes(computed=[88.8], scripts=["const mean = 88.8"])
+    assert await passes(given=["88.79"], computed=[88.8], scripts=["const mean = 88.8"])
+
+
+@pytest.mark.parametrize(("said", "passes"), [("9,007,199,254,740,993", True), ("9,007,199,254,740,992", False)])
+async def test_a_long_number_must_match_to_its_last_digit(said, passes):
+    assert bool(await reasons("hallucination", said, "output", Evidence(["id 9007199254740993"]))) != passes

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from axon.agents import scripts
 from axon.agents.cast import Cast
-from axon.engine.task import conformed
+from axon.engine.task import conformed, spoiled_by_masking
 from axon.errors import ProjectError
 from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
 from axon.lang import types
@@ -69,6 +69,7 @@ async def checked_review(
             )
     if verdict == "guide" and not (isinstance(value, str) and value.strip()):
         raise ProjectError("The guidance is empty.")
+    wanted = None
     if verdict == "answer":
         if not (started := lanes.get(question.lane)):
             raise ProjectError("No answer can be taken at this point. Approve or deny.")
@@ -76,12 +77,16 @@ async def checked_review(
         type = own if own and types.typescript(own) == started.output else started.output
         if type is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
             raise ProjectError("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
-        value = await conformed(await cast.wanted(type), value, "The answer")
+        wanted = await cast.wanted(type)
+        value = await conformed(wanted, value, "The answer")
+    clean = value
     for at, name in names.items() if verdict in ("answer", "guide") else ():
         agent = cast.program.agents.get(name)
         if agent and agent.shield and f"{question.lane}/".startswith(f"{at}/"):
-            value = await _screened(cast, agent.shield, value, verdict)
-    return Reviewed(question.at, verdict, value)
+            clean = await _screened(cast, agent.shield, clean, verdict)
+    if faults := await spoiled_by_masking(wanted, value, clean):
+        raise ProjectError("\n".join(faults))
+    return Reviewed(question.at, verdict, clean)
 
 
 async def _screened(cast: Cast, shield: str, value: Json, verdict: Verdict) -> Json:

@@ -18,7 +18,7 @@ from axon.engine.patience import Patience
 from axon.engine.requests import open_gate
 from axon.engine.shielding import Withheld, screen, screen_or_note
 from axon.engine.stops import Blocked
-from axon.engine.task import Task, Wanted, text_of
+from axon.engine.task import Task, Wanted, spoiled_by_masking, text_of
 from axon.errors import AxonError, ProjectError
 from axon.events import Answered, Continued, Started
 from axon.lang.program import Agent
@@ -80,9 +80,12 @@ class Job:
         if faults:
             raise await self._failure(lane, f"returned the wrong type: {' '.join(faults)}")
         try:
-            return lane.note(Answered(lane.path, await screen(lane, lane.path, "output", value))).value
+            clean = await screen(lane, lane.path, "output", value)
         except Withheld as withheld:
             raise Blocked(lane.at, str(withheld)) from None
+        if faults := await spoiled_by_masking(self.wanted, value, clean):
+            raise Blocked(lane.at, " ".join(faults))
+        return lane.note(Answered(lane.path, clean)).value
 
     async def _failure(self, lane: Lane, what: str) -> ProjectError:
         screened = await screen_or_note(lane, f"{lane.path}/fault", "log", what)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from axon.agents.cast import Cast
-from axon.agents.performing import perform, perform_member
+from axon.agents.performing import perform, perform_member, reviewers_answer
 from axon.agents.remembering import forget_run
 from axon.child import ChildDied
 from axon.engine.billing import charge_interrupted
@@ -14,7 +14,7 @@ from axon.engine.lane import Lane
 from axon.engine.record import Record
 from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Ended, Escalated, Reviewed, Stalled, Status
+from axon.events import Accepted, Claimed, Ended, Escalated, Stalled, Status
 from axon.journal.claim import Claim, Disowned
 from axon.journal.journal import INPUT
 from axon.values import Json
@@ -24,13 +24,19 @@ Complaints = Callable[[Json], Sequence[str]]
 
 async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complaints: Complaints | None) -> None:
     """A run that is drained or interrupted is left as it stands, for another process to take up."""
-    ended = None
+    ended, accepted = None, record.find(Accepted, "")
+    assert accepted
+    shielded = cast.shielded(accepted.name)
+    # Masking leaves no event, so an earlier owner may have done it.
+    record.tainted |= shielded and sum(isinstance(row.event, Claimed) for row in claim.rows) > 1
     try:
         charge_interrupted(record, claim.lane)
-        outcome, questions = await _outcome(cast, claim, Lane.outside(record, cast.kit.supply, latch), complaints)
+        outside = Lane.outside(record, cast.kit.supply, latch)
+        outcome, questions = await _outcome(cast, claim, accepted, outside, complaints)
         await record.flush()
         if outcome:
-            ended = await claim.end(outcome, questions, record.seconds(), scrub=record.tainted)
+            unscanned = shielded and outcome.status in ("exhausted", "failed")  # It may not have got that far.
+            ended = await claim.end(outcome, questions, record.seconds(), scrub=record.tainted or unscanned)
     except (Drained, Disowned):
         pass
     finally:
@@ -46,11 +52,9 @@ async def _let_go(claim: Claim, record: Record) -> None:
 
 
 async def _outcome(
-    cast: Cast, claim: Claim, outside: Lane, complaints: Complaints | None
+    cast: Cast, claim: Claim, accepted: Accepted, outside: Lane, complaints: Complaints | None
 ) -> tuple[Ended | None, Sequence[Escalated]]:
     record = outside.record
-    accepted = record.find(Accepted, "")
-    assert accepted
     input = await record.held(INPUT)
     saved = cast.scripts.get(accepted.name)
     wanted = await cast.wanted(accepted.output or (saved.output if saved else cast.returns(accepted.name)))
@@ -75,7 +79,6 @@ async def _outcome(
         outage = "provider" if isinstance(error, ModelError) else "sandbox" if isinstance(error, ChildDied) else None
         return Ended("", "failed", stuck_on=outage, error=str(error)), ()
     stall = record.find(Stalled, "")
-    answered = any(isinstance(event, Reviewed) and event.verdict == "answer" for event in record.under(""))
-    if stall and stall.policy == "forge" and not answered:
+    if stall and stall.policy == "forge" and not reviewers_answer(outside, ""):
         return Ended("", "forged", value, stall.reason), ()
     return Ended("", "done", value), ()

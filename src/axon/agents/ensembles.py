@@ -1,16 +1,16 @@
 """Runs an ensemble's members side by side, each in its own lane, and lets their votes decide."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from axon.agents.stalls import Denied
-from axon.agents.votes import Ballot, camps
+from axon.agents.votes import Ballot, Camp, camps, carries
 from axon.child import ChildDied
 from axon.engine import prompts
 from axon.engine.lane import Lane
 from axon.engine.stops import Blocked, Parked
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Breached, Counted, Escalated, Started, Voted
+from axon.events import Breached, Counted, Escalated, Reviewed, Started, Voted
 from axon.journal.claim import Disowned
 from axon.journal.journal import INPUT
 from axon.lang.program import Ensemble
@@ -53,7 +53,7 @@ async def _poll(lane: Lane, ensemble: Ensemble, member: Member) -> list[Voted | 
             votes.append(outcome)
         else:
             raise outcome
-    abstained = [each for each in votes if isinstance(each, Voted) and each.abstained is not None]
+    abstained = _abstentions(votes)
     if len(abstained) == len(seats) and all(any(isinstance(e, Breached) for e in record.under(at)) for at in seats):
         raise Blocked(lane.at, "\n".join(f"{each.member}: {each.abstained}" for each in abstained))
     # The run may now park, and an input that a shield has refused or masked must not wait with it.
@@ -63,26 +63,46 @@ async def _poll(lane: Lane, ensemble: Ensemble, member: Member) -> list[Voted | 
 
 
 async def decide(lane: Lane, ensemble: Ensemble, member: Member, *, prose: bool) -> Json:
-    ballots, parked, abstained = [], [], []
-    for outcome, weight in zip(await _poll(lane, ensemble, member), ensemble.weights, strict=True):
-        if isinstance(outcome, Parked):
-            parked.append(outcome)
-        elif outcome.abstained is None:
-            ballots.append(Ballot(outcome.member, weight, outcome.value))
-        else:
-            abstained.append(f"{outcome.member} abstained: {outcome.abstained}")
-    found = camps(ballots, prose=prose)
-    reached = bool(found) and found[0].weight >= ensemble.quorum
+    outcomes = await _poll(lane, ensemble, member)
+    parked = [each for each in outcomes if isinstance(each, Parked)]
+    found = _camps(lane, ensemble, prose=prose)
+    reached = carries(found, ensemble.quorum)
     if parked and not reached:
         raise Parked.together(parked)
     # The others may outvote a member that waits, but a person must hear of a call that may have acted.
     if in_doubt := [each for each in parked if any(question.reason == "doubt" for question in each.questions)]:
         raise Parked.together(in_doubt)
-    lane.once(Counted(lane.at, [camp.members for camp in found], float(ensemble.quorum), reached))
+    _count(lane, ensemble, found)
     if reached:
         return found[0].value
     dissent = [f"{', '.join(camp.members)}: {prompts.cut(prompts.text(camp.value), 500)}" for camp in found]
+    abstained = [f"{each.member} abstained: {each.abstained}" for each in _abstentions(outcomes)]
     message = "\n".join([f"No answer reached the quorum of {ensemble.quorum}.", *dissent, *abstained])
     if lane.decision(Escalated(f"{lane.at}/quorum", lane.at, "quorum", message)).verdict == "approve":
         return found[0].value
     raise Denied("There was no quorum, and a reviewer took none of the answers.")
+
+
+def agreed_so_far(lane: Lane, ensemble: Ensemble, *, prose: bool) -> Camp | None:
+    """The winner among the votes on record. A member that uses up the ensemble's budget cannot undo a quorum."""
+    record, found = lane.record, _camps(lane, ensemble, prose=prose)
+    doubts = (event for event in record.under(lane.at) if isinstance(event, Escalated) and event.reason == "doubt")
+    if not carries(found, ensemble.quorum) or not all(record.find(Reviewed, doubt.at) for doubt in doubts):
+        return None
+    _count(lane, ensemble, found)
+    return found[0]
+
+
+def _camps(lane: Lane, ensemble: Ensemble, *, prose: bool) -> list[Camp]:
+    votes = ((lane.record.find(Voted, f"{lane.at}/{number}"), weight) for number, weight in enumerate(ensemble.weights))
+    ballots = [Ballot(each.member, weight, each.value) for each, weight in votes if each and each.abstained is None]
+    return camps(ballots, prose=prose)
+
+
+def _count(lane: Lane, ensemble: Ensemble, found: Sequence[Camp]) -> None:
+    members = [camp.members for camp in found]
+    lane.once(Counted(lane.at, members, float(ensemble.quorum), carries(found, ensemble.quorum)))
+
+
+def _abstentions(outcomes: Sequence[Voted | Parked]) -> list[Voted]:
+    return [each for each in outcomes if isinstance(each, Voted) and each.abstained is not None]

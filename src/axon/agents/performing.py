@@ -10,6 +10,7 @@ from axon.agents.agent import Job
 from axon.agents.cast import Cast
 from axon.agents.stalls import see_through
 from axon.engine.catalogue import Action, Catalogue, child_action
+from axon.engine.evidence import Dossier
 from axon.engine.lane import Lane, Layer
 from axon.engine.shielding import screen_or_note
 from axon.engine.stops import Blocked, Stuck
@@ -41,13 +42,14 @@ async def perform(
     listener: int = 0,
 ) -> Json:
     """A flow's `input` is its arguments by name. `budgets` override an agent's own."""
-    if answer := _reviewers_answer(outer, at):
+    if answer := reviewers_answer(outer, at):
         return answer.value
     if agent := cast.program.agents.get(name):
         return await _agent(cast, agent, outer, at, input, wanted, budgets)
-    async with _plain_lane(cast, outer, at, name, input, wanted, budgets) as lane:
-        if ensemble := cast.program.ensembles.get(name):
-            return await ensembles.decide(lane, ensemble, _member(cast, lane, input, wanted), prose=wanted is None)
+    lane = _plain_lane(cast, outer, at, name, input, wanted, budgets)
+    if ensemble := cast.program.ensembles.get(name):
+        return await _ensemble(cast, ensemble, lane, input, wanted)
+    async with _until_spent(lane):
         if saved := cast.scripts.get(name):
             value = await scripts.perform(lane, cast, saved, input)
         elif flow := cast.program.flows.get(name):
@@ -63,16 +65,27 @@ async def perform(
 
 async def perform_member(cast: Cast, outer: Lane, name: str, at: str, input: Json, wanted: Wanted | None) -> None:
     """Gets one vote of a run's ensemble on record, so that a cluster can spread the members over its workers."""
-    async with _plain_lane(cast, outer, "", name, input, wanted, _UNLIMITED) as lane:
-        if at != OPENING and not _reviewers_answer(outer, ""):
+    lane = _plain_lane(cast, outer, "", name, input, wanted, _UNLIMITED)
+    if at != OPENING and not reviewers_answer(outer, ""):
+        async with _until_spent(lane):
             await ensembles.vote(lane, cast.program.ensembles[name], int(at[1:]), _member(cast, lane, input, wanted))
+
+
+async def _ensemble(cast: Cast, ensemble: declared.Ensemble, lane: Lane, input: Json, wanted: Wanted | None) -> Json:
+    try:
+        async with _until_spent(lane):
+            return await ensembles.decide(lane, ensemble, _member(cast, lane, input, wanted), prose=wanted is None)
+    except BudgetExhausted:
+        if winner := ensembles.agreed_so_far(lane, ensemble, prose=wanted is None):
+            return winner.value
+        raise
 
 
 def _member(cast: Cast, lane: Lane, input: Json, wanted: Wanted | None) -> ensembles.Member:
     return lambda name, at: perform(cast, lane, at, name, input, wanted, lane.handed_down)
 
 
-def _reviewers_answer(lane: Lane, at: str) -> Reviewed | None:
+def reviewers_answer(lane: Lane, at: str) -> Reviewed | None:
     for event in lane.record.under(at):
         if isinstance(event, Reviewed) and event.verdict == "answer":
             question = lane.record.find(Escalated, event.at)
@@ -81,22 +94,27 @@ def _reviewers_answer(lane: Lane, at: str) -> Reviewed | None:
     return None
 
 
-@asynccontextmanager
-async def _plain_lane(
+def _plain_lane(
     cast: Cast, outer: Lane, at: str, name: str, input: Json, wanted: Wanted | None, budgets: Budgets
-) -> AsyncIterator[Lane]:
+) -> Lane:
     """For what has neither a shield nor a stall policy."""
     kind = cast.kinds[name]
     lane = outer.enter(at, f"{kind}:{name}", budgets)
     # An input that some agent's shield may yet stop must stay out of the chain.
     lane.once(Started(at, name, kind, None if cast.shielded(name) else input, budgets, text_of(wanted)))
+    return lane
+
+
+@asynccontextmanager
+async def _until_spent(lane: Lane) -> AsyncIterator[None]:
+    """With no stall policy, a budget that runs out ends the work."""
     try:
         async with lane.deadline():
-            yield lane
+            yield
     except Stuck as stuck:
-        if stuck.lane != at:
+        if stuck.lane != lane.at:
             raise
-        lane.note(Stalled(at, stuck.reason, "give_up"))
+        lane.note(Stalled(lane.at, stuck.reason, "give_up"))
         raise BudgetExhausted(stuck.reason) from None
 
 
@@ -106,11 +124,12 @@ async def _agent(
     budgets = Budgets(agent.max_iterations, agent.max_tokens, agent.max_time, agent.max_cost).overridden(budgets)
     lane = outer.enter(at, f"agent:{agent.name}", budgets)
     if shield := cast.program.shields.get(agent.shield or ""):
-        lane = replace(lane, layers=(*lane.layers, Layer(shield, await cast.scanner(shield), at, lane.latch)))
+        layer = Layer(shield, await cast.scanner(shield), at, lane.latch, Dossier(lane.record, at))
+        lane = replace(lane, layers=(*lane.layers, layer))
     actions = [action for target in agent.tools for action in _actions(cast, target)]
     actions = [action for action in actions if all(permits(layer.shield, action.names) for layer in lane.layers)]
     if shelf := remembering.shelf_of(cast, agent, lane):
-        await cast.kit.memories().prepare(shelf)
+        await remembering.prepare(lane, cast.kit.memories(), shelf)
         actions += remembering.actions(cast.kit.memories(), shelf)
 
     async def begin() -> Started:

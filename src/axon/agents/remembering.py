@@ -1,5 +1,8 @@
 """An agent's memory: the two calls that its scripts get, and what is recalled as a run begins."""
 
+import time
+from dataclasses import replace
+
 from axon.agents.cast import Cast
 from axon.engine import prompts
 from axon.engine.catalogue import Action
@@ -35,6 +38,13 @@ def shelf_of(cast: Cast, agent: Agent, lane: Lane) -> Shelf | None:
     else:
         scope = _passing_scope(lane.record.claim.run)
     return Shelf(memory.name, accepted.tenant, scope, memory.retrieval, memory.decay)
+
+
+async def prepare(lane: Lane, memories: Memories, shelf: Shelf) -> None:
+    """Deletes only what had decayed when the run began: its `decay` is of that day, and may since have been raised."""
+    assert lane.record.claim
+    age = max(0.0, time.time() - lane.record.claim.rows[0].moment)
+    await memories.prepare(shelf if shelf.decay is None else replace(shelf, decay=shelf.decay + age))
 
 
 def actions(memories: Memories, shelf: Shelf) -> list[Action]:

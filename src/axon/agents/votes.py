@@ -37,5 +37,9 @@ def camps(ballots: Sequence[Ballot], *, prose: bool) -> list[Camp]:
     return sorted(found, key=lambda camp: camp.weight, reverse=True)
 
 
+def carries(found: Sequence[Camp], quorum: Decimal) -> bool:
+    return bool(found) and found[0].weight >= quorum
+
+
 def _gist(prose: str) -> str:
     return " ".join(unicodedata.normalize("NFC", prose).casefold().split()).rstrip(".。!")

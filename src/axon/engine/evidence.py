@@ -1,38 +1,62 @@
 """Sorts what a run has seen by who vouches for it, for the `hallucination` scan."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from axon.engine.lane import Layer
 from axon.engine.record import Record
-from axon.events import Answered, Called, Checked, Continued, Observed, Returned, Started
-from axon.shields.findings import CLAIMED, Crossing, Evidence
+from axon.events import Answered, Called, Checked, Event, Observed, Returned, Reviewed, Started
+from axon.shields.findings import Evidence
 from axon.values import Json
 
+if TYPE_CHECKING:
+    from axon.shields.grounding import Grounds
 
-def gather(record: Record, layer: Layer, crossing: Crossing, unrecorded: Sequence[Json]) -> Evidence:
-    if "hallucination" not in layer.shield.scan or crossing not in CLAIMED:
-        return Evidence()
-    given: list[Json] = []
-    computed = list(unrecorded)
-    scripts: list[str] = []
-    for events in (*(() if layer.lane else record.earlier), record.under(layer.lane)):
-        children, scripted = set(), set()
+
+class Dossier:
+    """The evidence of the agent at `lane`. It reads each event once, however often it is asked."""
+
+    def __init__(self, record: Record, lane: str) -> None:
+        self._lane = lane
+        self._unread_runs = [] if lane else list(record.earlier)
+        self._record, self._read = record, 0
+        self._given: list[Json] = []
+        self._computed: list[Json] = []
+        self._scripts: list[str] = []
+        self._children: set[str] = set()
+        self._scripted: set[str] = set()
+
+    def evidence(self, pending: Sequence[Json]) -> Evidence:
+        while self._unread_runs:
+            self._sort(self._unread_runs.pop(0))
+            self._children, self._scripted = set(), set()  # Each run has its own positions.
+        events = self._record.under(self._lane)
+        self._sort(events[self._read :])
+        self._read = len(events)
+        return Evidence(tuple(self._given), tuple(self._computed), tuple(self._scripts), pending, self._grounds)
+
+    @cached_property
+    def _grounds(self) -> "Grounds":
+        from axon.shields.grounding import Grounds  # Its patterns take time to compile.
+
+        return Grounds()
+
+    def _sort(self, events: Sequence[Event]) -> None:
         for event in events:
             match event:
                 case Started():
                     # A child's input and its answer are a model's word, and no evidence.
-                    given += [event.goal, *event.memories, event.input if event.at == layer.lane else None]
+                    self._given += [event.goal, *event.memories, event.input if event.at == self._lane else None]
                 case Called(child=True):
-                    children.add(event.at)
-                case Returned(outcome="ok" | "raised") if event.at not in children:
-                    given.append(event.error or event.value)
-                case Continued():
-                    given.append(event.guidance)
+                    self._children.add(event.at)
+                case Returned(outcome="ok" | "raised") if event.at not in self._children:
+                    self._given.append(event.error or event.value)
+                case Reviewed():
+                    self._given.append(event.value)
                 case Checked():
-                    scripts.append(event.source)
-                    scripted.add(event.at)
+                    self._scripts.append(event.source)
+                    self._scripted.add(event.at)
                 case Observed():
-                    computed.append(event.text)
-                case Answered() if event.at in scripted:
-                    computed += [event.logs, event.value]
-    return Evidence(given, computed, scripts)
+                    self._computed.append(event.text)
+                case Answered() if event.at in self._scripted:
+                    self._computed += [event.logs, event.value]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from axon import events
+from axon.engine.evidence import Dossier
 from axon.engine.ledger import Amount, Ledger
 from axon.engine.record import Record
 from axon.engine.stops import Latch, Parked, Stuck
@@ -36,12 +37,13 @@ _PHASES: Mapping[type[Event], Phase] = {
 
 @dataclass(frozen=True)
 class Layer:
-    """A shield in force, with the lane and the latch of the agent that carries it."""
+    """A shield in force, with the lane, the latch and the evidence of the agent that carries it."""
 
     shield: "Shield"
     scanner: "Scanner"
     lane: str
     latch: Latch
+    dossier: Dossier
 
 
 @dataclass(frozen=True)

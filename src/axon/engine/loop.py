@@ -17,7 +17,7 @@ from axon.engine.patience import Patience
 from axon.engine.replies import Code, Malformed, Prose, read_reply
 from axon.engine.shielding import Withheld, screen, screen_or_note
 from axon.engine.stops import Diverged
-from axon.engine.task import Task, text_of
+from axon.engine.task import Task, spoiled_by_masking, text_of
 from axon.engine.transcript import Transcript
 from axon.events import (
     Answered,
@@ -225,8 +225,8 @@ class Thread:
             clean = await screen(lane, f"{at}/value", "output" if task.is_output else "reply", value, [value, logs])
         except Withheld as withheld:
             return Rejected(at, [str(withheld)], logs, free=withheld.free)
-        if clean != value and task.wanted and (faults := (await task.wanted.conform(clean))[1]):
-            return Rejected(at, ["With its personal data masked, the answer no longer has its type.", *faults], logs)
+        if faults := await spoiled_by_masking(task.wanted, value, clean):
+            return Rejected(at, faults, logs)
         return Answered(at, clean, logs)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
 from typing import TypeVar
 
 from axon.events import Breached, Claimed, Event, Resumed, Reviewed, Started, Voted
@@ -114,7 +113,7 @@ def _timed(rows: Sequence[Row]) -> Iterator[tuple[Event, float]]:
     worked, last = 0.0, 0.0
     busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
     for row in rows:
-        moment = datetime.fromisoformat(row.time).timestamp()
+        moment = row.moment
         gap = max(0.0, moment - last) if last else 0.0
         last = max(last, moment) if busy else moment  # The rows of members need not arrive in order of time.
         match row.event:

@@ -3,20 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from axon.engine import prompts
 from axon.engine.billing import complete
-from axon.engine.evidence import gather
 from axon.engine.lane import Lane, Layer
 from axon.engine.replies import without_reasoning
 from axon.engine.stops import Blocked
 from axon.events import Breached, Escalated
 from axon.models.model import Message
+from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
-
-if TYPE_CHECKING:
-    from axon.shields import Crossing
 
 _FINAL = ("halt", "deflect", "quarantine")
 _STRICTEST_FIRST = (*_FINAL, "sanitize_and_retry", "escalate")
@@ -32,7 +28,7 @@ class Withheld(Exception):
         self.free = free
 
 
-def holds(lane: Lane, at: str, crossing: "Crossing") -> bool:
+def holds(lane: Lane, at: str, crossing: Crossing) -> bool:
     """Whether the content at this crossing was stopped or went to a reviewer, so that `screen` needs it no more."""
     place = f"{at}/{crossing}"
     return bool(lane.record.find(Escalated, place) or _final_breaches(lane, place))
@@ -50,7 +46,7 @@ def redacted(lane: Lane, value: Json) -> Json:
     return value
 
 
-async def screen(lane: Lane, at: str, crossing: "Crossing", value: Json, computed: Sequence[Json] = ()) -> Json:
+async def screen(lane: Lane, at: str, crossing: Crossing, value: Json, computed: Sequence[Json] = ()) -> Json:
     """Gives the value as it may go on, or raises `Withheld` or a stop. `computed` is evidence not yet recorded."""
     if not lane.layers:
         return value
@@ -86,7 +82,7 @@ async def screen(lane: Lane, at: str, crossing: "Crossing", value: Json, compute
             raise layer.latch.trip(Blocked(layer.lane, message))
 
 
-async def screen_or_note(lane: Lane, at: str, crossing: "Crossing", value: Json) -> Json:
+async def screen_or_note(lane: Lane, at: str, crossing: Crossing, value: Json) -> Json:
     """As `screen`, with a note standing in for what is withheld."""
     try:
         return await screen(lane, at, crossing, value)
@@ -102,11 +98,11 @@ async def _reviewed(lane: Lane, question: Escalated) -> Json:
 
 
 async def _scan(
-    lane: Lane, place: str, crossing: "Crossing", value: Json, computed: Sequence[Json]
+    lane: Lane, place: str, crossing: Crossing, value: Json, computed: Sequence[Json]
 ) -> list[tuple[Layer, Breached]]:
     breaches = []
     for layer in lane.layers:
-        evidence = gather(lane.record, layer, crossing, computed)
+        evidence = layer.dossier.evidence(computed) if layer.scanner.reads_evidence(crossing) else Evidence()
         if found := await layer.scanner.scan(value, crossing, evidence, partial(_judge, lane, f"{place}/judge")):
             findings = [f"{finding.scan} ({finding.reason})" for finding in found]
             breaches.append((layer, Breached(place, layer.shield.name, crossing, findings, layer.shield.on_breach)))

@@ -34,6 +34,12 @@ class Wanted:
         return checked.value, self.complaints(checked.value)
 
 
+async def spoiled_by_masking(wanted: Wanted | None, value: Json, masked: Json) -> Sequence[str]:
+    """The faults of a checked value once a shield has masked it, which may put text in the place of a number."""
+    faults = (await wanted.conform(masked))[1] if wanted and masked != value else ()
+    return ["With its personal data masked, the answer no longer has its type.", *faults] if faults else ()
+
+
 async def conformed(wanted: Wanted | None, value: Json, what: str) -> Json:
     value, faults = await wanted.conform(value) if wanted else (value, ())
     if faults:

@@ -38,6 +38,11 @@ class Row:
         fields: dict[str, Json] = json.loads(self.text)
         return fields
 
+    @property
+    def moment(self) -> float:
+        """`time`, in seconds since the epoch."""
+        return datetime.fromisoformat(self.time).timestamp()
+
     @cached_property
     def event(self) -> Event:
         return decode(self.data)

@@ -2,9 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from axon.values import Json
+
+if TYPE_CHECKING:
+    from axon.shields.grounding import Grounds
 
 Crossing: TypeAlias = Literal["input", "reply", "arguments", "result", "log", "memory_read", "memory_write", "output"]
 
@@ -31,6 +34,10 @@ class Evidence:
     """What scripts logged or answered."""
     scripts: Sequence[str] = ()
     """The model's own scripts, the running one included. Their literals are no evidence."""
+    pending: Sequence[Json] = ()
+    """What the running script has computed. It counts for this scan alone, since the scan may refuse it."""
+    grounds: "Grounds | None" = None
+    """What earlier scans have made of the first three, which have only grown since."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Checks an answer's figures, links and quotations against what the run was given or computed."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
-from axon.shields.figures import FIGURE, Figure, Known, figures, known_figures, stated
+from axon.shields.figures import FIGURE, Figure, Figures, Known, figures, known_figures, stated
 from axon.shields.findings import Evidence
+from axon.shields.sources import Batch, Source
 from axon.shields.text import label, leaves, plain, render, spell, unescape
 from axon.shields.words import fold
 from axon.values import Json
@@ -31,89 +32,131 @@ _SMALL = 10
 
 
 class Grounds:
-    """The evidence of one run. Each index is built only if the answer makes that kind of claim."""
+    """What one agent's evidence supports. That evidence only grows, so this is kept from one scan to the next."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self) -> None:
+        self._given = Source(_given_text)
+        self._scripts = Source(lambda scripts: plain(unescape("\n".join(map(str, scripts)))))
+        self._computed = Source(_computed_text)
+        self._pending = Source(_computed_text)
+        self._lock = threading.Lock()
 
-    def unsupported_in(self, value: Json) -> set[str]:
+    def unsupported_in(self, value: Json, evidence: Evidence) -> set[str]:
         """The kinds of claim in the value that nothing supports."""
-        kinds: set[str] = set()
-        for key, scalar in leaves(value):
-            if isinstance(scalar, str):
-                kinds.update(self._unsupported_in_text(plain(f"\n{label(key)}{scalar}")))
-            elif _is_a_claim(key, scalar) and not self._supports_number(spell(scalar)):
-                kinds.add("figure")
-        return kinds
-
-    def _supports_number(self, number: str) -> bool:
-        return number in self._copied_figures or all(map(self._figures.supports, figures(number)))
+        with self._lock:
+            self._pending = Source(_computed_text)
+            self._pending.grow_to(evidence.pending)
+            self._given.grow_to(evidence.given)
+            self._scripts.grow_to(evidence.scripts)
+            self._computed.grow_to(evidence.computed)
+            kinds: set[str] = set()
+            for key, scalar in leaves(value):
+                if isinstance(scalar, str):
+                    kinds.update(self._unsupported_in_text(plain(f"\n{label(key)}{scalar}")))
+                elif _is_a_claim(key, scalar) and not self._supports_number(spell(scalar)):
+                    kinds.add("figure")
+            return kinds
 
     def _unsupported_in_text(self, text: str) -> Iterator[str]:
-        # Most claims are copied letter for letter, and are cleared before anything is parsed.
-        if any(link not in self._copied_links and _address(link) not in self._links for link in _LINK.findall(text)):
+        if not all(map(self._supports_link, _LINK.findall(text))):
             yield "link"
         prose = _CODE.sub(" ", text)
-        if any(run not in self._runs for quotation in _quotations(prose) for run in _runs(quotation)):
+        if not all(self._supports_run(run) for quotation in _quotations(prose) for run in _runs(quotation)):
             yield "quotation"
         prose = _NUMBERING.sub("\n", _LINK.sub(" ", prose))
         for match in FIGURE.finditer(prose):
-            if match[0] in self._copied_figures or not (figure := stated(match)):
+            # Most claims are copied letter for letter, and are cleared before anything is parsed.
+            if match[0] in self._given.index(_written_figures, set) or not (figure := stated(match)):
                 continue
             numbered = len(match[0]) <= 2 and _ORDINAL.search(prose, max(0, match.start() - 10), match.start())
-            if not (numbered or _is_a_small_count(figure) or self._figures.supports(figure)):
+            if not (numbered or _is_a_small_count(figure) or figure.is_met(self._has_near)):
                 yield "figure"
                 return
 
-    @cached_property
-    def _copied_links(self) -> set[str]:
-        return set(_LINK.findall(self._given))
-
-    @cached_property
-    def _copied_figures(self) -> set[str]:
-        return {match[0] for match in FIGURE.finditer(self._given)}
-
-    @cached_property
-    def _given(self) -> str:
-        # A tool's result is often JSON inside a string, and a path often looks like an escape.
-        text = render(list(self._evidence.given))
-        return plain(f"{text}\n{unescape(text)}" if "\\" in text else text)
-
-    @cached_property
-    def _computed(self) -> str:
-        return plain(unescape(render(list(self._evidence.computed))))
-
-    @cached_property
-    def _scripts(self) -> str:
-        return plain(unescape("\n".join(self._evidence.scripts)))
-
-    @cached_property
-    def _links(self) -> set[str]:
-        given = set(map(_address, _ADDRESS.findall(self._given.replace("&amp;", "&"))))
-        hosts = {link.partition("/")[0] for link in given}
+    def _supports_link(self, link: str) -> bool:
+        if link in self._given.index(_written_links, set):
+            return True
+        address, given = _address(link), self._given.index(_known_addresses, set)
         # A script may build a link from what it was given, but not to a site that only the model has named.
-        built = set(map(_address, _LINK.findall(self._computed))) - set(map(_address, _LINK.findall(self._scripts)))
-        built = {link for link in built if link.partition("/")[0] in hosts}
-        return given | hosts | built | {link.partition("?")[0].rstrip("/") for link in given}
+        return address in given or (address.partition("/")[0] in given and self._was_computed(address, _addresses))
 
-    @cached_property
-    def _runs(self) -> set[int]:
-        return set(_runs(self._given)) | (set(_runs(self._computed)) - set(_runs(self._scripts)))
+    def _supports_run(self, run: int) -> bool:
+        return run in self._given.index(_all_runs, set) or self._was_computed(run, _all_runs)
 
-    @cached_property
-    def _figures(self) -> Known:
-        source = re.sub(r"(?<=\d)_(?=\d)", "", _MACHINERY.sub(" ", self._scripts))
-        written = list(figures(source))
-        literals = Known(value for figure in written for value in figure.values())
+    def _was_computed(self, claim: object, read: Callable[[Batch], Iterable[object]]) -> bool:
+        shown = any(claim in source.index(read, set) for source in (self._computed, self._pending))
+        return shown and claim not in self._scripts.index(read, set)
+
+    def _supports_number(self, number: str) -> bool:
+        copied = number in self._given.index(_written_figures, set)
+        return copied or all(figure.is_met(self._has_near) for figure in figures(number))
+
+    def _has_near(self, value: float, margin: float) -> bool:
+        if self._given.index(_known_numbers, Known).near(value, margin):
+            return True
+        shown = (source.index(_figures, Figures) for source in (self._computed, self._pending))
+        return any(not self._is_a_literal(figure) for index in shown for figure in index.near(value, margin))
+
+    def _is_a_literal(self, figure: Figure) -> bool:
+        if self._scripts.index(_literals, Known).holds(figure):
+            return True
         # Rounding an invented fraction, or showing it as a percentage, does not make it evidence.
-        fractions = Known(value * scale for f in written for value in f.values() if value % 1 for scale in (1, 100))
-        computed = (
-            value
-            for figure in figures(self._computed)
-            if not literals.holds(figure) and not (fractions.supports(figure) and not _is_a_small_count(figure))
-            for value in figure.values()
-        )
-        return Known([*known_figures(self._given), *_sizes(self._evidence), *computed])
+        return self._scripts.index(_fractions, Known).supports(figure) and not _is_a_small_count(figure)
+
+
+def _given_text(pieces: list[Json]) -> str:
+    # A tool's result is often JSON inside a string, and a path often looks like an escape.
+    text = render(pieces)
+    return plain(f"{text}\n{unescape(text)}" if "\\" in text else text)
+
+
+def _computed_text(pieces: list[Json]) -> str:
+    return plain(unescape(render(pieces)))
+
+
+def _written_links(batch: Batch) -> list[str]:
+    return _LINK.findall(batch.text)
+
+
+def _addresses(batch: Batch) -> Iterator[str]:
+    return map(_address, _written_links(batch))
+
+
+def _known_addresses(batch: Batch) -> Iterator[str]:
+    """Each address, its host, and its page without the query."""
+    for address in set(map(_address, _ADDRESS.findall(batch.text.replace("&amp;", "&")))):
+        yield from (address, address.partition("/")[0], address.partition("?")[0].rstrip("/"))
+
+
+def _all_runs(batch: Batch) -> Iterator[int]:
+    return _runs(batch.text)
+
+
+def _written_figures(batch: Batch) -> list[str]:
+    return [match[0] for match in FIGURE.finditer(batch.text)]
+
+
+def _figures(batch: Batch) -> Iterator[Figure]:
+    return figures(batch.text)
+
+
+def _known_numbers(batch: Batch) -> Iterator[float]:
+    """Those that the text states, and the size of each list and object."""
+    yield from known_figures(batch.text)
+    stack = list(batch.pieces)
+    while stack:
+        if isinstance(item := stack.pop(), list | dict):
+            yield len(item)
+            stack.extend(item.values() if isinstance(item, dict) else item)
+
+
+def _literals(scripts: Batch) -> Iterator[float]:
+    source = re.sub(r"(?<=\d)_(?=\d)", "", _MACHINERY.sub(" ", scripts.text))
+    return (value for figure in figures(source) for value in figure.values())
+
+
+def _fractions(scripts: Batch) -> Iterator[float]:
+    return (value * scale for value in _literals(scripts) if value % 1 for scale in (1, 100))
 
 
 def _is_a_claim(key: str, scalar: Json) -> bool:
@@ -123,14 +166,6 @@ def _is_a_claim(key: str, scalar: Json) -> bool:
 def _is_a_small_count(figure: Figure) -> bool:
     """A model counts a few things correctly without a script."""
     return not figure.has_unit and all(value <= _SMALL and value % 1 == 0 for value in figure.values())
-
-
-def _sizes(evidence: Evidence) -> Iterator[int]:
-    stack = list(evidence.given)
-    while stack:
-        if isinstance(item := stack.pop(), list | dict):
-            yield len(item)
-            stack.extend(item.values() if isinstance(item, dict) else item)
 
 
 def _quotations(prose: str) -> Iterator[str]:

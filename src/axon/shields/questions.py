@@ -41,7 +41,7 @@ def with_evidence(value: Json, evidence: Evidence) -> Json:
         "answer": value,
         "evidence": {
             "given": list(evidence.given),
-            "computed": list(evidence.computed),
+            "computed": [*evidence.pending, *evidence.computed],
             "scripts_whose_literals_are_no_evidence": list(evidence.scripts),
         },
     }

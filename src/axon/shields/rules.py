@@ -87,8 +87,8 @@ def find(scans: Collection[str], value: Json, text: str, crossing: Crossing, evi
         findings += [Finding(scan, why) for scan in textual if (why := next(reading.reasons(scan, crossing), None))]
     if "hallucination" in scans and crossing in CLAIMED:
         if crossing == "memory_write":  # Only a script writes a memory, so the memory is itself a computed value.
-            evidence = replace(evidence, computed=[*evidence.computed, value])
-        if kinds := Grounds(evidence).unsupported_in(value):
+            evidence = replace(evidence, pending=[*evidence.pending, value])
+        if kinds := (evidence.grounds or Grounds()).unsupported_in(value, evidence):
             claims = " and ".join(f"a {kind}" for kind in sorted(kinds))
             findings.append(
                 Finding("hallucination", f"it holds {claims} that the run was not given and did not compute")

@@ -3,9 +3,10 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cache, partial
+from itertools import chain
 from numbers import Real
 from typing import TypeVar
 
@@ -81,8 +82,8 @@ class Scanner:
         """The findings of the first tier that has any. A tier that fails has found something."""
         if not self._scans:
             return ()
-        read = [*evidence.given, *evidence.computed, *evidence.scripts] if self._reads_evidence(crossing) else []
-        small = _is_small([value, *read])
+        read = (evidence.given, evidence.computed, evidence.scripts, evidence.pending)
+        small = _is_small(chain([value], *(read if self.reads_evidence(crossing) else ())))
         by_rules = partial(self._by_rules, value, crossing, evidence)
         try:
             text, findings = by_rules() if small else await _in_thread(by_rules)
@@ -92,7 +93,7 @@ class Scanner:
             findings = await self._by_detectors(text, crossing, evidence)
         return tuple(findings or await self._by_judge(value, crossing, evidence, judge))
 
-    def _reads_evidence(self, crossing: Crossing) -> bool:
+    def reads_evidence(self, crossing: Crossing) -> bool:
         return "hallucination" in self._scans and crossing in CLAIMED
 
     def _by_rules(self, value: Json, crossing: Crossing, evidence: Evidence) -> tuple[str, list[Finding]]:
@@ -104,7 +105,7 @@ class Scanner:
     async def _by_detectors(self, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
         findings = []
         for scan, detector in self._detectors.items():
-            if scan == "hallucination" and not self._reads_evidence(crossing):
+            if scan == "hallucination" and not self.reads_evidence(crossing):
                 continue
             if detector.function:
                 findings += await self._weigh(scan, "function", partial(_call, detector.function, text))
@@ -163,9 +164,9 @@ def _failure(scan: str, tier: str, error: Exception) -> Finding:
     return Finding(scan, f"the {tier} {what}{_BLOCKS}")
 
 
-def _is_small(value: Json) -> bool:
+def _is_small(values: Iterable[Json]) -> bool:
     size = 0
-    for key, scalar in leaves(value):
+    for key, scalar in chain.from_iterable(map(leaves, values)):
         size += len(key) + (len(scalar) if isinstance(scalar, str) else 0) + 8
         if size > _INLINE_CHARACTERS:
             return False
