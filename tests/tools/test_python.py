@@ -167,6 +167,26 @@ async def test_projects_with_equal_file_names_import_their_own_siblings(tmp_path
     assert "_shared" not in sys.modules
 
 
+async def test_a_tool_imports_the_rest_of_its_own_project(tmp_path):
+    source = """
+        import pydantic, shop.orders
+        from rates import RATE
+        from plain.folder import SAME
+        store = shop.orders.Store()
+        def who() -> str:
+            return store.owner() + RATE + SAME + pydantic.VERSION[0]
+    """
+    for name in "ab":
+        write(tmp_path, f"{name}/shop/__init__.py", f"NAME = {name!r}")
+        write(tmp_path, f"{name}/shop/orders.py", "import shop\nclass Store:\n    def owner(self): return shop.NAME")
+        write(tmp_path, f"{name}/src/rates.py", f"RATE = {name!r}")
+        write(tmp_path, f"{name}/plain/folder.py", "from rates import RATE as SAME")
+        write(tmp_path, f"{name}/pydantic.py", "VERSION = 'what is installed comes first'")
+        (only,) = load_file(write(tmp_path, f"{name}/src/tools/shop.py", source), tmp_path / name).tools
+        assert await only.call([]) == name * 3 + "2"
+    assert not {"shop", "rates"} & sys.modules.keys()
+
+
 async def test_a_file_named_like_a_library_still_imports_the_library(tmp_path):
     file = write(tmp_path, "pydantic.py", "import pydantic\ndef major() -> str: return pydantic.VERSION[0]")
     assert await load_file(file).tools[0].call([]) == "2"

@@ -22,7 +22,7 @@ async def load_tools(
 
         loading.append(load_files(root, typescript, grants))
     if python or functions:
-        loading.append(asyncio.to_thread(_load_python, python, functions))
+        loading.append(asyncio.to_thread(_load_python, root, python, functions))
     results = await asyncio.gather(*loading, return_exceptions=True)
     boxes = [result for result in results if isinstance(result, Toolbox)]
     try:
@@ -36,10 +36,10 @@ async def load_tools(
         raise
 
 
-def _load_python(paths: Sequence[Path], functions: Sequence[Callable[..., object]]) -> Toolbox:
+def _load_python(root: Path, paths: Sequence[Path], functions: Sequence[Callable[..., object]]) -> Toolbox:
     from axon.tools.python import from_function, load_file
 
-    return merge([*map(load_file, paths), *map(from_function, functions)])
+    return merge([*(load_file(path, root) for path in paths), *map(from_function, functions)])
 
 
 async def _connect(root: Path, name: str, server: Server) -> Toolbox:

@@ -24,13 +24,13 @@ from axon.tools.python.types import Codec, Direction, Undeclarable, converter_fo
 from axon.tools.tool import Toolbox
 
 
-def load_file(path: Path) -> Toolbox:
+def load_file(path: Path, root: Path | None = None) -> Toolbox:
     """The functions of a file, in a namespace named after it; its objects, each a namespace; and its types."""
     if path.stem.startswith("_"):
         return Toolbox()
     if "." in path.stem:
         check_namespace(path.stem, path)
-    module = import_file(path)
+    module = import_file(path, root)
     functions: list[Function] = []
     types: dict[str, Codec] = {}
     for name, thing in _exports(module, path):
@@ -66,7 +66,7 @@ def load_function(root: Path, source: str) -> Callable[..., typing.Any]:
     relative = Path(*modules).with_suffix(".py")
     for folder in (root / "src", root / "src" / "tools", root):
         if (file := folder / relative).is_file():
-            function = getattr(import_file(file), name, None)
+            function = getattr(import_file(file, root), name, None)
             if not callable(function):
                 raise ProjectError(f"{file} has no function `{name}`.")
             return typing.cast(Callable[..., typing.Any], function)
