@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -154,3 +155,17 @@ def test_a_full_disk_is_a_clear_error_and_starts_no_effect(shop):
     )
     assert (done.returncode, "disk" in done.stderr, len(shop.provider.prompts)) == (1, True, 1)
     assert len(json.loads(shop.command("runs", "--json").stdout)) == 1
+
+
+def test_the_version_is_that_of_the_distribution(shop):
+    assert shop.command("--version").stdout == f"axon {version('axon-runtime')}\n"
+
+
+def test_a_command_in_a_projects_subfolder_says_where_the_project_is(shop):
+    project = shop.root
+    shop.write("notes/a.txt", "")
+    assert "inside the project" not in shop.command("check").stderr
+    shop.root = project / "notes"
+    assert f"inside the project {project}." in shop.command("check").stderr
+    shop.write("axon.toml", "")
+    assert "inside the project" not in shop.command("check").stderr

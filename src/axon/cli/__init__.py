@@ -4,11 +4,13 @@ Each command imports what it needs when it runs, so that `axon --help` is quick.
 import os
 import signal
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from axon.cli import cluster, declarations, journal, mcp, memories, requests, runs, service
-from axon.cli.terminal import fail
+from axon.cli.terminal import fail, say, show
 from axon.errors import AxonError, OutputTypeError, ProjectError
 
 app = typer.Typer(
@@ -21,6 +23,29 @@ app = typer.Typer(
 for commands in (requests, declarations, runs, journal, service, cluster, mcp):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"axon {version('axon-runtime')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Warns of a command in a project's subfolder, where it would quietly find no tools, agents or runs."""
+    from axon.project.files import is_project
+
+    here = Path.cwd()
+    if context.invoked_subcommand not in ("init", "fmt", "lsp", "mcp"):
+        nearest = next((folder for folder in (here, *here.parents) if is_project(folder)), here)
+        if nearest != here:
+            say(f"warning: this folder is inside the project {nearest}. To use that project, run this there.", "yellow")
 
 
 def main() -> None:

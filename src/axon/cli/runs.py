@@ -21,7 +21,7 @@ app = typer.Typer()
 @app.command()
 def run(
     name: Annotated[str, typer.Argument(metavar="NAME", help="An agent, flow, ensemble or saved script.")],
-    input: Annotated[str | None, typer.Argument(help="Text, or JSON for a flow or script. `-` reads stdin.")] = None,
+    input: Annotated[str | None, typer.Argument(help="Text, or JSON for a non-text type. `-` reads stdin.")] = None,
     output: options.OutputType = None,
     tenant: Annotated[str, typer.Option(help="Whose run it is. Tenants share no memories.")] = "default",
     session: Annotated[str | None, typer.Option(help="Runs of one session share `store: session` memories.")] = None,
