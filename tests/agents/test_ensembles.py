@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from axon import ProjectError
 from axon.testing import answer, look
 
 ONE = answer("const result = 1")
@@ -103,3 +104,11 @@ async def test_a_member_that_uses_up_the_budget_cannot_undo_a_quorum(shop, quoru
     run = await shop.app(*[reply] * 30).run("E", "go", output="number", max_tokens=30_000)
     assert (run.status, run.output) == ending
     assert "ensemble:E:budget_exhausted" in await shop.tags(run)
+
+
+async def test_a_reviewers_answer_for_an_ensemble_passes_its_members_shields(shop):
+    shop.declare("shield S { scan: [pii_leak] }\nagent A {}\nagent B { shield: S }\nensemble E { agents: [A, B] }")
+    run = await shop.app("Yes.", "No.").run("E", "go")
+    with pytest.raises(ProjectError, match="would stop"):
+        await shop.app().review(run.id, answer="Use 4111 1111 1111 1111")
+    assert (await shop.app().review(run.id, answer="Maybe.")).output == "Maybe."

@@ -1,6 +1,6 @@
 """What is checked before a run is accepted or a reviewer's word is recorded. A refusal changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 from axon.agents import scripts
@@ -80,13 +80,21 @@ async def checked_review(
         wanted = await cast.wanted(type)
         value = await conformed(wanted, value, "The answer")
     clean = value
-    for at, name in names.items() if verdict in ("answer", "guide") else ():
-        agent = cast.program.agents.get(name)
-        if agent and agent.shield and f"{question.lane}/".startswith(f"{at}/"):
-            clean = await _screened(cast, agent.shield, clean, verdict)
+    if verdict in ("answer", "guide"):
+        for shield in _shields_over(cast, names, question.lane):
+            clean = await _screened(cast, shield, clean, verdict)
     if faults := await spoiled_by_masking(wanted, value, clean):
         raise ProjectError("\n".join(faults))
     return Reviewed(question.at, verdict, clean)
+
+
+def _shields_over(cast: Cast, names: Mapping[str, str], lane: str) -> list[str]:
+    """Those of a lane and of its callers. An ensemble's answer stands for its members', so it meets theirs."""
+    speakers = [name for at, name in names.items() if f"{lane}/".startswith(f"{at}/")]
+    if ensemble := cast.program.ensembles.get(names.get(lane, "")):
+        speakers += ensemble.agents
+    agents = (cast.program.agents.get(name) for name in speakers)
+    return list(dict.fromkeys(agent.shield for agent in agents if agent and agent.shield))
 
 
 async def _screened(cast: Cast, shield: str, value: Json, verdict: Verdict) -> Json:

@@ -8,20 +8,19 @@ from functools import partial
 from axon.agents import ensembles, flows, inputs, remembering, scripts
 from axon.agents.agent import Job
 from axon.agents.cast import Cast
+from axon.agents.children import as_action
 from axon.agents.stalls import see_through
-from axon.engine.catalogue import Action, Catalogue, child_action
+from axon.engine.catalogue import Action, Catalogue
 from axon.engine.evidence import Dossier
 from axon.engine.lane import Lane, Layer
 from axon.engine.shielding import screen_or_note
 from axon.engine.stops import Blocked, Stuck
-from axon.engine.task import Wanted, conformed, declares, text_of
+from axon.engine.task import Wanted, conformed, text_of
 from axon.errors import BudgetExhausted
 from axon.events import Escalated, Reviewed, Stalled, Started
 from axon.journal.journal import INPUT
 from axon.lang import program as declared
-from axon.lang import types
 from axon.lang.rules import permits
-from axon.tools.names import needed, parameter_name
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -170,19 +169,10 @@ def _step_action(cast: Cast, lane: Lane, step: declared.Call) -> Action:
 
 
 def _child(cast: Cast, name: str, returns: declared.Type | None, budgets: Budgets) -> Action:
-    flow, agent = cast.program.flows.get(name), cast.program.agents.get(name)
+    flow = cast.program.flows.get(name)
 
     async def child(lane: Lane, at: str, arguments: list[Json]) -> Json:
         input = await inputs.bind(cast, flow, arguments) if flow else next(iter(arguments), None)
         return await perform(cast, lane, at, name, input, await cast.wanted(returns), budgets)
 
-    result, own = types.typescript(returns) if returns else "null" if flow else "string", {}
-    if declares("Output", result):
-        result, own = f"{name}Types.Output", {f"{name}Types": f"declare namespace {name}Types {{\n{result}\n}}"}
-    parameters = [
-        f"{parameter_name(key)}: {types.typescript(type)}" for key, type in (flow.parameters if flow else {}).items()
-    ]
-    signature = f"({', '.join(parameters) if flow else 'input: string'}): Promise<{result}>"
-    doc = f"An agent. Its goal: {agent.goal}" if agent and agent.goal else ""
-    action = child_action(name, child, signature, doc, needed(signature, {**cast.types, **own}))
-    return replace(action, names=frozenset([name]))
+    return as_action(cast, name, returns, child)
