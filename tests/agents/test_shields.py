@@ -216,3 +216,19 @@ async def test_evidence_is_read_once_however_many_memories_are_checked(shop, mon
         await memory.remember(`Thrice: ${Number((await read('p' + n)).slice(-4)) * 3}`)"""
     run = await shop.app(look(script), "Sales were 1,219.").run("A", "go")
     assert (run.status, "".join(read).count("Sales: ")) == ("done", 20)
+
+
+@pytest.mark.parametrize(
+    ("looks", "result", "status"),
+    [
+        (["console.log(Number((await read('sales')).slice(-4)) * 3)"], "{ total: 3600 }", "done"),
+        (["console.log(Number((await read('sales')).slice(-4)) / 7)"], "{ mean: 171.43 }", "done"),
+        (["const guess = 3600", "console.log(guess)"], "{ total: guess }", "blocked"),
+        (["console.log(3600)", "console.log(1)"], "{ total: 3600 }", "blocked"),
+    ],
+)
+async def test_a_script_may_copy_a_figure_that_an_earlier_one_computed(shop, looks, result, status):
+    guard(shop, "scan: [hallucination]")
+    shop.pages["sales"] = "Sales: 1200"
+    run = await shop.app(*map(look, looks), answer(f"const result = {result}")).run("A", "go", output="unknown")
+    assert run.status == status

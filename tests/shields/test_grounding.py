@@ -74,7 +74,6 @@ async def test_kept_grounds_follow_the_evidence_and_forget_what_was_pending():
     grounds = Grounds()
     assert await passes(pending=[88.8])
     assert not await passes()
-    assert await passes(computed=[88.8])
     assert not await passes(computed=[88.8], scripts=["const mean = 88.8"])
     assert await passes(given=["88.79"], computed=[88.8], scripts=["const mean = 88.8"])
 

@@ -23,6 +23,7 @@ class Dossier:
         self._given: list[Json] = []
         self._computed: list[Json] = []
         self._scripts: list[str] = []
+        self._after: list[int] = []
         self._children: set[str] = set()
         self._scripted: set[str] = set()
 
@@ -33,7 +34,8 @@ class Dossier:
         events = self._record.under(self._lane)
         self._sort(events[self._read :])
         self._read = len(events)
-        return Evidence(tuple(self._given), tuple(self._computed), tuple(self._scripts), pending, self._grounds)
+        # Copies, since a scan may read them in another thread.
+        return Evidence(self._given[:], self._computed[:], self._scripts[:], self._after[:], pending, self._grounds)
 
     @cached_property
     def _grounds(self) -> "Grounds":
@@ -57,6 +59,10 @@ class Dossier:
                     self._scripts.append(event.source)
                     self._scripted.add(event.at)
                 case Observed():
-                    self._computed.append(event.text)
+                    self._show(event.text)
                 case Answered() if event.at in self._scripted:
-                    self._computed += [event.logs, event.value]
+                    self._show([event.logs, event.value])
+
+    def _show(self, computed: Json) -> None:
+        self._computed.append(computed)
+        self._after.append(len(self._scripts))

@@ -1,8 +1,7 @@
 """Reads the figures in a text, however they are written, and says whether one is a rounding of another."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -66,28 +65,14 @@ class Known:
 
     def supports(self, figure: Figure) -> bool:
         """Whether the figure is one of the numbers, or a rounding of one."""
-        return figure.is_met(lambda value, margin: bool(self.near(value, margin)))
+        return figure.is_met(self.has_near)
 
-    def near(self, value: float, margin: float) -> list[float]:
-        margin = margin * (1 + 1e-9) or 0  # An integer, since a float would round a long `value`.
-        return self._sorted[bisect_left(self._sorted, value - margin) : bisect_right(self._sorted, value + margin)]
-
-
-class Figures:
-    """A growing set of figures, which are found by any of their values."""
-
-    def __init__(self) -> None:
-        self._values = Known()
-        self._by_value: dict[float, set[Figure]] = defaultdict(set)
-
-    def update(self, figures: Iterable[Figure]) -> None:
-        pairs = [(value, figure) for figure in figures for value in figure.values()]
-        self._values.update(value for value, _ in pairs)
-        for value, figure in pairs:
-            self._by_value[value].add(figure)
-
-    def near(self, value: float, margin: float) -> Iterator[Figure]:
-        return (figure for found in self._values.near(value, margin) for figure in self._by_value[found])
+    def has_near(self, value: float, margin: float) -> bool:
+        if value in self._exact or not margin:
+            return value in self._exact
+        margin *= 1 + 1e-9
+        place = bisect_left(self._sorted, value - margin)
+        return place < len(self._sorted) and self._sorted[place] <= value + margin
 
 
 def stated(match: re.Match[str]) -> Figure | None:

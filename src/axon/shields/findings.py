@@ -34,10 +34,12 @@ class Evidence:
     """What scripts logged or answered."""
     scripts: Sequence[str] = ()
     """The model's own scripts, the running one included. Their literals are no evidence."""
+    after: Sequence[int] = ()
+    """For each of `computed`, how many of `scripts` came before it. If this is empty, all did."""
     pending: Sequence[Json] = ()
     """What the running script has computed. It counts for this scan alone, since the scan may refuse it."""
     grounds: "Grounds | None" = None
-    """What earlier scans have made of the first three, which have only grown since."""
+    """What earlier scans have made of this evidence, which has only grown since."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import unquote
 
-from axon.shields.figures import FIGURE, Figure, Figures, Known, figures, known_figures, stated
+from axon.shields.figures import FIGURE, Figure, Known, figures, known_figures, stated
 from axon.shields.findings import Evidence
 from axon.shields.sources import Batch, Source
 from axon.shields.text import label, leaves, plain, render, spell, unescape
@@ -44,11 +44,7 @@ class Grounds:
     def unsupported_in(self, value: Json, evidence: Evidence) -> set[str]:
         """The kinds of claim in the value that nothing supports."""
         with self._lock:
-            self._pending = Source(_computed_text)
-            self._pending.grow_to(evidence.pending)
-            self._given.grow_to(evidence.given)
-            self._scripts.grow_to(evidence.scripts)
-            self._computed.grow_to(evidence.computed)
+            self._take(evidence)
             kinds: set[str] = set()
             for key, scalar in leaves(value):
                 if isinstance(scalar, str):
@@ -56,6 +52,16 @@ class Grounds:
                 elif _is_a_claim(key, scalar) and not self._supports_number(spell(scalar)):
                     kinds.add("figure")
             return kinds
+
+    def _take(self, evidence: Evidence) -> None:
+        written = len(evidence.scripts)
+        self._given.add(evidence.given[self._given.size :])
+        for number in range(self._scripts.size, written):
+            self._scripts.add([evidence.scripts[number]], number + 1)
+        for number in range(self._computed.size, len(evidence.computed)):
+            self._computed.add([evidence.computed[number]], evidence.after[number] if evidence.after else written)
+        self._pending = Source(_computed_text)
+        self._pending.add(evidence.pending, written)
 
     def _unsupported_in_text(self, text: str) -> Iterator[str]:
         if not all(map(self._supports_link, _LINK.findall(text))):
@@ -78,30 +84,37 @@ class Grounds:
             return True
         address, given = _address(link), self._given.index(_known_addresses, set)
         # A script may build a link from what it was given, but not to a site that only the model has named.
-        return address in given or (address.partition("/")[0] in given and self._was_computed(address, _addresses))
+        return address in given or (address.partition("/")[0] in given and self._was_computed(address, self._built))
 
     def _supports_run(self, run: int) -> bool:
-        return run in self._given.index(_all_runs, set) or self._was_computed(run, _all_runs)
+        return run in self._given.index(_all_runs, set) or self._was_computed(run, self._composed)
 
     def _was_computed(self, claim: object, read: Callable[[Batch], Iterable[object]]) -> bool:
-        shown = any(claim in source.index(read, set) for source in (self._computed, self._pending))
-        return shown and claim not in self._scripts.index(read, set)
+        return any(claim in source.index(read, set) for source in (self._computed, self._pending))
 
     def _supports_number(self, number: str) -> bool:
         copied = number in self._given.index(_written_figures, set)
         return copied or all(figure.is_met(self._has_near) for figure in figures(number))
 
     def _has_near(self, value: float, margin: float) -> bool:
-        if self._given.index(_known_numbers, Known).near(value, margin):
-            return True
-        shown = (source.index(_figures, Figures) for source in (self._computed, self._pending))
-        return any(not self._is_a_literal(figure) for index in shown for figure in index.near(value, margin))
+        return self._given.index(_known_numbers, Known).has_near(value, margin) or any(
+            source.index(self._calculated, Known).has_near(value, margin) for source in (self._computed, self._pending)
+        )
 
-    def _is_a_literal(self, figure: Figure) -> bool:
-        if self._scripts.index(_literals, Known).holds(figure):
-            return True
-        # Rounding an invented fraction, or showing it as a percentage, does not make it evidence.
-        return self._scripts.index(_fractions, Known).supports(figure) and not _is_a_small_count(figure)
+    # What a script showed counts unless the model had written it by then. To copy it later takes nothing away.
+
+    def _built(self, shown: Batch) -> set[object]:
+        return set[object](_addresses(shown)) - self._scripts.index(_addresses, set, shown)
+
+    def _composed(self, shown: Batch) -> set[object]:
+        return set[object](_all_runs(shown)) - self._scripts.index(_all_runs, set, shown)
+
+    def _calculated(self, shown: Batch) -> Iterator[float]:
+        literals, fractions = (self._scripts.index(read, Known, shown) for read in (_literals, _fractions))
+        for figure in figures(shown.text):
+            # Rounding an invented fraction, or showing it as a percentage, does not make it evidence.
+            if not literals.holds(figure) and not (fractions.supports(figure) and not _is_a_small_count(figure)):
+                yield from figure.values()
 
 
 def _given_text(pieces: list[Json]) -> str:
@@ -134,10 +147,6 @@ def _all_runs(batch: Batch) -> Iterator[int]:
 
 def _written_figures(batch: Batch) -> list[str]:
     return [match[0] for match in FIGURE.finditer(batch.text)]
-
-
-def _figures(batch: Batch) -> Iterator[Figure]:
-    return figures(batch.text)
 
 
 def _known_numbers(batch: Batch) -> Iterator[float]:
