@@ -36,7 +36,18 @@ def test_declarations_are_found_in_folders_but_not_in_dependencies_or_other_proj
     [
         ('modle = "local:"', "Did you mean `model`"),
         ("model = “local:”", "straight quotes"),
+        ("model = local:", "straight quotes"),
+        ('model =\u00a0"local:"', r"line 1.*invisible character, U\+00A0"),
+        ('model = "a"\nmodel = "b"\n', "given twice"),
+        ("// the model", "starts with #"),
+        ('model: "local:"', "key = value"),
+        ("production = True", "true or false"),
+        ("[prices.m]\ninput = 0,20", "line 2.*decimal point"),
+        ("[prices.m]\ninput = $3", "no currency sign"),
+        ('[grants]\nread = ["data\\sales"]', "single quotes"),
+        ("[prices.openai:gpt-5]", "colon or a dot"),
         ("model = 5", "`model`"),
+        ('currency = ""', "`currency`"),
         ("window = 0", "`window`"),
         ("[prices.m]\ninput = -1\noutput = 1", "prices.m.input"),
         ("[prices.m]\ninput = nan\noutput = 1", "prices.m.input"),
@@ -44,6 +55,10 @@ def test_declarations_are_found_in_folders_but_not_in_dependencies_or_other_proj
         ("[prices.m]\ninput = 1\noutput = 1\nproduction = true", "at the top"),
         ("[options]\nproduction = true", "at the top"),
         ('[mcp.shop]\ncommand = "python3 shop.py"', "must be a list"),
+        ('[mcp.shop]\ncommand = ["uvx"]\nargs = ["shop"]', "the program and its arguments"),
+        ('[mcp.shop]\ncommand = ["shop"]\nenv = { PORT = 80 }', "env.PORT` must be text, in quotes"),
+        ('[mcp.shop]\ncommand = ["shop"]\ncwd = "gone"', "cwd` names no folder"),
+        ('[mcp.my-shop]\ncommand = ["shop"]', "axon.toml: `my-shop` cannot name"),
         ("[mcp.shop]", "either command"),
         ('[grants]\nreed = ["x"]', "Did you mean `read`"),
         ("[scans.nonsense]", "names no scan"),
@@ -86,3 +101,24 @@ def test_a_local_model_in_the_settings_is_found_from_the_projects_folder(shop, m
     shop.write("axon.toml", 'model = "local:models/a.gguf"')
     shop.write("models/a.gguf", "junk")
     assert Project(shop.root)._open_model().name == "local:models/a.gguf"
+
+
+@pytest.mark.parametrize("name", ["menu.ts", "_helper.ts"])
+async def test_a_typescript_tool_in_another_encoding_is_refused_and_not_garbled(shop, name):
+    shop.write("src/tools/a.ts", "export const one = () => 1")
+    shop.write(f"src/tools/{name}", 'export const place = () => "café"'.encode("cp1252"))
+    with pytest.raises(ProjectError, match=f"{name} is not UTF-8"):
+        await shop.app().request("go")
+
+
+@pytest.mark.parametrize("name", ["gpt-5", "OpenAI:GPT-5"])
+async def test_a_price_that_misses_its_models_name_does_not_give_way_to_the_listed_one(shop, name):
+    shop.write("axon.toml", f'[prices."{name}"]\ninput = 1000\noutput = 1000')
+    shop.serve("hello")
+    done = shop.command("request", "go", "--model", "openai:gpt-5", "--max-cost", "1", status=2)
+    assert 'Write [prices."openai:gpt-5"]' in done.stderr
+
+
+def test_dollars_in_lower_case_keep_the_listed_prices(shop):
+    shop.write("axon.toml", 'currency = "usd"')
+    assert read_config(shop.root).currency == "USD"

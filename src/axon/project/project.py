@@ -98,9 +98,10 @@ class Project:
         if given is not None and not isinstance(given, str):
             return given
         settings = ModelSettings(config.window, config.max_output, config.options)
-        if name := given or os.environ.get("AXON_MODEL"):
-            return open_model(name, settings)
-        return open_model(config.model, settings, self.root)
+        name = given or os.environ.get("AXON_MODEL")
+        model = open_model(name, settings) if name else open_model(config.model, settings, self.root)
+        config.check_price(model.name)
+        return model
 
     def _located(self, model: str) -> str:
         """A folder that the settings name starts at the project's root. Any other name is one on the hub."""

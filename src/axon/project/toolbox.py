@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 from axon.project.config import Server, expand
-from axon.project.files import tool_files
+from axon.project.files import read_text, tool_files
 from axon.tools.declarations import merge
 from axon.tools.grants import Grants
 from axon.tools.tool import Toolbox
@@ -16,6 +16,8 @@ async def load_tools(
 ) -> Toolbox:
     files = tool_files(root)
     python, typescript = ([path for path in files if path.suffix == suffix] for suffix in (".py", ".ts"))
+    for path in typescript[0].parent.glob("[!.]*.ts") if typescript else ():
+        read_text(path)  # The compiler and Deno would quietly replace each byte that is not UTF-8.
     loading: list[Awaitable[Toolbox]] = [_connect(root, name, server) for name, server in servers.items()]
     if typescript:
         from axon.tools.typescript import load_files
