@@ -26,6 +26,7 @@ FAULTS = {
     "full-width colon": "agent A { strategy： react }",
     "semicolon": "agent A { strategy: react; }",
     "block comment": "/* note */ agent A {}",
+    "markdown fence": "```axon\nagent A {}",
     "control character": "agent A { \x1b }",
     "foreign operator": flow("if true && false {}"),
     "missing brace": "agent A {\n  strategy: react\n\nagent B { tools: [A] }",

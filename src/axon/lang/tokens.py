@@ -15,6 +15,7 @@ _TOKEN = re.compile(
       (?P<SPACE>     [\s\ufeff\u200b]+ )
     | (?P<COMMENT>   (?:\#|//) [^\n]* )
     | (?P<REMARK>    /\* (?s:.*?) (?:\*/|\Z) )
+    | (?P<FENCE>     ```+ \w* )
     | (?P<STRING>    " (?:[^"\\\n]|\\.)*+ "
                      # A quote with a word right after it opens the next string: this one was left open.
                    | " (?:[^"\\]|\\(?s:.))*+ " (?![\w$]) )
@@ -70,6 +71,9 @@ def _mend(kind: str, piece: str, span: Span, report: Report) -> tuple[str, str]:
     match kind:
         case "REMARK":
             report.error(Code.CHARACTER, span, "`/* … */` is not a comment here", "start each line with `#` or `//`")
+            return "COMMENT", piece
+        case "FENCE":
+            report.error(Code.CHARACTER, span, "a Markdown fence has no meaning here", "remove it")
             return "COMMENT", piece
         case "UNCLOSED":
             curly = "”" in piece or "“" in piece
