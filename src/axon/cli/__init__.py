@@ -41,11 +41,10 @@ def _start(
     """Warns of a command in a project's subfolder, where it would quietly find no tools, agents or runs."""
     from axon.project.files import is_project
 
-    here = Path.cwd()
-    if context.invoked_subcommand not in ("init", "fmt", "lsp", "mcp"):
-        nearest = next((folder for folder in (here, *here.parents) if is_project(folder)), here)
-        if nearest != here:
-            say(f"warning: this folder is inside the project {nearest}. To use that project, run this there.", "yellow")
+    if context.invoked_subcommand in ("init", "fmt", "lsp", "mcp") or is_project(Path()):
+        return
+    if outer := next((folder for folder in Path.cwd().parents if os.access(folder / "axon.toml", os.R_OK)), None):
+        say(f"warning: this folder is inside the project {outer}. To use that project, run this there.", "yellow")
 
 
 def main() -> None:
