@@ -37,9 +37,10 @@ async def test_of_the_ticks_that_were_missed_the_newest_runs_once(cluster):
     await (await declare(cluster, "0 0 1 1 *")).schedule()
     [schedule] = await crons(cluster, 1)
     year = datetime.now(UTC).year
-    for missed in (datetime(year - 2, 1, 1, tzinfo=UTC), datetime(year - 1, 1, 1, tzinfo=UTC)):
-        second = timedelta(seconds=1)
-        await schedule.backfill(ScheduleBackfill(missed - second, missed + second, ScheduleOverlapPolicy.ALLOW_ALL))
+    missed, second = [datetime(year - ago, 1, 1, tzinfo=UTC) for ago in (2, 1)], timedelta(seconds=1)
+    overlap = ScheduleOverlapPolicy.ALLOW_ALL
+    # In one call, since Temporal may drop a change that another follows at once.
+    await schedule.backfill(*(ScheduleBackfill(t - second, t + second, overlap) for t in missed))
     await cluster.start(2)
 
     async def both_taken():

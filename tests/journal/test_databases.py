@@ -139,7 +139,7 @@ class TestBothStores:
     async def test_a_newer_format_is_refused_and_kept(self, database, connect, location):
         await database.migrate("notes", [create, widen])
         await database.write(add(1))
-        with pytest.raises(StorageError, match=r"newer version of Axon .* --upgrade"):
+        with pytest.raises(StorageError, match=r"newer version of Axon .* Upgrade Axon"):
             await connect(location).migrate("notes", [create])
         assert await database.read(lambda sql: sql("SELECT * FROM formats")) == [("notes", 2)]
 

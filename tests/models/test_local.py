@@ -43,7 +43,7 @@ async def test_it_streams_up_to_the_cap_and_reuses_the_prefix(model):
 
 async def test_it_is_greedy_at_first_and_samples_on_a_repair(model):
     async def texts(repair):
-        return {(await call(model, max_output=8, repair=repair)).text for _ in range(4)}
+        return {(await call(model, max_output=32, repair=repair)).text for _ in range(24)}
 
     assert len(await texts(repair=False)) == 1
     assert len(await texts(repair=True)) > 1
