@@ -71,3 +71,13 @@ async def test_while_it_is_written_only_reads_run_and_it_must_stand_alone(shop):
     replies = look("const page = await read('p')\nawait charge(1)"), answer("const result = page.length")
     script = await shop.app(*replies, answer("const result = (await read('p')).length")).compile("Measure.", output=int)
     assert (await script(), shop.effects) == (4, [])
+
+
+async def test_code_above_the_first_marker_is_refused_and_not_dropped(shop):
+    script = await shop.app(BILL).compile("Charge twice.", name="bill", input=Order, output=Paid)
+    text = script.path.read_text()
+    script.path.write_text(f"/* Reviewed\n   by Mei. */\n{text}")
+    assert await script(Order(2)) == Paid(1)
+    script.path.write_text(f"// Off for now.\nthrow new Error('no')\n{text}")
+    with pytest.raises(ProjectError, match=r"bill.axon.ts:2: Code above"):
+        await script(Order(2))

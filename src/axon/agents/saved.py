@@ -13,6 +13,7 @@ _PARTS = re.compile(
     r"^// *@output[ \t]*\n(?P<output>.*?)^// *@script[ \t]*\n(?P<source>.*)",
     re.DOTALL | re.MULTILINE,
 )
+_COMMENTS = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class SavedScript:
 def read_script(path: str, text: str) -> SavedScript:
     if not (parts := _PARTS.match(text)):
         raise ProjectError(f"{path} needs the lines `// @input`, `// @output` and `// @script`, in that order.")
+    if (comments := _COMMENTS.match(parts["head"])) and comments[0] != parts["head"]:
+        line = comments[0].count("\n") + 1
+        raise ProjectError(f"{path}:{line}: Code above `// @input` would never run. Move it below `// @script`.")
     prompt = "\n".join(
         line.strip().lstrip("/ ").removeprefix(">").strip() for line in parts["head"].splitlines()
     ).strip()

@@ -183,9 +183,8 @@ class _Connection:
     def __init__(self, path: Path, mode: Literal["rw", "memory"]) -> None:
         self._path = path
         with _faults(path):
-            self._raw = sqlite3.connect(
-                f"{path.as_uri()}?mode={mode}", PATIENCE, isolation_level=None, check_same_thread=False, uri=True
-            )
+            uri = f"{path.as_uri()}?mode={mode}"
+            self._raw = sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
 
     def run(self, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
         try:
