@@ -67,6 +67,16 @@ async def test_an_output_type_may_name_a_type_that_a_tool_declares(shop):
     assert await app.request("go", output="{ entries: FileEntry[] }") == {"entries": [{"path": "x/a"}, {"path": "x/b"}]}
 
 
+async def test_an_output_type_may_be_what_a_tool_returns(shop):
+    shop.write("src/tools/files.ts", FILES)
+    app = shop.app(answer("const result = [{ path: 1 }]"), answer('const result = await files.list("x")'))
+    assert await app.request("go", output="Awaited<ReturnType<typeof files.list>>") == [
+        {"path": "x/a"},
+        {"path": "x/b"},
+    ]
+    assert "'number' is not assignable to type 'string'" in shop.last_told
+
+
 async def test_the_value_is_serialised_however_large_or_deep(shop):
     script = "const result = Array.from({ length: 10000 }, (_, id) => ({ id, deep: [[['\"}\\n']]] }))"
     value = await shop.app(answer(script)).request("go", output="{ id: number, deep: string[][][] }[]")

@@ -1,5 +1,6 @@
 """A program's declarations, bound to a project's tools, types, scanners and memory."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -92,6 +93,9 @@ class Cast:
         if type is None:
             return None
         if isinstance(type, str):
+            if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
+                live = Catalogue(self.functions.values(), self.types)
+                type = typescript.spelled_out(await typescript.contract(type, live.scope))
             return Wanted(await typescript.contract(type, self.bare.scope))
         contract = await typescript.contract(types.typescript(type), self.bare.scope)
         return Wanted(contract, lambda value: types.violations(value, type, self.program))

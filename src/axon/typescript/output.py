@@ -14,7 +14,7 @@ from axon.typescript.rules import Fault, escapes
 from axon.typescript.scope import SCRIPT_FILE, Scope, load
 from axon.typescript.shape import NotJson, dump, shape_of
 from axon.typescript.shape import load as load_shape
-from axon.typescript.spelling import as_json_schema
+from axon.typescript.spelling import as_json_schema, as_typescript
 from axon.typescript.tree import Kind, Tree, to_units
 from axon.values import Json
 
@@ -61,6 +61,11 @@ async def contract(text: str, scope: Scope) -> Contract:
         return _contracts.get(key) or _contracts.put(key, await run(partial(_compile, text, scope)))
     except (NotJson, CompilerFailed) as error:
         raise OutputTypeError(f"The output type cannot be used. {error}") from None
+
+
+def spelled_out(contract: Contract) -> str:
+    """The same type, naming nothing outside itself."""
+    return as_typescript(load_shape(contract.shape))
 
 
 def json_schema(contract: Contract) -> dict[str, Json]:
