@@ -102,8 +102,8 @@ class Transcript:
             self._compact(room // 2)
         self._sent = len(self._messages)
         counted, tokens = self._measure or (0, 0)
-        # Having to name the fix keeps a small model from copying its rejected script.
-        opening = self._opening + ("// The fix:" if self._opening and self.repairing else "")
+        # A small model does better for saying its plan, and naming the fix keeps it from copying a rejected script.
+        opening = self._opening and self._opening + ("// The fix:" if self.repairing else "// Plan:")
         messages = (*self._messages[:-1], replace(self._messages[-1], opening=opening))
         return messages, tokens + model.input_bound(messages[counted:])
 
