@@ -81,3 +81,18 @@ async def test_kept_grounds_follow_the_evidence_and_forget_what_was_pending():
 @pytest.mark.parametrize(("said", "passes"), [("9,007,199,254,740,993", True), ("9,007,199,254,740,992", False)])
 async def test_a_long_number_must_match_to_its_last_digit(said, passes):
     assert bool(await reasons("hallucination", said, "output", Evidence(["id 9007199254740993"]))) != passes
+
+
+@pytest.mark.parametrize(
+    ("said", "scripts", "passes"),
+    [
+        ("The default is 10.", [], False),
+        ("It defaults to **8**, I think.", [], False),
+        ("The limit is 7.", [], True),
+        ("That is 3 steps, and there are 2.", [], True),
+        ("The number of rules is 4.", ["console.log(await rules())"], True),
+    ],
+)
+async def test_a_small_value_that_was_never_looked_up_is_found(said, scripts, passes):
+    evidence = Evidence(given=["Is the limit 7?"], scripts=scripts)
+    assert (await reasons("hallucination", said, "output", evidence) == []) == passes

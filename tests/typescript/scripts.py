@@ -13,6 +13,7 @@ declare const files: {
 declare const db: { query(sql: string): Promise<any>; fetch(): Promise<unknown> };""",
     frozenset({"files", "db"}),
     ask=True,
+    tools=("files.list", "files.read", "db.query", "db.fetch"),
 )
 ENTRIES = [{"path": "a.txt", "size": 19}, {"path": "b.txt", "size": 5}]
 RESULTS = {"files.list": ENTRIES, "files.read": "text", "db.query": 7, "db.fetch": {"id": 1, "tags": ["x"]}, "ask": 3}

@@ -70,7 +70,7 @@ class Catalogue:
         tools = [action.tool for action in self.actions.values()]
         constants = [f"declare const {name}: {type};" for name, type in self._constants.items()]
         names = frozenset(name.partition(".")[0] for name in [*self.actions, *self._constants])
-        return Scope("\n".join([declare(tools, self.types), *constants]), names, ask=True)
+        return Scope("\n".join([declare(tools, self.types), *constants]), names, ask=True, tools=tuple(self.actions))
 
     @cached_property
     def bare(self) -> "Catalogue":

@@ -21,6 +21,8 @@ _NUMBERING = re.compile(
     r"|\n#{1,6} \d\d?(?:\.\d\d?)+ "
 )
 _ORDINAL = re.compile(r"\b(?:step|option|item|point|part|phase)s? #?\Z", re.I)
+_EQUALS = re.compile(r"(?:\b(?:is|was|equals|defaults to)|=) [*`]*\Z")
+_COUNTED = re.compile(r"[*`]*[ -]\w")
 _OPINION = re.compile(r"confidence|certainty|likelihood|relevance|priority|severity|rank|step", re.I)
 _MACHINERY = re.compile(
     r"[\w)\]]\[\d+\]|(?:[<>]|[<>!=]==?)(?<!=>) ?\d+(?![\d.])|[*/] ?10+(?![\d.])"
@@ -75,7 +77,8 @@ class Grounds:
             if match[0] in self._given.index(_written_figures, set) or not (figure := stated(match)):
                 continue
             numbered = len(match[0]) <= 2 and _ORDINAL.search(prose, max(0, match.start() - 10), match.start())
-            if not (numbered or _is_a_small_count(figure) or figure.is_met(self._has_near)):
+            counted = _is_a_small_count(figure) and (self._scripts.size or not _is_a_value(prose, match))
+            if not (numbered or counted or figure.is_met(self._has_near)):
                 yield "figure"
                 return
 
@@ -175,6 +178,12 @@ def _is_a_claim(key: str, scalar: Json) -> bool:
 def _is_a_small_count(figure: Figure) -> bool:
     """A model counts a few things correctly without a script."""
     return not figure.has_unit and all(value <= _SMALL and value % 1 == 0 for value in figure.values())
+
+
+def _is_a_value(prose: str, figure: re.Match[str]) -> bool:
+    """As in "the default is 10", where nothing is counted."""
+    start, end = figure.span()
+    return bool(_EQUALS.search(prose, max(0, start - 16), start)) and not _COUNTED.match(prose, end)
 
 
 def _quotations(prose: str) -> Iterator[str]:

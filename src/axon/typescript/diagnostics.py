@@ -53,8 +53,10 @@ def explain(diagnostic: Diagnostic, scope: Scope, source: str = "") -> str:
         if name == "parse" or (name == "ask" and scope.ask):
             arguments = "value" if name == "parse" else "prompt, data"
             return f"`{name}` must be called directly, with one type: `{name}<T>({arguments})`."
-        if name in _HOST_NAMES or "Do you need to" in text:
-            tools = f": {', '.join(sorted(scope.names))}" if 0 < len(scope.names) <= _LISTED_TOOLS else ""
+        if meant := next((tool for tool in scope.tools if tool.endswith(f".{name}")), None):
+            return f"Cannot find name '{name}'. Write `{meant}`."
+        if name in _HOST_NAMES or "Do you need to" in text or (f"await {name}(" in source and "Did you" not in text):
+            tools = f": {', '.join(sorted(scope.tools))}" if 0 < len(scope.tools) <= _LISTED_TOOLS else ""
             return f"Cannot find name '{name}'. A script has only standard JavaScript and its tools{tools}."
     if (early := _USED_TOO_EARLY.match(text) or _OWN_INITIALIZER.match(text)) and early[1] in scope.names:
         return hidden_tool(early[1])

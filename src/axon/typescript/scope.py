@@ -23,6 +23,8 @@ class Scope:
     names: frozenset[str] = frozenset()
     """The root names that these take, which a look may not reuse."""
     ask: bool = False
+    tools: tuple[str, ...] = ()
+    """Their full names, for a script that calls something else."""
 
 
 @dataclass(frozen=True)
