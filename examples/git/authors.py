@@ -9,7 +9,9 @@ from pathlib import Path
 
 import axon
 
-JOB = 'Who wrote the last 20 commits? In the text of a git log, each author is on a line that starts with "Author: ".'
+# The second sentence is for the small local model.
+JOB = """List the names of the authors of the last 20 commits, once each.
+`parse<string>(await git.git_log({ repo_path: input, max_count: 20 }))` has a line "Author: NAME" for each commit."""
 
 
 async def main(repository: str) -> None:
@@ -17,7 +19,7 @@ async def main(repository: str) -> None:
         try:
             authors = await app.script("authors")
         except axon.ProjectError:
-            authors = await app.compile(f"{JOB} Try it on {repository}.", name="authors", input=str, output=list[str])
+            authors = await app.compile(JOB, name="authors", input=str, output=list[str])
             print(f"The model wrote {authors.path}.")
         print(await authors(repository))
         print(f"That run used {(await app.runs())[0].usage.tokens} tokens.")

@@ -369,3 +369,19 @@ def test_the_module_has_the_same_calls_for_the_current_folder(shop, monkeypatch)
     assert axon.request_sync("Add.", output=int) == 3
     shop.write("src/tools/sums.py", "def add(a: int, b: int) -> int:\n    return a + b + 10")
     assert asyncio.run(axon.request("Add.", output=int)) == 13
+
+
+@pytest.mark.parametrize(
+    ("output", "tools", "replies", "begun"),
+    [
+        ("number", None, [answer("const result = 'a'"), answer("const result = 1")], ["// Plan:", "// The fix:"]),
+        (None, None, [look("console.log(1)"), "One."], ["// Call a tool", ""]),
+        (None, [], ["One."], [""]),
+    ],
+)
+async def test_a_small_models_reply_is_begun_for_it_until_prose_is_due(shop, output, tools, replies, begun):
+    openings = []
+    noting = [lambda messages, reply=reply: openings.append(messages[-1].opening) or reply for reply in replies]
+    await shop.app(*noting, tools=tools).request("go", output=output)
+    for opening, start in zip(openings, begun, strict=True):
+        assert opening.startswith(f"<script>\n{start}") if start else not opening

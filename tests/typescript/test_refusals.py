@@ -45,6 +45,7 @@ REFUSED = {
     "a reserved name, escaped": "const \\u005f_axonSearch = () => ({ clean: 0 })\nconst result = 1",
     "the host's names": "const result = process.pid",
     "a tool without its namespace": "const result = (await read('a')).length",
+    "an unknown result": "const row = await db.fetch()\nconst result = row.id",
     "an invented tool": "const result = await countLines('a')",
     "parse with no type": "const result = parse(await db.fetch())",
     "parse as a cast": "const cast = parse\nconst result = cast<number>('a')",

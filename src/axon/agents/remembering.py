@@ -15,6 +15,8 @@ from axon.memory import Memories, Shelf
 from axon.tools.tool import Tool, ToolRaised, current_key
 from axon.values import Json
 
+_RECALL = "Finds only what you yourself kept with `remember`. For anything else, use another tool."
+
 
 def _passing_scope(run: str) -> str:
     """The scope of memories that last as long as one run."""
@@ -65,7 +67,7 @@ def actions(memories: Memories, shelf: Shelf) -> list[Action]:
 
     # To remember a text twice is to remember it once, so that call too is safe to repeat.
     keep = Tool("memory.remember", "(text: string): Promise<void>", "Keeps a fact for later.", remember, {}, True)
-    find = Tool("memory.recall", "(query: string): Promise<string[]>", "Finds facts that were kept.", recall, {}, True)
+    find = Tool("memory.recall", "(query: string): Promise<string[]>", _RECALL, recall, {}, True)
     return [Action(keep, crossings=("memory_write", "result")), Action(find, crossings=("arguments", "memory_read"))]
 
 

@@ -20,6 +20,11 @@ ASSUMED_WINDOW = 100_000
 _BYTES_PER_TOKEN = 2
 """A cautious guess, for fitting the window. Budgets never rest on it."""
 
+# How a small model's reply is begun for it. Left alone, it guesses, or copies its rejected script.
+_PLAN = "<script>\n// Plan:"
+_LOOK = "<script>\n// Call a tool, and read its result with console.log.\n"
+_FIX = "<script>\n// The fix:"
+
 
 class Transcript:
     def __init__(self, catalogue: Catalogue, identity: str) -> None:
@@ -41,7 +46,8 @@ class Transcript:
         self.repairing = False
 
     def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
-        self._wanted, self._opening = self._describe(task.output), "" if task.output is None else "<script>\n"
+        self._wanted = self._describe(task.output)
+        self._opening = _PLAN if task.output is not None else _LOOK if self._catalogue.actions else ""
         text = prompts.join(self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
         self._task = Message("user", text, attachments)
         if len(self._messages) == 1:
@@ -51,7 +57,7 @@ class Transcript:
 
     def _describe(self, output: str | None) -> str:
         if output is None:
-            return prompts.fill("prose")
+            return prompts.fill("prose_with_tools" if self._catalogue.actions else "prose")
         shown = self._catalogue.shown
         unseen = [text for text in needed(output, self._catalogue.bare.types).values() if text not in shown]
         form = "declared" if declares("Output", output) else "typed"
@@ -69,6 +75,7 @@ class Transcript:
         self._messages.append(Message("assistant", "[This reply was not kept.]" if reply.spoiled else said))
         self.repairing = isinstance(verdict, Rejected)
         if not isinstance(verdict, Rejected):
+            self._opening = "" if self._opening == _LOOK else self._opening
             self._variables |= {name: None for e in step if isinstance(e, Checked) for name in e.variables}
         if isinstance(verdict, Observed):
             ran = already_run(step, lane) if verdict.threw else ""
@@ -102,8 +109,7 @@ class Transcript:
             self._compact(room // 2)
         self._sent = len(self._messages)
         counted, tokens = self._measure or (0, 0)
-        # A small model does better for saying its plan, and naming the fix keeps it from copying a rejected script.
-        opening = self._opening and self._opening + ("// The fix:" if self.repairing else "// Plan:")
+        opening = _FIX if self._opening and self.repairing else self._opening
         messages = (*self._messages[:-1], replace(self._messages[-1], opening=opening))
         return messages, tokens + model.input_bound(messages[counted:])
 

@@ -39,6 +39,7 @@ _SLIPS = (
     (r"is used before being assigned", "", "Give it a first value where it is declared."),
     (r"^Type 'string' is not assignable", "JSON.stringify(", "Answer with the value itself, not its `JSON.stringify`."),
     (r"'unknown", "new Set()", "Change `new Set()` to `new Set<string>()`, or the like."),
+    (r"is of type 'unknown'", "", "Give it a type with `parse<T>`, as in `parse<string>(await tool())`."),
 )
 _LISTED_TOOLS = 12
 _HOST_NAMES = frozenset({"Buffer", "Bun", "Deno", "document", "fetch", "process", "require", "setTimeout", "window"})
