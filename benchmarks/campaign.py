@@ -3,7 +3,7 @@
 A seed fixes a run's project, budgets and replies, and the dice for its faults. The provider refuses, drops and cuts off
 calls, and hides or inflates its usage. Tools raise, hang after they have acted, and return the wrong type. Writes to
 the journal fail in bursts, and callers give up in mid-run. The real compiler and capsule are killed from outside.
-Each run is resumed and reviewed until it ends, up to 20 times. The reviewer denies every repeat of a call in doubt.
+Each run is resumed and reviewed until it ends, up to 50 times. The reviewer denies every repeat of a call in doubt.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from tests.properties.plots import decision, given, some_budgets, write_project
 from tests.properties.world import World
 
 AT_ONCE = 4
-LEGS = 20
+LEGS = 50
 HANG_SECONDS = 180
 VERDICTS = ("wrong shape", "repeated effect", "passed budget", "hang", "stray process", "broken replay", "other error")
 HELPERS = {"compiler": "--api", "capsule": "capsule/host.js"}
@@ -93,9 +93,10 @@ class Trial:
             await asyncio.wait_for(self._next(run), patience)
         except (StorageError, ChildDied, TimeoutError):
             pass
-        except Conflict:  # The last leg has not been able to let go of the run yet.
+        except Conflict:  # The last leg has yet to let go of the run, or its review was stored after it gave up.
             await asyncio.sleep(0.5)
-            await self._leg(run)
+            if (run := await self.app.project.journal.run(run.id)).resumable:
+                await self._leg(run)
 
     async def _play(self):
         run = None
