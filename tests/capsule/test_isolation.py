@@ -130,6 +130,9 @@ async def test_a_runaway_loop_of_calls_makes_none():
 
 
 async def test_a_heavy_script_moves_and_reports_each_call_once(capsule):
+    for process in (earlier := sandboxes()):  # Collecting other tests' garbage would hide this script's growth.
+        process.kill()
+    assert await all_end(earlier)
     await capsule.run(code(f"console.log('a'); const n = await echo(); {HEAVY} await echo(n)", "heavy"), None, NOW)
     before = sandboxes()
     progress = await capsule.settle([Settled(0, NOW, 7)])
