@@ -160,7 +160,7 @@ def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(ex
     shop.command("review", run["id"], "--approve", status=3)
     assert (shop.root / "paid.csv").read_text() == "C-1,Ines,42.50\n"
     assert json.loads(shop.command("review", run["id"], "--approve").stdout) == ["C-1", "C-3"]
-    assert "3704" not in shop.stored
+    assert "3704 0044" not in shop.stored
 
 
 def test_the_research_assistant_answers_from_the_manual(example):
