@@ -28,4 +28,4 @@ async def test_a_value_of_the_wrong_type_is_not_quoted_in_the_stored_error(tmp_p
     async with Axon(tmp_path, tools=[card]) as app:
         run = await app.run("Pay")
     assert "expected" in run.error
-    assert "4111 1111" not in run.error
+    assert "4111" not in run.error
