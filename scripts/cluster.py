@@ -41,6 +41,7 @@ def main():
         root = given.project or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="axon-project-")))
         if not given.project:
             subprocess.run([*AXON, "init"], cwd=root, check=True, capture_output=True)
+            os.environ.setdefault("AXON_MODEL", "local:")
         postgres, temporal = stack.enter_context(PostgresServer()), stack.enter_context(TemporalServer())
         ours = {"AXON_DATABASE_URL": postgres.url, "AXON_TEMPORAL": temporal.address}
         ours["TEMPORAL_CONFIG_FILE"] = os.devnull  # The user's own settings are for another Temporal.
