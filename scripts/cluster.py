@@ -41,10 +41,11 @@ def main():
         root = given.project or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="axon-project-")))
         if not given.project:
             subprocess.run([*AXON, "init"], cwd=root, check=True, capture_output=True)
-            os.environ.setdefault("AXON_MODEL", "local:")
         postgres, temporal = stack.enter_context(PostgresServer()), stack.enter_context(TemporalServer())
         ours = {"AXON_DATABASE_URL": postgres.url, "AXON_TEMPORAL": temporal.address}
         ours["TEMPORAL_CONFIG_FILE"] = os.devnull  # The user's own settings are for another Temporal.
+        if not given.project:
+            ours["AXON_MODEL"] = os.environ.get("AXON_MODEL", "local:")
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")} | ours
         exports = " ".join(f"{name}={value}" for name, value in ours.items())
         print(f"To use it from another terminal:\n  cd {root.resolve()}\n  export {exports}", flush=True)
