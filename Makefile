@@ -7,8 +7,8 @@ READY := .venv/.ready
 .PHONY: demo test lint bench cluster install lock
 
 demo: $(READY)
-	cd examples/demo && ../../.venv/bin/axon request --output '{ matching: string[], total: number }' \
-		'Which pages of the manual contain the word "PostgreSQL", and how many pages are there in all?'
+	cd examples/demo && ../../.venv/bin/axon request --output '{ matching: string[], count: number }' \
+		'Read each page of the manual. Which have "PostgreSQL" in their text, and how many are those?'
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile -rs $(TESTS)

@@ -136,17 +136,18 @@ def demo_command():
 def test_the_demo_reads_the_real_manual(example):
     script = """const pages = await docs.pages(), matching: string[] = []
         for (const page of pages) if ((await docs.read(page)).includes("PostgreSQL")) matching.push(page)
-        const result = { matching, total: pages.length }"""
+        const result = { matching, count: matching.length }"""
     value = json.loads(example("demo", answer(script)).command(*demo_command()).stdout)
-    assert value == {"matching": [p.name for p in PAGES[1:] if "PostgreSQL" in p.read_text()], "total": len(PAGES) - 1}
+    matching = [page.name for page in PAGES[1:] if "PostgreSQL" in page.read_text()]
+    assert value == {"matching": matching, "count": len(matching)}
 
 
 @pytest.mark.real_model
 @pytest.mark.timeout(3000)
 def test_a_real_model_gives_the_demos_shape(example):
     value = json.loads(example("demo").command(*demo_command(), AXON_MODEL="local:").stdout)
-    assert list(value) == ["matching", "total"]
-    assert isinstance(value["total"], int)
+    assert list(value) == ["matching", "count"]
+    assert isinstance(value["count"], int)
     assert all(isinstance(page, str) for page in value["matching"])
 
 

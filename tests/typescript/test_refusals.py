@@ -24,6 +24,7 @@ REFUSED = {
     "null for a start": "let best: number = null\nconst result = 1",
     "a result inside a block": "if (Math.random()) { const result = 1 }",
     "a result that may be unset": "let result: number\nif (Math.random()) result = 1",
+    "a constant that changes": "const result = 0\nresult++",
     "a result as text": "const result = JSON.stringify(1)",
     "an untyped set": "const seen = new Set()\nseen.add(1)\nconst result = [...seen][0]",
     "a variable that hides its tool": "const files = await files.list('.')\nconst result = files.length",

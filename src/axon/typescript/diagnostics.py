@@ -36,6 +36,7 @@ _SLIPS = (
     (r"index type '\{\}'", "", "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."),
     (r"^Type 'null' is not assignable", "= null", "Add `| null` to the variable's type, or give another value."),
     (r"^Cannot find name 'result'", "", "Put `let result: Output` at the top, and then set it with `result = …`."),
+    (r"because it is a constant", "const ", "Change its `const` to `let`."),
     (r"is used before being assigned", "", "Give it a first value where it is declared."),
     (r"^Type 'string' is not assignable", "JSON.stringify(", "Answer with the value itself, not its `JSON.stringify`."),
     (r"'unknown", "new Set()", "Change `new Set()` to `new Set<string>()`, or the like."),
