@@ -375,7 +375,7 @@ def test_the_module_has_the_same_calls_for_the_current_folder(shop, monkeypatch)
     ("output", "tools", "replies", "begun"),
     [
         ("number", None, [answer("const result = 'a'"), answer("const result = 1")], ["// Plan:", "// The fix:"]),
-        (None, None, [look("console.log(1)"), "One."], ["// Call a tool", ""]),
+        (None, None, [look("console.log(1)"), "One."], ["// First see", ""]),
         (None, [], ["One."], [""]),
     ],
 )

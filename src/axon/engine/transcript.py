@@ -22,7 +22,7 @@ _BYTES_PER_TOKEN = 2
 
 # How a small model's reply is begun for it. Left alone, it guesses, or copies its rejected script.
 _PLAN = "<script>\n// Plan:"
-_LOOK = "<script>\n// Call a tool, and read its result with console.log.\n"
+_LOOK = "<script>\n// First see what the tools give.\nconsole.log(await"
 _FIX = "<script>\n// The fix:"
 
 
