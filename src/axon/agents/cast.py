@@ -85,6 +85,10 @@ class Cast:
         return Catalogue((action for action in own if not action.destructive), self.types)
 
     @cached_property
+    def _every_tool(self) -> Catalogue:
+        return Catalogue(self.functions.values(), self.types)
+
+    @cached_property
     def bare(self) -> Catalogue:
         return Catalogue((), self.types)
 
@@ -94,8 +98,7 @@ class Cast:
             return None
         if isinstance(type, str):
             if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
-                live = Catalogue(self.functions.values(), self.types)
-                type = typescript.spelled_out(await typescript.contract(type, live.scope))
+                type = typescript.spelled_out(await typescript.contract(type, self._every_tool.scope))
             return Wanted(await typescript.contract(type, self.bare.scope))
         contract = await typescript.contract(types.typescript(type), self.bare.scope)
         return Wanted(contract, lambda value: types.violations(value, type, self.program))

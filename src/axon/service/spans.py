@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import accumulate
 
 from opentelemetry import trace
@@ -226,7 +225,7 @@ def _ancestry(at: str) -> Iterator[str]:
 
 
 def _moment(row: Row) -> int:
-    return round(datetime.fromisoformat(row.time).timestamp() * 1e6) * 1000
+    return round(row.moment * 1e6) * 1000
 
 
 def _number(run: str, size: int) -> int:

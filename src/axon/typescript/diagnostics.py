@@ -62,7 +62,7 @@ def explain(diagnostic: Diagnostic, scope: Scope, source: str = "") -> str:
             return f"Cannot find name '{name}'. A script has only standard JavaScript and its tools{tools}."
     if (early := _USED_TOO_EARLY.match(text) or _OWN_INITIALIZER.match(text)) and early[1] in scope.names:
         return hidden_tool(early[1])
-    text = _cut(text, MAX_DIAGNOSTIC_CHARS)
+    text = _cut(text, MAX_DIAGNOSTIC_CHARS)  # First, so that the patterns never search a huge type.
     for said, written, advice in _SLIPS:
         if re.search(said, text) and written in source:
             return f"{_cut(text, MAX_DIAGNOSTIC_CHARS - 100)} {advice}"
