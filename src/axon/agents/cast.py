@@ -18,6 +18,7 @@ from axon.lang import types
 from axon.lang.program import Program
 from axon.memory import Memories
 from axon.shields import Detector, Scanner
+from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.tool import Toolbox
 
 
@@ -69,12 +70,12 @@ class Cast:
             destructive = any(alias.destructive for alias in aliases)
             timeout = min((alias.timeout for alias in aliases if alias.timeout is not None), default=None)
             for name in names:
-                tool = replace(tools[name], read_only=tools[name].read_only and not destructive)
+                tool = replace(tools[name], kind=Unmarked() if destructive else tools[name].kind)
                 actions[name] = Action(tool, every, destructive, timeout)
             for alias in aliases:
                 source = actions[alias.source]
                 read_only = (source.tool.read_only or alias.read_only) and not destructive
-                tool = replace(source.tool, name=alias.name, read_only=read_only)
+                tool = replace(source.tool, name=alias.name, kind=ReadOnly() if read_only else Unmarked())
                 actions[alias.name] = replace(source, tool=tool, timeout=alias.timeout or timeout)
         return actions
 

@@ -12,6 +12,7 @@ from axon.errors import ProjectError
 from axon.events import Accepted
 from axon.lang.program import Agent
 from axon.memory import Memories, Shelf
+from axon.tools.kinds import ReadOnly
 from axon.tools.tool import Tool, ToolRaised, current_key
 from axon.values import Json
 
@@ -66,8 +67,10 @@ def actions(memories: Memories, shelf: Shelf) -> list[Action]:
         return [memory.text for memory in await memories.recall(shelf, text_of(arguments))]
 
     # To remember a text twice is to remember it once, so that call too is safe to repeat.
-    keep = Tool("memory.remember", "(text: string): Promise<void>", "Keeps a fact for later.", remember, {}, True)
-    find = Tool("memory.recall", "(query: string): Promise<string[]>", _RECALL, recall, {}, True)
+    keep = Tool(
+        "memory.remember", "(text: string): Promise<void>", "Keeps a fact for later.", remember, kind=ReadOnly()
+    )
+    find = Tool("memory.recall", "(query: string): Promise<string[]>", _RECALL, recall, kind=ReadOnly())
     return [Action(keep, crossings=("memory_write", "result")), Action(find, crossings=("arguments", "memory_read"))]
 
 

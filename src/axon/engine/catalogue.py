@@ -11,6 +11,7 @@ from axon.engine import prompts
 from axon.engine.lane import Lane
 from axon.shields.findings import Crossing
 from axon.tools.declarations import declare
+from axon.tools.kinds import ReadOnly
 from axon.tools.tool import Tool
 from axon.typescript import Scope
 from axon.values import Json
@@ -108,7 +109,7 @@ class Catalogue:
             return self._search(" ".join(map(prompts.text, arguments))) or "No tool matches. Try other words."
 
         doc = "Gives the declarations of the tools that best match some words or a name."
-        return Tool("searchTools", "(query: string): Promise<string>", doc, search, read_only=True)
+        return Tool("searchTools", "(query: string): Promise<string>", doc, search, kind=ReadOnly())
 
     @cached_property
     def _postings(self) -> Mapping[str, Mapping[int, int]]:

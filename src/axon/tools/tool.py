@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from axon.tools.kinds import ReadOnly, ToolKind, Unmarked
 from axon.values import Json
 
 current_key: ContextVar[str] = ContextVar("axon_idempotency_key")
@@ -11,11 +12,19 @@ current_key: ContextVar[str] = ContextVar("axon_idempotency_key")
 
 
 class ToolRaised(Exception):
-    """The tool refused its arguments or raised. An equal call runs again."""
+    """The tool failed. It may have done part of its work first."""
+
+
+class ToolDeclined(ToolRaised):
+    """The tool did nothing: its arguments were refused, it was never reached, or it said so itself."""
 
 
 class OutcomeUnknown(Exception):
-    """The tool may have acted, but its result was lost or refused. An equal call is not made again."""
+    """The tool may have acted, but its result was lost or refused. The call is in doubt."""
+
+
+async def _by_position(arguments: list[Json]) -> dict[str, Json]:
+    return {str(position): value for position, value in enumerate(arguments) if value is not None}
 
 
 @dataclass(frozen=True)
@@ -32,11 +41,22 @@ class Tool:
     """
     types: Mapping[str, str] = field(default_factory=dict)
     """The declaration of each named type that the signature needs, directly or not, by name."""
-    read_only: bool = False
+    kind: ToolKind = field(default_factory=Unmarked)
     origin: object = None
     """Equal for two tools that are one function under two names. None for a tool with no twin."""
     null_is_undefined: bool = False
     """The signature promises `undefined` where `call` returns None."""
+    parameters: tuple[str, ...] = ()
+    """The names that a key may use."""
+    by_name: Callable[[list[Json]], Awaitable[dict[str, Json]]] = _by_position
+    """Gives a call's arguments by name, after defaults and parsing, without running the tool.
+
+    Two calls are equal when these are. It raises `ToolDeclined` for arguments that `call` would refuse.
+    """
+
+    @property
+    def read_only(self) -> bool:
+        return isinstance(self.kind, ReadOnly)
 
 
 def _nothing_to_stop() -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from axon.tools.checks import SchemaCheck, flaw, refused
 from axon.tools.declarations import check_namespace, merge
+from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.mcp.dialects import standard
 from axon.tools.mcp.results import complaint_of, value_of
 from axon.tools.mcp.server import McpServer
@@ -77,7 +78,7 @@ class _Remote:
             _field(self._listed, "description", "") or _field(self._listed, "title", ""),
             self._call,
             {**inputs.declarations, **outputs.declarations},
-            read_only=_field(self._listed, "annotations", {}).get("readOnlyHint") is True,
+            kind=ReadOnly() if _field(self._listed, "annotations", {}).get("readOnlyHint") is True else Unmarked(),
         )
 
     async def _call(self, arguments: list[Json]) -> Json:

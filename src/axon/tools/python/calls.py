@@ -20,6 +20,7 @@ from pydantic.fields import FieldInfo
 from axon.errors import ProjectError
 from axon.tools.checks import SchemaCheck, flaw, refused
 from axon.tools.declarations import doc_comment
+from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.marks import is_read_only
 from axon.tools.names import needed, parameter_name
 from axon.tools.python.modules import summary
@@ -79,7 +80,7 @@ class Function:
             inspect.getdoc(self.inner) or "",
             call,
             needed(signature, converter.declarations),
-            read_only=is_read_only(self.function) or is_read_only(self.inner),
+            kind=ReadOnly() if is_read_only(self.function) or is_read_only(self.inner) else Unmarked(),
             origin=self.function,
             null_is_undefined=returns == "null",
         )

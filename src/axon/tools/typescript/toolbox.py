@@ -11,6 +11,7 @@ from axon.background import pipes
 from axon.tools.checks import flaw
 from axon.tools.declarations import check_namespace, merge
 from axon.tools.grants import Grants
+from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.names import needed
 from axon.tools.tool import Tool, Toolbox, ToolRaised, current_key
 from axon.tools.typescript.process import Host
@@ -55,7 +56,7 @@ def _toolbox(host: Host, number: int, path: Path, file: exports.Exports, spellin
                 doc.strip(),
                 partial(_call, host, number, position),
                 needed(signature, spelling.declarations),
-                read_only=marks > 0,
+                kind=ReadOnly() if marks else Unmarked(),
                 origin=function.origin,
                 null_is_undefined=spelling.returns_undefined(function),
             )
