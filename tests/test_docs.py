@@ -154,7 +154,7 @@ def test_a_real_model_gives_the_demos_shape(example):
 def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(example):
     script = """const result = (await Claims()).filter((claim) => claim.euros <= 100).map((claim) => claim.id)
         for (const id of result) await Pay(id)"""
-    shop = example("expenses", answer(script))
+    shop = example("expenses", answer(script), answer(script))
     run = json.loads(
         shop.command("run", "Treasurer", "Pay each claim of at most 100 euros.", "--json", status=3).stdout
     )
@@ -162,6 +162,8 @@ def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(ex
     assert (shop.root / "paid.csv").read_text() == "C-1,Ines,42.50\n"
     assert json.loads(shop.command("review", run["id"], "--approve").stdout) == ["C-1", "C-3"]
     assert "3704 0044" not in shop.stored
+    assert json.loads(shop.command("run", "Treasurer", "Pay the claims.").stdout) == ["C-1", "C-3"]
+    assert len((shop.root / "paid.csv").read_text().splitlines()) == 2
 
 
 def test_the_research_assistant_answers_from_the_manual(example):

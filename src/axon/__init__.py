@@ -13,6 +13,7 @@ from axon.errors import (
     ProjectError,
     ShieldBreach,
     StorageError,
+    ToolError,
 )
 
 _HOMES = {
@@ -23,7 +24,9 @@ _HOMES = {
     "Script": "axon.app",
     "Usage": "axon.usage",
     "idempotency_key": "axon.tools.marks",
+    "once": "axon.tools.marks",
     "read_only": "axon.tools.marks",
+    "repeatable": "axon.tools.marks",
 }
 
 __all__ = [
@@ -40,13 +43,16 @@ __all__ = [
     "Script",
     "ShieldBreach",
     "StorageError",
+    "ToolError",
     "Usage",
     "audit",
     "cancel",
     "compile",
     "idempotency_key",
+    "once",
     "prune",
     "read_only",
+    "repeatable",
     "request",
     "request_sync",
     "resume",
@@ -64,7 +70,7 @@ if TYPE_CHECKING:
     from axon.app import here as _here
     from axon.engine.conversation import Conversation
     from axon.journal.runs import Run
-    from axon.tools.marks import idempotency_key, read_only
+    from axon.tools.marks import idempotency_key, once, read_only, repeatable
     from axon.usage import Usage
 
     request, request_sync, stream = _here.request, _here.request_sync, _here.stream

@@ -39,12 +39,16 @@ class BudgetExhausted(AxonError):
 
     def __str__(self) -> str:
         if self.budget == "no_progress":
-            return "The agent made no progress: its replies were rejected again and again, or it repeated itself."
+            return "The agent made no progress: it was rejected or held back again and again, or it repeated itself."
         return f"The budget {self.budget} ran out before there was an answer. Raise it, or narrow the job."
 
 
 class ShieldBreach(AxonError):
     """The policy's doing: a shield stopped something. The message never holds that thing."""
+
+
+class ToolError(AxonError):
+    """A tool raises this to say that it did nothing, so that an equal call may simply run again."""
 
 
 class StorageError(AxonError):

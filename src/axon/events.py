@@ -14,6 +14,8 @@ Status: TypeAlias = Literal[
 ]
 Kind: TypeAlias = Literal["agent", "flow", "ensemble", "daemon", "script"]
 Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide", "resume"]
+HoldReason: TypeAlias = Literal["repeat", "effect_since", "changed", "raised", "changed_in_doubt"]
+CallOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "withheld", "unknown", "refused"]
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,8 @@ class Checked(Event):
     lines: Sequence[int]
     kept: str
     clock: float
+    seed: int | None = None
+    """Of its random numbers. Scripts with one seed draw from one sequence. Format 1 has none."""
 
 
 @dataclass(frozen=True)
@@ -194,36 +198,73 @@ class Called(Event):
     read_only: bool
     child: bool
     lane: str
+    again: bool = False
+    """The script made it inside `again`."""
+    repeats: str | None = None
+    """The first attempt at this call, which raised or is in doubt. The two have one idempotency key."""
 
 
 @dataclass(frozen=True)
 class Returned(Event):
-    """`unknown`: the call may have acted. `reused`: an earlier equal call gave the value. `refused`: none was made."""
+    """How a call ended.
+
+    - `ok`: the tool gave the value.
+    - `reused`: no call was made, and the value is that of an equal one.
+    - `declined`: the tool did nothing.
+    - `raised`: the tool failed, perhaps after some of its work.
+    - `withheld`: the tool ran, and a shield stopped what it gave.
+    - `unknown`: the call is in doubt.
+    - `refused`: the gate did not let the call through.
+    """
 
     tool: str
-    outcome: Literal["ok", "reused", "raised", "unknown", "refused"]
+    outcome: CallOutcome
     clock: float
     value: Json = None
     error: str | None = None
+    arguments: Sequence[Json] | None = None
+    """Of a reused call, which has no `Called` event."""
+    source: str | None = None
+    """The position of the call that was reused. One found by its key starts with its run's id, or with `request`."""
+
+
+@dataclass(frozen=True)
+class HeldBack(Event):
+    """A call was not made, since it may repeat an earlier one. Its script stops there.
+
+    - `repeat`: it equals a call that worked.
+    - `effect_since`: it equals a call of a failed script, and something else has been done since.
+    - `changed`: it differs from calls that a failed script made of that tool, and may be one of them reworded.
+    - `raised`: it equals a call that raised.
+    - `changed_in_doubt`: it differs from a call of that tool that is in doubt.
+    """
+
+    tool: str
+    arguments: Sequence[Json]
+    reason: HoldReason
 
 
 @dataclass(frozen=True)
 class Observed(Event):
-    """What a look logged or threw. `lost`: it passed a limit, and its variables are gone."""
+    """What a look logged or threw. `lost`: it passed a limit. `undone`: it failed, and changed no variable."""
 
     text: str
     threw: bool = False
     lost: bool = False
+    undone: bool = False
 
 
 @dataclass(frozen=True)
 class Rejected(Event):
-    """`free`: it spends no retry, since another limit bounds it."""
+    """A reply or its script failed. `free`: it spends no retry, since another limit bounds it."""
 
     diagnostics: Sequence[str]
     logs: str = ""
     lost: bool = False
     free: bool = False
+    undone: bool = False
+    """Its script ran, and changed no variable. In format 1, what such a script did to earlier variables stayed."""
+    held_back: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from axon import ProjectError
+from axon import ProjectError, repeatable
 from axon.testing import answer, look
 
 ONE = answer("const result = 1")
@@ -58,6 +58,7 @@ async def test_prose_agrees_up_to_case_spacing_and_a_full_stop(shop):
 async def test_members_run_at_the_same_time(shop):
     everyone = asyncio.Barrier(2)
 
+    @repeatable
     async def meet() -> None:
         await everyone.wait()
 

@@ -84,16 +84,25 @@ async def test_a_call_is_settled_once(capsule):
         await capsule.settle([Settled(0, NOW), Settled(0, NOW)])
 
 
-async def test_again_marks_the_calls_inside_it_and_no_others(capsule):
+async def test_again_and_earlier_mark_the_calls_inside_them_and_no_others(capsule):
     script = """
         const both = again(async () => { await echo("a"); await null; await echo("b") });
-        await echo("c"); await both; await again(() => echo("d")); await echo("e")"""
+        await echo("c"); await both; await again(() => echo("d")); await echo("e");
+        await earlier(async () => { await echo("f"); await again(() => echo("g")); await echo("h") })"""
     marked = {}
     progress = await capsule.run(code(script), None, NOW)
     while progress.calls:
-        marked |= {call.arguments[0]: call.again for call in progress.calls}
+        marked |= {call.arguments[0]: call.mode for call in progress.calls}
         progress = await capsule.settle([Settled(call.id, NOW) for call in progress.calls])
-    assert marked == {"a": True, "b": True, "c": False, "d": True, "e": False}
+    modes = {"again": "abdg", "plain": "ce", "earlier": "fh"}
+    assert marked == {name: mode for mode, names in modes.items() for name in names}
+
+
+async def test_undo_puts_back_what_a_script_did_to_earlier_variables_and_to_chance(capsule):
+    await finish(capsule, "const queue = [1, 2]", "queue")
+    first = await finish(capsule, "__answer([queue.shift(), Math.random()])")
+    await capsule.undo()
+    assert await finish(capsule, "__answer([queue.shift(), Math.random()])") == first
 
 
 async def test_ask_is_a_call():

@@ -162,12 +162,13 @@ async def test_a_rewritten_script_repeats_no_effect_and_the_model_is_told_what_r
     assert "charge(5) -> 2" in shop.last_told
 
 
-async def test_again_a_read_and_a_call_that_raised_all_run_afresh(shop):
+async def test_a_read_and_a_call_inside_again_run_afresh(shop):
     shop.pages["p"] = "old"
 
     def second(_):
         shop.pages["p"] = "new"
-        return answer("await again(() => charge(5))\ntry { await refuse() } catch {}\nconst result = await read('p')")
+        calls = "await again(() => charge(5))\ntry { await again(() => refuse()) } catch {}"
+        return answer(f"{calls}\nconst result = await read('p')")
 
     app = shop.app(look("await charge(5)\nawait read('p')\nawait refuse()"), second)
     assert await app.request("go", output="string") == "new"

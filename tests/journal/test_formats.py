@@ -36,7 +36,8 @@ async def test_a_script_that_parked_halfway_goes_on_with_its_variables_and_rando
 
 
 async def test_a_hibernated_agent_writes_new_scripts_and_repeats_no_effect(shop):
-    run = await shop.app(answer("const result = receipt + (await charge(7))")).resume(SLEEPER, max_iterations=2)
+    repeat, reuse = (answer(f"const result = receipt + (await {c})") for c in ("charge(7)", "earlier(() => charge(7))"))
+    run = await shop.app(repeat, reuse).resume(SLEEPER, max_iterations=3)
     assert (run.status, run.output, shop.effects) == ("done", 4, [])
 
 

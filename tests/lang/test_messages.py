@@ -149,6 +149,9 @@ FAULTS = {
     "too few weights": ensemble("agents: [A, B] aggregation: weighted weights: [1]"),
     "zero weight": ensemble("agents: [A, B] aggregation: weighted weights: [1, 0]"),
     "mixed members": "agent A { return: Int }\nagent B {}\nensemble E { agents: [A, B] }",
+    "empty key": 'tool T { source: "bank.charge" once: [] }',
+    "two effects": 'tool T { source: "bank.charge" effects: <read, repeat> }',
+    "a key and an effect": 'tool T { source: "bank.charge" effects: <repeat> once: [amount] }',
     "deaf daemon": "daemon D {}",
     "topic": 'daemon D { listen "0 9 * * 1" {} }',
     "cron fields": 'daemon D { listen "cron:0 9 * *" {} }',
@@ -171,7 +174,8 @@ def test_one_fault_gives_one_message(name):
 
 def test_the_snapshot_has_every_code():
     shown = {diagnostic.code for text in FAULTS.values() for diagnostic in checked(text).diagnostics}
-    assert set(Code) - shown == {Code.TYPESCRIPT, Code.PSYCHE}  # Loading a project finds these.
+    # Loading a project finds these.
+    assert set(Code) - shown == {Code.TYPESCRIPT, Code.PSYCHE, Code.ACTS_BEFORE_VOTE}
 
 
 @pytest.mark.parametrize("production", [False, True])

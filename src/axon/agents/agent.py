@@ -9,9 +9,10 @@ from axon.agents.cast import Cast
 from axon.agents.mind import Mind, briefing, gathered
 from axon.agents.strategies import BUILT_IN
 from axon.engine import prompts
+from axon.engine.call_reports import calls_to_rewrite
 from axon.engine.catalogue import Catalogue
-from axon.engine.effects import already_run
 from axon.engine.gate import Gate
+from axon.engine.history import first_script
 from axon.engine.lane import Lane
 from axon.engine.loop import Thread
 from axon.engine.patience import Patience
@@ -48,11 +49,13 @@ class Job:
         gate = open_gate(lane, self.catalogue)
         async with lane.deadline():
             started = await self.begin()
-            brief = briefing(started)
+            brief, rewrites = briefing(started), None
             if number:
-                made = already_run(lane.record.under(f"{lane.at}/0"), lane.at)
-                brief = prompts.join(brief, prompts.fill("retry"), made)
-            with Thread(gate, self.catalogue, patience) as thread:
+                stalled_attempt = f"{lane.at}/0"
+                events = lane.record.under(stalled_attempt)
+                brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, lane.at))
+                rewrites = first_script(events, stalled_attempt)
+            with Thread(gate, self.catalogue, patience, rewrites=rewrites) as thread:
                 thread.recall(() if lane.at else lane.record.earlier)
                 mind = Mind(self.cast, started, brief, self.wanted, self.catalogue, gate, patience, thread)
                 if strategy := BUILT_IN.get(self.agent.strategy):
@@ -107,5 +110,5 @@ class Job:
                 if size < 200 or (fits and lane.ledger.affords(bound, _FORGED_TOKENS, lane.supply.price)):
                     break
                 size = size * 3 // 4
-            with Thread(Gate(lane, {}, None), self.catalogue.bare, Patience(lane.at, 1, 0), name="forge") as thread:
+            with Thread(Gate(lane, {}), self.catalogue.bare, Patience(lane.at, 1, 0), name="forge") as thread:
                 return await thread.solve(Task(prompt, self.wanted, "forge"))

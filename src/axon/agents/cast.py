@@ -1,12 +1,13 @@
 """A program's declarations, bound to a project's tools, types, scanners and memory."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from axon import typescript
+from axon.agents.functions import bind_functions
 from axon.agents.saved import SavedScript
 from axon.engine.catalogue import Action, Catalogue
 from axon.engine.supply import Supply
@@ -16,9 +17,9 @@ from axon.events import Kind
 from axon.lang import program as declared
 from axon.lang import types
 from axon.lang.program import Program
+from axon.lang.rules import permits
 from axon.memory import Memories
 from axon.shields import Detector, Scanner
-from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.tool import Toolbox
 
 
@@ -59,25 +60,7 @@ class Cast:
     @cached_property
     def functions(self) -> Mapping[str, Action]:
         """The project's tools under their own names, and under those that `tool` declarations give them."""
-        tools = {tool.name: tool for tool in self.kit.toolbox.tools}
-        twins: dict[object, set[str]] = {}
-        for tool in tools.values():
-            twins.setdefault(tool.origin or tool.name, set()).add(tool.name)
-        actions = {}
-        for names in twins.values():
-            aliases = [alias for alias in self.program.tools.values() if alias.source in names]
-            every = frozenset([*names, *(alias.name for alias in aliases)])
-            destructive = any(alias.destructive for alias in aliases)
-            timeout = min((alias.timeout for alias in aliases if alias.timeout is not None), default=None)
-            for name in names:
-                tool = replace(tools[name], kind=Unmarked() if destructive else tools[name].kind)
-                actions[name] = Action(tool, every, destructive, timeout)
-            for alias in aliases:
-                source = actions[alias.source]
-                read_only = (source.tool.read_only or alias.read_only) and not destructive
-                tool = replace(source.tool, name=alias.name, kind=ReadOnly() if read_only else Unmarked())
-                actions[alias.name] = replace(source, tool=tool, timeout=alias.timeout or timeout)
-        return actions
+        return bind_functions(self.kit.toolbox.tools, self.program.tools.values())
 
     @cached_property
     def for_requests(self) -> Catalogue:
@@ -138,12 +121,46 @@ class Cast:
                 waiting += self._callees(name)
         return found
 
-    def _callees(self, name: str) -> Iterator[str]:
+    def functions_of(self, target: declared.Target) -> list[Action]:
+        """The functions that an entry of `tools:` or a step names. A flow or an agent is none."""
+        if target.kind == "namespace":
+            return [action for name, action in self.functions.items() if name.startswith(f"{target.name}.")]
+        if target.kind in ("tool", "function") and target.name in self.functions:
+            return [self.functions[target.name]]
+        return []
+
+    def tools_reached(self, name: str) -> list[Action]:
+        """The functions that can be called from `name`, itself or through others, past the shields on the way."""
+        reached: list[Action] = []
+        seen: set[tuple[str, frozenset[str]]] = set()
+        waiting = [(name, frozenset[str]())]
+        while waiting:
+            name, shields = place = waiting.pop()
+            if place in seen:
+                continue
+            seen.add(place)
+            if (agent := self.program.agents.get(name)) and agent.shield:
+                shields |= {agent.shield}
+            for target in self._targets(name):
+                reached += (action for action in self.functions_of(target) if self._permit(shields, action.names))
+                if target.name in self.kinds and self._permit(shields, [target.name]):
+                    waiting.append((target.name, shields))
+            if ensemble := self.program.ensembles.get(name):
+                waiting += ((member, shields) for member in ensemble.agents)
+        return reached
+
+    def _permit(self, shields: Iterable[str], names: Collection[str]) -> bool:
+        return all(permits(self.program.shields[shield], names) for shield in shields)
+
+    def _targets(self, name: str) -> Iterator[declared.Target]:
         if agent := self.program.agents.get(name):
-            yield from (target.name for target in agent.tools)
+            yield from agent.tools
+        yield from (step.target for step in self.steps(name) if isinstance(step, declared.Call))
+
+    def _callees(self, name: str) -> Iterator[str]:
+        yield from (target.name for target in self._targets(name))
         if ensemble := self.program.ensembles.get(name):
             yield from ensemble.agents
-        yield from (step.target.name for step in self.steps(name) if isinstance(step, declared.Call))
 
     def steps(self, name: str) -> Iterator[declared.Ask | declared.Call]:
         """Every step of a flow or a daemon, however deep."""

@@ -7,6 +7,7 @@ from axon.engine.catalogue import Action, Child, child_action
 from axon.engine.task import declares
 from axon.lang import types
 from axon.lang.program import Type
+from axon.tools.kinds import ReadOnly, ToolKind, Unmarked
 from axon.tools.names import needed, parameter_name
 
 
@@ -21,5 +22,12 @@ def as_action(cast: Cast, name: str, returns: Type | None, child: Child) -> Acti
         result, own = f"{name}Types.Output", {f"{name}Types": f"declare namespace {name}Types {{\n{result}\n}}"}
     signature = f"({', '.join(parameters)}): Promise<{result}>"
     doc = f"An agent. Its goal: {agent.goal}" if agent and agent.goal else ""
-    action = child_action(name, child, signature, doc, needed(signature, {**cast.types, **own}))
+    types_needed = needed(signature, {**cast.types, **own})
+    action = child_action(name, child, _kind(cast, name), signature=signature, doc=doc, types=types_needed)
     return replace(action, names=frozenset([name]))
+
+
+def _kind(cast: Cast, name: str) -> ToolKind:
+    if all(action.tool.read_only for action in cast.tools_reached(name)):
+        return ReadOnly()
+    return Unmarked()

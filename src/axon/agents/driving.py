@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from axon.agents.cast import Cast
-from axon.agents.performing import perform, perform_member, reviewers_answer
+from axon.agents.forged import forging_stall
+from axon.agents.performing import perform, perform_member
 from axon.agents.remembering import forget_run
 from axon.child import ChildDied
 from axon.engine.billing import charge_interrupted
@@ -14,9 +15,10 @@ from axon.engine.lane import Lane
 from axon.engine.record import Record
 from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Claimed, Ended, Escalated, Stalled, Status
+from axon.events import Accepted, Claimed, Ended, Escalated, Status
 from axon.journal.claim import Claim, Disowned
 from axon.journal.journal import INPUT
+from axon.journal.keys import KeyStore
 from axon.values import Json
 
 Complaints = Callable[[Json], Sequence[str]]
@@ -31,7 +33,7 @@ async def drive(cast: Cast, claim: Claim, record: Record, latch: Latch, complain
     record.tainted |= shielded and sum(isinstance(row.event, Claimed) for row in claim.rows) > 1
     try:
         charge_interrupted(record, claim.lane)
-        outside = Lane.outside(record, cast.kit.supply, latch)
+        outside = Lane.outside(record, cast.kit.supply, KeyStore(claim.open_database, accepted.tenant), latch)
         outcome, questions = await _outcome(cast, claim, accepted, outside, complaints)
         await record.flush()
         if outcome:
@@ -78,7 +80,6 @@ async def _outcome(
     except (AxonError, Diverged) as error:
         outage = "provider" if isinstance(error, ModelError) else "sandbox" if isinstance(error, ChildDied) else None
         return Ended("", "failed", stuck_on=outage, error=str(error)), ()
-    stall = record.find(Stalled, "")
-    if stall and stall.policy == "forge" and not reviewers_answer(outside, ""):
+    if stall := forging_stall(outside, cast.program.ensembles):
         return Ended("", "forged", value, stall.reason), ()
     return Ended("", "done", value), ()

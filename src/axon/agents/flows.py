@@ -81,12 +81,11 @@ class Interpreter:
     async def _call(self, step: declared.Call) -> Json:
         at, name = self.lane.step(), step.target.name
         arguments = [evaluate(argument, self.variables) for argument in step.arguments]
-        gate = Gate(self.lane, {name: self.action(step)}, None)
+        gate = Gate(self.lane, {name: self.action(step)})
         if result := self.lane.record.find(Returned, at):
-            gate.replay(at, name, arguments, again=True)
+            gate.replay(at, name, arguments)
         else:
-            admitted = await gate.admit(at, name, arguments, again=True)
-            result = admitted if isinstance(admitted, Returned) else await admitted()
+            result = await gate.call(at, name, arguments)
         if result.error is not None:
             raise StepFailed(f"The step {step.name} failed: {result.error}")
         return await conformed(await self.cast.wanted(step.output), result.value, f"The output of step {step.name}")

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from axon.agents.cast import Cast
 from axon.engine import prompts
+from axon.engine.call_reports import listing
 from axon.engine.catalogue import Catalogue
-from axon.engine.effects import listing
 from axon.engine.gate import Gate
 from axon.engine.loop import Thread
 from axon.engine.patience import Patience

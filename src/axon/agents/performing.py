@@ -10,13 +10,13 @@ from axon.agents.agent import Job
 from axon.agents.cast import Cast
 from axon.agents.children import as_action
 from axon.agents.stalls import see_through
-from axon.engine.catalogue import Action, Catalogue
+from axon.engine.catalogue import Action, Catalogue, Child
 from axon.engine.evidence import Dossier
 from axon.engine.lane import Lane, Layer
 from axon.engine.shielding import screen_or_note
 from axon.engine.stops import Blocked, Stuck
 from axon.engine.task import Wanted, conformed, text_of
-from axon.errors import BudgetExhausted
+from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Escalated, Reviewed, Stalled, Started
 from axon.journal.journal import INPUT
 from axon.lang import program as declared
@@ -149,30 +149,41 @@ async def _agent(
     except Blocked as blocked:
         if blocked.lane != at or blocked.deflection is None:
             raise
-        if wanted:  # A message is not the type that was asked for.
-            raise Blocked(at, f"{blocked.message} {blocked.deflection}") from None
+        if wanted or at:  # A message is not the type that was asked for, nor a result for a caller to work with.
+            raise Blocked(at, f"{blocked.message} {blocked.deflection}", blocked.deflection) from None
         return blocked.deflection
 
 
 def _actions(cast: Cast, target: declared.Target) -> list[Action]:
-    if target.kind == "namespace":
-        return [action for name, action in cast.functions.items() if name.startswith(f"{target.name}.")]
-    if target.kind in ("tool", "function"):
-        return [cast.functions[target.name]]
-    return [_child(cast, target.name, cast.returns(target.name), _UNLIMITED)]
+    if target.kind in ("tool", "function", "namespace"):
+        return cast.functions_of(target)
+    returns = cast.returns(target.name)
+    child = _child(cast, target.name, returns, _UNLIMITED)
+    return [as_action(cast, target.name, returns, partial(_deflection_as_error, child))]
 
 
 def _step_action(cast: Cast, lane: Lane, step: declared.Call) -> Action:
+    name = step.target.name
     if step.target.kind in ("tool", "function"):
-        return cast.functions[step.target.name]
-    return _child(cast, step.target.name, step.output, lane.handed_down)
+        return cast.functions[name]
+    return as_action(cast, name, step.output, _child(cast, name, step.output, lane.handed_down))
 
 
-def _child(cast: Cast, name: str, returns: declared.Type | None, budgets: Budgets) -> Action:
+def _child(cast: Cast, name: str, returns: declared.Type | None, budgets: Budgets) -> Child:
     flow = cast.program.flows.get(name)
 
     async def child(lane: Lane, at: str, arguments: list[Json]) -> Json:
         input = await inputs.bind(cast, flow, arguments) if flow else next(iter(arguments), None)
         return await perform(cast, lane, at, name, input, await cast.wanted(returns), budgets)
 
-    return as_action(cast, name, returns, child)
+    return child
+
+
+async def _deflection_as_error(child: Child, lane: Lane, at: str, arguments: list[Json]) -> Json:
+    """An agent can go another way when its child is deflected, so its script sees an error."""
+    try:
+        return await child(lane, at, arguments)
+    except Blocked as blocked:
+        if blocked.lane != at or blocked.deflection is None:
+            raise
+        raise ShieldBreach(blocked.message) from None

@@ -13,7 +13,7 @@ from axon.events import Accepted
 from axon.lang.program import Agent
 from axon.memory import Memories, Shelf
 from axon.tools.kinds import ReadOnly
-from axon.tools.tool import Tool, ToolRaised, current_key
+from axon.tools.tool import Tool, ToolDeclined, current_key
 from axon.values import Json
 
 _RECALL = "Finds only what you yourself kept with `remember`. For anything else, use another tool."
@@ -53,14 +53,14 @@ async def prepare(lane: Lane, memories: Memories, shelf: Shelf) -> None:
 def actions(memories: Memories, shelf: Shelf) -> list[Action]:
     def text_of(arguments: list[Json]) -> str:
         if len(arguments) != 1 or not isinstance(arguments[0], str):
-            raise ToolRaised("It takes one string.")
+            raise ToolDeclined("It takes one string.")
         return arguments[0]
 
     async def remember(arguments: list[Json]) -> Json:
         try:
             await memories.remember(shelf, text_of(arguments), current_key.get())
         except ProjectError as error:
-            raise ToolRaised(str(error)) from None
+            raise ToolDeclined(str(error)) from None
         return None
 
     async def recall(arguments: list[Json]) -> Json:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NoReturn
 
 from axon import typescript
 from axon.agents.cast import Cast
@@ -15,7 +16,7 @@ from axon.engine.requests import open_gate, request
 from axon.engine.task import Task, Wanted
 from axon.errors import OutputTypeError, ProjectError
 from axon.events import Answered, Rejected
-from axon.tools.tool import ToolRaised
+from axon.tools.tool import ToolDeclined
 from axon.values import Json
 
 
@@ -29,13 +30,20 @@ def _own_functions(cast: Cast) -> list[Action]:
     return [action for name, action in cast.functions.items() if name not in cast.program.tools]
 
 
+def _while_writing(action: Action) -> Action:
+    """The tool as it is while a script is written: declared as ever, and declining every call unless it only reads."""
+
+    async def decline(_: list[Json]) -> NoReturn:
+        raise ToolDeclined("Only read-only tools run while a script is being written. Call this one in the answer.")
+
+    if action.tool.read_only:
+        return action
+    return replace(action, tool=replace(action.tool, call=decline, by_name=decline), destructive=False)
+
+
 async def write(lane: Lane, cast: Cast, saved: SavedScript, retries: int) -> SavedScript:
     """Gives `saved` with its source. The model may look around, but only with read-only tools."""
-
-    async def refuse(_: list[Json]) -> Json:
-        raise ToolRaised("Only read-only tools run while a script is being written. Call this one in the answer.")
-
-    actions = [a if a.tool.read_only else Action(replace(a.tool, call=refuse)) for a in _own_functions(cast)]
+    actions = [_while_writing(action) for action in _own_functions(cast)]
     await cast.wanted(saved.input_as_output)
     prompt = prompts.join(saved.prompt, prompts.fill("compile", input=f"{saved.input}\ndeclare const input: Input"))
     task = Task(prompt, await cast.wanted(saved.output), "compile", unrun=True)
@@ -60,7 +68,7 @@ async def check(cast: Cast, saved: SavedScript) -> tuple[typescript.Script, Cata
 
 async def perform(lane: Lane, cast: Cast, saved: SavedScript, input: Json) -> Json:
     script, catalogue, wanted = await check(cast, saved)
-    gate = open_gate(lane.branch(f"{lane.at}/0"), catalogue)
+    gate = open_gate(lane.branch(f"{lane.at}/0"), catalogue, has_model=False)
     with Thread(gate, catalogue, Patience(lane.at, None), constants={"input": input}) as thread:
         verdict = await thread.perform(script, Task(saved.prompt, wanted))
     if isinstance(verdict, Answered):

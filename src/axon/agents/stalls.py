@@ -10,7 +10,7 @@ from axon.errors import AxonError, BudgetExhausted
 from axon.events import Continued, Escalated, Reviewed, Stalled
 from axon.values import Json
 
-_NO_PROGRESS = "its replies were rejected again and again, or it repeated itself"
+_NO_PROGRESS = "its replies were rejected or its calls held back again and again, or it repeated itself"
 
 
 class Denied(AxonError):

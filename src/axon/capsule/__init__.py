@@ -2,12 +2,25 @@
 A script is a pure function of the messages sent to it, so a capsule can always be rebuilt by replay."""
 
 from axon.capsule.capsule import Capsule, conform
-from axon.capsule.messages import Answered, Call, Code, Finished, Limits, Misshapen, Outcome, Progress, Settled, Threw
+from axon.capsule.messages import (
+    Answered,
+    Call,
+    CallMode,
+    Code,
+    Finished,
+    Limits,
+    Misshapen,
+    Outcome,
+    Progress,
+    Settled,
+    Threw,
+)
 from axon.capsule.process import warm
 
 __all__ = [
     "Answered",
     "Call",
+    "CallMode",
     "Capsule",
     "Code",
     "Finished",

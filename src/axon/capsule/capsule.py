@@ -36,12 +36,11 @@ class Capsule:
         constants: Mapping[str, Json] | None = None,
         limits: Limits = Limits(),  # noqa: B008 (frozen)
     ) -> None:
-        words = struct.unpack("<4i", hashlib.sha256(str(seed).encode()).digest()[:16])
-        self._opening = _encode(
-            ["open", {"tools": _by_namespace(tuple(tools)), "seed": words, "constants": {**(constants or {})}}]
-        )
+        opening = {"tools": _by_namespace(tuple(tools)), "seed": _words(seed), "constants": {**(constants or {})}}
+        self._opening = _encode(["open", opening])
         self._limits = limits
         self._past: list[str] = []  # The steps of the scripts that have ended.
+        self._last_script = 0  # Where its steps begin among those.
         self._current: list[str] = []
         self._open_calls: set[int] = set()
         self._seconds = 0.0
@@ -54,15 +53,20 @@ class Capsule:
     async def run(self, code: Code, shape: str | None, now: float) -> Progress:
         """Starts a script. Its answer, if it gives one, must have `shape`; `None` stands for any JSON."""
         script = {"js": code.js, "variables": list(code.variables), "lines": list(code.lines)}
-        return await pipes.call(self._run(_encode(["run", script | {"shape": shape, "now": now}])))
+        seed = None if code.seed is None else _words(code.seed)
+        return await pipes.call(self._run(_encode(["run", {**script, "shape": shape, "now": now, "seed": seed}])))
 
     async def settle(self, results: Sequence[Settled]) -> Progress:
         """Ends open calls, one after another."""
         steps = [_settling(result) for result in results]
         return await pipes.call(self._settle([result.id for result in results], steps))
 
+    async def undo(self) -> None:
+        """Puts the variables and the random numbers back to where they stood before the last script."""
+        await pipes.call(self._undo_last_script())
+
     async def forget(self) -> None:
-        """Drops the variables that the last script declared."""
+        """Drops the variables that the last script declared, and no more. Format 1 did so after a failed script."""
         await pipes.call(self._forget())
 
     def close(self) -> None:
@@ -82,6 +86,12 @@ class Capsule:
                 raise ValueError("Only an open call can be settled, and only once.")
             self._open_calls.difference_update(calls)
             return await self._advance(steps) if steps else Progress()
+
+    async def _undo_last_script(self) -> None:
+        async with self._turn:
+            if not self._current and not self._undone:
+                del self._past[self._last_script :]
+            self._undo()
 
     async def _forget(self) -> None:
         async with self._turn:
@@ -115,6 +125,7 @@ class Capsule:
         self._current += steps
         self._open_calls.update(call.id for call in progress.calls)
         if progress.outcome:
+            self._last_script = len(self._past)
             self._past += self._current
             self._current = []
         return progress
@@ -188,6 +199,11 @@ async def conform(value: Json, shape: str | None) -> Answered | Misshapen:
         return Misshapen((outcome.message,))
     assert isinstance(outcome, Answered | Misshapen)
     return outcome
+
+
+def _words(seed: int) -> tuple[int, ...]:
+    """The state that the generator of random numbers starts from."""
+    return struct.unpack("<4i", hashlib.sha256(str(seed).encode()).digest()[:16])
 
 
 @lru_cache(maxsize=32)

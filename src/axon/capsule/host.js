@@ -30,9 +30,12 @@ const STEP = new vm.Script("__step()", { filename: "prelude" });
 const WORK = new vm.Script("work()", { filename: "prelude" });
 const timed = vm.createContext(vm.constants.DONT_CONTEXTIFY);
 
-// Only V8 can follow `again` across an await. The prelude keeps these two functions to itself.
+// Only V8 can follow `again` and `earlier` across an await. The prelude keeps these two functions to itself.
 const marked = new AsyncLocalStorage();
-const marks = { get: () => marked.getStore() === true, set: (on) => void marked.enterWith(on === true) };
+const marks = {
+  get: () => marked.getStore() ?? "plain",
+  set: (mode) => void marked.enterWith(mode === "again" || mode === "earlier" ? mode : "plain"),
+};
 
 const capsules = new Map();
 const byPromisePrototype = new WeakMap();
@@ -104,7 +107,7 @@ class Capsule {
   #enter(step, script = STEP) {
     this.#port.step = step;
     script.runInContext(this.#context, { displayErrors: false });
-    if (marks.get()) marks.set(false);
+    if (marks.get() !== "plain") marks.set("plain");
     if (this.#port.tooManyCalls) throw new Passed("calls");
   }
 
@@ -116,7 +119,7 @@ class Capsule {
     try {
       return WORK.runInContext(timed, { timeout, displayErrors: false });
     } catch {
-      if (marks.get()) marks.set(false);
+      if (marks.get() !== "plain") marks.set("plain");
       if (this.#port.tooManyCalls) throw new Passed("calls");
       throw new Passed(performance.now() + 1 >= this.#deadline ? "time" : "crash");
     } finally {

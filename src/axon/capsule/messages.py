@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from axon.values import Json
+
+CallMode: TypeAlias = Literal["plain", "again", "earlier"]
+"""Which of the two built-ins, if any, is the nearest around a call."""
 
 MAX_CALLS = 200_000
 """The most calls that one script may make."""
@@ -28,6 +31,8 @@ class Code:
     """The names that it declares at its top level, which later scripts may use."""
     lines: Sequence[int] = ()
     """For each line of `js`, the line of the model's own script."""
+    seed: int | None = None
+    """Random numbers start afresh from this, unless the script before had it too. None goes on with the sequence."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +41,7 @@ class Call:
     """Counts from 0 in each script."""
     tool: str
     arguments: list[Json]
-    again: bool = False
+    mode: CallMode = "plain"
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ function install(marks) {
   let earlierScope = scope;
   let scripts = 0;
   let script = null;
+  let lastSeed = null;
 
   const define = (object, name, value) =>
     defineProperty(object, name, { __proto__: null, value, enumerable: true, configurable: true, writable: true });
@@ -28,18 +29,18 @@ function install(marks) {
     defineProperty(object, name, { __proto__: null, value, configurable: false, writable: false });
 
   // An error thrown in the host's functions, as on a full stack, would lead a script to the host's realm.
-  function marking(on) {
+  function marking(mode) {
     try {
       const before = marks.get();
-      if (on !== undefined) marks.set(on);
+      if (mode !== undefined) marks.set(mode);
       return before;
     } catch {
       throw new RangeError("Maximum call stack size exceeded");
     }
   }
 
-  function again(action) {
-    const before = marking(true);
+  function inMode(mode, action) {
+    const before = marking(mode);
     try {
       return action();
     } finally {
@@ -56,14 +57,14 @@ function install(marks) {
       port.tooManyCalls = true;
       throw new RangeError("Too many tool calls.");
     }
-    const fresh = marking();
+    const mode = marking();
     // Made now, so that a failure names the line of the call.
     const waiting = { error: new Error(), resolve: null, reject: null };
     const promise = new Promise((resolve, reject) => {
       waiting.resolve = resolve;
       waiting.reject = reject;
     });
-    port.calls += `,[${script.made},${quote(tool)},${text},${fresh}]`;
+    port.calls += `,[${script.made},${quote(tool)},${text},"${mode}"]`;
     script.waiting[script.made++] = waiting;
     script.open++;
     return promise;
@@ -178,7 +179,11 @@ function install(marks) {
       }
     },
 
-    run({ lines, shape, now }, body) {
+    run({ lines, shape, now, seed }, body) {
+      if (seed !== null && stringify(seed) !== lastSeed) {
+        lastSeed = stringify(seed);
+        world.seed(seed);
+      }
       world.setClock(now);
       script = {
         __proto__: null,
@@ -240,7 +245,8 @@ function install(marks) {
   });
   lock(globalThis, "__parse", narrow);
   lock(globalThis, "__ask", (type, prompt, data) => call("ask", [type, prompt, data ?? null]));
-  define(globalThis, "again", again);
+  define(globalThis, "again", (action) => inMode("again", action));
+  define(globalThis, "earlier", (action) => inMode("earlier", action));
   define(globalThis, "console", { log, error: log, warn: log, info: log, debug: log });
   return port;
 }

@@ -44,12 +44,16 @@ def check() -> None:
 async def _check() -> None:
     from axon.agents import scripts
     from axon.agents.saved import SUFFIX
+    from axon.project.config import read_config
     from axon.project.files import declaration_files
+    from axon.project.kinds import needs_servers
     from axon.project.project import Project
 
     root = Path.cwd()
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
     declarations = await Project(root, servers=has_scripts).check()
+    if not has_scripts and read_config(root).mcp and needs_servers(declarations.cast):
+        declarations = await Project(root).check()
     faults = []
     for saved in declarations.cast.scripts.values() if not declarations.checked.errors else ():
         try:

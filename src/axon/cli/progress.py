@@ -1,7 +1,7 @@
 """Puts events into words, for progress as it happens and for a run's timeline afterwards."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from textwrap import indent
@@ -13,7 +13,23 @@ from axon.values import Json
 
 _LIVE_CHARACTERS = 200
 _LIVE_CALLS = 20
-"""How many of one script's calls are shown as they happen."""
+"""How many of one script's calls are shown as they happen. One that is reused is always shown."""
+
+_ALWAYS_RUNS = """\
+If {tool} changes nothing, mark it @axon.read_only, @readonly or effects: <read>.
+If every call of it should run, mark it @axon.repeatable, @repeatable or effects: <repeat>.
+"""
+_ACTS_ONCE = """\
+If {tool} should act once for each value of a parameter, mark it @axon.once("name"), @once name or once: [name].
+"""
+_DID_NOTHING = "Where {tool} fails without having done anything, raise axon.ToolError.\n"
+_MARKS_THAT_HELP: Mapping[events.HoldReason, str] = {
+    "repeat": _ALWAYS_RUNS + _ACTS_ONCE,
+    "effect_since": _ALWAYS_RUNS + _ACTS_ONCE,
+    "changed": _ACTS_ONCE + _ALWAYS_RUNS,
+    "changed_in_doubt": _ACTS_ONCE + _ALWAYS_RUNS,
+    "raised": _DID_NOTHING + _ALWAYS_RUNS,
+}
 
 
 @dataclass(frozen=True)
@@ -62,8 +78,13 @@ def describe(event: Event, currency: str) -> Line | None:
             return Line("script" if answers else "look", source, "cyan")
         case events.Called(tool=tool, arguments=arguments):
             return Line(f"→ {call(tool, arguments)}")
-        case events.Returned(tool=tool, outcome="ok" | "reused" as outcome, value=value):
-            return Line(f"← {tool}{' (already run)' if outcome == 'reused' else ''}: {brief(value)}")
+        case events.Returned(tool=tool, outcome="ok", value=value):
+            return Line(f"← {tool}: {brief(value)}")
+        case events.Returned(tool=tool, outcome="reused", value=value, arguments=arguments):
+            named = tool if arguments is None else call(tool, arguments)
+            return Line(f"← {named} not run, reused: {brief(value)}", colour="yellow")
+        case events.HeldBack(tool=tool, arguments=arguments, reason=reason):
+            return Line(f"held back {call(tool, arguments)}", _MARKS_THAT_HELP[reason].format(tool=tool), "yellow")
         case events.Returned(tool=tool, outcome=outcome, error=error):
             return Line(f"← {tool} {outcome}: {brief(error)}", colour="yellow")
         case events.Observed(text=text, threw=threw):
@@ -102,7 +123,8 @@ class Progress:
         self._reply = ""
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, events.Called | events.Returned) and event.at.count("/") > 1:
+        is_reuse = isinstance(event, events.Returned) and event.outcome == "reused"
+        if isinstance(event, events.Called | events.Returned) and event.at.count("/") > 1 and not is_reuse:
             number = int(event.at.rpartition("/")[2])
             if number == _LIVE_CALLS and isinstance(event, events.Called):
                 say("… and more calls", dim=True)

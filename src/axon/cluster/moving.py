@@ -12,6 +12,7 @@ from axon.journal.journal import Conflict, Journal
 from axon.memory import Memories
 
 _PAGE = 8
+_KEYS_PAGE = 500
 _OF_A_RUN = {
     "programs": "digest = (SELECT program FROM runs WHERE id = ?)",
     "runs": "id = ?",
@@ -40,8 +41,9 @@ async def move(local: Journal, cluster: Journal) -> Moved | None:
     # A second copy would bring back what has since been deleted in the cluster.
     if await cluster.database.read(lambda sql: sql("SELECT 1 FROM moves WHERE seal = ?", seal)):
         return None
-    # Memories and older runs come first, since a worker may take up a run as soon as it is there.
+    # Memories, business keys and older runs come first, since a worker may take up a run as soon as it is there.
     memories = await Memories(local.database).copy_to(Memories(cluster.database))
+    await _copy_business_keys(local, cluster)
     listing = "SELECT id, status = 'running' FROM runs ORDER BY created"
     runs = await local.database.read(lambda sql: sql(listing))
     broken = []
@@ -63,6 +65,10 @@ async def _seal(local: Journal) -> str:
         if not sql("SELECT 1 FROM sqlite_schema WHERE name = 'seal'"):
             sql("CREATE TABLE seal AS SELECT ? AS id", secrets.token_hex(8))
             sql(f"CREATE TRIGGER sealed BEFORE INSERT ON chain BEGIN SELECT RAISE(ABORT, '{_SEALED}'); END")
+        for change in ("INSERT", "UPDATE OF attempts"):
+            name = f"sealed_effects_{change.split()[0].lower()}"
+            refusal = f"BEGIN SELECT RAISE(ABORT, '{_SEALED}'); END"
+            sql(f"CREATE TRIGGER IF NOT EXISTS {name} BEFORE {change} ON effects {refusal}")
         return str(sql("SELECT id FROM seal")[0][0])
 
     await local.prepare()
@@ -74,20 +80,34 @@ async def _copy(local: Journal, cluster: Journal, id: str) -> list[str]:
     return await cluster.verify(id)
 
 
+async def _copy_business_keys(local: Journal, cluster: Journal) -> None:
+    [(last,)] = await local.database.read(lambda sql: sql("SELECT coalesce(max(rowid), 0) FROM effects"))
+    for start in range(0, last, _KEYS_PAGE):
+        page = f"rowid > {start} AND rowid <= {start + _KEYS_PAGE}"
+        rows = await local.database.read(partial(_rows, table="effects", condition=page))
+        await cluster.database.write(partial(_insert, table="effects", rows=rows))
+
+
 def _read(id: str, sql: Sql) -> dict[str, str]:
-    tables = {}
-    for table, condition in _OF_A_RUN.items():
-        columns = [name for (name,) in sql("SELECT name FROM pragma_table_info(?)", table)]
-        rows = sql(f"SELECT * FROM {table} WHERE {condition}", id)
-        tables[table] = json.dumps([dict(zip(columns, row, strict=True)) for row in rows])
-    return tables
+    return {table: _rows(sql, id, table=table, condition=condition) for table, condition in _OF_A_RUN.items()}
 
 
 def _write(id: str, tables: dict[str, str], sql: Sql) -> None:
     if not sql("SELECT 1 FROM runs WHERE id = ?", id):
         for table, rows in tables.items():
-            source = f"json_populate_recordset(NULL::{table}, ?::json)"
-            sql(f"INSERT INTO {table} SELECT * FROM {source} ON CONFLICT DO NOTHING", rows)
+            _insert(sql, table=table, rows=rows)
+
+
+def _rows(sql: Sql, *parameters: object, table: str, condition: str) -> str:
+    """Rows of SQLite, as a JSON list of objects."""
+    columns = [name for (name,) in sql("SELECT name FROM pragma_table_info(?)", table)]
+    rows = sql(f"SELECT * FROM {table} WHERE {condition}", *parameters)
+    return json.dumps([dict(zip(columns, row, strict=True)) for row in rows])
+
+
+def _insert(sql: Sql, *, table: str, rows: str) -> None:
+    source = f"json_populate_recordset(NULL::{table}, ?::json)"
+    sql(f"INSERT INTO {table} SELECT * FROM {source} ON CONFLICT DO NOTHING", rows)
 
 
 def _create(sql: Sql) -> None:

@@ -11,7 +11,7 @@ from axon.engine.record import Record
 from axon.engine.stops import Stuck
 from axon.errors import ModelError
 from axon.events import Asked, Billed
-from axon.models.model import Completion, Message, ProviderFault, Tokens
+from axon.models.model import Completion, Message, PromptRefused, ProviderFault, Tokens
 
 ATTEMPTS = 4
 FIRST_WAIT = 0.5
@@ -62,6 +62,8 @@ async def complete(
 
 
 def _wait(lane: Lane, fault: ProviderFault, attempt: int) -> float:
+    if fault.blames_prompt and not fault.transient:
+        raise PromptRefused(str(fault)) from None
     if not fault.transient:
         raise ModelError(str(fault)) from None
     if attempt == ATTEMPTS:

@@ -4,17 +4,20 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from axon.engine import prompts
 from axon.engine.lane import Lane
 from axon.shields.findings import Crossing
 from axon.tools.declarations import declare
-from axon.tools.kinds import ReadOnly
+from axon.tools.kinds import ReadOnly, ToolKind, Unmarked, mark
 from axon.tools.tool import Tool
 from axon.typescript import Scope
 from axon.values import Json
+
+ASK = "ask"
+"""The name under which a script's question to the model passes the gate."""
 
 MAX_DECLARED_BYTES = 12_000
 """Past this, the prompt holds an index and a search in place of the declarations."""
@@ -37,19 +40,42 @@ class Action:
     timeout: float | None = None
     child: Child | None = None
     crossings: tuple[Crossing, Crossing] = ("arguments", "result")
+    function: str | None = None
+    """The function's own name, where `tool` has another."""
 
     @property
     def identity(self) -> str:
-        return min(self.names, default=self.tool.name)
+        """What calls are compared by, and business keys are stored under."""
+        return self.function or self.tool.name
+
+    @property
+    def declared(self) -> Tool:
+        """The tool as the model sees it, with its kind in its doc comment. A built-in shows none."""
+        if not self.names:
+            return self.tool
+        separator = "\n" if "\n" in self.tool.doc else " "
+        return replace(self.tool, doc=f"{self.tool.doc}{separator}{mark(self.tool.kind)}".strip())
+
+
+async def _never_called(_: list[Json]) -> Json:
+    raise AssertionError("the gate does not call this as a tool")
 
 
 def child_action(
-    name: str, child: Child, signature: str = "", doc: str = "", types: Mapping[str, str] | None = None
+    name: str,
+    child: Child,
+    kind: ToolKind,
+    *,
+    signature: str = "",
+    doc: str = "",
+    types: Mapping[str, str] | None = None,
 ) -> Action:
-    async def unreachable(_: list[Json]) -> Json:
-        raise AssertionError("the gate runs a child in a lane")
+    return Action(Tool(name, signature, doc, _never_called, types or {}, kind), child=child)
 
-    return Action(Tool(name, signature, doc, unreachable, types or {}), child=child)
+
+def unlisted_action(name: str) -> Action:
+    """Stands for a tool that a script named, but may not call."""
+    return Action(Tool(name, "", "", _never_called, kind=Unmarked()))
 
 
 class Catalogue:
@@ -60,7 +86,7 @@ class Catalogue:
     ) -> None:
         self.actions = {action.tool.name: action for action in actions}
         self.types, self._constants = types, constants or {}
-        self._tools = [action.tool for action in self.actions.values()]
+        self._tools = [action.declared for action in self.actions.values()]
         self._declared = declare(self._tools)
         self._indexed = len(self._declared.encode()) > MAX_DECLARED_BYTES
         if self._indexed:

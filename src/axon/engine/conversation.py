@@ -7,7 +7,7 @@ from typing import Self
 from axon.errors import ProjectError
 from axon.events import Event, decode, encode
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Conversation:

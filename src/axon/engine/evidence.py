@@ -51,8 +51,10 @@ class Dossier:
                     self._given += [event.goal, *event.memories, event.input if event.at == self._lane else None]
                 case Called(child=True):
                     self._children.add(event.at)
-                case Returned(outcome="ok" | "raised") if event.at not in self._children:
+                case Returned(outcome="ok" | "raised" | "declined") if event.at not in self._children:
                     self._given.append(event.error or event.value)
+                case Returned(outcome="reused", source=str(source)) if source not in self._children:
+                    self._given.append(event.value)  # A keyed call may have been made in another run.
                 case Reviewed():
                     self._given.append(event.value)
                 case Checked():

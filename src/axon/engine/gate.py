@@ -1,41 +1,89 @@
-"""The one way to a model or a tool: budget, shield, journal, and only then the deed."""
+"""The only way to a model or a tool. It applies the budgets, the shields and the journal, in that order."""
 
 import asyncio
 import hashlib
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeAlias, TypeGuard, assert_never
 
-from axon.child import ChildDied
+from axon.capsule import CallMode
+from axon.engine.admission import (
+    AskReviewer,
+    Call,
+    Decision,
+    Execute,
+    HoldBack,
+    KeyStatus,
+    PastCall,
+    Policy,
+    Precedents,
+    Refuse,
+    Reuse,
+    ReuseKeyed,
+    Wait,
+    decide,
+)
 from axon.engine.billing import complete
-from axon.engine.catalogue import Action
-from axon.engine.effects import Effects, acted
+from axon.engine.call_history import CallHistory, is_compared
+from axon.engine.call_reports import held_back, refused
+from axon.engine.catalogue import Action, unlisted_action
+from axon.engine.keyed import KeyedCall
 from axon.engine.lane import Lane
 from axon.engine.replies import Prose, read_reply
 from axon.engine.shielding import Withheld, holds, redacted, screen
-from axon.engine.stops import Diverged, Stuck
+from axon.engine.stops import Diverged, Hold
+from axon.engine.tool_call import Outcome, ToolCall
 from axon.engine.transcript import Transcript
-from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Billed, Called, Escalated, Replied, Returned, Reviewed, Text
-from axon.journal.claim import Disowned
+from axon.events import Billed, Called, Checked, Escalated, Event, HeldBack, Replied, Returned, Text
 from axon.lang.rules import permits
-from axon.tools.tool import OutcomeUnknown, ToolRaised, current_key
+from axon.tools.kinds import Keyed, Unmarked
+from axon.tools.tool import OutcomeUnknown, ToolRaised
 from axon.values import Json, canonical
 
-Permit = Callable[[], Awaitable[Returned]]
-"""Makes a call that the gate has admitted."""
+Permit: TypeAlias = Callable[[], Awaitable[Returned]]
+"""Does the rest of the work for a call that the gate has admitted."""
+
+_Reason: TypeAlias = Literal["approval", "doubt"]
+
+_KEY_POLL_SECONDS = 0.1
+_QUESTIONS = {
+    "approval": "{tool} is destructive. Make this call?",
+    "doubt": "A call of {tool} may have acted, but its outcome is unknown. Make this call?",
+}
+_DENIALS = {
+    "approval": "The call of {tool} was denied.",
+    "doubt": "The call of {tool} may have acted, and a reviewer denied a repeat.",
+}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A call that has been examined, and waits for its decision."""
+
+    call: ToolCall
+    mode: CallMode
+    is_listed: bool = True
+    keyed: KeyedCall | None = None
 
 
 @dataclass(frozen=True)
 class Gate:
-    """`effects` is None where an equal call is meant to run again, as in a flow's loop."""
+    """What a lane's scripts or steps reach the model and their tools through.
+
+    A call passes three stages: `examine`, `decide` and `admit`. They are apart so that the calls which a script makes
+    together can all be decided before any of them starts.
+    """
 
     lane: Lane
     actions: Mapping[str, Action]
-    effects: Effects | None
+    history: CallHistory | None = None
+    """None for a flow, whose steps are not compared with each other."""
+    has_model: bool = False
+    """A model wrote the script, and can be told to write it again."""
+    _request_id: str = field(default_factory=partial(secrets.token_hex, 16))
 
     async def ask(self, at: str, transcript: Transcript, *, prose_is_output: bool, iteration: bool) -> Replied:
         """The model's next reply. A reply that is a run's output is scanned as such, before it is stored."""
@@ -72,129 +120,240 @@ class Gate:
             )
         return lane.note(Replied(at, text, None, iteration, prompt))
 
-    def replay(self, at: str, tool: str, arguments: list[Json], *, again: bool) -> None:
-        """Confirms that a call whose result is on record is the call that the script makes now."""
+    def replay(self, at: str, tool: str, arguments: list[Json]) -> None:
+        """Confirms that a call on record is the call that the script makes now."""
         called, returned = self.lane.record.find(Called, at), self.lane.record.find(Returned, at)
-        arguments = list(called.arguments) if called and called.child and self.effects is None else arguments
-        clean = self._clean(arguments)
-        if (returned and returned.tool != tool) or (called and canonical(clean) != canonical(list(called.arguments))):
+        clean = self._redacted(arguments)
+        is_other_tool = returned is not None and returned.tool != tool
+        if is_other_tool or (called and canonical(self._to_record(called.child, clean)) != _text(called.arguments)):
             raise self.lane.latch.trip(Diverged(f"The call of {tool} at {at} is not the one that the journal holds."))
-        if self.effects and returned and returned.outcome != "refused" and not (called and called.read_only):
-            self.effects.earlier(at, tool, clean, again=again)
+        if self.history and returned and returned.outcome == "reused" and returned.arguments is None:
+            self.history.saw_format_1_reuse(at, clean)
 
-    def _clean(self, arguments: list[Json]) -> list[Json]:
+    async def call(self, at: str, tool: str, arguments: list[Json]) -> Returned:
+        """Takes one call that has no result on record through all three stages. For a flow's step."""
+        examined = await self.examine(at, tool, arguments, "plain")
+        if isinstance(examined, Proposal):
+            examined = self.admit(examined, self.decide(examined))
+        return examined if isinstance(examined, Returned) else await examined()
+
+    async def examine(self, at: str, tool: str, arguments: list[Json], mode: CallMode) -> Proposal | Returned | Permit:
+        """The first stage: scans a call's arguments and gathers what its decision needs. Some calls end here."""
+        lane = self.lane
+        lane.check()
+        action = self.actions.get(tool)
+        if action is None or not all(permits(layer.shield, action.names) for layer in lane.layers if action.names):
+            unlisted = ToolCall(lane, at, unlisted_action(tool), [])
+            return Proposal(unlisted, mode, is_listed=False)
+        if lane.record.find(Called, at):
+            self.replay(at, tool, arguments)
+        else:
+            try:
+                await screen(lane, at, action.crossings[0], arguments)
+            except Withheld as withheld:
+                return self._without_a_call(at, tool, str(withheld))
+        call = ToolCall(lane, at, action, self._redacted(arguments))
+        if self._may_have_an_outcome(call):
+            held = await lane.record.held(f"{at}/{action.crossings[1]}")
+            if held or holds(lane, at, action.crossings[1]):
+                return partial(call.finish_held, held)
+        if self.history and not (action.tool.read_only and not is_compared(action)):
+            await self.history.prepare(tool, call.arguments)
+        if not isinstance(action.tool.kind, Keyed):
+            return Proposal(call, mode)
+        try:
+            return Proposal(call, mode, keyed=await KeyedCall.look_up(lane, at, action, call.arguments))
+        except (ToolRaised, OutcomeUnknown) as error:
+            if lane.record.find(Called, at):
+                return self._without_a_call(at, tool, f"A call of {tool} may have acted, and cannot be made again.")
+            return partial(call.finish, Outcome("declined", str(error)))
+
+    def decide(self, proposal: Proposal) -> Decision:
+        """The second stage: puts the facts before the rule. It changes nothing."""
+        call, action = proposal.call, proposal.call.action
+        was_begun = self.lane.record.find(Called, call.at) is not None
+        facts = Call(
+            kind=action.tool.kind,
+            mode=proposal.mode,
+            is_listed=proposal.is_listed,
+            needs_approval=action.destructive,
+            is_child=action.child is not None,
+            was_begun=was_begun,
+            question=self._question_on_record(proposal),
+        )
+        precedents = Precedents()
+        if self.history and proposal.is_listed and is_compared(action):
+            precedents = self.history.precedents(
+                action.tool.name, call.arguments, for_earlier=proposal.mode == "earlier"
+            )
+        key = proposal.keyed.status(was_begun=was_begun) if proposal.keyed else KeyStatus()
+        policy = Policy(has_model=self.has_model, has_reviewer=self.lane.record.claim is not None)
+        return decide(facts, precedents, key, policy)
+
+    def admit(self, proposal: Proposal, decision: Decision) -> Returned | Permit:
+        """The third stage: carries out a decision. Raises `Parked` for a reviewer, and `Hold` for the model."""
+        call = proposal.call
+        match decision:
+            case Execute():
+                return partial(self._make, proposal)
+            case Reuse(source):
+                return self._reuse(call, source)
+            case ReuseKeyed():
+                return partial(self._reuse_keyed, proposal)
+            case Wait():
+                return partial(self._decide_anew, proposal, _KEY_POLL_SECONDS)
+            case HoldBack(reason):
+                name = call.action.tool.name
+                raise Hold(HeldBack(call.at, name, call.arguments, reason), held_back(name, call.arguments, decision))
+            case AskReviewer(reason):
+                if denial := self._denial(proposal, reason):
+                    return self._without_a_call(call.at, call.action.tool.name, denial)
+                return partial(self._make, proposal)
+            case Refuse():
+                return self._refuse(proposal, decision)
+            case other:
+                assert_never(other)
+
+    def _redacted(self, arguments: list[Json]) -> list[Json]:
         return [redacted(self.lane, argument) for argument in arguments]
 
-    async def admit(self, at: str, tool: str, arguments: list[Json], *, again: bool) -> Returned | Permit:
-        """Decides a call that has no result on record: it is answered at once, or may be made."""
-        lane, action = self.lane, self.actions.get(tool)
-        lane.check()
-        if action is None or not all(permits(layer.shield, action.names) for layer in lane.layers if action.names):
-            return self._end(at, tool, "refused", error=f"{tool} is not among the tools that may be called here.")
-        begun = lane.record.all(Called, at)
-        try:
-            if begun:
-                self.replay(at, tool, arguments, again=again)
-            else:
-                await screen(lane, at, action.crossings[0], arguments)
-            arguments = self._clean(arguments)
-            earlier = (
-                self.effects and not action.tool.read_only and self.effects.earlier(at, tool, arguments, again=again)
-            )
-            held = await lane.record.held(f"{at}/{action.crossings[1]}") if begun else None
-            if held or holds(lane, at, action.crossings[1]):
-                return partial(self._screen_outcome, at, action, held)
-            if isinstance(earlier, Returned) and not begun:
-                return self._end(at, tool, "reused", earlier.value)
-            in_doubt = not (action.child or action.tool.read_only) if begun else earlier == "doubt"
-            if in_doubt and lane.record.claim is None:
-                raise Withheld(f"An equal call of {tool} may already have acted, so it is not made again.")
-            if in_doubt:
-                message = f"A call of {tool} may have acted, but its outcome is unknown. Make it again?"
-                self._approve(Escalated(f"{at}/doubt{len(begun)}", lane.at, "doubt", message, tool, arguments))
-            elif action.destructive and not begun:
-                message = f"{tool} is destructive. Make this call?"
-                self._approve(Escalated(f"{at}/approval", lane.at, "approval", message, tool, arguments))
-        except Withheld as withheld:
-            return self._end(at, tool, "unknown" if begun else "refused", error=str(withheld))
-        return partial(self._make, at, action, arguments)
+    def _to_record(self, is_child: bool, arguments: list[Json]) -> list[Json]:
+        """What a flow gives an agent is recorded by that agent, once its shield has seen it."""
+        return [] if is_child and self.history is None else arguments
 
-    def _approve(self, question: Escalated) -> None:
-        asked = self.lane.once(question)
-        if (asked.tool, canonical(list(asked.arguments))) != (question.tool, canonical(list(question.arguments))):
-            raise self.lane.latch.trip(Diverged(f"The call at {question.at} is not the one that the reviewer saw."))
-        decision: Reviewed = self.lane.decision(question)
-        if decision.verdict != "approve":
-            refusal = "may have acted, and a reviewer denied a repeat" if asked.reason == "doubt" else "was denied"
-            raise Withheld(f"The call of {question.tool} {refusal}. {decision.value or ''}".strip())
+    def _may_have_an_outcome(self, call: ToolCall) -> bool:
+        """Whether an earlier process may have got as far as scanning this call's result."""
+        if self.lane.record.find(Called, call.at):
+            return True
+        return bool(self.lane.layers) and isinstance(call.action.tool.kind, Keyed)
 
-    async def _make(self, at: str, action: Action, arguments: list[Json]) -> Returned:
-        lane, tool = self.lane, action.tool
-        lane.check()
-        # What a flow gives an agent is recorded by that agent, once its shield has seen it.
-        kept = [] if action.child and self.effects is None else arguments
-        called = Called(at, tool.name, kept, tool.read_only, bool(action.child), lane.at)
-        called = lane.once(called) if action.child else lane.note(called)
-        if self.effects:
-            self.effects.began(called)
-        try:
-            await lane.record.flush()
-            outcome = await self._outcome(at, action, arguments)
-        except asyncio.CancelledError:
-            if lane.ledger.seconds_left <= 0 and not (action.child or tool.read_only):
-                self._end(at, tool.name, "unknown", error=f"The deadline cut off {tool.name}, which may have acted.")
-            raise
-        return await self._screen_outcome(at, action, outcome)
+    # Making a call
 
-    async def _outcome(self, at: str, action: Action, arguments: list[Json]) -> Json:
+    async def _make(self, proposal: Proposal) -> Returned:
+        call, keyed = proposal.call, proposal.keyed
+        self.lane.check()
+        if keyed is None:
+            called = self._called(proposal)
+            return await call.make(called, self._idempotency_key(called))
+        if held := await keyed.take():
+            return await call.make_under_key(self._called(proposal), keyed, held)
+        return await self._decide_anew(proposal, 0)
+
+    def _called(self, proposal: Proposal) -> Called:
+        call, action = proposal.call, proposal.call.action
+        if begun := self.lane.record.find(Called, call.at):
+            return begun
+        is_child = action.child is not None
+        return Called(
+            call.at,
+            action.tool.name,
+            self._to_record(is_child, call.arguments),
+            read_only=action.tool.read_only,
+            child=is_child,
+            lane=self.lane.at,
+            again=proposal.mode == "again",
+            repeats=self._unsettled_attempt(call),
+        )
+
+    def _unsettled_attempt(self, call: ToolCall) -> str | None:
+        if self.history and isinstance(call.action.tool.kind, Unmarked):
+            return self.history.unsettled_attempt(call.action.tool.name, call.arguments)
+        return None
+
+    def _idempotency_key(self, called: Called) -> str:
         claim = self.lane.record.claim
-        key = hashlib.sha256(f"{claim.run}{at}".encode()).hexdigest()[:32] if claim else secrets.token_hex(16)
-        current_key.set(key)
-        try:
-            async with asyncio.timeout(action.timeout):
-                work = action.child(self.lane, at, arguments) if action.child else action.tool.call(arguments)
-                return {"ok": await work}
-        except ToolRaised as error:
-            return {"raised": str(error)}
-        except OutcomeUnknown as error:
-            return {"unknown": str(error)}
-        except TimeoutError:
-            return {"unknown": f"{action.tool.name} timed out after {action.timeout:g} s."}
-        except (StorageError, Disowned, ModelError, ChildDied):
-            raise
-        except AxonError as error:
-            return {"unknown" if action.child and acted(self.lane.record.under(at)) else "raised": str(error)}
+        work = claim.run if claim else self._request_id
+        return hashlib.sha256(f"{work}{called.repeats or called.at}".encode()).hexdigest()[:32]
 
-    async def _screen_outcome(self, at: str, action: Action, outcome: Json) -> Returned:
-        crossing, tool = action.crossings[1], action.tool
-        try:
-            outcome = await screen(self.lane, at, crossing, outcome)
-        except Withheld as withheld:
-            outcome = {"unknown": str(withheld)}
-        except Stuck:  # The judge ran out of budget. The call must not be lost for that.
-            await self.lane.record.hold(f"{at}/{crossing}", outcome)
-            raise
-        match outcome:
-            case {"ok": value}:
-                return self._end(at, tool.name, "ok", value)
-            case {"raised": str(error)}:
-                return self._end(at, tool.name, "raised", error=error)
-            case {"unknown": str(error)} if tool.read_only:
-                return self._end(at, tool.name, "raised", error=error)
-            case {"unknown": str(error)}:
-                warning = "" if "may have acted" in error else " The call may have acted, so do not repeat it."
-                return self._end(at, tool.name, "unknown", error=error + warning)
-        raise AssertionError("an outcome keeps its key through a shield")
+    async def _decide_anew(self, proposal: Proposal, pause: float) -> Returned:
+        """For a keyed call whose key someone else has taken."""
+        assert proposal.keyed
+        keyed = proposal.keyed
+        while True:
+            await asyncio.sleep(pause)
+            self.lane.check()
+            proposal = replace(proposal, keyed=await keyed.refreshed())
+            decision = self.decide(proposal)
+            if not isinstance(decision, Wait):
+                break
+            pause = _KEY_POLL_SECONDS
+        admitted = self.admit(proposal, decision)
+        return admitted if isinstance(admitted, Returned) else await admitted()
 
-    def _end(
-        self,
-        at: str,
-        tool: str,
-        outcome: Literal["ok", "reused", "raised", "unknown", "refused"],
-        value: Json = None,
-        error: str | None = None,
-    ) -> Returned:
-        returned = self.lane.note(Returned(at, tool, outcome, time.time(), value, error))
-        if self.effects:
-            self.effects.ended(returned)
-        return returned
+    # Answering a call without making it
+
+    def _reuse(self, call: ToolCall, source: PastCall) -> Returned:
+        """A rewrite sees the clock move as the failed script did, though never backwards."""
+        assert source.returned
+        events = self.lane.record.under(call.at.rpartition("/")[0])
+        clock_now = next(event.clock for event in reversed(events) if _sets_clock(event, call.at))
+        reused = Returned(
+            call.at,
+            call.action.tool.name,
+            "reused",
+            clock=max(source.returned.clock, clock_now),
+            value=source.returned.value,
+            arguments=call.arguments,
+            source=source.at,
+        )
+        return self.lane.note(reused)
+
+    async def _reuse_keyed(self, proposal: Proposal) -> Returned:
+        assert proposal.keyed and proposal.keyed.record
+        record = proposal.keyed.record
+        if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
+            return await proposal.call.finish(Outcome("ok", record.result))
+        source = f"{record.attempt.run or 'request'}{record.attempt.at}"
+        return await proposal.call.finish(Outcome("reused", record.result), source)
+
+    def _refuse(self, proposal: Proposal, refusal: Refuse) -> Returned | Permit:
+        call, record = proposal.call, proposal.keyed.record if proposal.keyed else None
+        message = refused(call.action.tool, refusal, record.attempt.arguments if record else None)
+        if refusal.reason == "key_has_other_arguments":  # It quotes another run, which no shield here has seen.
+            return partial(call.finish, Outcome("refused", message))
+        return self._without_a_call(call.at, call.action.tool.name, message)
+
+    def _without_a_call(self, at: str, tool: str, error: str) -> Returned:
+        if self.lane.record.find(Called, at):
+            return self.lane.note(Returned(at, tool, "unknown", time.time(), error=error))
+        return self.lane.note(Returned(at, tool, "refused", time.time(), error=error))
+
+    # Asking a reviewer
+
+    def _question_at(self, proposal: Proposal, reason: _Reason) -> str:
+        """A doubt is numbered by the attempts so far, so that an approval covers one further attempt."""
+        at = proposal.call.at
+        if reason == "approval":
+            return f"{at}/approval"
+        attempts = len(self.lane.record.all(Called, at))
+        return f"{at}/doubt{max(attempts, proposal.keyed.attempts if proposal.keyed else 0)}"
+
+    def _question_on_record(self, proposal: Proposal) -> _Reason | None:
+        for event in reversed(self.lane.record.under(proposal.call.at)):
+            if isinstance(event, Escalated) and event.tool and event.at.rpartition("/")[0] == proposal.call.at:
+                return "approval" if event.reason == "approval" else "doubt"
+        return None
+
+    def _denial(self, proposal: Proposal, reason: _Reason) -> str | None:
+        """What the script is told if the reviewer did not approve. Until there is a decision, the run parks."""
+        call, tool = proposal.call, proposal.call.action.tool.name
+        message = _QUESTIONS[reason].format(tool=tool)
+        question = Escalated(self._question_at(proposal, reason), self.lane.at, reason, message, tool, call.arguments)
+        asked = self.lane.once(question)
+        if (asked.tool, _text(asked.arguments)) != (tool, _text(call.arguments)):
+            raise self.lane.latch.trip(Diverged(f"The call at {question.at} is not the one that the reviewer saw."))
+        reviewed = self.lane.decision(question)
+        if reviewed.verdict == "approve":
+            return None
+        return f"{_DENIALS[reason].format(tool=tool)} {reviewed.value or ''}".strip()
+
+
+def _text(arguments: Sequence[Json]) -> str:
+    return canonical(list(arguments))
+
+
+def _sets_clock(event: Event, call: str) -> TypeGuard[Checked | Returned]:
+    """Whether an event under a call's script is that script's start, or the end of another of its calls."""
+    if isinstance(event, Returned):
+        return event.at.count("/") == call.count("/")
+    return isinstance(event, Checked) and event.at == call.rpartition("/")[0]

@@ -20,12 +20,37 @@ class Turn:
     events: Sequence[Event]
 
     @property
+    def failed(self) -> bool:
+        """Whether a script ran, and did not come to a good end."""
+        if self.script is None:
+            return False
+        return isinstance(self.verdict, Rejected) or (isinstance(self.verdict, Observed) and self.verdict.threw)
+
+    @property
+    def answered(self) -> bool:
+        return isinstance(self.verdict, Answered)
+
+    @property
     def keeps_variables(self) -> bool:
-        match self.verdict:
-            case Observed(lost=lost):
-                return self.script is not None and not lost
-            case verdict:
-                return self.script is not None and isinstance(verdict, Answered)
+        return self.script is not None and not isinstance(self.verdict, Rejected) and not is_undone(self.verdict)
+
+
+def is_undone(verdict: Answered | Observed | Rejected) -> bool:
+    """Whether its script left no trace in the capsule, so that a replay need not run it."""
+    return isinstance(verdict, Observed | Rejected) and (verdict.undone or verdict.lost)
+
+
+def first_script(events: Sequence[Event], attempt: str) -> Checked | None:
+    """The first script that had the tools, among the events of the attempt at that position."""
+    thread = None
+    for event in events:
+        if event.at.rpartition("/")[0] != attempt:
+            continue
+        if isinstance(event, Posed):
+            thread = event.thread
+        elif isinstance(event, Checked) and thread == MAIN:
+            return event
+    return None
 
 
 def _turn(at: str, events: Sequence[Event]) -> Turn | None:

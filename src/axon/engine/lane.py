@@ -16,6 +16,7 @@ from axon.engine.stops import Latch, Parked, Stuck
 from axon.engine.supply import Supply
 from axon.errors import ProjectError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
+from axon.journal.keys import KeyStore
 from axon.usage import Budgets
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ MAX_DEPTH = 16
 _PHASES: Mapping[type[Event], Phase] = {
     **dict.fromkeys([events.Started, events.Posed, events.Asked, events.Billed, events.Replied], "plan"),
     **dict.fromkeys([events.Checked, events.Called, events.Voted], "act"),
-    **dict.fromkeys([events.Returned, events.Observed, events.Answered, events.Breached], "observe"),
+    **dict.fromkeys([events.Returned, events.HeldBack, events.Observed, events.Answered, events.Breached], "observe"),
 }
 
 
@@ -50,6 +51,7 @@ class Layer:
 class Lane:
     record: Record
     supply: Supply
+    keys: KeyStore
     ledger: Ledger
     latch: Latch
     label: str = "request"
@@ -63,9 +65,9 @@ class Lane:
     steps: Iterator[int] = field(default_factory=itertools.count)
 
     @staticmethod
-    def outside(record: Record, supply: Supply, latch: Latch | None = None) -> "Lane":
+    def outside(record: Record, supply: Supply, keys: KeyStore, latch: Latch | None = None) -> "Lane":
         """What a run or a request is entered from."""
-        return Lane(record, supply, Ledger("outside", Budgets(), None, Amount(), 0), latch or Latch())
+        return Lane(record, supply, keys, Ledger("outside", Budgets(), None, Amount(), 0), latch or Latch())
 
     def enter(self, at: str, label: str, budgets: Budgets) -> "Lane":
         """A lane inside this one, with its budgets standing where the journal left them."""

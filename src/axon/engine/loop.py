@@ -1,22 +1,22 @@
 """The one loop: ask, read, check, run, and tell the model what came of it, until there is an answer."""
 
 import secrets
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self, assert_never
 
 from axon import capsule, typescript
 from axon.engine import prompts
+from axon.engine.call_reports import calls_made
 from axon.engine.catalogue import Catalogue
-from axon.engine.effects import already_run
 from axon.engine.execution import Ran, execute, restore
 from axon.engine.gate import Gate
-from axon.engine.history import MAIN, Turn, attachments, main_thread
+from axon.engine.history import MAIN, Turn, attachments, is_undone, main_thread
 from axon.engine.patience import Patience
 from axon.engine.replies import Code, Malformed, Prose, read_reply
 from axon.engine.shielding import Withheld, screen, screen_or_note
-from axon.engine.stops import Diverged
+from axon.engine.starts import ScriptStarts
+from axon.engine.stops import Diverged, Hold
 from axon.engine.task import Task, spoiled_by_masking, text_of
 from axon.engine.transcript import Transcript
 from axon.events import (
@@ -55,11 +55,14 @@ class Thread:
         name: str = MAIN,
         identity: str = "",
         constants: Mapping[str, Json] | None = None,
+        rewrites: Checked | None = None,
     ) -> None:
+        """`rewrites` is the first script of the attempt that this thread retries."""
         self._gate, self._catalogue, self._patience, self._name = gate, catalogue, patience, name
         self._lane, self._constants = gate.lane, constants
         self._transcript = Transcript(catalogue, identity)
         self._attachments = () if gate.lane.at else attachments(gate.lane.record.all(Attached, ""))
+        self._starts = ScriptStarts(rewrites)
         self._kept: list[str] = []
         self._seed: int | None = None
         self._capsule: capsule.Capsule | None = None
@@ -82,7 +85,9 @@ class Thread:
             checked = self._recorded(at, Checked) or self._lane.note(await self._check(reply, task))
             script = checked if isinstance(checked, Checked) else None
             verdict = await self._run(checked, task) if isinstance(checked, Checked) else checked
-            self._take(Turn(reply, script, verdict, self._lane.record.under(at)), self._lane.at)
+            turn = Turn(reply, script, verdict, self._lane.record.under(at))
+            self._take(turn, self._lane.at)
+            self._starts.follow(turn)
             self._patience.count(reply, script.source if script else None, verdict)
             if isinstance(verdict, Answered):
                 return verdict.value
@@ -90,7 +95,7 @@ class Thread:
     async def perform(self, script: typescript.Script, task: Task) -> Verdict:
         """Runs a script that was saved earlier, with no model."""
         self._pose(task)
-        return await self._run(self._lane.once(_checked(self._lane.step(), script)), task)
+        return await self._run(self._lane.once(self._checked(self._lane.step(), script)), task)
 
     def recall(self, earlier: Sequence[Sequence[Event]]) -> None:
         """Takes up the conversation of earlier requests or runs, with their variables."""
@@ -105,9 +110,9 @@ class Thread:
                     self._transcript.guide(item)
                 else:
                     self._take(item, "")
-                    self._to_restore += [item] if item.script and not getattr(item.verdict, "lost", False) else []
+                    self._to_restore += [item] if item.script and not is_undone(item.verdict) else []
             if isinstance(ended := events[-1], Ended):
-                ran = already_run(events, "") if ended.error else ""
+                ran = calls_made(events, "") if ended.error else ""
                 self._transcript.answered_otherwise(prompts.join(prompts.text(ended.error or ended.output), ran))
 
     @property
@@ -136,6 +141,7 @@ class Thread:
         for continued in self._lane.record.all(Continued, at):
             patience.go_on(continued)
             self._transcript.guide(continued)
+            self._starts.go_on_after_stall()
         if is_new:
             patience.check()
         return at
@@ -168,23 +174,38 @@ class Thread:
                     )
                     if isinstance(script, typescript.Script):
                         return Answered(at, alone)
-                return (
-                    _checked(at, script) if isinstance(script, typescript.Script) else Rejected(at, script.diagnostics)
-                )
+                if isinstance(script, typescript.Script):
+                    return self._checked(at, script)
+                return Rejected(at, script.diagnostics)
             case other:
                 assert_never(other)
 
     async def _run(self, script: Checked, task: Task) -> Verdict:
         recorded = self._recorded(script.at)
         assert not isinstance(recorded, Checked)
-        if recorded and getattr(recorded, "lost", False):
+        if recorded and is_undone(recorded):
             return recorded
         sandbox = await self._sandbox()
         ran = await execute(self._gate, sandbox, script, task.wanted.contract.shape if task.wanted else None)
         verdict = recorded or self._lane.note(await self._judge(script, ran, task))
-        if isinstance(verdict, Rejected):
+        if is_undone(verdict):
+            await sandbox.undo()
+        elif isinstance(verdict, Rejected):
             await sandbox.forget()
         return verdict
+
+    def _checked(self, at: str, script: typescript.Script) -> Checked:
+        return Checked(
+            at,
+            source=script.source,
+            answers=script.answers,
+            js=script.js,
+            variables=script.variables,
+            lines=script.lines,
+            kept=script.kept,
+            clock=self._starts.clock,
+            seed=self._starts.seed,
+        )
 
     async def _sandbox(self) -> capsule.Capsule:
         if self._capsule is None:
@@ -214,23 +235,21 @@ class Thread:
             case capsule.Answered(value):
                 value = prompts.text(value)
         lost = isinstance(outcome, capsule.Threw) and outcome.lost
-        if not script.answers:
-            text = prompts.join(ran.logs, *faults)
-            return Observed(at, str(await screen_or_note(lane, at, "log", text)), bool(faults), lost)
+        if not script.answers and not isinstance(outcome, Hold):
+            text = str(await screen_or_note(lane, at, "log", prompts.join(ran.logs, *faults)))
+            return Observed(at, text, threw=bool(faults), lost=lost, undone=bool(faults))
         logs = str(await screen_or_note(lane, at, "log", ran.logs)) if ran.logs else ""
+        if isinstance(outcome, Hold):
+            lane.once(outcome.event)
+            return Rejected(at, [outcome.message], logs, free=True, undone=True, held_back=True)
         if faults:
-            return Rejected(at, [str(await screen_or_note(lane, f"{at}/fault", "log", "\n".join(faults)))], logs, lost)
+            fault = str(await screen_or_note(lane, f"{at}/fault", "log", "\n".join(faults)))
+            return Rejected(at, [fault], logs, lost=lost, undone=True)
         try:
             # In a place of its own, since the text of the reply has crossed at `at`.
             clean = await screen(lane, f"{at}/value", "output" if task.is_output else "reply", value, [value, logs])
         except Withheld as withheld:
-            return Rejected(at, [str(withheld)], logs, free=withheld.free)
+            return Rejected(at, [str(withheld)], logs, free=withheld.free, undone=True)
         if faults := await spoiled_by_masking(task.wanted, value, clean):
-            return Rejected(at, faults, logs)
+            return Rejected(at, faults, logs, undone=True)
         return Answered(at, clean, logs)
-
-
-def _checked(at: str, script: typescript.Script) -> Checked:
-    return Checked(
-        at, script.source, script.answers, script.js, script.variables, script.lines, script.kept, time.time()
-    )

@@ -11,6 +11,9 @@ DEFAULT_RETRIES = 2
 MAX_REPEATS = 2
 """An agent is stuck once this many looks in a row each repeat an earlier one, and see what it saw."""
 
+MAX_HELD_BACK = 3
+"""A request or an agent is stuck once this many scripts in a row have had a call held back."""
+
 
 @dataclass
 class Patience:
@@ -24,17 +27,24 @@ class Patience:
     """What people have said since the loop last stalled. It takes effect at the first new step."""
     _iterations: int = 0
     _rejections: list[Sequence[str]] = field(default_factory=list)
+    _held_back: list[str] = field(default_factory=list)
     _seen: set[int] = field(default_factory=set)
     _repeats: int = 0
 
     def check(self) -> None:
         if len(self._rejections) > self.retries or self._repeats >= MAX_REPEATS:
             raise Stuck(self.lane, "no_progress", [line for lines in self._rejections for line in lines])
+        if len(self._held_back) >= MAX_HELD_BACK:
+            raise Stuck(self.lane, "no_progress", list(self._held_back))
         if self._iterations >= (DEFAULT_ITERATIONS if self.max_iterations is None else self.max_iterations):
             raise Stuck(self.lane, "max_iterations")
 
     def count(self, reply: Replied, source: str | None, verdict: Answered | Observed | Rejected) -> None:
         self._iterations += reply.spoiled != "starved"
+        if isinstance(verdict, Rejected) and verdict.held_back:
+            self._held_back += verdict.diagnostics
+            return
+        self._held_back.clear()
         if isinstance(verdict, Rejected):
             if not verdict.free:
                 self._rejections.append(verdict.diagnostics)
@@ -47,6 +57,7 @@ class Patience:
 
     def go_on(self, continued: Continued) -> None:
         self._rejections.clear()
+        self._held_back.clear()
         self._repeats = 0
         if continued.afresh:
             self._iterations = 0

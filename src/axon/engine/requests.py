@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from axon import typescript
 from axon.engine import prompts
-from axon.engine.catalogue import Action, Catalogue, child_action
-from axon.engine.effects import Effects
+from axon.engine.call_history import CallHistory
+from axon.engine.catalogue import ASK, Action, Catalogue, child_action
 from axon.engine.gate import Gate
 from axon.engine.history import MAIN
 from axon.engine.lane import Lane
@@ -13,16 +13,18 @@ from axon.engine.loop import Thread
 from axon.engine.patience import DEFAULT_RETRIES, Patience
 from axon.engine.stops import Stuck
 from axon.engine.task import Task, Wanted
-from axon.errors import BudgetExhausted, ModelError, OutputError
+from axon.errors import BudgetExhausted, OutputError
+from axon.models.model import PromptRefused
+from axon.tools.kinds import ReadOnly
 from axon.tools.tool import ToolRaised
 from axon.usage import Budgets
 from axon.values import Json
 
 
-def open_gate(lane: Lane, catalogue: Catalogue) -> Gate:
-    """The gate for scripts that have this catalogue, and `ask`."""
-    actions: Mapping[str, Action] = {**catalogue.actions, "ask": _ask(catalogue.bare)}
-    return Gate(lane, actions, Effects(lane.record, lane.at, actions))
+def open_gate(lane: Lane, catalogue: Catalogue, *, has_model: bool = True) -> Gate:
+    """The gate for scripts that have this catalogue, and `ask`. `lane` is that of one attempt."""
+    actions: Mapping[str, Action] = {**catalogue.actions, ASK: _ask(catalogue.bare)}
+    return Gate(lane, actions, CallHistory(lane.record, lane.at, lane.path, actions), has_model)
 
 
 async def request(
@@ -60,7 +62,8 @@ def _ask(bare: Catalogue) -> Action:
         task = Task(prompt, wanted, "ask", is_output=False)
         try:
             return await request(lane.enter(at, lane.label, Budgets()), bare, task, name="ask")
-        except ModelError as error:  # One document that is too long need not end a job of hundreds.
+        except PromptRefused as error:
+            # One document that is too long need not end a job of hundreds. An outage stops the job, to be resumed.
             raise ToolRaised(str(error)) from None
 
-    return child_action("ask", ask)
+    return child_action(ASK, ask, ReadOnly())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from axon.events import Escalated
+from axon.events import Escalated, HeldBack
 
 
 class Stop(BaseException):
@@ -41,6 +41,14 @@ class Blocked(Stop):
     lane: str
     message: str
     deflection: str | None = None
+
+
+@dataclass(eq=False)
+class Hold(Stop):
+    """A call was held back. It ends that call's script, and no more. `message` is for the model."""
+
+    event: HeldBack
+    message: str
 
 
 class Drained(Stop):

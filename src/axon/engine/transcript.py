@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from axon.engine import prompts
+from axon.engine.call_reports import calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
-from axon.engine.effects import already_run
+from axon.engine.history import is_undone
 from axon.engine.replies import without_reasoning
 from axon.engine.task import declares
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected, Replied
@@ -38,6 +39,8 @@ class Transcript:
         self._variables: dict[str, None] = {}
         self._effects: list[Event] = []
         self._lane = ""
+        self._untold = ""
+        """The reused calls of an answer, of which the model is told with its next task."""
         self._dropped = 0
         self._sent = 0
         self._measure: tuple[int, int] | None = None
@@ -48,7 +51,8 @@ class Transcript:
     def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
         self._wanted = self._describe(task.output)
         self._opening = _PLAN if task.output is not None else _LOOK if self._catalogue.actions else ""
-        text = prompts.join(self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
+        text = prompts.join(self._untold, self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
+        self._untold = ""
         self._task = Message("user", text, attachments)
         if len(self._messages) == 1:
             self._first_task = self._task
@@ -76,19 +80,35 @@ class Transcript:
         self.repairing = isinstance(verdict, Rejected)
         if not isinstance(verdict, Rejected):
             self._opening = "" if self._opening == _LOOK else self._opening
+        if not isinstance(verdict, Rejected) and not is_undone(verdict):
             self._variables |= {name: None for e in step if isinstance(e, Checked) for name in e.variables}
-        if isinstance(verdict, Observed):
-            ran = already_run(step, lane) if verdict.threw else ""
-            self._messages.append(Message("user", prompts.join(self._observation(verdict.text or "(no logs)"), ran)))
-        elif isinstance(verdict, Rejected):
-            diagnostics = prompts.cut("\n".join(verdict.diagnostics), OBSERVATION_CHARACTERS)
-            text = prompts.join(
-                prompts.fill("rejected", diagnostics=prompts.data("diagnostics", diagnostics)),
+        reused = calls_reused(step, reply.at)
+        if isinstance(verdict, Answered):
+            self._untold = reused
+        elif isinstance(verdict, Observed):
+            failure = self._after_failure(verdict, step) if verdict.threw else None
+            self._tell(self._observation(verdict.text or "(no logs)"), reused, failure)
+        else:
+            self._tell(
+                self._rejection(verdict),
                 verdict.logs and self._observation(verdict.logs),
-                already_run(step, lane),
+                reused,
+                self._after_failure(verdict, step),
                 f"{prompts.fill('rewrite')} {self._wanted}",
             )
-            self._messages.append(Message("user", text))
+
+    def _tell(self, *parts: str | None) -> None:
+        self._messages.append(Message("user", prompts.join(*parts)))
+
+    def _rejection(self, verdict: Rejected) -> str:
+        diagnostics = prompts.cut("\n".join(verdict.diagnostics), OBSERVATION_CHARACTERS)
+        return prompts.fill("rejected", diagnostics=prompts.data("diagnostics", diagnostics))
+
+    def _after_failure(self, verdict: Observed | Rejected, step: Sequence[Event]) -> str:
+        # An answer that is rewritten whole needs this note only if it could have changed an earlier variable.
+        matters = isinstance(verdict, Observed) or bool(self._variables)
+        undone = prompts.fill("undone") if verdict.undone and matters else None
+        return prompts.join(calls_to_rewrite(step, self._lane), undone)
 
     def answered_otherwise(self, text: str) -> None:
         """Closes a task whose answer came from elsewhere: from a reviewer, or from `forge`."""
@@ -145,7 +165,7 @@ class Transcript:
             self._dropped += dropped
             variables = prompts.cut(", ".join(self._variables), 600) or "none"
             note = prompts.fill("compacted", count=self._dropped, variables=variables)
-            ran = prompts.cut(already_run(self._effects, self._lane), max(400, target // 4))
+            ran = prompts.cut(calls_made(self._effects, self._lane), max(400, target // 4))
             self._messages = [system, *head, Message("user", prompts.join(note, ran)), *rest[keep:]]
             self._measure = None
         # What is left may still be too much, when the last observation was large and the window is small.

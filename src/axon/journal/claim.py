@@ -36,6 +36,10 @@ class Claim:
         self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
         self.ending = False
 
+    async def open_database(self) -> Database:
+        """The store that holds the run, for what outlasts it."""
+        return self._database
+
     async def append(self, entries: Sequence[Entry], seconds: float) -> None:
         began = time.monotonic()
         self.watch(self.run, await self._write(lambda sql: tables.append(sql, self.run, entries, seconds)))

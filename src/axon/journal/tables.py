@@ -40,7 +40,15 @@ def _create(sql: Sql) -> None:
     sql("CREATE INDEX requests_by_run ON requests (run)")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create,)
+def _add_business_keys(sql: Sql) -> None:
+    sql("""CREATE TABLE effects (
+        tenant TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, state TEXT NOT NULL, attempts BIGINT NOT NULL,
+        holder TEXT NOT NULL, heartbeat DOUBLE PRECISION NOT NULL, run TEXT, at TEXT NOT NULL, digests TEXT NOT NULL,
+        arguments TEXT, result TEXT, PRIMARY KEY (tenant, tool, digest))""")
+    sql("CREATE INDEX effects_by_run ON effects (run)")
+
+
+MIGRATIONS: tuple[Migration, ...] = (_create, _add_business_keys)
 """The format version is their count. A released one never changes."""
 
 

@@ -12,7 +12,7 @@ from axon.lang.flows import calls, check_body
 from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Names, Reference
 from axon.lang.rules import permits
 from axon.lang.settings import UNKNOWN, declared_type, whole_type
-from axon.lang.syntax import KINDS, Block, Word
+from axon.lang.syntax import KINDS, Block, Values, Word
 from axon.lang.triggers import check_trigger
 
 _MAX_CYCLES = 20
@@ -69,8 +69,22 @@ def _typed(block: Block, names: Names) -> dict[str, p.Type]:
 
 def _tool(block: Block, names: Names) -> p.Tool:
     values = read_fields(block, names)
-    destructive, read_only = "risk" in values, bool(values.get("effects"))
-    return p.Tool(block.name, values.get("source", ""), values.get("timeout"), destructive, read_only, span=block.span)
+    effects, once = values.get("effects", ()), find_field(block, "once")
+    if once and isinstance(once.value, Values) and not once.value.items:
+        names.report.error(Code.VALUE, once.value.span, "`once` names no parameter", "write it as `once: [invoice]`")
+    if len(effects) + bool(values.get("once")) > 1:
+        hint = "keep one of `effects: <read>`, `effects: <repeat>` and `once`"
+        names.report.error(Code.CONFLICT, block.span, f"`{block.name}` is marked as two kinds of tool", hint)
+    return p.Tool(
+        block.name,
+        source=values.get("source", ""),
+        timeout=values.get("timeout"),
+        destructive="risk" in values,
+        read_only="read" in effects,
+        repeatable="repeat" in effects,
+        once=values.get("once", ()),
+        span=block.span,
+    )
 
 
 def _shield(block: Block, names: Names) -> p.Shield:

@@ -43,6 +43,7 @@ class Code(StrEnum):
     NO_EFFECT = "axon-W026"
     TYPESCRIPT = "axon-E027"
     PSYCHE = "axon-E028"
+    ACTS_BEFORE_VOTE = "axon-E029"
 
 
 @dataclass(frozen=True)

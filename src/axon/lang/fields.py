@@ -73,7 +73,10 @@ FIELDS: Mapping[str, Mapping[str, Setting]] = {
         "source": Setting(read.function, 'The function, such as "bank.refund".', kinds=("function",), required=True),
         "timeout": Setting(read.period, "How long one call may take, such as `10s`."),
         "risk": _choice("risk", ("destructive",), "`destructive` parks the run until that call is approved."),
-        "effects": _choices("known effect", ("read",), "`<read>` marks the tool as safe to repeat."),
+        "effects": _choices(
+            "known effect", ("read", "repeat"), "`<read>`: it changes nothing. `<repeat>`: every call is meant to run."
+        ),
+        "once": Setting(read.several(read.label), "The parameters that identify its effect, which then happens once."),
     },
     "memory": {
         "store": _choice("store", get_args(Store), "How long memories last. The default is `persistent`."),

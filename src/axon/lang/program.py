@@ -230,6 +230,9 @@ class Tool(Node):
     timeout: float | None = None
     destructive: bool = False
     read_only: bool = False
+    repeatable: bool = False
+    once: tuple[str, ...] = ()
+    """The parameters that make up its key."""
 
 
 @dataclass(frozen=True)

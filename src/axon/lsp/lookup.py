@@ -139,6 +139,7 @@ def _summary(node: p.Declaration) -> str:
         lines = [f"{key}: {_value(key, value)}" for key, value in values if value not in (None, ())]
         if isinstance(node, p.Tool):
             lines += ["risk: destructive"] * node.destructive + ["effects: <read>"] * node.read_only
+            lines += ["effects: <repeat>"] * node.repeatable
     body = "".join(f"\n    {line}" for line in lines) + "\n" * bool(lines)
     return f"{_kind(node)} {node.name} {{{body}}}"
 

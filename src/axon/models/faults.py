@@ -79,6 +79,7 @@ def refusal(
         transient=fix is None and curable,
         billed="unknown" if began or status in _GATEWAY_TIMEOUTS else "nothing",
         retry_after=retry_after(headers),
+        blames_prompt=_is_too_long(status, body) or (fix is None and status in (400, 422)),
     )
 
 
@@ -102,12 +103,16 @@ def _fix(prefix: str, status: int, body: str) -> str | None:
         return f"Check that {prefix}_API_KEY may use this model."
     if status in (404, 405):
         return f"Check the model's name, and {prefix}_BASE_URL if it is set."
-    # OpenAI answers 429 to a call that is larger than a whole minute's allowance.
-    if status == 413 or (status < 500 and _TOO_LONG.search(body)):
+    if _is_too_long(status, body):
         return "Shorten the prompt, or set the model's `window` or `max_output` so that Axon keeps within it."
     if status in (400, 422) and _CAP.search(body):
         return "Set the model's `max_output` to what it allows."
     return None
+
+
+def _is_too_long(status: int, body: str) -> bool:
+    # OpenAI answers 429 to a call that is larger than a whole minute's allowance.
+    return status == 413 or (status < 500 and _TOO_LONG.search(body) is not None)
 
 
 def _message(body: str) -> str:

@@ -119,7 +119,9 @@ class HostedModel(ABC):
             raise refusal(self.name, endpoint, error.status, {}, str(error), began=True) from None
         except Unusable as error:
             message = f"{self.name} {endpoint.quote(str(error))}"
-            raise ProviderFault(message, transient=error.transient, billed=error.tokens or "unknown") from None
+            raise ProviderFault(
+                message, transient=error.transient, billed=error.tokens or "unknown", blames_prompt=not error.transient
+            ) from None
 
     def _refusal(self, endpoint: Endpoint, body: dict[str, Json], response: "Response") -> ProviderFault:
         return refusal(self.name, endpoint, response.status_code, response.headers, response.text)

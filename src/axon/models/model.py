@@ -43,6 +43,10 @@ class Completion:
     """None when the provider reported no usage."""
 
 
+class PromptRefused(ModelError):
+    """The provider will not answer this prompt, say for its length or its content. It may well answer others."""
+
+
 class ProviderFault(ModelError):
     """One failed call. Any other `ModelError` is free of charge, and waiting cannot cure it."""
 
@@ -53,9 +57,11 @@ class ProviderFault(ModelError):
         transient: bool,
         billed: Tokens | Literal["nothing", "unknown"],
         retry_after: float | None = None,
+        blames_prompt: bool = False,
     ) -> None:
         super().__init__(message)
         self.transient, self.billed, self.retry_after = transient, billed, retry_after
+        self.blames_prompt = blames_prompt
 
 
 class Model(Protocol):

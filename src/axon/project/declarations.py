@@ -12,6 +12,7 @@ from axon.errors import OutputTypeError, ProjectError
 from axon.journal.journal import digest
 from axon.lang import Checked, Code, Diagnostic, World, check, render
 from axon.lang.program import TypeScript
+from axon.project.kinds import kind_faults
 
 _WORLD = ""
 """The stored entry for the names that the tools had. A run's declarations are judged by those for good, so that
@@ -49,6 +50,8 @@ async def declare(sources: Mapping[str, str], kit: Kit, world: World) -> Declara
     declarations = _bind(sources, kit, world)
     checked, cast = declarations.checked, declarations.cast
     found = [*checked.diagnostics, *_psyche_faults(cast)]
+    if not checked.errors:
+        found += kind_faults(cast)
     for quoted in () if checked.errors else _quoted_types(cast):
         try:
             await cast.wanted(quoted)

@@ -30,6 +30,7 @@ _SECOND_BUCKETS = [0.01 * 2**n for n in range(14)]
 _FAILURES = ("failed", "exhausted", "blocked")
 _NOTED: Mapping[type[Event], tuple[str, ...]] = {
     events.Rejected: (),
+    events.HeldBack: ("reason", "tool"),
     events.Stalled: ("reason", "policy"),
     events.Breached: ("shield", "crossing", "policy"),
     events.Escalated: ("reason", "tool"),

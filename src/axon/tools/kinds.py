@@ -37,3 +37,16 @@ def fault_of_key(key: Keyed, parameters: tuple[str, ...]) -> str:
         if name not in parameters:
             return f"its key names `{name}`, which is none of its parameters ({', '.join(parameters) or 'it has none'})"
     return ""
+
+
+def mark(kind: ToolKind) -> str:
+    """The kind as a doc comment states it."""
+    match kind:
+        case ReadOnly():
+            return "@readonly"
+        case Repeatable():
+            return "@repeatable"
+        case Keyed(parameters):
+            return f"@once {', '.join(parameters)}"
+        case Unmarked():
+            return ""

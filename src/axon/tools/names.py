@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Container, Iterable, Mapping
 
-BUILT_INS = frozenset({"console", "again", "parse", "ask", "memory", "result", "input"})
+BUILT_INS = frozenset({"console", "again", "earlier", "parse", "ask", "memory", "result", "input"})
 
 
 def _words(text: str) -> frozenset[str]:

@@ -8,6 +8,7 @@ declare const console: {
 };
 
 declare const again: <T>(call: () => T) => T;
+declare const earlier: <T>(call: () => T) => T;
 
 // The rest is for the code that a check adds to a script.
 

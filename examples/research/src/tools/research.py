@@ -5,9 +5,12 @@ from pathlib import Path
 
 import httpx2
 
+import axon
+
 _MANUAL = Path(__file__).resolve().parents[4] / "docs"
 
 
+@axon.read_only
 def query_corpus(query: str) -> list[str]:
     """Gives the passages of the manual that best match some words."""
     passages = [passage for page in sorted(_MANUAL.glob("*.md")) for passage in _passages(page)]
@@ -19,6 +22,7 @@ def query_corpus(query: str) -> list[str]:
     return sorted(filter(scores.get, scores), key=lambda passage: (-scores[passage], len(passage)))[:3]
 
 
+@axon.read_only
 def search_web(query: str) -> list[str]:
     """Searches the web, for what the manual does not cover."""
     if not (server := os.environ.get("SEARXNG_URL")):

@@ -10,10 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from axon.errors import ModelError, ProjectError
+from axon.errors import ProjectError
 from axon.models.draft import ChatDraft
 from axon.models.faults import Reported, Unusable
-from axon.models.model import Completion, Message, ProviderFault
+from axon.models.model import Completion, Message, PromptRefused, ProviderFault
 from axon.models.settings import ModelSettings
 from axon.values import Json
 
@@ -109,7 +109,7 @@ class LocalModel:
 
     def _room(self, prompt: Sequence[int]) -> int:
         if len(prompt) >= self.window:
-            raise ModelError(
+            raise PromptRefused(
                 f"The prompt has {len(prompt):,} tokens, and {self.name} has a window of {self.window:,}. "
                 "Shorten the prompt, or raise the model's `window`."
             )

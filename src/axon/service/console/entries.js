@@ -7,6 +7,8 @@ import { chip, limits, money, number, spaced, TONES } from "./words.js";
 const OUTCOMES = {
   ok: ["good", "returned"],
   reused: ["good", "already run; result reused"],
+  declined: ["wait", "did nothing"],
+  withheld: ["bad", "ran; result withheld"],
   raised: ["wait", "raised"],
   unknown: ["bad", "outcome unknown"],
   refused: ["bad", "refused"],
@@ -63,7 +65,16 @@ export const READINGS = {
     tone: OUTCOMES[e.outcome][0],
     title: `Call ${e.tool}`,
     note: chip(OUTCOMES[e.outcome][1], OUTCOMES[e.outcome][0]),
-    body: e.error == null ? labelled("result", code.json(e.value)) : labelled("error", faults([e.error])),
+    body: [
+      e.arguments?.length > 0 && labelled("call", code.call(e.tool, e.arguments)),
+      e.error == null ? labelled("result", code.json(e.value)) : labelled("error", faults([e.error])),
+    ],
+  }),
+  heldback: (e) => ({
+    tone: "wait",
+    title: `Call ${e.tool}`,
+    note: chip("held back", "wait"),
+    body: labelled("call", code.call(e.tool, e.arguments)),
   }),
   observed: (e) => ({
     tone: e.threw && "wait",

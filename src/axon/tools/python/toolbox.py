@@ -18,7 +18,7 @@ from typing_extensions import is_typeddict
 from axon.errors import ProjectError
 from axon.tools.declarations import check_namespace
 from axon.tools.names import needed, type_name
-from axon.tools.python.calls import Function
+from axon.tools.python.function import Function
 from axon.tools.python.modules import import_file, is_from_project
 from axon.tools.python.types import Codec, Direction, Undeclarable, converter_for, json_schemas
 from axon.tools.tool import Toolbox

@@ -1,0 +1,227 @@
+"""The rule that decides each call of a tool: it runs, is reused, is held back, waits, goes to a reviewer or is refused.
+
+`decide` is a pure function. The gate gathers the facts for it, and carries out what it says.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, assert_never
+
+from axon.capsule import CallMode
+from axon.events import HoldReason, Returned
+from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind, Unmarked
+from axon.values import Json
+
+# The facts
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call that has no result on record."""
+
+    kind: ToolKind
+    mode: CallMode = "plain"
+    is_listed: bool = True
+    needs_approval: bool = False
+    is_child: bool = False
+    """It runs a flow, an agent or a question, whose own calls pass the gate."""
+    was_begun: bool = False
+    """An earlier process began it, and recorded no result."""
+    question: Literal["approval", "doubt"] | None = None
+    """What a reviewer has already been asked about it."""
+
+
+@dataclass(frozen=True)
+class PastCall:
+    """An earlier call of the same request or agent. It has no `returned` if it was cut off."""
+
+    at: str
+    tool: str
+    arguments: Sequence[Json]
+    returned: Returned | None
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """The earlier calls that bear on a call. All but the last two are calls that equal it.
+
+    A call is unmatched if it worked, its script then failed, and no later script has taken its result.
+    """
+
+    unmatched: PastCall | None = None
+    effect_since: bool = False
+    """A new effect has been made since the script of `unmatched` failed."""
+    in_doubt: PastCall | None = None
+    raised: PastCall | None = None
+    worked: PastCall | None = None
+    worked_in_this_script: bool = False
+    untaken: PastCall | None = None
+    """A call that worked, whose result this script has not yet taken."""
+    declined: bool = False
+    others_in_doubt: Sequence[PastCall] = ()
+    others_unmatched: Sequence[PastCall] = ()
+    """Those of this tool for which the model has not said `again`."""
+
+
+@dataclass(frozen=True)
+class KeyStatus:
+    """What is known of a call's business key. `done` has a result to give; `done_unrecorded` has none."""
+
+    state: Literal["free", "under_way", "done", "done_unrecorded", "raised", "doubt"] = "free"
+    same_arguments: bool = True
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Who can be asked about a call. A request has no reviewer; a flow or a saved script has no model."""
+
+    has_model: bool
+    has_reviewer: bool
+
+
+# The decisions
+
+
+@dataclass(frozen=True)
+class Execute:
+    """Make the call."""
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """Give the result of an earlier call."""
+
+    source: PastCall
+
+
+@dataclass(frozen=True)
+class ReuseKeyed:
+    """Give the result that is stored under the key."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Another call has the key. Decide again when it has ended."""
+
+
+@dataclass(frozen=True)
+class HoldBack:
+    """Stop the script, and tell the model which calls this one resembles."""
+
+    reason: HoldReason
+    resembles: Sequence[PastCall] = ()
+
+
+@dataclass(frozen=True)
+class AskReviewer:
+    """Make the call only if a person approves it."""
+
+    reason: Literal["approval", "doubt"]
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """Make no call, and throw in the script."""
+
+    reason: Literal["not_listed", "in_doubt", "key_done", "key_has_other_arguments"]
+
+
+Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReviewer | Refuse
+
+
+def decide(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+    if not call.is_listed:
+        return Refuse("not_listed")
+    if call.was_begun and call.is_child:
+        return Execute()
+    match call.kind:
+        case ReadOnly():
+            return _read_only(call, precedents)
+        case Keyed():
+            return _keyed(call, key, policy)
+        case Repeatable():
+            return _already_under_review(call, policy) or _go_ahead(call)
+        case Unmarked():
+            return _already_under_review(call, policy) or _unmarked(call, precedents, policy)
+        case other:
+            assert_never(other)
+
+
+def _read_only(call: Call, precedents: Precedents) -> Decision:
+    """Only `ask` has precedents here. Its answer follows from its arguments, so a rewrite need not pay for it twice."""
+    if call.mode == "earlier" and precedents.untaken:
+        return Reuse(precedents.untaken)
+    if call.mode == "plain" and precedents.unmatched:
+        return Reuse(precedents.unmatched)
+    return Execute()
+
+
+def _keyed(call: Call, key: KeyStatus, policy: Policy) -> Decision:
+    if key.state == "under_way":
+        return Wait()
+    if key.state in ("done", "done_unrecorded", "doubt") and not key.same_arguments:
+        return Refuse("key_has_other_arguments")
+    if key.state == "done":
+        return ReuseKeyed()
+    if key.state == "done_unrecorded":
+        return Refuse("key_done")
+    if key.state == "doubt":
+        return _in_doubt(policy)
+    if under_review := _already_under_review(call, policy):
+        return under_review
+    if key.state == "raised" and call.mode != "again":
+        return _hold_back(HoldBack("raised"), policy)
+    return _go_ahead(call)
+
+
+def _unmarked(call: Call, precedents: Precedents, policy: Policy) -> Decision:
+    if call.mode == "again":
+        return _in_doubt(policy) if precedents.in_doubt else _go_ahead(call)
+    if precedents.unmatched and (call.mode == "earlier" or not precedents.effect_since):
+        return Reuse(precedents.unmatched)
+    if precedents.in_doubt:
+        return _in_doubt(policy)
+    if call.mode == "earlier" and precedents.untaken:
+        return Reuse(precedents.untaken)
+    if hold := _resemblance(call, precedents):
+        return _hold_back(hold, policy)
+    return _go_ahead(call)
+
+
+def _resemblance(call: Call, precedents: Precedents) -> HoldBack | None:
+    """Why the call may be a repeat that the model did not mean, if it may."""
+    if precedents.unmatched:
+        return HoldBack("effect_since", [precedents.unmatched])
+    if precedents.raised:
+        return HoldBack("raised", [precedents.raised])
+    if precedents.worked_in_this_script and call.mode == "plain":
+        return None
+    if precedents.worked:
+        return HoldBack("repeat", [precedents.worked])
+    if precedents.others_in_doubt and not precedents.declined:
+        return HoldBack("changed_in_doubt", precedents.others_in_doubt)
+    if precedents.others_unmatched and not precedents.declined:
+        return HoldBack("changed", precedents.others_unmatched)
+    return None
+
+
+def _already_under_review(call: Call, policy: Policy) -> Decision | None:
+    """A question that was asked stands, whatever has happened since. So does the doubt that a crash leaves."""
+    if call.was_begun or call.question == "doubt":
+        return _in_doubt(policy)
+    if call.question == "approval":
+        return AskReviewer("approval")
+    return None
+
+
+def _go_ahead(call: Call) -> Decision:
+    return AskReviewer("approval") if call.needs_approval else Execute()
+
+
+def _in_doubt(policy: Policy) -> Decision:
+    return AskReviewer("doubt") if policy.has_reviewer else Refuse("in_doubt")
+
+
+def _hold_back(hold: HoldBack, policy: Policy) -> Decision:
+    """With no model to say what it meant, a person must."""
+    return hold if policy.has_model else _in_doubt(policy)

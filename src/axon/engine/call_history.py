@@ -1,0 +1,338 @@
+"""The calls that one request or agent has made, sorted by what a new call must be compared with.
+
+It is built from the lane's events alone, so a resumed run knows all that the first process knew.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TypeAlias
+
+from axon.engine.admission import PastCall, Precedents
+from axon.engine.catalogue import ASK, Action
+from axon.engine.record import Record
+from axon.events import Answered, Called, Checked, Event, Observed, Rejected, Returned
+from axon.tools.kinds import Unmarked
+from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.values import Json, digest_of
+
+MAX_RESEMBLED = 10
+"""How many earlier calls a decision names."""
+
+_Signature: TypeAlias = tuple[str, str]
+"""A function's identity, and a digest of a call's arguments."""
+
+
+@dataclass(eq=False)
+class _Entry:
+    """A call that was made."""
+
+    called: Called
+    signature: _Signature
+    serial: int
+    """Its place among the lane's events."""
+    returned: Returned | None = None
+    effects_at_failure: int = 0
+    """How many effects there had been when the last script that made or reused it failed."""
+
+    @property
+    def script(self) -> str:
+        return self.called.at.rpartition("/")[0]
+
+    @property
+    def first_attempt(self) -> str:
+        return self.called.repeats or self.called.at
+
+    @property
+    def past(self) -> PastCall:
+        return PastCall(self.called.at, self.called.tool, self.called.arguments, self.returned)
+
+
+@dataclass
+class _EqualCalls:
+    """All the calls with one signature."""
+
+    worked: list[_Entry] = field(default_factory=list)
+    unmatched: deque[_Entry] = field(default_factory=deque)
+    raised: list[_Entry] = field(default_factory=list)
+    in_doubt: list[_Entry] = field(default_factory=list)
+    declined_at: int | None = None
+    """The place among the lane's events at which the latest of them ended with nothing done."""
+
+
+@dataclass
+class _Script:
+    """What the latest script has done so far."""
+
+    open: dict[str, _Entry] = field(default_factory=dict)
+    own: list[_Entry] = field(default_factory=list)
+    """The calls that it made, and the unmatched ones that it reused."""
+    worked: set[_Signature] = field(default_factory=set)
+    taken: set[str] = field(default_factory=set)
+    """The positions of the calls whose results it reused."""
+
+
+class CallHistory:
+    """The history of the agent or request at `lane`, as its attempt at the position `attempt` sees it."""
+
+    def __init__(self, record: Record, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
+        self._record, self._lane, self._attempt, self._actions = record, lane, attempt, actions
+        self._script_depth = attempt.count("/") + 1
+        self._compared = {action.identity for action in actions.values() if is_compared(action)}
+        self._signatures: dict[_Signature, _Signature] = {}
+        """From a call's arguments as written to its arguments as parsed."""
+        self._format_1_arguments: dict[str, Sequence[Json]] = {}
+        self._is_loaded = False
+        self._events_read = 0
+        self._in_this_attempt = False
+
+        self._entries: dict[str, _Entry] = {}
+        self._equal: dict[_Signature, _EqualCalls] = defaultdict(_EqualCalls)
+        self._unmatched_of: dict[str, dict[str, _Entry]] = defaultdict(dict)
+        """By function and position: the unmatched calls for which the model has not said `again`."""
+        self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
+        self._effects = 0
+        self._script = _Script()
+
+    def saw_format_1_reuse(self, at: str, arguments: Sequence[Json]) -> None:
+        """Format 1 recorded no arguments for a reused call, so they are taken from its replay."""
+        self._format_1_arguments[at] = arguments
+
+    async def prepare(self, tool: str, arguments: Sequence[Json]) -> None:
+        """Has the tools parse this call's arguments, and those on record. Await it before the other methods."""
+        if not self._is_loaded:
+            for event in list(self._record.under(self._lane)):
+                if isinstance(event, Called) and event.lane == self._lane:
+                    await self._parse(event.tool, event.arguments)
+                elif isinstance(event, Returned) and event.at in self._format_1_arguments:
+                    await self._parse(event.tool, self._format_1_arguments[event.at])
+            self._is_loaded = True
+        await self._parse(tool, arguments)
+
+    @property
+    def has_unmatched(self) -> bool:
+        """Whether the script in progress may yet reuse an effect of a failed one."""
+        if not self._is_loaded:
+            return False
+        self._read_new_events()
+        return any(self._unmatched_of.values())
+
+    def precedents(self, tool: str, arguments: Sequence[Json], *, for_earlier: bool) -> Precedents:
+        self._read_new_events()
+        signature = self._signature(tool, arguments)
+        if signature is None:
+            return Precedents()
+        equal, identity = self._equal[signature], signature[0]
+        unmatched = next(iter(equal.unmatched), None)
+        return Precedents(
+            unmatched=_first(equal.unmatched),
+            effect_since=unmatched is not None and unmatched.effects_at_failure != self._effects,
+            in_doubt=_first(equal.in_doubt),
+            raised=_first(reversed(equal.raised)),
+            worked=_first(reversed(equal.worked)),
+            worked_in_this_script=signature in self._script.worked,
+            untaken=self._untaken(equal) if for_earlier else None,
+            declined=self._is_still_declined(equal, identity),
+            others_in_doubt=_some(self._in_doubt_of[identity]),
+            others_unmatched=_some(self._unmatched_of[identity].values()),
+        )
+
+    def unsettled_attempt(self, tool: str, arguments: Sequence[Json]) -> str | None:
+        """The first attempt at an equal call that raised or is in doubt, unless it is being repeated just now."""
+        self._read_new_events()
+        if (signature := self._signature(tool, arguments)) is None:
+            return None
+        equal = self._equal[signature]
+        for entry in (*equal.in_doubt, *equal.raised):
+            if all(each.first_attempt != entry.first_attempt for each in self._script.open.values()):
+                return entry.first_attempt
+        return None
+
+    def _untaken(self, equal: _EqualCalls) -> PastCall | None:
+        """The newest script's results come first, in the order in which it made the calls."""
+        untaken = [entry for entry in equal.worked if entry.called.at not in self._script.taken]
+        newest = (entry for entry in untaken if entry.script == untaken[-1].script)
+        return _first(sorted(newest, key=lambda entry: entry.serial))
+
+    def _is_still_declined(self, equal: _EqualCalls, identity: str) -> bool:
+        """A call that began after the tool declined this one may have been made in its place."""
+        if equal.declined_at is None:
+            return False
+        others = (*self._unmatched_of[identity].values(), *self._in_doubt_of[identity])
+        return all(entry.serial < equal.declined_at for entry in others)
+
+    # Comparing calls
+
+    def _as_written(self, tool: str, arguments: Sequence[Json]) -> _Signature | None:
+        action = self._actions.get(tool)
+        if action is None or action.identity not in self._compared:
+            return None
+        return action.identity, digest_of(list(arguments))
+
+    async def _parse(self, tool: str, arguments: Sequence[Json]) -> None:
+        written = self._as_written(tool, arguments)
+        if written is None or written in self._signatures:
+            return
+        parsed = written  # Arguments that the tool refuses are compared as they were written.
+        with suppress(ToolRaised, OutcomeUnknown):
+            parsed = written[0], digest_of(await self._actions[tool].tool.by_name(list(arguments)))
+        self._signatures[written] = parsed
+
+    def _signature(self, tool: str, arguments: Sequence[Json]) -> _Signature | None:
+        written = self._as_written(tool, arguments)
+        return written and self._signatures.get(written, written)
+
+    # Reading the events
+
+    def _read_new_events(self) -> None:
+        events = self._record.under(self._lane)
+        for serial in range(self._events_read, len(events)):
+            self._read(events[serial], serial)
+        self._events_read = len(events)
+
+    def _read(self, event: Event, serial: int) -> None:
+        depth = event.at.count("/")
+        is_script, is_call = depth == self._script_depth, depth == self._script_depth + 1
+        match event:
+            case Checked() if is_script:
+                self._begin_script(event)
+            case Called() if is_call:
+                self._begin_call(event, serial)
+            case Returned(outcome="reused") if is_call:
+                self._reuse(event)
+            case Returned() if is_call:
+                self._end_call(event, serial)
+            case Rejected() | Observed(threw=True) if is_script:
+                self._end_script(failed=True)
+            case Answered() | Observed() if is_script:
+                self._end_script(failed=False)
+
+    def _begin_script(self, script: Checked) -> None:
+        if self._in_this_attempt or not script.at.startswith(f"{self._attempt}/"):
+            return
+        # A retry is a rewrite of the whole attempt before it.
+        self._in_this_attempt = True
+        self._end_script(failed=True)
+        for equal in self._equal.values():
+            equal.unmatched.clear()
+        self._unmatch(entry for entry in self._entries.values() if _ran(entry))
+
+    def _end_script(self, *, failed: bool) -> None:
+        script, self._script = self._script, _Script()
+        for entry in script.open.values():
+            # A child that was stopped before it did anything is simply called again.
+            if not entry.called.child or acted(self._record.under(entry.called.at)):
+                self._doubt(entry)
+        if failed:
+            self._unmatch(script.own)
+
+    def _unmatch(self, entries: Iterable[_Entry]) -> None:
+        in_order = sorted(entries, key=lambda entry: entry.serial)
+        for entry in in_order:
+            entry.effects_at_failure = self._effects
+            if entry.called.tool != ASK:
+                self._unmatched_of[entry.signature[0]][entry.called.at] = entry
+        for entry in reversed(in_order):
+            if entry.returned and entry.returned.outcome == "ok":
+                self._equal[entry.signature].unmatched.appendleft(entry)
+
+    def _begin_call(self, called: Called, serial: int) -> None:
+        if called.at in self._script.open:  # It is made anew after a crash.
+            return
+        self._effects += _is_effect(called)
+        signature = self._signature(called.tool, called.arguments)
+        if signature is None or (called.read_only and called.tool != ASK):
+            return
+        self._entries[called.at] = self._script.open[called.at] = _Entry(called, signature, serial)
+        if called.again:
+            self._unmatched_of[signature[0]].clear()
+
+    def _end_call(self, returned: Returned, serial: int) -> None:
+        attempts = self._record.all(Called, returned.at)
+        if returned.outcome == "declined" and len(attempts) == 1:
+            self._effects -= _is_effect(attempts[0])
+        entry = self._script.open.pop(returned.at, None)
+        if entry is None:
+            return
+        entry.returned, equal = returned, self._equal[entry.signature]
+        equal.declined_at = None
+        if returned.outcome == "ok":
+            self._settle_attempts(entry)
+            equal.worked.append(entry)
+            self._script.own.append(entry)
+            self._script.worked.add(entry.signature)
+        elif returned.outcome == "withheld":
+            # It has no result to reuse, so a repeat needs a person. Other calls of its tool may go on.
+            equal.in_doubt.append(entry)
+            self._script.own.append(entry)
+        elif returned.outcome == "unknown" or len(attempts) > 1:
+            self._doubt(entry)
+        elif returned.outcome == "raised":
+            equal.raised.append(entry)
+        else:
+            equal.declined_at = serial
+
+    def _doubt(self, entry: _Entry) -> None:
+        self._equal[entry.signature].in_doubt.append(entry)
+        self._in_doubt_of[entry.signature[0]].append(entry)
+
+    def _settle_attempts(self, worked: _Entry) -> None:
+        """A repeat that worked stands for the attempts before it."""
+        if worked.called.repeats is None:
+            return
+        equal, identity = self._equal[worked.signature], worked.signature[0]
+        for entries in (equal.raised, equal.in_doubt, self._in_doubt_of[identity]):
+            entries[:] = [entry for entry in entries if entry.first_attempt != worked.first_attempt]
+        self._unmatched_of[identity].pop(worked.first_attempt, None)
+
+    def _reuse(self, returned: Returned) -> None:
+        source = self._source_of(returned)
+        if source is None:
+            return
+        self._script.taken.add(source.called.at)
+        unmatched = self._equal[source.signature].unmatched
+        if source in unmatched:
+            unmatched.remove(source)
+            self._unmatched_of[source.signature[0]].pop(source.called.at, None)
+            self._script.own.append(source)
+            self._script.worked.add(source.signature)
+
+    def _source_of(self, reused: Returned) -> _Entry | None:
+        if reused.at not in self._format_1_arguments:
+            return self._entries.get(reused.source or "")
+        signature = self._signature(reused.tool, self._format_1_arguments[reused.at])
+        return next(iter(self._equal[signature].unmatched), None) if signature else None
+
+
+def is_compared(action: Action) -> bool:
+    """Whether a call of this is decided by the calls before it."""
+    return isinstance(action.tool.kind, Unmarked) or action.tool.name == ASK
+
+
+def acted(events: Iterable[Event]) -> bool:
+    """Whether these events hold a call of a tool that may have changed something."""
+    calls: set[str] = set()
+    for event in events:
+        if isinstance(event, Called) and not event.read_only and not event.child:
+            calls.add(event.at)
+        elif isinstance(event, Returned) and event.outcome == "declined":
+            calls.discard(event.at)
+    return bool(calls)
+
+
+def _is_effect(called: Called) -> bool:
+    return not called.read_only and called.tool != ASK
+
+
+def _ran(entry: _Entry) -> bool:
+    return entry.returned is not None and entry.returned.outcome in ("ok", "withheld")
+
+
+def _first(entries: Iterable[_Entry]) -> PastCall | None:
+    return next((entry.past for entry in entries), None)
+
+
+def _some(entries: Iterable[_Entry]) -> list[PastCall]:
+    return [entry.past for entry in islice(entries, MAX_RESEMBLED)]

@@ -1,0 +1,91 @@
+"""One call of a keyed tool against the store of keys: looking its key up, and holding the key while the call runs."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from axon.background import pipes
+from axon.engine.admission import KeyStatus
+from axon.engine.catalogue import Action
+from axon.engine.lane import Lane
+from axon.errors import StorageError
+from axon.journal.keys import HEARTBEAT_SECONDS, Attempt, HeldKey, Key, KeyRecord, KeyStore
+from axon.tools.kinds import Keyed
+from axon.values import Json, digest_of
+
+
+@dataclass(frozen=True)
+class KeyedCall:
+    """A call with its key. `record` is what the store knew of that key when it was last looked up."""
+
+    store: KeyStore
+    key: Key
+    attempt: Attempt
+    record: KeyRecord | None = None
+
+    @classmethod
+    async def look_up(cls, lane: Lane, at: str, action: Action, arguments: list[Json]) -> Self:
+        """Raises `ToolDeclined` if the tool refuses the arguments, since they then have no key."""
+        kind = action.tool.kind
+        assert isinstance(kind, Keyed)
+        named = await action.tool.by_name(arguments)
+        key = Key(lane.keys.tenant, action.identity, digest_of({name: named.get(name) for name in kind.parameters}))
+        run = lane.record.claim.run if lane.record.claim else None
+        attempt = Attempt(run, at, (digest_of(arguments), digest_of(named)), arguments)
+        return await cls(lane.keys, key, attempt).refreshed()
+
+    async def refreshed(self) -> Self:
+        return replace(self, record=await self.store.find(self.key))
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest_of(list(self.key.columns))[:32]
+
+    @property
+    def attempts(self) -> int:
+        return self.record.attempts if self.record else 0
+
+    @property
+    def is_own_record(self) -> bool:
+        """Whether the latest attempt is this very call, in a process that had the run before."""
+        if self.record is None or self.attempt.run is None:
+            return False
+        return (self.record.attempt.run, self.record.attempt.at) == (self.attempt.run, self.attempt.at)
+
+    def status(self, *, was_begun: bool) -> KeyStatus:
+        record = self.record
+        if record is None:
+            return KeyStatus("free")
+        same_arguments = not set(record.attempt.digests).isdisjoint(self.attempt.digests)
+        if record.state == "done":
+            return KeyStatus("done" if record.has_result else "done_unrecorded", same_arguments)
+        if record.state != "open":
+            return KeyStatus(record.state, same_arguments)
+        if not self.is_own_record:
+            return KeyStatus("under_way" if record.is_under_way else "doubt", same_arguments)
+        if record.attempts == 1 and not was_begun:  # No call starts before the journal has it.
+            return KeyStatus("free")
+        return KeyStatus("doubt", same_arguments)
+
+    async def take(self) -> HeldKey | None:
+        """None if another call was quicker."""
+        return await self.store.take(self.key, self.attempt, self.record)
+
+
+@contextmanager
+def heartbeats(held: HeldKey) -> Iterator[None]:
+    """Tells those who wait for the key that its call is alive. They go out from a loop that no tool can block."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            with suppress(StorageError):
+                await held.beat()
+
+    beating = pipes.submit(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()

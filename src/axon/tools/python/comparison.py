@@ -1,0 +1,78 @@
+"""Turns a parsed argument into JSON that is equal for equal values, so that two calls can be compared.
+
+A type's own serializer will not do: it may leave a field out, or write every secret as the same mask.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Context, Decimal
+from enum import Enum
+from pathlib import PurePath
+from uuid import UUID
+
+from pydantic import AnyUrl, BaseModel
+
+from axon.values import Json, canonical
+
+
+class _Opaque(Exception):
+    """The value is of a class whose content is not known."""
+
+
+def compared(parse: Callable[[], object], given: Json) -> Json:
+    """The argument that `parse` builds from `given`, in a form to compare.
+
+    It is `given` itself where the parsed value is opaque, or differs each time, as with a default made by `uuid4`.
+    """
+    try:
+        plain = _plain(parse())
+        if plain == given or plain == _plain(parse()):
+            return plain
+    except _Opaque:
+        pass
+    return given
+
+
+def _plain(value: object) -> Json:
+    match value:
+        case Enum():
+            return _plain(value.value)
+        case None | bool() | int() | float() | str():
+            return value
+        case Decimal():
+            return _without_trailing_zeros(value)
+        case datetime() if value.utcoffset() is not None:
+            return value.astimezone(UTC).isoformat()
+        case date() | time() | timedelta() | UUID() | PurePath() | AnyUrl():
+            return str(value)
+        case bytes():
+            return value.hex()
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case set() | frozenset():
+            return sorted((_plain(item) for item in value), key=canonical)
+        case Mapping():
+            return {_key(key): _plain(item) for key, item in value.items()}
+        case BaseModel():
+            return _record(value, dict(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _record(value, {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
+    raise _Opaque
+
+
+def _without_trailing_zeros(amount: Decimal) -> str:
+    if amount.is_zero():
+        return "0"
+    exact = Context(prec=max(1, len(amount.as_tuple().digits)))  # The default precision would round a long one.
+    return str(amount.normalize(exact))
+
+
+def _key(key: object) -> str:
+    plain = _plain(key)
+    return plain if isinstance(plain, str) else canonical(plain)
+
+
+def _record(value: object, fields: Mapping[str, object]) -> Json:
+    """With its class's name, since two members of a union may have the same fields."""
+    return [type(value).__name__, _plain(fields)]

@@ -1,0 +1,125 @@
+"""The rule that decides a call, as a table."""
+
+import pytest
+
+from axon.engine.admission import (
+    AskReviewer,
+    Call,
+    Execute,
+    HoldBack,
+    KeyStatus,
+    PastCall,
+    Policy,
+    Precedents,
+    Refuse,
+    Reuse,
+    ReuseKeyed,
+    Wait,
+    decide,
+)
+from axon.tools.kinds import Keyed, ReadOnly, Repeatable, Unmarked
+
+AGENT = Policy(has_model=True, has_reviewer=True)
+REQUEST = Policy(has_model=True, has_reviewer=False)
+FLOW = Policy(has_model=False, has_reviewer=True)
+
+A, B = PastCall("/0/1/0", "pay", [1], None), PastCall("/0/1/1", "pay", [2], None)
+DOUBT, APPROVAL = AskReviewer("doubt"), AskReviewer("approval")
+FAILED = Precedents(unmatched=A, worked=A, untaken=A, others_unmatched=[A])
+FAILED_LONG_AGO = Precedents(unmatched=A, effect_since=True, worked=A, untaken=A, others_unmatched=[A])
+EVERYTHING = Precedents(in_doubt=A, raised=A, worked=A, others_in_doubt=[A], others_unmatched=[B])
+
+# What came before, and the decision for a plain call, one inside `again` and one inside `earlier`.
+UNMARKED = {
+    "nothing": (Precedents(), Execute(), Execute(), Execute()),
+    "worked in this script": (
+        Precedents(worked=A, worked_in_this_script=True, untaken=A),
+        *(Execute(), Execute(), Reuse(A)),
+    ),
+    "worked in a failed script": (FAILED, Reuse(A), Execute(), Reuse(A)),
+    "the same, with an effect since": (FAILED_LONG_AGO, HoldBack("effect_since", [A]), Execute(), Reuse(A)),
+    "worked in another script": (Precedents(worked=A, untaken=A), HoldBack("repeat", [A]), Execute(), Reuse(A)),
+    "its result is already taken": (
+        Precedents(worked=A),
+        *(HoldBack("repeat", [A]), Execute(), HoldBack("repeat", [A])),
+    ),
+    "a failed script made another": (
+        Precedents(others_unmatched=[B]),
+        *(HoldBack("changed", [B]), Execute(), HoldBack("changed", [B])),
+    ),
+    "raised": (Precedents(raised=A), HoldBack("raised", [A]), Execute(), HoldBack("raised", [A])),
+    "raised after it worked in this script": (
+        Precedents(raised=B, worked=A, worked_in_this_script=True, untaken=A),
+        *(HoldBack("raised", [B]), Execute(), Reuse(A)),
+    ),
+    "did nothing": (Precedents(declined=True, others_unmatched=[B]), Execute(), Execute(), Execute()),
+    "in doubt": (Precedents(in_doubt=A, others_in_doubt=[A]), DOUBT, DOUBT, DOUBT),
+    "in doubt after it worked": (Precedents(in_doubt=B, worked=A, untaken=A), DOUBT, DOUBT, DOUBT),
+    "another is in doubt": (
+        Precedents(others_in_doubt=[B]),
+        *(HoldBack("changed_in_doubt", [B]), Execute(), HoldBack("changed_in_doubt", [B])),
+    ),
+}
+
+# The key, and the decision for a plain call and for one inside `again`.
+KEYED = {
+    KeyStatus("free"): (Execute(), Execute()),
+    KeyStatus("under_way"): (Wait(), Wait()),
+    KeyStatus("under_way", same_arguments=False): (Wait(), Wait()),
+    KeyStatus("done"): (ReuseKeyed(), ReuseKeyed()),
+    KeyStatus("done", same_arguments=False): (Refuse("key_has_other_arguments"),) * 2,
+    KeyStatus("done_unrecorded"): (Refuse("key_done"),) * 2,
+    KeyStatus("done_unrecorded", same_arguments=False): (Refuse("key_has_other_arguments"),) * 2,
+    KeyStatus("doubt"): (DOUBT, DOUBT),
+    KeyStatus("doubt", same_arguments=False): (Refuse("key_has_other_arguments"),) * 2,
+    KeyStatus("raised"): (HoldBack("raised"), Execute()),
+    KeyStatus("raised", same_arguments=False): (HoldBack("raised"), Execute()),
+}
+
+
+@pytest.mark.parametrize("case", UNMARKED)
+def test_an_unmarked_call(case):
+    precedents, *expected = UNMARKED[case]
+    calls = [Call(Unmarked(), mode) for mode in ("plain", "again", "earlier")]
+    assert [decide(call, precedents, KeyStatus(), AGENT) for call in calls] == expected
+
+
+@pytest.mark.parametrize("key", KEYED, ids=str)
+def test_a_keyed_call(key):
+    calls = [Call(Keyed(("id",)), mode) for mode in ("plain", "again")]
+    assert tuple(decide(call, EVERYTHING, key, AGENT) for call in calls) == KEYED[key]
+
+
+@pytest.mark.parametrize(
+    ("call", "precedents", "key", "policy", "expected"),
+    [
+        (Call(ReadOnly(), is_listed=False), Precedents(), KeyStatus(), AGENT, Refuse("not_listed")),
+        (Call(ReadOnly()), Precedents(), KeyStatus(), AGENT, Execute()),
+        (Call(Repeatable()), FAILED, KeyStatus(), AGENT, Execute()),
+        (Call(Repeatable(), "earlier"), EVERYTHING, KeyStatus(), AGENT, Execute()),
+        # After a crash
+        (Call(ReadOnly(), was_begun=True), Precedents(), KeyStatus(), AGENT, Execute()),
+        (Call(Repeatable(), was_begun=True), Precedents(), KeyStatus(), AGENT, DOUBT),
+        (Call(Unmarked(), was_begun=True), FAILED, KeyStatus(), AGENT, DOUBT),
+        (Call(Unmarked(), was_begun=True, is_child=True), EVERYTHING, KeyStatus(), AGENT, Execute()),
+        (Call(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("free"), AGENT, DOUBT),
+        (Call(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        # Approvals
+        (Call(Unmarked(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (Call(Unmarked(), "again", needs_approval=True), FAILED, KeyStatus(), AGENT, APPROVAL),
+        (Call(Repeatable(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (Call(Unmarked(), needs_approval=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
+        (Call(Keyed(("id",)), needs_approval=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        # A question stands, but never against a key that is done
+        (Call(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
+        (Call(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),
+        (Call(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        # With no one to ask
+        (Call(Unmarked()), Precedents(in_doubt=A), KeyStatus(), REQUEST, Refuse("in_doubt")),
+        (Call(Keyed(("id",))), Precedents(), KeyStatus("doubt"), REQUEST, Refuse("in_doubt")),
+        (Call(Unmarked()), Precedents(raised=A), KeyStatus(), FLOW, DOUBT),
+        (Call(Keyed(("id",))), Precedents(), KeyStatus("raised"), FLOW, DOUBT),
+    ],
+)
+def test_any_other_call(call, precedents, key, policy, expected):
+    assert decide(call, precedents, key, policy) == expected

@@ -1,0 +1,242 @@
+"""Keyed tools: one effect for each key, across scripts, runs, requests and processes."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+
+import axon
+from axon import OutputError, ProjectError
+from axon.journal import keys
+from axon.testing import answer
+from tests.cluster.clustering import until
+
+AGENT = "agent A { tools: [pay] }"
+
+
+@pytest.fixture
+def faults():
+    """What the next calls of `pay` raise, after they have acted."""
+    return []
+
+
+@pytest.fixture
+def app(shop, faults):
+    @axon.once("invoice")
+    async def pay(invoice: str, amount: Decimal, memo: str = "") -> str:
+        shop.effects.append((invoice, axon.idempotency_key()))
+        await asyncio.sleep(0.01)
+        if faults:
+            raise faults.pop(0)
+        return shop.pages.get(invoice, f"receipt {len(shop.effects)}")
+
+    def app(*calls):
+        scripts = (f"const result = await {call}.catch((error) => `${{error}}`)" for call in calls)
+        return shop.app(*map(answer, scripts), tools=[pay])
+
+    shop.declare(AGENT)
+    return app
+
+
+PAY = "pay('I-1', '10.5')"
+
+
+async def output(app, **options):
+    return (await app.run("A", "go", output="string", **options)).result()
+
+
+async def test_an_equal_call_gets_the_recorded_result_in_any_run_or_request(shop, app):
+    assert await app(PAY).request("go", output="string") == "receipt 1"
+    assert await output(app("pay('I-1', '10.50', '')")) == "receipt 1"
+    assert await output(app(f"again(() => {PAY})")) == "receipt 1"
+    assert await output(app("pay('I-2', '10.5')")) == "receipt 2"
+    assert await output(app(PAY), tenant="other") == "receipt 3"
+    assert len({key for _, key in shop.effects}) == 3
+
+
+async def test_the_same_key_with_other_arguments_throws_and_shows_the_earlier_ones(shop, app):
+    await output(app("pay('I-1', '10', 'Fee for May')"))
+    assert 'pay("I-1", "10", "Fee for May")' in await output(app("again(() => pay('I-1', '10', 'May fee'))"))
+    assert len(shop.effects) == 1
+
+
+async def test_calls_made_together_act_once(shop, app):
+    assert await output(app(f"Promise.all([{PAY}, {PAY}, {PAY}]).then((all) => all.join())")) == ",".join(
+        ["receipt 1"] * 3
+    )
+    assert len(shop.effects) == 1
+
+
+@pytest.mark.parametrize("by", ["request", "run"])
+@pytest.mark.parametrize("which", [{"tenant": "default"}, {"older_than": 0}])
+async def test_a_key_outlasts_a_prune_which_deletes_its_arguments_and_result(shop, app, by, which):
+    first = app("pay('I-1', '10', 'a private memo')")
+    await (first.request("go", output="string") if by == "request" else output(first))
+    await first.prune(**which)
+    assert "private memo" not in shop.stored
+    assert "receipt 1" not in shop.stored
+    assert "already done" in await output(app("pay('I-1', '10', 'a private memo')"))
+    assert "other arguments" in await output(app(PAY))
+    assert len(shop.effects) == 1
+
+
+async def test_a_flows_steps_always_run_but_not_past_a_key(shop, app):
+    shop.declare('flow F() { for n in [1, 2] { step P { pay("I-1", "1") } } }')
+    assert [(await app().run("F")).status for _ in range(2)] == ["done", "done"]
+    assert len(shop.effects) == 1
+
+
+async def test_a_key_that_is_done_needs_no_second_approval(shop, app):
+    shop.declare(f'{AGENT}\ntool Pay {{ source: "pay" risk: destructive }}')
+    first, second = [await app(PAY).run("A", "go", output="string") for _ in range(2)]
+    assert [(await app().review(run.id, approve=True)).output for run in (first, second)] == ["receipt 1"] * 2
+    assert await output(app(PAY)) == "receipt 1"
+
+
+async def test_a_tool_error_or_refused_arguments_leave_the_key_free(shop, app, faults):
+    faults.append(axon.ToolError("The bank is closed."))
+    assert "closed" in await output(app(PAY))
+    assert "refused" in await output(app("pay('I-1', 'ten')"))
+    assert await output(app("pay('I-1', '11')")) == "receipt 2"
+
+
+async def test_a_key_whose_call_raised_is_tried_again_only_on_the_models_word_and_with_the_same_key(shop, app, faults):
+    faults.append(KeyError("receipt"))
+    await output(app(PAY))
+    assert await output(app(PAY, f"again(() => {PAY})")) == "receipt 2"
+    assert "held back" in shop.last_told
+    assert shop.effects == [shop.effects[0]] * 2
+
+
+async def test_a_key_in_doubt_waits_for_a_person_whose_approval_covers_one_attempt(shop, app, faults):
+    faults += [TimeoutError(), TimeoutError()]
+    assert "may have acted" in await output(app(PAY))
+    assert "may already have acted" in await app(f"again(() => {PAY})").request("go", output="string")
+    first, second = [await app(PAY).run("A", "go", output="string") for _ in range(2)]
+    assert "may have acted" in (await app().review(first.id, approve=True)).output
+    second = await app().review(second.id, approve=True)
+    assert (second.stuck_on, len(shop.effects)) == ("doubt", 2)
+    assert (await app().review(second.id, approve=True)).output == "receipt 3"
+    assert shop.effects == [shop.effects[0]] * 3
+
+
+async def test_what_a_shield_stops_is_not_stored_under_the_key_nor_given_from_it(shop, app):
+    shop.pages = {"I-1": "Card 4111 1111 1111 1111", "I-2": "Card 5555 5555 5555 4444"}
+    shop.declare(f"{AGENT}\nshield S {{ scan: [pii_leak] }}\nagent B {{ tools: [pay] shield: S }}")
+    assert (await app(PAY).run("B", "go", output="string")).status == "blocked"
+    assert "4111" not in shop.stored
+    assert "already done" in await output(app(PAY))
+    await output(app("pay('I-2', '1')"))
+    assert (await app("pay('I-2', '1')").run("B", "go", output="string")).status == "blocked"
+    assert len(shop.effects) == 2
+
+
+async def test_writing_a_saved_script_takes_no_key(shop, app):
+    looking = shop.app(f"<script>await {PAY}</script>", answer("const result = 1"), tools=app().project._tools)
+    await looking.compile("go", output="number")
+    assert await output(app(PAY)) == "receipt 1"
+
+
+# Marks
+
+
+async def test_a_key_in_a_tool_block_holds_by_any_name_of_the_function(shop):
+    shop.declare('tool Charge { source: "charge" once: [amount] }\ntool Other { source: "charge" }')
+    assert await shop.app(answer("const result = await charge(5)")).request("go", output="number") == 1
+    shop.declare('tool Renamed { source: "charge" once: [amount] }\nagent A { tools: [Renamed] return: Int }')
+    assert (await shop.app(answer("const result = await Renamed(5)")).run("A", "go")).output == 1
+
+
+@pytest.mark.parametrize(
+    ("declarations", "fault"),
+    [
+        ('tool T { source: "pay" once: [invoise] }', r"`invoise`, which is none of its parameters \(invoice, amount"),
+        ('tool T { source: "pay" once: [amount] }', "already marked `@once invoice`"),
+        ('tool T { source: "pay" effects: <repeat> }', "already marked `@once invoice`"),
+        ("agent earlier {}", "a built-in of every script"),
+    ],
+)
+async def test_a_block_that_does_not_fit_its_function_is_an_error(shop, app, declarations, fault):
+    shop.declare(declarations)
+    with pytest.raises(ProjectError, match=fault):
+        await app().request("go")
+
+
+@pytest.mark.parametrize(
+    ("marks", "fault"),
+    [
+        ('@axon.once("invoise")', r"bank.py:2: .* `invoise`, which is none of its parameters \(invoice\)"),
+        ("@axon.once", r"bank.py:2: .*takes the names"),
+        ('@axon.once("invoice")\n@axon.read_only', r"bank.py:2: .*two marks"),
+    ],
+)
+async def test_a_decorator_that_does_not_fit_names_its_file_and_line(shop, marks, fault):
+    shop.write("src/tools/bank.py", f"import axon\n{marks}\ndef pay(invoice: str) -> None: ...\n")
+    with pytest.raises(ProjectError, match=fault):
+        await shop.app().request("go")
+
+
+# Processes
+
+BANK = """
+import os, pathlib, time
+import axon
+
+@axon.once("invoice")
+def pay(invoice: str) -> int:
+    with open("paid", "a") as paid:
+        print(invoice, file=paid)
+    while pathlib.Path("slow").exists():
+        time.sleep(0.02)
+    return os.getpid()
+
+@axon.read_only
+def meet() -> None:
+    pathlib.Path(f"here-{os.getpid()}").touch()
+    while len(list(pathlib.Path().glob("here-*"))) < 2:
+        time.sleep(0.001)
+"""
+
+
+def start(shop, *arguments):
+    command, env = [sys.executable, "-m", "axon", *arguments], os.environ | shop.provider.env
+    process = subprocess.Popen(command, cwd=shop.root, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    shop.stack.enter_context(process)
+    shop.stack.callback(process.kill)
+    return process
+
+
+def test_two_processes_that_race_on_the_same_keys_make_each_effect_once(shop):
+    shop.write("src/tools/bank.py", BANK)
+    shop.declare("agent A { tools: [bank] }")
+    script = (
+        "await bank.meet()\nconst result = await Promise.all([...Array(40).keys()].map((n) => bank.pay(String(n))))"
+    )
+    shop.serve(answer(script), repeat=True)
+    rivals = [start(shop, *way, "go", "--output", "number[]") for way in (["run", "A"], ["request"])]
+    first, second = (json.loads(rival.communicate()[0]) for rival in rivals)
+    assert first == second
+    assert sorted(map(int, (shop.root / "paid").read_text().split())) == list(range(40))
+
+
+async def test_a_call_waits_for_a_living_holder_of_its_key_and_is_in_doubt_once_that_dies(shop, monkeypatch):
+    monkeypatch.setattr(keys, "SILENT_SECONDS", 5.0)
+    shop.write("src/tools/bank.py", BANK)
+    shop.write("slow", "")
+    shop.declare("agent A { tools: [bank] return: Int }")
+    reply = answer("const result = await bank.pay('I-1')")
+    shop.serve(reply)
+    holder = start(shop, "run", "A", "go")
+    await until((shop.root / "paid").exists)
+    waiting = asyncio.create_task(shop.app(reply).run("A", "go"))
+    assert not (await asyncio.wait([waiting], timeout=7))[0]
+    holder.send_signal(signal.SIGKILL)
+    assert (await waiting).stuck_on == "doubt"
+    with pytest.raises(OutputError, match="may already have acted"):
+        await shop.app(reply).request("go", output="number", retries=0)
+    assert (shop.root / "paid").read_text() == "I-1\n"
