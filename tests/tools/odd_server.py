@@ -45,7 +45,9 @@ def answer(method, params):
     if method == "server/discover" and SETTINGS.get("modern"):
         return {"result": {"supportedVersions": [MODERN], "capabilities": {"tools": {}}}}
     if method == "tools/list":
-        page = SETTINGS["pages"].get(params.get("cursor", ""))
+        page = SETTINGS["pages"].get(params.get("cursor", "first"))
+        if page == "invalid":
+            return {"error": {"code": -32602, "message": "Invalid cursor"}}
         return page and {"result": page}
     if method == "tools/call":
         return call(params["name"], params["arguments"])

@@ -10,8 +10,9 @@ import pytest
 
 from axon.errors import ProjectError
 from axon.tools.declarations import declare
+from axon.tools.kinds import ReadOnly, Repeatable, Unmarked
 from axon.tools.mcp import McpServer, connect, connection
-from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 from axon.typescript import Draft, Rejected, Scope, check
 
 ODD_SERVER = str(Path(__file__).with_name("odd_server.py"))
@@ -62,7 +63,7 @@ def start():
 @pytest.fixture
 def odd(start, tmp_path):
     def odd(tools=BUILT_IN, **settings):
-        (tmp_path / "odd.json").write_text(json.dumps({"pages": {"": {"tools": tools}}, **settings}))
+        (tmp_path / "odd.json").write_text(json.dumps({"pages": {"first": {"tools": tools}}, **settings}))
         return start(McpServer("odd", (sys.executable, ODD_SERVER, "odd.json"), env={"TOKEN": KEY}, cwd=tmp_path))
 
     return odd
@@ -114,11 +115,147 @@ async def test_a_server_with_only_the_newest_protocol_is_reached(odd):
 
 async def test_pages_are_followed_until_a_cursor_comes_again(odd):
     pages = {
-        "": {"tools": [tool("a")], "nextCursor": "2"},
+        "first": {"tools": [tool("a")], "nextCursor": "2"},
         "2": {"tools": [], "nextCursor": "3"},
         "3": {"tools": [tool("b"), tool("a")], "nextCursor": "2"},
     }
     assert list((await odd(pages=pages)).tools) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("second_page", "names"),
+    [({"tools": [tool("b")]}, ["a", "b"]), ({"tools": [tool("a")], "nextCursor": ""}, ["a"]), ("invalid", ["a"])],
+)
+async def test_an_empty_cursor_is_followed_once(odd, second_page, names):
+    pages = {"first": {"tools": [tool("a")], "nextCursor": ""}, "": second_page}
+    assert list((await odd(pages=pages)).tools) == names
+
+
+async def test_hints_give_a_tool_its_kind(odd):
+    hints = {
+        "both": {"readOnlyHint": True, "idempotentHint": True},
+        "idempotent": {"readOnlyHint": False, "idempotentHint": True},
+        "text": {"readOnlyHint": "false", "idempotentHint": "false"},
+    }
+    server = await odd([tool(name, annotations=annotations) for name, annotations in hints.items()])
+    assert [each.kind for each in server.tools.values()] == [ReadOnly(), Repeatable(), Unmarked()]
+
+
+def listing(**properties):
+    return {"type": "object", "properties": properties}
+
+
+OPTIONS = listing(dry_run={"type": "boolean"})
+DEFINED = {"$defs": {"Options": OPTIONS}}
+REFERENCE = {"$ref": "#/$defs/Options"}
+RIGHT, WRONG = {"dry_run": True}, {"dryRun": True}
+PUSH = listing(kind={"const": "push"}, dry_run={}) | {"required": ["kind"]}
+PULL = listing(kind={"const": "pull"}, rebase={}) | {"required": ["kind"]}
+CLOSED = {
+    "top": (OPTIONS, RIGHT, WRONG),
+    "forbidden": (OPTIONS | {"additionalProperties": False}, RIGHT, WRONG),
+    "root_reference": (REFERENCE | DEFINED, RIGHT, WRONG),
+    "nullable": (listing(a={"anyOf": [REFERENCE, {"type": "null"}]}) | DEFINED, {"a": RIGHT}, {"a": WRONG}),
+    "items": (listing(a={"type": "array", "items": OPTIONS}), {"a": [RIGHT]}, {"a": [RIGHT, WRONG]}),
+    "pair": (listing(a={"type": "array", "prefixItems": [{}, OPTIONS]}), {"a": [WRONG, RIGHT]}, {"a": [1, WRONG]}),
+    "map": ({"type": "object", "additionalProperties": OPTIONS}, {"any": RIGHT}, {"any": WRONG}),
+    "all_of": ({"allOf": [REFERENCE, listing(a={})]} | DEFINED, {"a": 1} | RIGHT, {"a": 1} | WRONG),
+    "all_of_inside": (
+        {"allOf": [listing(a=OPTIONS), listing(a=listing(b={}))]},
+        {"a": {"b": 1} | RIGHT},
+        {"a": {"b": 1} | WRONG},
+    ),
+    "tagged": ({"oneOf": [PUSH, PULL]}, {"kind": "push"} | RIGHT, {"kind": "push", "rebase": True}),
+    "untagged": ({"anyOf": [OPTIONS, listing(a={})]}, {"a": 1} | RIGHT, {"a": 1} | WRONG),
+    "untagged_inside": ({"anyOf": [listing(a=OPTIONS), listing(b={})]}, {"a": RIGHT}, {"a": WRONG}),
+    "one_required": (
+        listing(a={}, dry_run={}) | {"anyOf": [{"required": ["a"]}, {"required": ["dry_run"]}]},
+        {"a": 1} | RIGHT,
+        {"a": 1} | WRONG,
+    ),
+    "recursive": (
+        listing(dry_run={}, next={"anyOf": [{"$ref": "#"}, {"type": "string"}]}),
+        {"next": {"next": RIGHT}},
+        {"next": {"next": WRONG}},
+    ),
+}
+CLOSED_AT_THE_CALL = {
+    "pattern": (OPTIONS | {"patternProperties": {"^x-": {}}}, {"x-a": 1}, WRONG),
+    "conditional": (listing(a={}) | {"if": {"required": ["a"]}, "then": OPTIONS}, {"a": 1} | RIGHT, {"a": 1} | WRONG),
+}
+OPEN = {
+    "empty": listing(),
+    "bare": {"type": "object"},
+    "only_required": {"type": "object", "required": ["dryRun"]},
+    "additional": OPTIONS | {"additionalProperties": {"type": "boolean"}},
+    "unevaluated": OPTIONS | {"unevaluatedProperties": True},
+    "named": OPTIONS | {"propertyNames": {"maxLength": 9}},
+    "one_part_open": {"allOf": [OPTIONS, {"type": "object", "additionalProperties": True}]},
+    "one_branch_open": {"anyOf": [OPTIONS, {"type": "object"}]},
+    "unknown_part": {"allOf": [OPTIONS, {"$ref": "other.json"}]},
+    "only_a_condition": {"type": "object", "if": OPTIONS, "then": listing(a={})},
+}
+
+
+async def test_a_property_that_the_schema_does_not_list_is_refused(odd):
+    cases = CLOSED | CLOSED_AT_THE_CALL
+    server = await odd([tool(name, inputSchema=schema) for name, (schema, _, _) in cases.items()])
+    for name, (_, right, wrong) in cases.items():
+        assert (await server(name, **right))["arguments"] == right
+        assert await server.compiles(f"await odd.{name}({json.dumps(right)})"), name
+        assert await server.compiles(f"await odd.{name}({json.dumps(wrong)})") == (name not in CLOSED), name
+        for use in server.tools[name].call, server.tools[name].by_name:
+            with pytest.raises(ToolDeclined, match=r"has no property .* \(its properties are: .*dry_run"):
+                await use([wrong])
+    with pytest.raises(ToolDeclined) as raised:
+        await server("items", a=[RIGHT, WRONG])
+    assert str(raised.value) == "args.a[1] has no property `dryRun` (its properties are: dry_run)"
+
+
+async def test_a_free_form_object_takes_any_property(odd):
+    server = await odd([tool(name, inputSchema=listing(a=schema)) for name, schema in OPEN.items()])
+    for name in OPEN:
+        assert (await server(name, a=WRONG))["arguments"] == {"a": WRONG}
+        assert await server.compiles(f"await odd.{name}({{ a: {json.dumps(WRONG)} }})"), name
+
+
+async def test_parameters_are_the_properties_at_the_top(odd):
+    schema = listing(a=listing(inner={})) | {"allOf": [REFERENCE, {"$ref": "#"}], "anyOf": [PULL]} | DEFINED
+    server = await odd([tool("pay", inputSchema=schema)])
+    assert set(server.tools["pay"].parameters) == {"a", "dry_run", "kind", "rebase"}
+
+
+async def test_arguments_by_name_have_their_defaults_and_the_server_gets_none(odd):
+    line = listing(count={"default": 1.0})
+    schema = listing(
+        unit={"$ref": "#/$defs/Unit"},
+        fee_unit={"$ref": "#/$defs/Unit", "default": "USD"},
+        lines={"type": "array", "items": line},
+        first={"anyOf": [line, {"type": "null"}], "default": {}},
+        last=line,
+    )
+    server = await odd([tool("pay", inputSchema=schema | {"$defs": {"Unit": {"default": "EUR"}}})])
+    by_name = server.tools["pay"].by_name
+    spelled_out = {"unit": "EUR", "fee_unit": "USD", "lines": [{"count": 1}], "first": {"count": 1}}
+    assert await by_name([{"lines": [{}]}]) == spelled_out
+    assert json.dumps(await by_name([{"lines": [{}]}])) == json.dumps(await by_name([spelled_out]))
+    assert (await by_name([{"first": None}]))["first"] is None
+    assert (await server("pay", lines=[{}]))["arguments"] == {"lines": [{}]}
+
+
+async def test_a_default_that_may_not_apply_is_not_filled_in(odd):
+    one, two = listing(n={"default": 1}), listing(n={"default": 2})
+    schemas = {
+        "union": {"anyOf": [one, listing(m={})]},
+        "conflict": {"allOf": [one, two]},
+        "condition": {"if": {"required": ["m"]}, "then": one},
+        "tagged": {"oneOf": [{"allOf": [PUSH, one]}, {"allOf": [PULL, two]}]},
+        "endless": listing(next={"$ref": "#", "default": {}}),
+    }
+    tools = (await odd([tool(name, inputSchema=schema) for name, schema in schemas.items()])).tools
+    assert [await tools[name].by_name([]) for name in ("union", "conflict", "condition")] == [{}] * 3
+    assert await tools["tagged"].by_name([{"kind": "pull"}]) == {"kind": "pull", "n": 2}
+    assert "next" in await tools["endless"].by_name([])
 
 
 async def test_every_name_stays_callable(odd):
@@ -150,9 +287,10 @@ async def test_a_malformed_tool_does_not_break_the_others(odd):
     ]
     server = await odd([*tools, {"name": "bare"}, {}, None, tool("good", inputSchema=holding(n={"type": "number"}))])
     assert len(server.tools) == len(schemas) + 2
+    arguments = {name: {} for name in server.tools} | {"good": {"n": 1}}
     for name in server.tools:
-        assert (await server(name, n=1))["name"] == name
-    assert await server.compiles("\n".join(f"await odd.{name}({{ n: 1 }})" for name in server.tools))
+        assert (await server(name, **arguments[name]))["name"] == name
+    assert await server.compiles("\n".join(f"await odd.{name}({arguments[name]})" for name in server.tools))
     assert not await server.compiles("await odd.good({ n: 'one' })")
 
 
@@ -176,7 +314,7 @@ async def test_arguments_are_checked_before_the_server_sees_them(odd):
         ([{"code": "A", "id": 2**60}], r"args\.id is an integer past 2\^53"),
         ([{"code": "A", "note": "\ud800"}], "surrogate"),
     ]:
-        with pytest.raises(ToolRaised, match=complaint):
+        with pytest.raises(ToolDeclined, match=complaint):
             await server.tools["crash"].call(arguments)
 
 
@@ -227,7 +365,58 @@ async def test_an_error_throws_without_the_servers_key(odd):
     with pytest.raises(ToolRaised, match=r"^Bad key \[hidden\]$"):
         await server("reply", result={"content": [text(f"Bad key {KEY}")], "isError": True})
     with pytest.raises(ToolRaised, match=r"^Bad key \[hidden\]$"):
-        await server("reply", error={"code": -32603, "message": f"Bad key {KEY}"})
+        await server("reply", error={"code": -32602, "message": f"Bad key {KEY}"})
+    with pytest.raises(OutcomeUnknown, match=r"may have acted\. \[hidden\] timed out$"):
+        await server("reply", result={"content": [text(f"{KEY} timed out")], "isError": True})
+
+
+async def failure_of(call):
+    with pytest.raises((ToolRaised, OutcomeUnknown)) as raised:
+        await call
+    return raised.type
+
+
+async def test_only_some_error_codes_prove_that_the_tool_did_not_run(odd):
+    server = await odd()
+    for code in (-32601, -32602, -32020, -32022, -32042):
+        assert await failure_of(server("reply", error={"code": code, "message": "No"})) is ToolDeclined, code
+    for code in (-32000, -32001, -32603, -32600, -32700, -32800, -32021, 0, 408):
+        assert await failure_of(server("reply", error={"code": code, "message": "No"})) is OutcomeUnknown, code
+    after_the_work = {"code": -32602, "message": "MCP error -32602: Invalid structured content for tool pay"}
+    assert await failure_of(server("reply", error=after_the_work)) is OutcomeUnknown
+
+
+async def test_an_error_result_is_a_doubt_if_it_may_be_a_timeout_or_a_lost_connection(odd):
+    server = await odd()
+    doubts = [
+        "MCP error -32001: Request timed out",
+        "MCP error -32000: Connection closed",
+        "Error executing tool pay: Timed out while waiting for response to ClientRequest. Waited 5.0 seconds.",
+        "Error executing tool pay: [Errno 104] Connection reset by peer",
+        "Error executing tool pay: Server disconnected without sending a response.",
+        "Error executing tool pay: ",
+        "Error executing tool pay",
+        "Error calling tool 'pay'",
+        "The operation was aborted due to timeout",
+        "timeout of 5000ms exceeded",
+        "Error: timeout",
+        "fetch failed",
+        "read ECONNRESET",
+        "connect ETIMEDOUT 127.0.0.1:443",
+        "Request failed with status code 504",
+        "context deadline exceeded",
+        "MCP error -32602: Output validation error: Invalid structured content for tool pay",
+    ]
+    failures = [
+        "Error executing tool pay: the card has expired",
+        "`timeout` must be at least 1",
+        "There is no connection named prod",
+        "Invoice 504 is overdrawn by -320010",
+    ]
+    for texts, outcome in (doubts, OutcomeUnknown), (failures, ToolRaised):
+        for words in texts:
+            result = {"content": [text(words)], "isError": True}
+            assert await failure_of(server("reply", result=result)) is outcome, words
 
 
 @pytest.mark.parametrize("result", [None, {"content": [{"type": "smell"}]}])
@@ -254,7 +443,7 @@ async def test_a_call_to_a_server_that_cannot_start_again_has_not_acted(odd, tmp
     server = await odd()
     server.close()
     (tmp_path / "odd.json").rename(tmp_path / "away.json")
-    with pytest.raises(ToolRaised, match="FileNotFoundError"):
+    with pytest.raises(ToolDeclined, match="FileNotFoundError"):
         await server("process")
     (tmp_path / "away.json").rename(tmp_path / "odd.json")
     assert (await server("process"))["cwd"] == str(tmp_path)
@@ -323,7 +512,7 @@ def test_one_server_serves_every_loop(odd):
 
 @pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
 def test_the_sdk_loads_late_and_no_server_outlives_the_program(tmp_path, ending):
-    (tmp_path / "odd.json").write_text(json.dumps({"pages": {"": {"tools": BUILT_IN}}, "stubborn": True}))
+    (tmp_path / "odd.json").write_text(json.dumps({"pages": {"first": {"tools": BUILT_IN}}, "stubborn": True}))
     program = f"""
 import asyncio, os, sys
 from axon.tools.mcp import McpServer, connect

@@ -5,11 +5,12 @@ import threading
 import pytest
 import uvicorn
 from mcp.server.mcpserver import MCPServer
-from starlette.responses import Response
+from mcp.server.mcpserver.exceptions import ToolError
+from starlette.responses import JSONResponse, Response
 
 from axon.errors import ProjectError
 from axon.tools.mcp import McpServer, connect
-from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 
 HEADERS = {"Authorization": "Bearer sk-0123456789abcdef"}
 
@@ -33,6 +34,12 @@ class Site:
             return 2**53 + 1
 
         @server.tool()
+        def pay(times_out: bool) -> None:
+            if times_out:
+                raise TimeoutError("The bank is slow.")
+            raise ToolError("The card has expired.")
+
+        @server.tool()
         async def wait() -> None:
             self.waiting.set()
             await asyncio.sleep(600)
@@ -45,7 +52,7 @@ class Site:
                 if dict(scope["headers"]).get(b"authorization") != HEADERS["Authorization"].encode():
                     return await Response(status_code=401)(scope, receive, send)
                 if self.faults and scope["method"] == "POST":
-                    return await Response("<html>", self.faults.pop(), media_type="text/html")(scope, receive, send)
+                    return await self.faults.pop()(scope, receive, send)
             return await app(scope, receive, send)
 
         listener = socket.create_server(("127.0.0.1", self.port))
@@ -108,11 +115,29 @@ async def test_a_server_that_cannot_be_used_is_explained_without_its_key(site):
 
 
 async def test_only_a_refusal_proves_that_a_call_did_not_act(site, call):
-    for status, outcome in (429, ToolRaised), (400, ToolRaised), (504, OutcomeUnknown), (200, OutcomeUnknown):
-        site.faults.append(status)
-        with pytest.raises(outcome):
-            await call("repeat", word="a")
-        assert await call("repeat", word="a") == {"result": "aa"}
+    def page(status):
+        return Response("<html>", status, media_type="text/html")
+
+    def error(status, code):
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": "No"}}, status)
+
+    refusals = [page(429), page(400), error(400, -32602), error(200, -32601)]
+    doubts = [page(504), page(408), page(200), error(200, -32001), error(400, -32603)]
+    doubts += [error(status, -32602) for status in (408, 500, 502)]
+    for faults, outcome in (refusals, ToolDeclined), (doubts, OutcomeUnknown):
+        for fault in faults:
+            site.faults.append(fault)
+            with pytest.raises(outcome):
+                await call("repeat", word="a")
+            assert await call("repeat", word="a") == {"result": "aa"}
+
+
+async def test_a_timeout_inside_the_sdks_server_is_a_doubt_and_a_stated_error_is_not(call):
+    with pytest.raises(OutcomeUnknown, match="may have acted"):
+        await call("pay", times_out=True)
+    with pytest.raises(ToolRaised, match="The card has expired") as raised:
+        await call("pay", times_out=False)
+    assert raised.type is ToolRaised
 
 
 async def test_a_server_that_goes_away_fails_its_calls_and_is_reached_again(site, call):
@@ -121,7 +146,7 @@ async def test_a_server_that_goes_away_fails_its_calls_and_is_reached_again(site
     site.stop()
     with pytest.raises(OutcomeUnknown, match="may have acted"):
         await pending
-    with pytest.raises(ToolRaised, match="cannot be reached"):
+    with pytest.raises(ToolDeclined, match="cannot be reached"):
         await call("repeat", word="a")
     site.start()
     assert await call("repeat", word="a") == {"result": "aa"}

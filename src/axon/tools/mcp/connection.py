@@ -11,16 +11,17 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, types
+from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from axon.background import pipes
 from axon.child import ChildDied
 from axon.errors import ProjectError
+from axon.tools.mcp.outcomes import is_refusal_error, is_refusal_status
 from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.transports import PARTING_SECONDS, Http, HttpStatus, Stdio
-from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.tools.tool import OutcomeUnknown, ToolDeclined
 from axon.values import Json
 
 START_SECONDS = 30.0
@@ -82,12 +83,12 @@ class Connection:
             async with session.use() as client:
                 result = await client.call_tool(tool, arguments)
         except ProjectError as error:
-            raise ToolRaised(str(error)) from None
+            raise ToolDeclined(str(error)) from None
         except Exception as error:
             if isinstance(error, SessionNotFoundError) and renew:
                 return await self._call(tool, arguments, renew=False)
             if _declined(error):
-                raise ToolRaised(session.explain(error)) from None
+                raise ToolDeclined(session.explain(error)) from None
             reason = session.explain(error, lines=1)
             raise OutcomeUnknown(f"{self._server.title} gave no result, but may have acted. {reason}") from None
         return result.model_dump(by_alias=True, exclude_unset=True)
@@ -179,14 +180,21 @@ async def _close(sessions: list[_Session]) -> None:
 async def _list(client: Client) -> list[dict[str, Any]]:
     tools: dict[str, dict[str, Any]] = {}
     cursor, seen = None, set[str | None]()
+    # The first page has no cursor, so the list ends at a page that gives none, or one that was given before.
     while cursor not in seen:
         if len(seen) == MAX_PAGES:
             raise ProjectError(f"Its list goes on for over {MAX_PAGES:,} pages.")
         seen.add(cursor)
-        page = await client.list_tools(cursor=cursor)
+        try:
+            page = await client.list_tools(cursor=cursor)
+        except MCPError as error:
+            # Some servers write an empty cursor for "no more", and refuse to take it back.
+            if cursor == "" and not isinstance(error, ConnectionClosedError):
+                break
+            raise
         for tool in page.tools:
             tools.setdefault(tool.name, json.loads((tool.meta or {})["listed"]))
-        cursor = page.next_cursor or None
+        cursor = page.next_cursor
     return list(tools.values())
 
 
@@ -215,15 +223,15 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _declined(error: Exception) -> bool:
-    """Whether the server surely did not run the tool, or said itself that the tool failed."""
+    """Whether the server surely did not run the tool."""
     if isinstance(error, ConnectionClosedError):
         if isinstance(cause := error.__cause__, HttpStatus):
-            return cause.status < 500 and cause.status != 408
+            return is_refusal_status(cause.status)
         # A stream that broke, and could not be resumed, has the same cause under another message.
         return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and "request failed" in error.message
-    # The SDK gives these two codes to replies that it cannot read.
-    unreadable = isinstance(error, MCPError) and error.code in (types.PARSE_ERROR, types.INVALID_REQUEST)
-    return isinstance(error, SessionNotFoundError) or (isinstance(error, MCPError) and not unreadable)
+    if isinstance(error, SessionNotFoundError):
+        return True
+    return isinstance(error, MCPError) and is_refusal_error(error.code, error.message)
 
 
 def _reason(error: BaseException, ending: str) -> str:
@@ -232,6 +240,8 @@ def _reason(error: BaseException, ending: str) -> str:
             return f"It gave no answer in {START_SECONDS:g} s. Check that it speaks MCP, and waits for no download."
         case ChildDied(), _:
             return f"{error}. Check its `command`."
+        case _, HttpStatus(status=status) as cause if not is_refusal_status(status):
+            return f"It answered {cause}."
         case _, HttpStatus(status=status) as cause:
             return f"It answered {cause}. Check its `{'headers' if status in (401, 403) else 'url'}`."
         case _, httpx2.ConnectError() | httpx2.ConnectTimeout() as cause:

@@ -25,6 +25,8 @@ _CONSTRAINTS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _CONSTRAINTS |= {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
 # Under these, a part that accepts more can make the whole accept less.
 _NEEDS_EXACT_PARTS = {"not", "if", "oneOf", "maxContains", "unevaluatedItems", "unevaluatedProperties"}
+# In place of a part that is left out, which may have listed properties. It changes neither a type nor a check.
+_MAY_LIST_MORE = {"unevaluatedProperties": True}
 _BASE = "https://schema.invalid/"
 
 
@@ -79,6 +81,8 @@ class _Rewriter:
         if not ("$ref" in schema and self._before_2019):
             for key, value in _respelled(schema).items():
                 self._add(rules, key, value, depth + 1)
+        elif "properties" in schema:
+            rules |= _MAY_LIST_MORE
         if schema.get("nullable") is True:
             rules = {"anyOf": [rules, {"type": "null"}]}
         return notes | rules
@@ -87,6 +91,8 @@ class _Rewriter:
         if key in _NEEDS_EXACT_PARTS and not self.exact:
             if key == "oneOf" and "anyOf" not in rules:
                 self._add(rules, "anyOf", value, depth)
+            elif key in ("oneOf", "unevaluatedProperties") and value is not False:
+                rules |= _MAY_LIST_MORE
         elif key in _ONE:
             rules[key] = self._part(value, depth)
         elif key in _LISTED and isinstance(value, list) and value:
@@ -99,6 +105,8 @@ class _Rewriter:
             rules[key] = value
         elif key in _LISTED or key in _NAMED or key in _CONSTRAINTS or key in ("$dynamicRef", "$recursiveRef"):
             self.exact = False
+            if key not in _CONSTRAINTS:
+                rules |= _MAY_LIST_MORE
 
     def _reference(self, schema: Schema) -> dict[str, Any]:
         target = self._target(schema)
@@ -106,7 +114,7 @@ class _Rewriter:
             return {} if target else {"enum": []}
         if not isinstance(target, dict):
             self.exact = False
-            return {}
+            return dict(_MAY_LIST_MORE)
         if id(target) not in self._names:
             wanted = unquote(schema["$ref"]).replace("#", "/").rstrip("/").rpartition("/")[2].removesuffix(".json")
             self._names[id(target)] = name = identifier(wanted, self._taken)

@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from axon.tools.checks import SchemaCheck, flaw, refused
 from axon.tools.declarations import check_namespace, merge
-from axon.tools.kinds import ReadOnly, Unmarked
+from axon.tools.kinds import ReadOnly, Repeatable, ToolKind, Unmarked
+from axon.tools.mcp.defaults import with_defaults
 from axon.tools.mcp.dialects import standard
+from axon.tools.mcp.outcomes import leaves_doubt
 from axon.tools.mcp.results import complaint_of, value_of
 from axon.tools.mcp.server import McpServer
+from axon.tools.mcp.subschemas import InputSchema, property_names
+from axon.tools.mcp.unlisted import state_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
 from axon.tools.schema import Converter, Schema
-from axon.tools.tool import Tool, Toolbox, ToolRaised
+from axon.tools.tool import OutcomeUnknown, Tool, Toolbox, ToolDeclined, ToolRaised
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -57,19 +61,22 @@ class _Remote:
         self._server, self._connection, self._listed = server, connection, listed
         self._input, self._output = (standard(_field(listed, key, {})) for key in ("inputSchema", "outputSchema"))
         self._check_input, self._check_output = SchemaCheck(self._input), SchemaCheck(self._output)
+        self._schema = InputSchema(self._input)
 
     def declared(self, name: str) -> Tool:
-        def converter(schema: Schema, root: str, *, extras: bool, taken: Iterable[str] = ()) -> Converter:
+        def converter(schema: Schema, root: str, taken: Iterable[str] = ()) -> Converter:
             def naming(key: str) -> str:
                 # With the prefix, a server's types cannot hide the project's or the language's.
                 return _capitalised(f"{self._server.name} {key or root}")
 
-            return Converter(schema, extras=extras, naming=naming, taken=taken, longest_enum=LONGEST_ENUM)
+            return Converter(schema, extras=False, naming=naming, taken=taken, longest_enum=LONGEST_ENUM)
 
-        inputs = converter(self._input, f"{name} input", extras=True)
-        is_object = self._input.get("type") == "object"
-        parameter = inputs.convert(self._input if is_object else self._input | {"type": "object"})
-        outputs = converter(self._output, f"{name} output", extras=False, taken=inputs.declarations)
+        shown = standard(_field(self._listed, "inputSchema", {}))
+        state_open_objects(shown)
+        inputs = converter(shown, f"{name} input")
+        is_object = shown.get("type") == "object"
+        parameter = inputs.convert(shown if is_object else shown | {"type": "object"})
+        outputs = converter(self._output, f"{name} output", taken=inputs.declarations)
         returned = outputs.convert(self._output)
         optional = not any(self._input.get(key) for key in ("required", "$ref", "allOf", "anyOf", "oneOf"))
         return Tool(
@@ -78,20 +85,31 @@ class _Remote:
             _field(self._listed, "description", "") or _field(self._listed, "title", ""),
             self._call,
             {**inputs.declarations, **outputs.declarations},
-            kind=ReadOnly() if _field(self._listed, "annotations", {}).get("readOnlyHint") is True else Unmarked(),
+            kind=_kind(_field(self._listed, "annotations", {})),
+            parameters=tuple(property_names(self._schema.expand(self._schema.root, None))),
+            by_name=self._by_name,
         )
 
-    async def _call(self, arguments: list[Json]) -> Json:
+    def _checked(self, arguments: list[Json]) -> dict[str, Json]:
         given = arguments[0] if arguments else {}
         if len(arguments) > 1 or not isinstance(given, dict):
-            raise ToolRaised("The tool takes one object, with its arguments by name.")
-        if complaint := flaw(given, "args") or self._check_input.complaints(given, "args"):
-            raise ToolRaised(complaint)
+            raise ToolDeclined("The tool takes one object, with its arguments by name.")
+        if complaint := flaw(given, "args"):
+            raise ToolDeclined(complaint)
         if re.search("[\ud800-\udfff]", json.dumps(given, ensure_ascii=False)):
-            raise ToolRaised("args holds half of a surrogate pair, as when a string is cut inside an emoji.")
-        result = await self._connection.call(self._listed["name"], given)
+            raise ToolDeclined("args holds half of a surrogate pair, as when a string is cut inside an emoji.")
+        complaints = [self._check_input.complaints(given, "args"), unlisted_properties(self._schema, given)]
+        if any(complaints):
+            raise ToolDeclined("; ".join(filter(None, complaints)))
+        return given
+
+    async def _by_name(self, arguments: list[Json]) -> dict[str, Json]:
+        return with_defaults(self._schema, self._checked(arguments))
+
+    async def _call(self, arguments: list[Json]) -> Json:
+        result = await self._connection.call(self._listed["name"], self._checked(arguments))
         if result.get("isError"):
-            raise ToolRaised(self._server.masked(complaint_of(result)))
+            raise self._failure(complaint_of(result))
         value = value_of(result)
         complaint = flaw(value, "result")
         if self._output and not complaint:
@@ -99,6 +117,20 @@ class _Remote:
         if complaint:
             raise refused(self._server.masked(complaint))
         return value
+
+    def _failure(self, text: str) -> Exception:
+        shown = self._server.masked(text)
+        if leaves_doubt(text):
+            return OutcomeUnknown(f"{self._server.title} gave no result, but may have acted. {shown}")
+        return ToolRaised(shown)
+
+
+def _kind(annotations: Mapping[str, Any]) -> ToolKind:
+    if annotations.get("readOnlyHint") is True:
+        return ReadOnly()
+    if annotations.get("idempotentHint") is True:
+        return Repeatable()
+    return Unmarked()
 
 
 def _field(listed: Mapping[str, Any], key: str, empty: Any) -> Any:

@@ -14,9 +14,10 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import JSONRPCError, jsonrpc_message_adapter
 
 from axon.child import MAX_LINE_BYTES, Child, ChildDied
+from axon.tools.mcp.outcomes import is_refusal_status
 from axon.tools.mcp.server import McpServer
 
 if TYPE_CHECKING:
@@ -102,10 +103,11 @@ async def _end(child: Child) -> None:
 
 
 class HttpStatus(httpx2.RequestError):
-    """An error status that came with no JSON-RPC error, as from a gateway. The SDK would drop the number."""
+    """An error status that decides what became of a request, as a gateway's does. The SDK would drop the number."""
 
-    def __init__(self, status: int) -> None:
-        super().__init__(f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}")
+    def __init__(self, status: int, message: str = "") -> None:
+        text = f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}"
+        super().__init__(f"{text} ({message})" if message else text)
         self.status = status
 
 
@@ -140,5 +142,9 @@ class Http:
             self._lost()
             if response.status_code == 404:
                 return
-        if b'"jsonrpc"' not in await response.aread():
-            raise HttpStatus(response.status_code)
+        try:
+            reply = JSONRPCError.model_validate_json(await response.aread())
+        except ValueError:
+            raise HttpStatus(response.status_code) from None
+        if not is_refusal_status(response.status_code):
+            raise HttpStatus(response.status_code, reply.error.message)

@@ -1,0 +1,151 @@
+"""Finds the parts of an input schema that describe one value in a call's arguments."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from axon.tools.checks import SchemaCheck
+from axon.tools.schema import MAX_DEPTH, Schema, pointed_at
+from axon.values import Json
+
+_UNIONS = ("anyOf", "oneOf")
+_ADDRESS = "urn:axon:input"
+_ANYTHING: Schema = {}
+
+
+@dataclass(frozen=True)
+class Subschemas:
+    """The schemas that describe one value."""
+
+    certain: list[Schema] = field(default_factory=list)
+    """All of these hold."""
+    alternative: list[Schema] = field(default_factory=list)
+    """These come from a union that has several branches left."""
+    conditional: list[Schema] = field(default_factory=list)
+    """These come from `if`, `then`, `else` and `dependentSchemas`."""
+
+    def __iter__(self) -> Iterator[Schema]:
+        return iter([*self.certain, *self.alternative, *self.conditional])
+
+
+class InputSchema:
+    """A tool's input schema, as `dialects.standard` wrote it.
+
+    Where a method takes a `value`, it narrows each union to the branches that the value fits. None keeps them all.
+    """
+
+    def __init__(self, document: Schema) -> None:
+        self.root = Subschemas([document])
+        self._document = document
+        self._branch_checks: dict[int, SchemaCheck] = {}
+        self._pattern_checks: dict[str, SchemaCheck] = {}
+
+    def expand(self, given: Subschemas, value: Json) -> Subschemas:
+        """`given`, with every schema that they apply to the same value, as through `$ref` and `allOf`."""
+        certain, alternative, conditional = [*given.certain], [*given.alternative], [*given.conditional]
+        expanded = Subschemas()
+        seen: set[int] = set()
+        for pending, of_unions, found in (
+            (certain, alternative, expanded.certain),
+            (alternative, alternative, expanded.alternative),
+            (conditional, conditional, expanded.conditional),
+        ):
+            for schema in pending:  # The list grows while it is read.
+                if id(schema) in seen:
+                    continue
+                seen.add(id(schema))
+                found.append(schema)
+                pending.extend(self._conjuncts(schema))
+                conditional.extend(_conditionals(schema))
+                for branches in self._unions(schema, value):
+                    if len(branches) == 1:
+                        pending.extend(branches)
+                    else:
+                        of_unions.extend(branches)
+        return expanded
+
+    def inside(self, expanded: Subschemas, step: str | int) -> Subschemas:
+        """The schemas of one property or item of the value that `expanded` describes."""
+
+        def of(schemas: list[Schema]) -> list[Schema]:
+            return _schemas(inner for schema in schemas for inner in self._at(schema, step))
+
+        return Subschemas(of(expanded.certain), of(expanded.alternative), of(expanded.conditional))
+
+    def lists_properties(self, given: Subschemas, value: Json) -> bool:
+        """Whether `given` lists an object's properties, whichever branch of each union is meant."""
+        known: dict[int, bool] = {}
+
+        def lists(schema: Schema, depth: int) -> bool:
+            if id(schema) not in known and depth <= MAX_DEPTH:
+                known[id(schema)] = False  # For a schema that refers to itself.
+                known[id(schema)] = (
+                    bool(schema.get("properties"))
+                    or not _takes_objects(schema)
+                    or any(lists(part, depth + 1) for part in self._conjuncts(schema))
+                    or any(all_list(branches, depth + 1) for branches in self._unions(schema, value))
+                )
+            return known.get(id(schema), False)
+
+        def all_list(branches: list[Schema], depth: int) -> bool:
+            return bool(branches) and all(lists(branch, depth) for branch in branches)
+
+        return any(lists(schema, 0) for schema in given.certain) or all_list(given.alternative, 0)
+
+    def matches(self, pattern: str, name: str) -> bool:
+        if pattern not in self._pattern_checks:
+            self._pattern_checks[pattern] = SchemaCheck({"pattern": pattern})
+        return not self._pattern_checks[pattern].complaints(name, "name")
+
+    def _at(self, schema: Schema, step: str | int) -> list[Any]:
+        if isinstance(step, int):
+            return schema.get("prefixItems", [])[step : step + 1] or [schema.get("items")]
+        patterns = schema.get("patternProperties", {})
+        found = [inner for pattern, inner in patterns.items() if self.matches(pattern, step)]
+        if step in schema.get("properties", {}):
+            found.append(schema["properties"][step])
+        return found or [schema.get("additionalProperties")]
+
+    def _conjuncts(self, schema: Schema) -> list[Schema]:
+        parts = list(schema.get("allOf", ()))
+        if "$ref" in schema:
+            parts.append(pointed_at(self._document, schema["$ref"].removeprefix("#")))
+        return _schemas(parts)
+
+    def _unions(self, schema: Schema, value: Json) -> Iterator[list[Schema]]:
+        for keyword in _UNIONS:
+            branches = _schemas(schema.get(keyword, ()))
+            fitting = [branch for branch in branches if value is not None and self._fits(branch, value)]
+            yield fitting or branches
+
+    def _fits(self, branch: Schema, value: Json) -> bool:
+        if id(branch) not in self._branch_checks:
+            # The branch is put inside the document, where its references lead. No definition's name has a `-`.
+            definitions = {**self._document.get("$defs", {}), "-": branch}
+            document = {**self._document, "$id": _ADDRESS, "$defs": definitions}
+            self._branch_checks[id(branch)] = SchemaCheck({"$ref": f"{_ADDRESS}#/$defs/-", "$defs": {"all": document}})
+        return not self._branch_checks[id(branch)].complaints(value, "value")
+
+
+def property_names(schemas: Iterable[Schema]) -> list[str]:
+    """The properties that any of the schemas lists or requires."""
+    names: list[str] = []
+    for schema in schemas:
+        names += [*schema.get("properties", ()), *schema.get("required", ()), *schema.get("dependentSchemas", ())]
+        for name, needed in schema.get("dependentRequired", {}).items():
+            names += [name, *needed]
+    return list(dict.fromkeys(names))
+
+
+def _schemas(parts: Iterable[Any]) -> list[Schema]:
+    """Those of `parts` that some value fits, with `true` written as an object."""
+    return [_ANYTHING if part is True else part for part in parts if part not in (None, False)]
+
+
+def _conditionals(schema: Schema) -> list[Schema]:
+    return _schemas([*map(schema.get, ("if", "then", "else")), *schema.get("dependentSchemas", {}).values()])
+
+
+def _takes_objects(schema: Schema) -> bool:
+    # `type` is one name or a list of names, and `in` reads both.
+    return "object" in schema.get("type", "object") and "enum" not in schema and "const" not in schema
