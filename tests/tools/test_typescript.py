@@ -1,4 +1,5 @@
 import asyncio
+import json
 import subprocess
 import sys
 import textwrap
@@ -11,7 +12,8 @@ import pytest
 from axon.errors import ProjectError
 from axon.tools.declarations import declare
 from axon.tools.grants import Grants
-from axon.tools.tool import OutcomeUnknown, ToolRaised, current_key
+from axon.tools.kinds import Keyed, ReadOnly, Repeatable, Unmarked
+from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised, current_key
 from axon.tools.typescript import load_files, process
 from axon.typescript import Scope, contract
 
@@ -39,7 +41,11 @@ class Project:
     async def error(self, name, *arguments, kind=ToolRaised):
         with pytest.raises(kind) as caught:
             await self.call(name, *arguments)
+        assert caught.type is kind, caught.value
         return str(caught.value)
+
+    async def by_name(self, name, *arguments):
+        return await self.tools[f"t.{name}"].by_name(list(arguments))
 
     @property
     def declarations(self):
@@ -230,7 +236,9 @@ async def test_arguments_are_checked_before_the_tool_runs(project):
         ([{"id": 1}, None, "?"], "data: expected base64"),
         ([{"id": 1}, None, None, 4], "at most 3, not 4"),
     ]:
-        assert says in await project.error("f", *arguments)
+        assert says in await project.error("f", *arguments, kind=ToolDeclined)
+        with pytest.raises(ToolDeclined, match="The arguments were refused"):
+            await project.by_name("f", *arguments)
     assert await project.call("f", {"id": 1}) == 1
 
 
@@ -298,6 +306,241 @@ async def test_an_error_carries_no_traceback(project):
     assert await project.error("f") == "RangeError: closed"
     message = await project.error("g")
     assert "code: 7" in message and "t.ts" not in message
+
+
+async def test_a_tool_error_says_that_the_tool_did_nothing(project):
+    project.write("src/tools/broken.ts", "export const f = () => 1;\nthrow new Error('no key');")
+    await project.load("""
+        class Frozen extends axon.ToolError {}
+        const refusal = (cause: unknown): axon.ToolError => new axon.ToolError("closed", { cause });
+        export function slow() { throw refusal(new Deno.errors.TimedOut()); }
+        export function frozen() { throw new Frozen("frozen"); }
+        export function later() { throw new Error("the second step failed", { cause: refusal(null) }); }
+    """)
+    assert (await project.error("slow", kind=ToolDeclined)).startswith("ToolError: closed")
+    assert await project.error("frozen", kind=ToolDeclined) == "ToolError: frozen"
+    assert await project.error("broken.f", kind=ToolDeclined) == "Error: no key"
+    assert "second step" in await project.error("later", kind=ToolRaised)
+
+
+async def test_a_tools_own_timeout_or_lost_connection_is_a_doubt(project):
+    async def misbehave(reader, writer):
+        request = await reader.readuntil(b"\r\n\r\n")
+        if b"/hang" in request:
+            await reader.read()
+        if b"/cut" in request:
+            writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\nhalf")
+        writer.close()
+
+    source = """
+        import http from "node:http";
+        const reset = () => new Deno.errors.ConnectionReset("reset");
+        class APIConnectionError extends Error {}
+        export const hang = async (url: string) => void await fetch(url, { signal: AbortSignal.timeout(50) });
+        export const abort = async (url: string) => void await fetch(url, { signal: AbortSignal.abort() });
+        export const drop = async (url: string) => void await fetch(url);
+        export const cut = async (url: string) => (await fetch(url)).text();
+        export const node = (url: string) => new Promise<void>((_, reject) => http.get(url).on("error", reject));
+        export const cause = async (url: string) => { throw new Error("failed", { cause: { cause: reset() } }); };
+        export const any = (url: string) => Promise.any([Promise.reject(1), Promise.reject(reset())]);
+        export const library = async (url: string) => { throw new APIConnectionError(); };
+        export function cycle() { const error = new Error("timeout must be 1"); error.cause = error; throw error; }
+    """
+    async with await asyncio.start_server(misbehave, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        await project.load(source, net=(address,))
+        for name in ("hang", "abort", "drop", "cut", "node", "cause", "any", "library"):
+            assert "may have acted" in await project.error(name, f"http://{address}/{name}", kind=OutcomeUnknown)
+        assert "Invalid URL" in await project.error("drop", "nowhere", kind=ToolRaised)
+        assert "must be 1" in await project.error("cycle", kind=ToolRaised)
+        project.box.close()
+
+
+PAY = "(invoice: string, account: string, memo?: string) {}"
+INVOICE, BOTH = Keyed(("invoice",)), Keyed(("invoice", "account"))
+MARKED = [
+    ("/** @readonly */", ReadOnly(), ""),
+    ("/**@readOnly*/", ReadOnly(), ""),
+    ("/** Finds 😀. @read-only */", ReadOnly(), "Finds 😀."),
+    ("/** Runs it @repeatable */", Repeatable(), "Runs it"),
+    ("/**\r\n * Runs.\r\n *\t@repeatable - It is safe.\r\n */", Repeatable(), "Runs.\nIt is safe."),
+    ("/** Pays. @once invoice */", INVOICE, "Pays."),
+    ("/** Pays.@once invoice. */", INVOICE, "Pays."),
+    ("/** @Once\tinvoice\taccount **/", BOTH, ""),
+    ("/**\r\n * @once invoice, account\r\n * @returns Nothing.\r\n */", BOTH, "@returns Nothing."),
+    ("/**\n * @once invoice\n * Pays it.\n */", INVOICE, "Pays it."),
+    ("/** @once invoice - memo is ignored */", INVOICE, "memo is ignored"),
+    ("/** @once invoice account Pays the memo too. */", BOTH, "Pays the memo too."),
+    ("/** @once invoice so that nobody pays twice */", INVOICE, "so that nobody pays twice"),
+    ('/** @once("invoice", "account") */', BOTH, ""),
+    ("/** @once: `invoice` */\n// A note.", INVOICE, ""),
+    ("/** Not `@readonly`. Ask ops@once.test. */", Unmarked(), "Not `@readonly`. Ask ops@once.test."),
+    ("/** @readonly */\n\n/** Pays. */", Unmarked(), "Pays."),
+    ("// /** @once invoice */\n// export function old() {}", Unmarked(), ""),
+]
+
+
+async def test_marks_give_a_tool_its_kind_and_leave_its_description(project):
+    source = "".join(f"{comment}\nexport function f{n}{PAY}\n" for n, (comment, _, _) in enumerate(MARKED))
+    await project.load(f"#!/usr/bin/env deno\n{source}".encode())
+    for n, (comment, kind, doc) in enumerate(MARKED):
+        tool = project.tools[f"t.f{n}"]
+        assert (tool.kind, tool.doc) == (kind, doc), comment
+
+
+async def test_a_mark_follows_its_function_and_no_other(project):
+    project.write(
+        "src/tools/_bank.ts",
+        """
+        /** @once id */
+        export const charge = (id: string) => {};
+        export interface Ledger {
+          /** @once id */
+          post(id: string): void;
+        }
+        """,
+    )
+    await project.load("""
+        import { charge, type Ledger } from "./_bank.ts";
+        const logged = <F>(f: F) => f;
+        /** @once id */
+        export const arrow = (id: string) => `/** @once ${id} */ // @once`;
+        export const alias = charge, wrapped = logged(charge);
+        export { charge as renamed };
+        export const bank = { charge, /** @once id */ refund(id: string) {} };
+        export const ledger: Ledger = { post(id: string) {} };
+        /** @readonly */
+        export function find(id = "a") {}
+        export const wipe: typeof find = (id = "b") => {}; /** @readonly */
+        export function drop() {}
+    """)
+    keyed = {"t.arrow", "t.alias", "t.wrapped", "t.renamed", "bank.charge", "bank.refund", "ledger.post"}
+    others = {"t.find": ReadOnly(), "t.wipe": Unmarked(), "t.drop": Unmarked()}
+    assert {name: tool.kind for name, tool in project.tools.items()} == dict.fromkeys(keyed, Keyed(("id",))) | others
+    assert await project.by_name("wipe") != await project.by_name("wipe", "a")
+
+
+@pytest.mark.parametrize(
+    ("comment", "says"),
+    [
+        ("/** @readonly @once invoice */", "marked both `@readonly` and `@once invoice`"),
+        ("/** @once invoice @once account */", "marked both"),
+        ("/** @once */", "names no parameter"),
+        ("/** @once invoce */", "`invoce`, which is none of its parameters (invoice, account, memo)"),
+        ("/** @once invoice acount of the payer */", "`acount`, which is none"),
+        ("/** @once invoice memo is not compared */", "`is`, which is none"),
+        ("/** @once invoice.id */", "`invoice.id`, which is none"),
+        ("/** @once invoice + account */", "where its key ends"),
+        ("/** @once invoice,\n * account */", "where its key ends"),
+        ("/** @onec invoice */", "`@onec` is no mark"),
+        ("/** @oncePer invoice */", "`@oncePer` is no mark"),
+        ("/** This is not @readonly. */", "inside a sentence"),
+        ("/** Unlike @repeatable tools, it pays. */", "inside a sentence"),
+        ("// @once invoice", "belongs to no tool"),
+        ("/* @once invoice */", "belongs to no tool"),
+        ("/** @once invoice */\n/** Pays. */", "belongs to no tool"),
+        ("/** @once id */ export const bank = { pay(id: string) {} };", "belongs to no tool"),
+        ("/** @once id */ const inner = (id: string) => {};", "belongs to no tool"),
+    ],
+)
+async def test_a_mark_that_is_not_understood_is_an_error_with_its_file_and_line(project, comment, says):
+    with pytest.raises(ProjectError) as caught:
+        await project.load(f"\ufeff// {'😀' * 40}\r\n\r\n{comment}\r\nexport function pay{PAY}".encode())
+    assert str(caught.value).startswith(f"{project.root}/src/tools/t.ts:3: ")
+    assert says in str(caught.value)
+
+
+async def test_a_key_that_a_wrapper_would_drop_is_an_error(project):
+    project.write("src/fees.json", '{ "site": "http://127.0.0.1/ @once" }')
+    project.write("src/bank.ts", "export const fee = 1;\n/** @once id */\nexport function charge(id: string) {}")
+    with pytest.raises(ProjectError, match=r"bank\.ts:2: This mark belongs to no tool"):
+        await project.load("""
+            import fees from "../fees.json" with { type: "json" };
+            import { charge } from "../bank.ts";
+            export const pay = (id: string) => charge(id + fees.site);
+        """)
+
+
+async def test_a_fault_names_the_line_of_the_mark(project):
+    with pytest.raises(ProjectError, match=r"t\.ts:5: The tool `pay`"):
+        await project.load(f"/**\n * Pays.\n *\n * @repeatable\n * @readonly\n */\nexport function pay{PAY}")
+
+
+async def test_arguments_by_name_are_those_that_the_tool_would_get_and_no_code_runs(project):
+    source = """
+        Deno.writeTextFileSync("ran", "");
+        export function pay(
+          order: { id: number, due: Date },
+          fee = -0x10,
+          unit = '€😀' as string,
+          extra: Record<string, number[]> = { b: [], "a": [1_000] },
+          at = Date.now(),
+          ...files: Buffer[]
+        ) {}
+    """
+    await project.load(source, write=("ran",))
+    short = await project.by_name("pay", {"id": 1, "due": "2030-01-01"})
+    order = {"due": "2030-01-01T01:00:00+01:00", "id": 1.0, "undeclared": 2}
+    assert json.dumps(short) == json.dumps(await project.by_name("pay", order, -16, "€😀", {"a": [1000], "b": []}))
+    assert short == {
+        "order": {"id": 1, "due": "2030-01-01T00:00:00.000Z"},
+        "fee": -16,
+        "unit": "€😀",
+        "extra": {"a": [1000], "b": []},
+        "files": [],
+    }
+    assert await project.by_name("pay", order, None, None, None, 5, "AQ") == short | {"at": 5, "files": ["AQ=="]}
+    assert project.tools["t.pay"].parameters == ("order", "fee", "unit", "extra", "at", "files")
+    assert not (project.root / "ran").exists()
+
+
+async def test_a_key_may_name_a_property_of_a_destructured_or_only_parameter(project):
+    await project.load("""
+        type Payment = { invoice?: string, unit?: string, to?: { bank?: string } };
+        /** @once invoice */
+        export function pay({ invoice: id, unit = "EUR", to: { bank = "A" } = {} }: Payment = {}) {}
+        /** @once invoice */
+        export function book(payment: Payment) {}
+    """)
+    assert project.tools["t.pay"].kind == project.tools["t.book"].kind == INVOICE
+    assert await project.by_name("pay", {"invoice": "7"}) == {"invoice": "7", "unit": "EUR", "to": {"bank": "A"}}
+    assert await project.by_name("pay") == await project.by_name("pay", {"unit": "EUR", "to": {}})
+    assert await project.by_name("book", {"invoice": "7"}) == {"invoice": "7", "payment": {"invoice": "7"}}
+
+
+async def test_different_calls_have_different_arguments_by_name(project):
+    await project.load("""
+        type Id = { id?: number };
+        const usual = { id: 9 };
+        export function twice({ id }: Id, { id: other }: Id) {}
+        export function clash({ id: inner }: Id, id: number, options: number) {}
+        export function computed({ id }: Id = usual) {}
+        export function open({ id }: Id & Record<string, number>) {}
+        export function same(id: { id: number, memo: string }) {}
+        export function loose(value: unknown = 1e999) {}
+    """)
+    calls = {
+        "twice": [[{"id": 1}, {}], [{}, {"id": 1}], [{}, {}]],
+        "clash": [[{"id": 1}, 1, 1], [{"id": 2}, 1, 1], [{"id": 1}, 2, 1], [{"id": 1}, 1, 2]],
+        "computed": [[], [{}]],
+        "open": [[{"a": 1}], [{"a": 2}]],
+        "same": [[{"id": 1, "memo": "a"}], [{"id": 1, "memo": "b"}]],
+        "loose": [[], [None], ["\ud800"], ["\ud801"], [{"__proto__": 1}], [{"__proto__": 2}], [[]], [{}]],
+    }
+    for name, different in calls.items():
+        results = {json.dumps(await project.by_name(name, *arguments)) for arguments in different}
+        assert len(results) == len(different), name
+
+
+async def test_a_death_while_arguments_are_read_leaves_no_doubt(project):
+    await project.load(LIFE)
+    tools = psutil.Process(await project.call("pid"))
+    tools.suspend()
+    pending = asyncio.create_task(project.by_name("pid"))
+    await asyncio.wait([pending], timeout=0.2)
+    tools.kill()
+    with pytest.raises(ToolDeclined, match="did not run"):
+        await pending
 
 
 async def test_what_a_tool_prints_is_logged_and_is_never_a_reply(project, capfd, caplog):

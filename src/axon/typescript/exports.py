@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from axon.errors import ProjectError
+from axon.typescript.comments import Comment
 from axon.typescript.compiler import NATIVE, Compiler, CompilerFailed, Flag, Program, Type, as_type, run
+from axon.typescript.defaults import Defaults, defaults_of
 from axon.typescript.shape import NotJson
 from axon.typescript.symbols import TYPE, VALUE, Symbol, Symbols
 from axon.typescript.tree import Kind
@@ -17,7 +19,14 @@ MAX_SECONDS = 60.0
 _MAX_FAULTS = 20
 
 _TYPINGS = NATIVE / "types"
-_GLOBALS = {"/axon/tool.d.ts": "declare const axon: { idempotencyKey(): string };"}
+_GLOBALS = {
+    "/axon/tool.d.ts": """
+        declare namespace axon {
+          function idempotencyKey(): string;
+          class ToolError extends Error {}
+        }
+    """
+}
 _OPTIONS = {
     "lib": ["lib.esnext.d.ts"],
     "noEmit": True,
@@ -34,6 +43,8 @@ class Parameter:
     may_be_undefined: bool
     has_default: bool
     is_rest: bool
+    is_destructured: bool
+    defaults: Defaults
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class Function:
     may_return_undefined: bool
     origin: str
     """Equal for one function under two names."""
+    comments: tuple[tuple[Comment, ...], ...]
+    """Those that lead each of its declarations. `export const pay = charge` has two."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +68,18 @@ class Exports:
     wire: Wire
 
 
-async def read(paths: Sequence[Path]) -> tuple[list[Exports], list[str]]:
-    """What each file exports, and the paths of the files together with all that they import.
+@dataclass(frozen=True)
+class ToolFiles:
+    exports: list[Exports]
+    """What each file exports."""
+    sources: list[str]
+    """The paths of the files, together with all that they import."""
+    comments: list[Comment]
+    """Those in the sources, but for installed packages."""
+
+
+async def read(paths: Sequence[Path]) -> ToolFiles:
+    """Checks the files, and reads what they export.
 
     Raises `ProjectError`, with a file and a line, for a type error and for a function that JSON cannot call.
     """
@@ -66,7 +89,7 @@ async def read(paths: Sequence[Path]) -> tuple[list[Exports], list[str]]:
         raise ProjectError(f"The tools in {paths[0].parent} cannot be checked. {error}") from None
 
 
-async def _read(files: Sequence[str], compiler: Compiler) -> tuple[list[Exports], list[str]]:
+async def _read(files: Sequence[str], compiler: Compiler) -> ToolFiles:
     typings = [str(_TYPINGS / "deno.d.ts"), str(_TYPINGS / "node/index.d.ts"), *_GLOBALS]
     program = await compiler.load([*typings, *files], _GLOBALS, _OPTIONS)
     try:
@@ -77,7 +100,10 @@ async def _read(files: Sequence[str], compiler: Compiler) -> tuple[list[Exports]
         if faults := await program.diagnostics(*sources):
             raise ProjectError("\n".join(f"{one.file}:{one.line}: {one.text}" for one in faults[:_MAX_FAULTS]))
         symbols = Symbols(program)
-        return [await _File(program, symbols).read(file) for file in files], sources
+        exports = [await _File(program, symbols).read(file) for file in files]
+        own = [source for source in sources if source in files or "node_modules" not in Path(source).parts]
+        comments = [comment for source in own for comment in await symbols.comments_in(source)]
+        return ToolFiles(exports, sources, comments)
     finally:
         program.release()
 
@@ -131,12 +157,35 @@ class _File:
         awaited: Type = as_type(await self._program.request("getAwaitedType", type=returned["id"]) or returned)
         result, undefined = await self._walk.include(awaited, "result")
         origin = signature.get("declaration") or symbol["valueDeclaration"]
-        return Function(route, await self._symbols.doc(symbol), parameters, result, undefined, origin)
+        handle = symbol.get("valueDeclaration") or origin
+        declarations = list(dict.fromkeys([handle, origin]))
+        if (await self._symbols.node(handle)).get("type"):
+            # `const wipe: typeof find` has the signature of `find`, but neither its marks nor its defaults.
+            declarations = [handle]
+            parameters = tuple(replace(one, defaults=Defaults()) for one in parameters)
+        return Function(
+            route=route,
+            doc=await self._symbols.doc(symbol),
+            parameters=parameters,
+            result=result,
+            may_return_undefined=undefined,
+            origin=origin,
+            comments=tuple([await self._symbols.comments_before(one) for one in declarations]),
+        )
 
     async def _parameter(self, symbol: Symbol) -> Parameter:
         node = await self._symbols.node(handle) if (handle := symbol.get("valueDeclaration")) else None
         pattern = node and node.get("name")
-        name = "options" if pattern and pattern.kind != Kind.IDENTIFIER else symbol["name"]
+        is_destructured = bool(pattern and pattern.kind != Kind.IDENTIFIER)
+        name = "options" if is_destructured else symbol["name"]
         type, undefined = await self._walk.include(await self._symbols.type_of(symbol), name)
         has_default, is_rest, is_optional = (bool(node and node.get(f)) for f in ("initializer", "dots", "question"))
-        return Parameter(name, type, undefined or has_default or is_optional, has_default, is_rest)
+        return Parameter(
+            name=name,
+            type=type,
+            may_be_undefined=undefined or has_default or is_optional,
+            has_default=has_default,
+            is_rest=is_rest,
+            is_destructured=is_destructured,
+            defaults=defaults_of(node) if node else Defaults(),
+        )

@@ -3,11 +3,13 @@
 import base64
 import struct
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from axon.typescript.comments import Comment, all_comments, comments_before
 from axon.typescript.compiler import NATIVE, Program, Type, as_type
-from axon.typescript.tree import Kind, Node, decode, to_units
+from axon.typescript.tree import Kind, Node, Tree, decode, to_units
 
 Symbol: TypeAlias = Mapping[str, Any]
 
@@ -20,12 +22,21 @@ _CLASS_MEMBERS = (Kind.PARAMETER, Kind.PROPERTY, Kind.METHOD, Kind.GETTER, Kind.
 _ROW = struct.Struct("<7I")
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    tree: Tree
+    rows: bytes
+    """The compiler's table of nodes, which a handle indexes."""
+    nodes: Mapping[tuple[int, int, int], Node]
+    """By kind, start and end."""
+
+
 class Symbols:
     """The compiler refers to a declaration by a handle: `index.kind.id.path`."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._files: dict[str, tuple[bytes, dict[tuple[int, ...], Node]]] = {}
+        self._files: dict[str, _Parsed] = {}
 
     async def exports(self, file: str) -> dict[str, Symbol]:
         module = await self._program.request("getSymbolOfSourceFile", file=file)
@@ -56,19 +67,30 @@ class Symbols:
         return bool(symbol["flags"] & TYPE) and not self.is_built_in(symbol)
 
     async def node(self, handle: str) -> Node:
-        path = _path(handle)
-        if path not in self._files:
-            table = base64.b64decode((await self._program.request("getSourceFile", file=path))["data"])
-            tree = decode(to_units(Path(path).read_bytes().decode("utf-8-sig", "replace")), table)
-            (first_row,) = struct.unpack_from("<I", table, 40)
-            self._files[path] = table[first_row:], {(node.kind, node.pos, node.end): node for node in tree.nodes}
-        rows, nodes = self._files[path]
-        return nodes[_ROW.unpack_from(rows, _ROW.size * int(handle.partition(".")[0]))[:3]]
+        parsed = await self._parsed(_path(handle))
+        return parsed.nodes[_ROW.unpack_from(parsed.rows, _ROW.size * int(handle.partition(".")[0]))[:3]]
+
+    async def comments_before(self, handle: str) -> tuple[Comment, ...]:
+        if _path(handle).startswith(str(NATIVE)):
+            return ()
+        return tuple(comments_before(_path(handle), await self.node(handle)))
+
+    async def comments_in(self, file: str) -> tuple[Comment, ...]:
+        return tuple(all_comments(file, (await self._parsed(file)).tree))
 
     async def place(self, handle: str) -> str:
         node = await self.node(handle)
         line = node.source.count("\n", 0, node.start) + 1
         return f"{_path(handle)}:{line}"
+
+    async def _parsed(self, path: str) -> _Parsed:
+        if path not in self._files:
+            table = base64.b64decode((await self._program.request("getSourceFile", file=path))["data"])
+            tree = decode(to_units(Path(path).read_bytes().decode("utf-8-sig", "replace")), table)
+            (first_row,) = struct.unpack_from("<I", table, 40)
+            nodes = {(node.kind, node.pos, node.end): node for node in tree.nodes}
+            self._files[path] = _Parsed(tree, table[first_row:], nodes)
+        return self._files[path]
 
     async def _is_public(self, member: Symbol) -> bool:
         handle = member.get("valueDeclaration")

@@ -41,6 +41,7 @@ class Kind(IntEnum):
     TYPE_REFERENCE = 184
     TYPE_QUERY = 187
     IMPORT_TYPE = 206
+    OBJECT_PATTERN = 207
     BINDING_ELEMENT = 209
     ARRAY_LITERAL = 210
     OBJECT_LITERAL = 211
@@ -55,6 +56,7 @@ class Kind(IntEnum):
     ARROW_FUNCTION = 220
     DELETE = 221
     AWAIT = 224
+    PREFIX_UNARY = 225
     CLASS_EXPRESSION = 232
     BINARY = 227
     SPREAD = 231
@@ -115,7 +117,7 @@ _JAVASCRIPT = frozenset(
 # V8 reads the first two as comments, and does not take the others for spaces.
 _READ_OTHERWISE = re.compile("<!--|-->|[\x85\u200b]")
 _LET, _CONST, _USING, _HAS_ERROR = 1, 2, 4, 1 << 15
-_TRIVIA = re.compile(r"(?:[\s\ufeff\u200b]+|//[^\n\r\u2028\u2029]*|/\*.*?\*/)*+", re.DOTALL)
+_TRIVIA = re.compile(r"(?:[\s\ufeff\u200b]+|(?://|\A#!)[^\n\r\u2028\u2029]*|/\*.*?\*/)*+", re.DOTALL)
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 

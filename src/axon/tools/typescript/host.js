@@ -1,5 +1,7 @@
 // Runs a project's TypeScript tools for process.py: a line of JSON for each call, and one for each reply.
 import { Buffer } from "node:buffer";
+import { comparable } from "./compare.js";
+import { failureOf } from "./failures.js";
 import { keys } from "./world.js";
 
 const connection = await Deno.connect({ transport: "unix", path: Deno.args[0] });
@@ -15,18 +17,37 @@ for (const name of ["error", "unhandledrejection"]) {
   });
 }
 
-async function answer({ id, file, tool, given, key }) {
-  if (file === undefined) return send({ id });
+function answer(request) {
+  if (request.action === "call") return call(request);
+  if (request.action === "compare") return compare(request);
+  return send({ id: request.id });
+}
+
+// The tool's file is not even loaded for this.
+function compare({ id, file, tool, given }) {
+  const { parameters } = files[file].tools[tool];
+  try {
+    return send({ id, value: comparable(bind(given, parameters, files[file]), parameters) });
+  } catch (error) {
+    return send({ id, failure: "declined", message: summary(error) });
+  }
+}
+
+async function call({ id, file, tool, given, key }) {
   const types = files[file];
   const { route, parameters, result, mayReturnUndefined } = types.tools[tool];
-  let returned;
+  let values, module, returned;
   try {
-    const values = bind(given, parameters, types);
-    const module = await import(types.url);
+    values = bind(given, parameters, types);
+    module = await import(types.url);
+  } catch (error) {
+    return send({ id, failure: "declined", message: summary(error) });
+  }
+  try {
     const owner = route.length > 1 ? module[route[0]] : module;
     returned = await keys.run(key, () => owner[route.at(-1)](...values));
   } catch (error) {
-    return send({ id, raised: summary(error) });
+    return send({ id, failure: failureOf(error), message: summary(error) });
   }
   try {
     // A function typed as returning void may return anything.

@@ -15,7 +15,7 @@ from axon import capsule
 from axon.child import MAX_LINE_BYTES, Child, ChildDied, deno_path
 from axon.tools.checks import refused
 from axon.tools.grants import Grants, Permissions
-from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 from axon.values import MAX_VALUE_BYTES, Json
 
 STUCK_SECONDS = 5.0
@@ -45,10 +45,14 @@ class Host:
             try:
                 self._process = _Process(Permissions(self._root, self._grants), self._files)
             except (ChildDied, OSError) as error:
-                raise ToolRaised(f"The tool did not run: {error}") from None
+                raise ToolDeclined(f"The tool did not run: {error}") from None
         match await self._process.ask(request):
-            case {"raised": message}:
+            case {"failure": "declined", "message": message}:
+                raise ToolDeclined(message)
+            case {"failure": "raised", "message": message}:
                 raise ToolRaised(message)
+            case {"failure": "doubt", "message": message}:
+                raise OutcomeUnknown(f"The tool timed out or lost a connection, so it may have acted. {message}")
             case {"refused": reason}:
                 raise refused(reason)
             case reply:
@@ -89,17 +93,21 @@ class _Process:
     async def ask(self, request: Mapping[str, Json]) -> Any:
         await self._connected.wait()
         if self._calls is None or not self.child.alive:
-            raise ToolRaised(f"The tool did not run. {self._ending()}")
+            raise ToolDeclined(f"The tool did not run. {self._ending()}")
         number = next(self._ids)
         reply = self._waiting[number] = asyncio.get_running_loop().create_future()
         self._calls.write(_line({"id": number, **request}))
         try:
             return await reply
         except asyncio.CancelledError:
-            if request:
+            if request.get("action") == "call":
                 self._tasks.add(task := asyncio.create_task(self._end_if_stuck(number)))
                 task.add_done_callback(self._tasks.discard)
             raise
+        except ChildDied:
+            if request.get("action") == "call":
+                raise OutcomeUnknown(f"The tool may have acted. {self._ending()}") from None
+            raise ToolDeclined(f"The tool did not run. {self._ending()}") from None
 
     async def _end_if_stuck(self, cancelled: int) -> None:
         """A tool that spins would hold up every later call. One that only waits is left to finish."""
@@ -109,7 +117,7 @@ class _Process:
             if cancelled in self._waiting:
                 self._last_error = "a cancelled call kept it busy"
                 self.child.kill()
-        except (ToolRaised, OutcomeUnknown):
+        except ToolDeclined:
             pass
 
     async def _serve(self) -> None:
@@ -123,7 +131,7 @@ class _Process:
         self._stop_listening()
         for reply in self._waiting.values():
             if not reply.done():
-                reply.set_exception(OutcomeUnknown(f"The tool may have acted. {self._ending()}"))
+                reply.set_exception(self.child.died())
 
     async def _relay_output(self) -> None:
         with suppress(ValueError):  # A line past the limit.
@@ -146,9 +154,9 @@ class _Process:
 
     def _explained(self, reply: dict[str, Any]) -> dict[str, Any]:
         """Node's `execSync` and its kin say only that a refused command failed."""
-        if self._refused_program and "Command failed" in reply.get("raised", ""):
-            reply["raised"] += f"\n{self._refused_program}"
-        if "raised" in reply or not self._waiting:
+        if self._refused_program and "Command failed" in reply.get("message", ""):
+            reply["message"] += f"\n{self._refused_program}"
+        if "failure" in reply or not self._waiting:
             self._refused_program = ""
         return reply
 

@@ -1,9 +1,8 @@
 """Declares the exports of TypeScript files as tools, and tells their process what to check."""
 
 import json
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,16 +10,15 @@ from axon.background import pipes
 from axon.tools.checks import flaw
 from axon.tools.declarations import check_namespace, merge
 from axon.tools.grants import Grants
-from axon.tools.kinds import ReadOnly, Unmarked
 from axon.tools.names import needed
-from axon.tools.tool import Tool, Toolbox, ToolRaised, current_key
+from axon.tools.tool import Tool, Toolbox, ToolDeclined, current_key
+from axon.tools.typescript.arguments import Source, named, sources_of
+from axon.tools.typescript.marks import kind_of, refuse_stray_keys, without_marks
 from axon.tools.typescript.process import Host
 from axon.tools.typescript.types import Spelling
 from axon.typescript import exports
 from axon.typescript.shape import dump
 from axon.values import Json
-
-_READ_ONLY = re.compile(r"^@readonly\b *", re.MULTILINE)
 
 
 async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolbox:
@@ -32,9 +30,11 @@ async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolb
     if not paths:
         return Toolbox()
     root = root.resolve()
-    files, sources = await exports.read([path.resolve() for path in paths])
+    read = await exports.read([path.resolve() for path in paths])
+    files = read.exports
+    refuse_stray_keys(read.comments, (function for file in files for function in file.functions))
     # Deno has to read the tools' own code, wherever a link or an import has led.
-    outside = [source for source in sources if not Path(source).resolve().is_relative_to(root)]
+    outside = [source for source in read.sources if not Path(source).resolve().is_relative_to(root)]
     grants = replace(grants, read=(*grants.read, *outside))
     spellings = [Spelling(file) for file in files]
     host = Host(root, grants, [_manifest(*each) for each in zip(paths, files, spellings, strict=True)])
@@ -48,26 +48,42 @@ def _toolbox(host: Host, number: int, path: Path, file: exports.Exports, spellin
         namespace = path.stem if owner in ([], ["default"]) else owner[0]
         check_namespace(namespace, path)
         signature = spelling.signature(function)
-        doc, marks = _READ_ONLY.subn("", function.doc)
+        sources = sources_of(function, file.wire.shape)
+        parameters = tuple(sources)
+        address = {"file": number, "tool": position}
         tools.append(
             Tool(
                 f"{namespace}.{name}",
                 signature,
-                doc.strip(),
-                partial(_call, host, number, position),
+                without_marks(function.doc, parameters),
+                partial(_call, host, address),
                 needed(signature, spelling.declarations),
-                kind=ReadOnly() if marks else Unmarked(),
+                kind=kind_of(function, parameters),
                 origin=function.origin,
                 null_is_undefined=spelling.returns_undefined(function),
+                parameters=parameters,
+                by_name=partial(_by_name, host, address, sources),
             )
         )
     return Toolbox(tuple(tools), needed(" ".join(spelling.exported), spelling.declarations), host.close)
 
 
-async def _call(host: Host, file: int, tool: int, arguments: list[Json]) -> Json:
+async def _call(host: Host, address: Mapping[str, Json], arguments: list[Json]) -> Json:
+    return await _ask(host, {"action": "call", **address, "key": current_key.get(None)}, arguments)
+
+
+async def _by_name(
+    host: Host, address: Mapping[str, Json], sources: Mapping[str, Source], arguments: list[Json]
+) -> dict[str, Json]:
+    by_position = await _ask(host, {"action": "compare", **address}, arguments)
+    assert isinstance(by_position, dict)
+    return named(sources, by_position)
+
+
+async def _ask(host: Host, request: Mapping[str, Json], arguments: list[Json]) -> Json:
     if problem := flaw(arguments, "arguments"):
-        raise ToolRaised(f"The arguments were refused: {problem}")
-    return await pipes.call(host.call({"file": file, "tool": tool, "given": arguments, "key": current_key.get(None)}))
+        raise ToolDeclined(f"The arguments were refused: {problem}")
+    return await pipes.call(host.call({**request, "given": arguments}))
 
 
 def _manifest(path: Path, file: exports.Exports, spelling: Spelling) -> Json:
@@ -88,6 +104,7 @@ def _manifest(path: Path, file: exports.Exports, spelling: Spelling) -> Json:
                         "mayBeUndefined": one.may_be_undefined,
                         "takesNull": spelling.takes_null(one.type),
                         "isRest": one.is_rest,
+                        "defaults": asdict(one.defaults),
                     }
                     for one in function.parameters
                 ],

@@ -3,10 +3,12 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { join } from "node:path";
 import process from "node:process";
 import { fileURLToPath } from "node:url";
+import { ToolError } from "./failures.js";
 
 export const keys = new AsyncLocalStorage();
 globalThis.axon = {
   idempotencyKey: () => keys.getStore() ?? fail("There is an idempotency key only while a script is calling a tool."),
+  ToolError,
 };
 
 // Relative paths are judged from the project's root, and calls that run at the same time share one folder.
