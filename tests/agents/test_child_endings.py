@@ -18,7 +18,8 @@ SEVEN = answer("const result = 7")
         ("flow Top(x: String) -> Int { step A { Forger(x) } return A.output + 1 }", []),
         ("agent Top { tools: [Forger] return: Int }", [answer("const result = (await Forger('x')) + 1")]),
         (
-            "flow Mid(x: String) -> Int { step A { Forger(x) } return A.output }\nagent Top { tools: [Mid] return: Int }",
+            "flow Mid(x: String) -> Int { step A { Forger(x) } return A.output }\n"
+            "agent Top { tools: [Mid] return: Int }",
             [answer("const result = (await Mid('x')) + 1")],
         ),
     ],

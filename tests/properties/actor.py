@@ -14,7 +14,12 @@ from tests.properties.world import POISON, TWICE
 
 PRICES = '[prices."actor"]\ninput = 3.0\noutput = 15.0\ncache_read = 0.3\ncache_write = 3.75\n'
 
-_TOOL = re.compile(r"\b(act|Wipe|fetch|Helper|Chore|Poll|remember)\(")
+MEMBERS = ("Left", "Middle", "Right")
+FOR_MEMBERS = {"act": "Redo", "Wipe": "Purge", "fetch": "Skim", "post": "Repost"}
+"""An ensemble's members have the same functions, marked as repeatable."""
+
+_TOOL = re.compile(r"\b(Wipe|Purge|fetch|Skim|Helper|Chore|Poll|remember)\(")
+_PLAIN_ACT = re.compile(r'act\(("[^"]*#[^"]*"), (\d+), "([^"]*)"\)')
 _POISON = " + ".join(f'"{POISON[start : start + 5]}"' for start in range(0, len(POISON), 5))
 
 
@@ -48,19 +53,25 @@ def _work(chance, who, here, turn, tools, messages):
     looks = [
         found[1]
         for said, heard in pairwise(messages)
-        if heard.text.startswith("<observation>") and (found := re.search(r"let total(\d+)", said.text))
+        if heard.text.startswith("<observation>") and "await refuse" not in said.text
+        if (found := re.search(r"let total(\d+)", said.text))
     ]
     attempt = here.rstrip("0123456789")
+    is_member = who.rpartition("/")[2] in MEMBERS
+    tools = {name for name in [*tools, *FOR_MEMBERS] if name in tools or FOR_MEMBERS[name] in tools}
+    deeds = [_deed(chance, here if is_member else who, f"{here}.{n}", tools) for n in range(chance.randint(0, 2))]
+    if not is_member:
+        deeds = [*_rewritten(chance, here, messages), *deeds, f'await settle("{who} invoice")']
+    first = f'act("{here} first")' if is_member else f'earlier(() => act("{who} first"))'
     lines = [
         f"let total{turn} = 0, luck{turn} = `${{Math.random()}} ${{Date.now()}}`",
-        f'total{turn} += await act("{who} first")',
+        f"total{turn} += await {first}",
         *(f'await witness("{attempt}{n} luck", luck{n})' for n in [*looks[-1:], turn]),
-        *(
-            f"total{turn} += {_deed(chance, who, f'{here}.{n}', tools)}.catch(() => 100)"
-            for n in range(chance.randint(0, 2))
-        ),
+        *(f"total{turn} += {deed}.catch(() => 100)" for deed in deeds),
     ]
     script = "\n".join(lines)
+    if is_member:
+        script = re.sub(rf"\b({'|'.join(FOR_MEMBERS)})\(", lambda call: f"{FOR_MEMBERS[call[1]]}(", script)
     note = "revised" if any("A critique found" in message.text for message in messages) else "first"
     result = f'const result = {{ total: {" + ".join(f"total{n}" for n in [*looks, turn])}, note: "{note}" }}'
     task = next(message.text for message in reversed(messages) if re.search("plain prose|this type", message.text))
@@ -77,6 +88,23 @@ def _work(chance, who, here, turn, tools, messages):
     return chance.choices([*weights], [*weights.values()])[0]
 
 
+def _rewritten(chance, here, messages):
+    """What the next script takes over from one that failed: its deeds, reworded, reordered, or with one skipped."""
+    said, heard = messages[-2].text, messages[-1].text
+    if "with other arguments" in heard or "outcome is unknown" in heard:
+        return [f'await again(() => act("{here} further"))']
+    if "have already been made" not in heard or "held back" in heard:
+        return []
+    deeds = re.findall(r"^total\d+ \+= (await .*)\.catch\(\(\) => 100\)$", said, re.MULTILINE)
+    deeds = [deed for deed in deeds if not re.search(r"again|race|settle", deed)]
+    change = chance.choice(["nothing", "reword", "reword", "reorder", "skip"])
+    if change == "reword":
+        return [_PLAIN_ACT.sub(r'act(\1, \2, "\3, in other words")', deed) for deed in deeds]
+    if change == "reorder":
+        return deeds[::-1]
+    return deeds[change == "skip" :]
+
+
 def _deed(chance, who, here, tools):
     """An awaited expression for a number."""
 
@@ -89,7 +117,8 @@ def _deed(chance, who, here, tools):
     race = f'Promise.race([act("{here} a", {wait()}).then(() => "a"), act("{here} b", {wait()}).then(() => "b")])'
     deeds = [
         f'act("{who} shared")',
-        together(*(f'act("{here} {n}", {wait()})' for n in range(3))),
+        f'act("{here}", {wait()}, "a memo")',
+        together(*(f'act("{here} {n}", {wait()}, "a memo")' for n in range(3))),
         together(*[f'act("{here}{TWICE}")'] * 2),
         f'act("{here}{TWICE}").then(() => again(() => act("{here}{TWICE}")))',
         f'{race}.then((winner) => witness("{here} race", winner + Date.now() + Math.random()))',

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from axon.usage import Budgets
-from tests.properties.actor import PRICES
+from tests.properties.actor import FOR_MEMBERS, MEMBERS, PRICES
 
 STRATEGIES = ("react", "plan_and_execute", "reflexion", "custom")
 POLICIES = ("retry", "forge", "hibernate", "escalate")
@@ -23,6 +23,10 @@ _FIXED = """
 type Tally { total: Int  note: String }
 tool Wipe { source: "wipe"  risk: destructive }
 tool Act { source: "act"  timeout: TIMEOUT }
+tool Redo { source: "act"  effects: <repeat> }
+tool Purge { source: "wipe"  effects: <repeat> }
+tool Skim { source: "fetch"  effects: <repeat> }
+tool Repost { source: "post"  effects: <repeat> }
 memory Notes { store: ephemeral }
 psyche Careful { source: "strategies.careful" }
 ensemble Panel { agents: [Left, Middle, Right]  quorum: QUORUM }
@@ -74,6 +78,10 @@ def write_project(root, seed, *, budgeted=False, timeout="60s"):
         if {"shield", "judge"} & extras:
             tools += ["fetch", "post"]
             fields += ["shield: Judge" if "judge" in extras else "shield: Rules"]
+        if name in MEMBERS:
+            tools = [FOR_MEMBERS.get(tool, tool) for tool in tools]
+        else:
+            tools.append("settle")
         budgets[name] = some_budgets(chance, tokens) if budgeted and chance.random() < 0.6 else Budgets()
         fields += [f"{budget}: {limit}" for budget, limit in given(budgets[name]).items()]
         return f"agent {name} {{ tools: [{', '.join(tools)}]  {'  '.join(fields)} }}"
@@ -89,7 +97,7 @@ def write_project(root, seed, *, budgeted=False, timeout="60s"):
         f"shield Judge {{ scan: [toxicity]  on_breach: {chance.choice(BREACHES)} }}",
         agent("Lead", STRATEGIES[seed % 4], POLICIES[(seed + seed // 4) % 4], extras, 60_000),
         minor("Helper", POLICIES),
-        *(minor(name, ("retry", "forge", "escalate")) for name in ("Left", "Middle", "Right")),
+        *(minor(name, ("retry", "forge", "escalate")) for name in MEMBERS),
     ]
     (root / "plot.axon").write_text("\n".join(declarations))
     (root / "axon.toml").write_text(f"max_output = {chance.choice([600, 2000, 8192])}\n{PRICES}")

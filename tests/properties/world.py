@@ -56,7 +56,7 @@ class World:
 
     @property
     def tools(self):
-        async def act(label: str, milliseconds: int = 0) -> int:
+        async def act(label: str, milliseconds: int = 0, memo: str = "") -> int:
             return await self._change(label, milliseconds)
 
         async def wipe(label: str) -> int:
@@ -69,6 +69,11 @@ class World:
         async def post(label: str, text: str) -> int:
             return await self._change(label, 0)
 
+        @axon.once("label")
+        async def settle(label: str) -> int:
+            return await self._change(label, 0)
+
+        @axon.read_only
         async def refuse() -> int:
             raise ValueError("Not today.")
 
@@ -77,4 +82,4 @@ class World:
             self.traces.seen.add((name, value))
             return 1
 
-        return [act, wipe, fetch, post, refuse, witness]
+        return [act, wipe, fetch, post, settle, refuse, witness]
