@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from decimal import Decimal
 from typing import TypeAlias
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
@@ -13,6 +14,18 @@ MAX_VALUE_DEPTH = 200
 
 MAX_SAFE_INTEGER = 2**53
 """Past this, a script's numbers no longer hold every integer."""
+
+_MAX_QUANTITY_DIGITS = 10
+
+
+def loses_digits(integer: int) -> bool:
+    """Whether an integer that is written out in a script counts as rounded.
+
+    2^53 itself does, since 2^53 + 1 rounds to it. A quantity with few significant digits, such as 10^18, does not.
+    capsule/text.js has the same rule for a running script.
+    """
+    significant = str(Decimal(abs(integer))).rstrip("0")  # An int's own text has a limit on its length.
+    return abs(integer) >= MAX_SAFE_INTEGER and len(significant) > _MAX_QUANTITY_DIGITS
 
 
 def canonical(value: Json) -> str:

@@ -7,6 +7,7 @@ from axon.agents.cast import Cast
 from axon.engine.task import conformed
 from axon.errors import ProjectError
 from axon.lang.program import Flow
+from axon.tools.checks import flaw
 from axon.values import Json
 
 
@@ -22,6 +23,8 @@ async def checked_input(cast: Cast, name: str, input: Json) -> Json:
             if not faults:
                 return value
         return await conformed(wanted, last, f"The input of {name}")
+    if problem := flaw(input, "input"):
+        raise ProjectError(f"The input of {name} is refused: {problem}.")
     return input
 
 

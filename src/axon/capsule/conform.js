@@ -1,7 +1,8 @@
 // Checks a value against a shape, which is the compiler's view of a type (see typescript/shape.py).
 // Returns { value }, a plain copy with only the declared properties, or { faults }. A null shape takes any JSON.
 // It needs nothing from outside itself, so that it can be loaded into any realm.
-function conform(root, shape) {
+// `isRounded`, if given, picks the numbers that are refused as integers which have lost digits.
+function conform(root, shape, isRounded) {
   "use strict";
   const MAX_DEPTH = 200;
   const MAX_FAULTS = 5;
@@ -22,6 +23,9 @@ function conform(root, shape) {
   // An outcome is { value, size } or { faults, size }. The size counts the values that matched.
   function visit(value, type) {
     const form = formOf(value);
+    if (typeof value === "number" && isRounded?.(value)) {
+      return fault(() => "an integer past 2^53 may have been rounded. Keep it as a string from the start");
+    }
     if (type.kind === "union") return visitUnion(value, type, form);
     if (form === "scalar") return fitsScalar(value, type) ? { value, size: 1 } : mismatch(value, type);
     if (form === "foreign" || (type.kind !== form && type.kind !== "unknown")) return mismatch(value, type);

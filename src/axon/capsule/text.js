@@ -11,6 +11,24 @@ const quote = (text) => stringify(wellFormed(text));
 
 class NotJson extends TypeError {}
 
+let refusesRoundedIntegers = true;
+
+// Switches every check on large integers. It is off for a script that was recorded before there were such checks.
+function refuseRoundedIntegers(on) {
+  refusesRoundedIntegers = on;
+}
+
+const isPastSafeIntegers = (number) => refusesRoundedIntegers && Math.abs(number) >= 2 ** 53;
+
+// Whether a number is taken for an integer that has lost digits. 2^53 itself is one, since 2^53 + 1 rounds to it.
+// From 1e21 on, JavaScript writes every number as a float, and only a declared integer type refuses it.
+function isRoundedInteger(number) {
+  return isPastSafeIntegers(number) && Math.abs(number) < 1e21 && hasManyDigits(`${number}`);
+}
+
+// Tells an id from a quantity such as 2500000000000000000. values.py has the same rule for literals.
+const hasManyDigits = (integerText) => !/^-?\d{1,10}0*$/.test(integerText);
+
 const encodeAnswer = (value) => encoding("The answer", (encode) => encode(value, "result"));
 
 function encodeArguments(values, count, tool) {
@@ -32,10 +50,19 @@ function encoding(subject, write) {
   const parents = [];
   let characters = 0;
 
-  function refuse(what, depth) {
+  function refuse(what, depth, why = "which JSON cannot carry") {
     let where = path[0];
     for (let i = 1; i <= depth; i++) where += typeof path[i] === "number" ? `[${path[i]}]` : `.${path[i]}`;
-    throw new NotJson(`${subject} holds ${what} at ${where}, which JSON cannot carry.`);
+    throw new NotJson(`${subject} holds ${what} at ${where}, ${why}.`);
+  }
+
+  function encodeNumber(number, depth) {
+    if (number - number !== 0) refuse(number, depth);
+    if (isRoundedInteger(number)) {
+      refuse("an integer past 2^53", depth, "which may have been rounded. Keep it as a string from the start");
+    }
+    // Written in digits, Python would read it as an exact integer.
+    return isPastSafeIntegers(number) ? number.toExponential() : `${number}`;
   }
 
   function checkSize(size) {
@@ -55,7 +82,7 @@ function encoding(subject, write) {
       return counted(quote(value));
     }
     if (typeof value === "boolean") return counted(`${value}`);
-    if (typeof value === "number") return value - value === 0 ? counted(`${value}`) : refuse(value, depth);
+    if (typeof value === "number") return counted(encodeNumber(value, depth));
     if (typeof value !== "object") refuse(`a ${typeof value}`, depth);
     for (let i = 0; i < depth; i++) if (parents[i] === value) refuse("a cycle", depth);
     if (depth >= LIMITS.depth) throw new NotJson(`${subject} is nested more than ${LIMITS.depth} deep.`);

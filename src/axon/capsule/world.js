@@ -1,6 +1,7 @@
-// Inside a capsule: takes away whatever could make a script act differently when it is replayed.
+// Inside a capsule: takes away whatever could make a script act differently when it is replayed, or round an id unseen.
 
 function fixWorld() {
+  guardJsonParse();
   let now = 0;
   let [a, b, c, counter] = [0, 0, 0, 0];
 
@@ -51,5 +52,42 @@ function fixWorld() {
   return {
     seed: (words) => void ([a, b, c, counter] = words),
     setClock: (seconds) => void (now = Math.round(seconds * 1000)),
+  };
+}
+
+// Makes JSON.parse throw for an integer that it would round, unless a reviver reads the digits or drops the value.
+function guardJsonParse() {
+  const { parse } = JSON;
+  const { apply } = Reflect;
+  const LONG_NUMBER = /(?:^|[\s:,[-])\d{16}/;
+  const ADVICE = "Read it as a string: `JSON.parse(text, (key, value, { source }) => " +
+    'typeof value === "number" && Math.abs(value) >= 2 ** 53 ? source : value)`.';
+
+  const losesDigits = (value, source) =>
+    typeof value === "number" && isPastSafeIntegers(value) && /^-?\d+$/.test(source) && hasManyDigits(source);
+
+  function guarded(reviver) {
+    return function (key, value, context) {
+      const { source } = context;
+      if (!losesDigits(value, source)) return apply(reviver, this, [key, value, context]);
+      let sourceWasRead = false;
+      const watched = {
+        get source() {
+          sourceWasRead = true;
+          return source;
+        },
+      };
+      const revived = apply(reviver, this, [key, value, watched]);
+      const isRoundedValue = revived === value || (revived === `${value}` && revived !== source);
+      if (revived === undefined || (sourceWasRead && !isRoundedValue)) return revived;
+      throw new RangeError(`The JSON text holds an integer past 2^53, which JSON.parse would round. ${ADVICE}`);
+    };
+  }
+
+  JSON.parse = (given, reviver) => {
+    const text = `${given}`;
+    // A reviver makes parsing several times slower, and most texts need none.
+    if (!refusesRoundedIntegers || !LONG_NUMBER.test(text)) return parse(text, reviver);
+    return parse(text, guarded(typeof reviver === "function" ? reviver : (_, value) => value));
   };
 }

@@ -100,7 +100,8 @@ def _calculate(at: Binary, left: float, right: float) -> float:
     if right == 0 and at.operator in ("/", "%"):
         raise _fault(at, "this divides by zero")
     result: float = _ARITHMETIC[at.operator](left, right)
-    if abs(result) > MAX_SAFE_INTEGER or math.isnan(result):
+    may_be_rounded = isinstance(result, float) and abs(result) == MAX_SAFE_INTEGER  # 2^53 + 1 rounds to it.
+    if may_be_rounded or abs(result) > MAX_SAFE_INTEGER or math.isnan(result):
         raise _fault(at, "the result is past 2^53, where numbers are no longer exact")
     return int(result) if result == int(result) else result
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 MAX_COMPLAINTS = 10
+ROUNDED_INTEGER = "holds an integer of 2^53 or more, which a script cannot state exactly"
+
 _MAX_COMPLAINT_LENGTH = 300
+_SAFE_RANGE = {"exclusiveMinimum": -MAX_SAFE_INTEGER, "exclusiveMaximum": MAX_SAFE_INTEGER}
 
 
 class SchemaCheck:
@@ -23,6 +26,10 @@ class SchemaCheck:
 
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self._schema = schema
+
+    @cached_property
+    def _with_safe_integers(self) -> "SchemaCheck":
+        return SchemaCheck(_bound_integers(self._schema))
 
     @cached_property
     def _validator(self) -> "Validator | None":
@@ -38,6 +45,15 @@ class SchemaCheck:
 
     def complaints(self, value: Json, name: str) -> str:
         """What is wrong with the value called `name`, or nothing. It may be a secret, so it is not quoted."""
+        if complaints := self._violations(value, name):
+            return complaints
+        # To JSON Schema, 1e22 is an integer. As one, it has lost digits.
+        has_large_float = any(isinstance(number, float) for number in large_numbers(value))
+        if has_large_float and self._with_safe_integers._violations(value, name):
+            return f"{name} {ROUNDED_INTEGER}"
+        return ""
+
+    def _violations(self, value: Json, name: str) -> str:
         try:
             if self._validator is None or self._validator.is_valid(value):
                 return ""
@@ -63,6 +79,19 @@ def flaw(value: object, name: str) -> str:
     return ""
 
 
+def large_numbers(value: Json) -> Iterator[float]:
+    """The numbers in `value` of 2^53 or more, either way."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+        elif isinstance(item, int | float) and abs(item) >= MAX_SAFE_INTEGER:
+            yield item
+
+
 def refused(reason: str) -> OutcomeUnknown:
     return OutcomeUnknown(f"The tool ran, but its result was refused: {reason}.")
 
@@ -80,6 +109,19 @@ def _flaw(value: object, depth: int) -> tuple[str, list[str | int]] | None:
     elif isinstance(value, float) and not math.isfinite(value):
         return "is NaN or infinite, which JSON cannot carry", []
     return None
+
+
+def _bound_integers(schema: Any) -> Any:
+    """A copy of a JSON Schema in which each integer lies under 2^53."""
+    if isinstance(schema, list):
+        return [_bound_integers(part) for part in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    copy = {key: _bound_integers(part) for key, part in schema.items()}
+    kinds = schema.get("type")
+    if kinds == "integer" or (isinstance(kinds, list) and "integer" in kinds and "number" not in kinds):
+        copy["allOf"] = [*copy.get("allOf", ()), _SAFE_RANGE]
+    return copy
 
 
 def _shorten(text: str) -> str:

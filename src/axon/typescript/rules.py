@@ -4,9 +4,11 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 
 from axon.typescript.bindings import bindings, declaration, declared, is_value
 from axon.typescript.tree import Kind, Node, Tree
+from axon.values import loses_digits
 
 _OURS = re.compile(r"__(answer|ask|parse|keep|scope|step|axon.*)")
 _IMPORTS = frozenset(
@@ -17,6 +19,10 @@ _TEXTS = (
     *(Kind.TEMPLATE_HEAD, Kind.TEMPLATE_MIDDLE, Kind.TEMPLATE_TAIL),
 )
 _NARROW = "Annotate the variable (`const x: T = …`), or check an untyped value with `parse<T>(value)`."
+_ROUNDED = (
+    "This integer is past 2^53, so it would be rounded. Write an id as a string, in quotes. "
+    "For exact arithmetic, write a bigint such as `123n`, and answer with its `String(…)`."
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,20 @@ def claims(tree: Tree) -> Iterator[Fault]:
     for one in bindings(tree):
         if one.name == "Output" and declaration(one).kind in (Kind.TYPE_ALIAS, Kind.INTERFACE, Kind.CLASS, Kind.ENUM):
             yield Fault(one.start, "`Output` is declared already. Remove this declaration, and use the given one.")
+
+
+def rounded_integers(tree: Tree) -> Iterator[Fault]:
+    """Integer literals that would lose digits. A literal with a point or an exponent is meant as a float."""
+    for node in tree.find(Kind.NUMBER):
+        text = node.text.replace("_", "").lower()
+        if text.isdigit():
+            integer = int(Decimal(text))  # `int` has a limit on the length of its text.
+        elif text.startswith(("0x", "0o", "0b")):
+            integer = int(text, 0)
+        else:
+            continue
+        if loses_digits(integer):
+            yield Fault(node.start, _ROUNDED)
 
 
 def shadows(tree: Tree, tools: frozenset[str]) -> Iterator[Fault]:

@@ -94,7 +94,7 @@ async def _check(
     has_result = probes.answer_variable(tree, None) is not None
     answers = template is not None or not draft.may_look or (has_result and not _logs(tree))
 
-    refusals = [*rules.escapes(tree), *rules.ambient(tree)]
+    refusals = [*rules.escapes(tree), *rules.ambient(tree), *rules.rounded_integers(tree)]
     refusals += rules.claims(tree) if contract else ()
     refusals += () if answers else rules.shadows(tree, scope.names)
     if refusals:
