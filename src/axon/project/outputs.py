@@ -21,6 +21,15 @@ class Output:
         # `int | str == str | int`, and the like, so the key holds the spelling too.
         return _from_python(given, repr(given)) if _is_hashable(given) else _from_python.__wrapped__(given, "")
 
+    @staticmethod
+    def of_input(given: object) -> "Output":
+        """For a saved script's input, which has the keys that a tool's result would have."""
+        if given is None or isinstance(given, str):
+            return Output(given)
+        from axon.tools.python.types import PythonType
+
+        return Output(PythonType(given, is_input=True).typescript)
+
     def complaints(self, value: Json) -> Sequence[str]:
         try:
             self.build(value)

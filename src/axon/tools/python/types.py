@@ -8,11 +8,12 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from typing import Any, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic._internal import _generate_schema
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import (
     PydanticSerializationUnexpectedValue,
     SchemaError,
@@ -23,8 +24,14 @@ from pydantic_core import (
 )
 
 from axon.errors import OutputTypeError, ProjectError
-from axon.tools.checks import MAX_COMPLAINTS, flaw, path
+from axon.tools.checks import MAX_COMPLAINTS, ROUNDED_INTEGER, flaw, large_numbers, path
 from axon.tools.names import rename
+from axon.tools.python.declared import InputSchemas, TrueSchemas
+from axon.tools.python.declared import Undeclarable as Undeclarable
+from axon.tools.python.losses import Losses
+from axon.tools.python.nodes import Node, body_of, definitions_in, fields_of, result_name, unwrapped
+from axon.tools.python.parts import leaves
+from axon.tools.python.results import with_result_names, with_result_values
 from axon.tools.schema import Converter, Schema
 from axon.values import Json
 
@@ -35,10 +42,6 @@ _CONFIG: Any = {"ser_json_inf_nan": "constants", "ser_json_bytes": "base64"}
 _building = threading.RLock()
 
 
-class Undeclarable(Exception):
-    """JSON cannot carry this type. The message says why."""
-
-
 class Codec:
     """Carries the values of one annotation to and from JSON."""
 
@@ -46,11 +49,13 @@ class Codec:
         with _explained(), _plain_typed_dicts():
             adapter: TypeAdapter[object] = TypeAdapter(annotation)
             adapter.rebuild(raise_errors=True)
-        self.schema = adapter.core_schema
+        self.schema = with_result_names(adapter.core_schema)
+        self._losses = Losses(self.schema, self._validate_part)
+        self._part_validators: dict[int, SchemaValidator] = {}
 
     @cached_property
     def _validator(self) -> SchemaValidator:
-        return SchemaValidator(_exact(self.schema), _use_prebuilt=False)
+        return _validator_for(self.schema)
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
@@ -59,22 +64,58 @@ class Codec:
     def load(self, value: Json, name: str) -> object:
         """Raises `ValueError` with the validators' complaints, their paths starting at `name`."""
         try:
-            return self._validator.validate_json(json.dumps(value))
+            loaded: object = self._validator.validate_json(json.dumps(value))
         except ValidationError as error:
             lines = [f"{path(name, fault['loc'])}: {fault['msg']}" for fault in error.errors()[:MAX_COMPLAINTS]]
             if error.error_count() > MAX_COMPLAINTS:
                 lines.append(f"and {error.error_count() - MAX_COMPLAINTS} more")
             raise ValueError("\n".join(lines)) from None
+        if _has_rounded_integer(loaded, value):
+            raise ValueError(f"{name} {ROUNDED_INTEGER}")
+        if complaints := dict.fromkeys(islice(self._losses.complaints(loaded, value, name), MAX_COMPLAINTS)):
+            raise ValueError("\n".join(complaints))
+        return loaded
 
     def dump(self, value: object) -> Json:
-        """Raises `ValueError` if `value` has no JSON form. It does not check the annotation."""
+        """A value as a script gets it. `load` then refuses that JSON if it would not give the same value.
+
+        Raises `ValueError` if `value` has no JSON form. It does not check the annotation.
+        """
+        plain = self.as_json(value)
+        self._losses.note(value, plain)
+        return plain
+
+    def as_json(self, value: object) -> Json:
+        """As `dump`, for a value that no script gets."""
         return cast(Json, self._serializer.to_python(value, mode="json", by_alias=True, warnings=False))
+
+    def _validate_part(self, node: Node, value: Json) -> object:
+        if id(node) not in self._part_validators:
+            definitions: list[Any] = [*definitions_in(self.schema).values()]
+            unnamed = {key: part for key, part in node.items() if key != "ref"}
+            self._part_validators[id(node)] = _validator_for(core_schema.definitions_schema(unnamed, definitions))
+        return self._part_validators[id(node)].validate_json(json.dumps(value))
+
+
+def _validator_for(schema: Any) -> SchemaValidator:
+    return SchemaValidator(with_result_values(_exact(schema)), _use_prebuilt=False)
+
+
+def _has_rounded_integer(loaded: object, given: Json) -> bool:
+    """Whether a number past 2^53 has become an `int`. One that was read from a string is exact."""
+    if not (large := set(large_numbers(given))):
+        return False
+    return any(isinstance(leaf, int) and leaf in large for _, leaf in leaves(loaded))
 
 
 def json_schemas(uses: Sequence[tuple[Codec, Direction]]) -> tuple[list[Schema], Schema]:
     """The schema of each use, and the document that holds what they refer to. Raises `Undeclarable`."""
+    return _json_schemas(uses, TrueSchemas())
+
+
+def _json_schemas(uses: Sequence[tuple[Codec, Direction]], maker: GenerateJsonSchema) -> tuple[list[Schema], Schema]:
     with _explained():
-        schemas, definitions = _TrueSchemas().generate_definitions(
+        schemas, definitions = maker.generate_definitions(
             [(index, direction, codec.schema) for index, (codec, direction) in enumerate(uses)]
         )
     return list(schemas.values()), {"$defs": definitions}
@@ -86,12 +127,15 @@ def converter_for(document: Schema) -> Converter:
 
 
 class PythonType:
-    """An output type given as a Python type."""
+    """An output type given as a Python type. With `is_input`, it is the type of a saved script's input."""
 
-    def __init__(self, annotation: object) -> None:
+    def __init__(self, annotation: object, *, is_input: bool = False) -> None:
         try:
             self._codec = Codec(annotation)
-            (schema,), document = json_schemas([(self._codec, "validation")])
+            if is_input:
+                (schema,), document = _json_schemas([(self._codec, "serialization")], InputSchemas())
+            else:
+                (schema,), document = json_schemas([(self._codec, "validation")])
         except Undeclarable as error:
             raise OutputTypeError(f"The output type cannot be used: {error}.") from None
         converter = converter_for(document)
@@ -110,7 +154,7 @@ class PythonType:
 def to_json(value: object) -> Json:
     """A caller's value in the form that a tool's result would take. Raises `ProjectError` if it has none."""
     try:
-        plain = _plain(value)
+        plain = _plain(value, by_alias=True)
     except (ValueError, Undeclarable) as error:
         raise ProjectError(f"The value cannot be given to a script: {error}.") from None
     if problem := flaw(plain, "value"):
@@ -118,8 +162,11 @@ def to_json(value: object) -> Json:
     return plain
 
 
-def _plain(value: object) -> Json:
-    """For a value with no annotation. pydantic's own way has URL-safe base64, and turns a model's NaN into null."""
+def _plain(value: object, *, by_alias: bool = False) -> Json:
+    """For a value with no annotation. pydantic's own way has URL-safe base64, and turns a model's NaN into null.
+
+    With `by_alias`, a dataclass has the keys that its declared type has.
+    """
 
     def convert(item: object) -> Any:
         if item is None or type(item) in (str, int, float, bool):
@@ -133,6 +180,8 @@ def _plain(value: object) -> Json:
         if isinstance(item, BaseModel):
             return _codec_of(type(item)).dump(item)
         if dataclasses.is_dataclass(item) and not isinstance(item, type):
+            if by_alias and _has_aliases(type(item)):
+                return _codec_of(type(item)).dump(item)
             return {field.name: convert(getattr(item, field.name)) for field in dataclasses.fields(item)}
         return to_jsonable_python(item)
 
@@ -147,6 +196,16 @@ def _key(key: object) -> str:
 
 
 _codec_of = lru_cache(maxsize=256)(Codec)
+
+
+@lru_cache(maxsize=256)
+def _has_aliases(cls: type) -> bool:
+    try:
+        schema = _codec_of(cls).schema
+    except Undeclarable:
+        return False
+    body = body_of(unwrapped(schema, definitions_in(schema)))
+    return body is not None and any(result_name(name, field) != name for name, field in fields_of(body).items())
 
 
 def _from_base64(value: object) -> object:
@@ -185,29 +244,6 @@ def _exact(node: Any) -> Any:
     if kind in ("model", "dataclass", "typed-dict"):
         copy["config"] = node.get("config", {}) | _CONFIG
     return copy
-
-
-class _TrueSchemas(GenerateJsonSchema):
-    """Says what really crosses, where pydantic's schema says more or less."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
-
-    def bytes_schema(self, schema: core_schema.BytesSchema) -> JsonSchemaValue:
-        return {"type": "string", "contentEncoding": "base64"}
-
-    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
-        return {"type": "string", "format": "decimal"}
-
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        if self.mode == "serialization" and field["type"] != "typed-dict-field":
-            return field.get("serialization_exclude_if") is None
-        return super().field_is_required(field, total)
-
-    def ser_schema(self, schema: Any) -> JsonSchemaValue | None:
-        module = getattr(schema.get("function"), "__module__", None) or "pydantic"
-        if "return_schema" not in schema and not module.startswith("pydantic"):
-            return {}  # The user's serializer does not say what it returns.
-        return super().ser_schema(schema)
 
 
 @contextmanager
