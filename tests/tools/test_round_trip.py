@@ -302,6 +302,8 @@ Cents = Annotated[int, PlainSerializer(lambda cents: cents // 100, return_type=i
     ("annotation", "value", "says"),
     [
         (list[User], [User(name="a", password_hash="hunter2")], r"item\[0\].password_hash is hidden"),
+        (Page[User], Page(items=[User(name="a", password_hash="hunter2")]), "password_hash is hidden"),
+        (Page[Cents], Page(items=[4321]), "serializer"),
         (Quota, Quota(limit=0), "item.limit is hidden"),
         (Login, Login(token="hunter2"), "item.token is the mask"),
         (set[SecretStr], {SecretStr("hunter2")}, "is the mask"),

@@ -282,9 +282,9 @@ def _is_incomplete(record: Part) -> bool:
     """Whether an object has a class or a field that no JSON can bring back."""
     if _is_subclass(record):
         return True
-    return not record.node.get("post_init") and any(
-        hasattr(record.value, name) for name in _unlisted_fields(record.node)
-    )
+    if record.node.get("post_init"):
+        return False
+    return any(hasattr(record.value, name) for name in _unlisted_fields(record.node))
 
 
 def _notes_on_class(record: Part) -> Iterator[_Note]:

@@ -79,7 +79,7 @@ def attribute(record: object, name: str) -> object:
 def is_instance(value: object, record: Node) -> bool:
     if record["type"] == "typed-dict":
         return isinstance(value, dict)
-    return isinstance(value, record["cls"])
+    return isinstance(value, record.get("generic_origin") or record["cls"])
 
 
 def is_preprocessed(record: Part) -> bool:
