@@ -125,3 +125,12 @@ async def test_no_run_starts_with_an_input_that_would_be_rounded(shop, name):
     with pytest.raises(ProjectError, match="past 2\\^53"):
         await Runner(app.project).submit((await app.project.check()).sound(), Order(name, {"id": int(ID)}))
     assert await app.runs() == []
+
+
+async def test_parse_refuses_a_rounded_integer(shop):
+    with pytest.raises(OutputError, match=r"value\.id: an integer past 2\^53"):
+        await result_of(shop, f'const result = String(parse<{{ id: number }}>({{ id: Number("{ID}") }}).id)', str)
+
+
+async def test_a_large_float_is_a_float_to_the_caller(shop):
+    assert repr(await result_of(shop, "const result = 2.5e17", "number")) == "2.5e+17"

@@ -449,3 +449,9 @@ async def test_any_mix_of_aliases_and_settings_goes_back_in_unchanged(seed):
         store = Store(model, value)
         assert await store.save(await store.load()) == value
         assert Output.of(model).build(to_json(value)) == value
+
+
+async def test_a_saved_script_reads_its_input_under_the_keys_of_a_result(shop):
+    app = shop.app(answer("const result = input.creditLimit ?? 0"))
+    script = await app.compile("Give the limit.", input=Account, output=int)
+    assert await script(Account(id=1, credit_limit=500)) == 500

@@ -11,6 +11,7 @@ from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Sta
 from axon.lang import types
 from axon.lang.program import Ask, Call
 from axon.shields import Crossing, Evidence
+from axon.tools.checks import flaw
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -77,6 +78,8 @@ async def checked_review(
         type = own if own and types.typescript(own) == started.output else started.output
         if type is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
             raise ProjectError("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
+        if problem := flaw(value, "answer"):
+            raise ProjectError(f"The answer is refused: {problem}.")
         wanted = await cast.wanted(type)
         value = await conformed(wanted, value, "The answer")
     clean = value

@@ -139,8 +139,14 @@ class Capsule {
     this.#port.answer = undefined;
     if (answer === undefined) return outcome;
     // The script may have tampered with the prototypes that the first check relied on.
-    return JSON.stringify(conform(JSON.parse(answer), JSON.parse(this.#shape)));
+    const checked = conform(JSON.parse(answer), JSON.parse(this.#shape));
+    return JSON.stringify(checked, answer.includes("e+") ? keepExponent : undefined);
   }
+}
+
+// Written in digits, a large float would reach Python as an exact integer.
+function keepExponent(_, value) {
+  return typeof value === "number" && Math.abs(value) > 2 ** 53 ? JSON.rawJSON(value.toExponential()) : value;
 }
 
 function bytesInUse() {

@@ -93,7 +93,7 @@ function install(marks) {
   }
 
   function narrow(shape, value) {
-    const checked = conform(value, parse(shape));
+    const checked = conform(value, parse(shape), isRoundedInteger);
     if (checked.faults) throw new TypeError(checked.faults.join("\n"));
     return checked.value;
   }
@@ -180,6 +180,7 @@ function install(marks) {
     },
 
     run({ lines, shape, now, seed }, body) {
+      refuseRoundedIntegers(seed !== null); // Only a script of format 1 has no seed.
       if (seed !== null && stringify(seed) !== lastSeed) {
         lastSeed = stringify(seed);
         world.seed(seed);

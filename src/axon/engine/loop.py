@@ -88,7 +88,7 @@ class Thread:
             turn = Turn(reply, script, verdict, self._lane.record.under(at))
             self._take(turn, self._lane.at)
             self._starts.follow(turn)
-            self._patience.count(reply, script.source if script else None, verdict)
+            self._patience.count(turn)
             if isinstance(verdict, Answered):
                 return verdict.value
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from axon.engine.call_history import acted
+from axon.engine.history import Turn
 from axon.engine.stops import Stuck
-from axon.events import Answered, Continued, Observed, Rejected, Replied
+from axon.events import Continued, Observed, Rejected
 from axon.usage import DEFAULT_ITERATIONS
 
 DEFAULT_RETRIES = 2
@@ -29,6 +31,7 @@ class Patience:
     _rejections: list[Sequence[str]] = field(default_factory=list)
     _held_back: list[str] = field(default_factory=list)
     _seen: set[int] = field(default_factory=set)
+    _seen_since_change: set[int] = field(default_factory=set)
     _repeats: int = 0
 
     def check(self) -> None:
@@ -39,8 +42,9 @@ class Patience:
         if self._iterations >= (DEFAULT_ITERATIONS if self.max_iterations is None else self.max_iterations):
             raise Stuck(self.lane, "max_iterations")
 
-    def count(self, reply: Replied, source: str | None, verdict: Answered | Observed | Rejected) -> None:
-        self._iterations += reply.spoiled != "starved"
+    def count(self, turn: Turn) -> None:
+        verdict = turn.verdict
+        self._iterations += turn.reply.spoiled != "starved"
         if isinstance(verdict, Rejected) and verdict.held_back:
             self._held_back += verdict.diagnostics
             return
@@ -50,10 +54,19 @@ class Patience:
                 self._rejections.append(verdict.diagnostics)
         elif self.agent:
             self._rejections.clear()
-            look = hash((source, verdict.text)) if isinstance(verdict, Observed) else None
-            self._repeats = self._repeats + 1 if look in self._seen else 0
-            if look is not None:
-                self._seen.add(look)
+            self._count_repeat(turn)
+
+    def _count_repeat(self, turn: Turn) -> None:
+        """A new effect changes the world, so an earlier look is then worth making again."""
+        if not isinstance(turn.verdict, Observed):
+            self._repeats = 0
+            return
+        look = hash((turn.script and turn.script.source, turn.verdict.text))
+        self._repeats = self._repeats + 1 if look in self._seen_since_change else 0
+        if look not in self._seen and acted(turn.events):
+            self._seen_since_change.clear()
+        self._seen.add(look)
+        self._seen_since_change.add(look)
 
     def go_on(self, continued: Continued) -> None:
         self._rejections.clear()

@@ -24,7 +24,7 @@ from axon.tools.python.modules import summary
 from axon.tools.python.types import Codec
 from axon.tools.schema import Converter, Schema, describe
 from axon.tools.tool import ToolDeclined, ToolRaised
-from axon.values import MAX_SAFE_INTEGER, Json
+from axon.values import Json
 
 T = TypeVar("T")
 
@@ -40,11 +40,7 @@ class Value:
     def load(self, value: Json, name: str) -> object:
         if complaints := self.check.complaints(value, name):
             raise ValueError(complaints)
-        loaded = self.codec.load(value, name)
-        # The script has rounded such an integer already, which matters only where Python takes it as exact.
-        if _has_rounded_integer(value) and _has_rounded_integer(self.codec.dump(loaded)):
-            raise ValueError(f"{name} holds an integer of 2^53 or more, which a script cannot state exactly")
-        return loaded
+        return self.codec.load(value, name)
 
     def dump(self, value: object) -> Json:
         try:
@@ -56,12 +52,6 @@ class Value:
         if complaints := self.check.complaints(plain, "result"):
             raise refused(f"it does not match its annotation ({complaints})")
         return plain
-
-
-def _has_rounded_integer(value: Json) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_has_rounded_integer, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, int) and abs(value) >= MAX_SAFE_INTEGER
 
 
 @dataclass(frozen=True)
