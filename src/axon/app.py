@@ -198,7 +198,10 @@ class Axon:
     async def prune(
         self, *ids: str, tenant: str | None = None, older_than: float | str | timedelta | None = None
     ) -> Collection[str]:
-        """Deletes the finished runs that pass every filter given, and says which they were."""
+        """Deletes the finished runs that pass every filter given, and says which they were.
+
+        A run stays for as long as a kept run continues it.
+        """
         if not ids and tenant is None and older_than is None:
             raise ProjectError("Say which runs to delete: by id, by tenant or by age.")
         age = timedelta(seconds=min(seconds("The age", older_than or 0), 3e10))

@@ -11,12 +11,12 @@ from typing import TypeVar
 
 from axon.errors import AxonError, ProjectError
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
-from axon.journal import chain, tables
+from axon.journal import chain, pruning, tables
 from axon.journal.chain import Head, Row
 from axon.journal.claim import Claim
 from axon.journal.database import Database, Sql
 from axon.journal.presence import Presence
-from axon.journal.runs import UNFINISHED, Run, Waiting
+from axon.journal.runs import Run, Waiting
 from axon.journal.tables import Entry
 from axon.values import Json
 
@@ -24,8 +24,6 @@ T = TypeVar("T")
 
 INPUT = "/input"
 """Where a run's input is held, outside the chain, since no shield has seen it yet."""
-
-_UNFINISHED = f"status IN {UNFINISHED!r}"
 
 
 class Conflict(ProjectError):
@@ -76,6 +74,8 @@ class Journal:
             id, now = secrets.token_hex(8), chain.now()
             if earlier := _repeated(sql, once, id):
                 return tables.run(sql, earlier)
+            if accepted.after:
+                tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
             # The update locks the row against a prune that would find it unused.
             keep = "INSERT INTO programs VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest"
             sql(keep, accepted.program, json.dumps(sources))
@@ -254,28 +254,21 @@ class Journal:
         return sorted(await self._read(work))
 
     async def prune(self, ids: Collection[str] = (), tenant: str | None = None, before: str | None = None) -> list[str]:
-        """Deletes the finished runs that pass every filter, except those that an unfinished run continues."""
+        """Deletes the finished runs that pass every filter, except those that a kept run continues."""
+        for id in ids:
+            if not (await self.run(id)).finished:
+                raise Conflict(f"Run {id} has not finished. Cancel it first.")
 
         def work(sql: Sql) -> list[str]:
-            needed = f"""
-                WITH RECURSIVE needed(id) AS (SELECT id FROM runs WHERE {_UNFINISHED} UNION
-                    SELECT follows FROM runs JOIN needed USING (id) WHERE follows IS NOT NULL)
-                SELECT id FROM needed"""
-            kept = {id for (id,) in sql(needed)}
+            matching = pruning.lock_matching(sql, ids, tenant, before)
+            needed = pruning.needed_by_kept_runs(sql, matching)
             for id in ids:
-                if id in kept:
-                    raise Conflict(f"Run {id} has not finished, or an unfinished run continues it. Cancel that first.")
-            query = "SELECT id FROM runs WHERE tenant = coalesce(?, tenant) AND updated <= coalesce(?, updated)"
-            doomed = [id for (id,) in sql(query, tenant, before) if id not in kept and (not ids or id in ids)]
-            for id in doomed:
-                sql("DELETE FROM runs WHERE id = ?", id)
-                for table in ("chain", "held", "owners", "requests"):
-                    sql(f"DELETE FROM {table} WHERE run = ?", id)
-            sql("DELETE FROM programs WHERE NOT EXISTS (SELECT 1 FROM runs WHERE program = digest)")
+                if id in needed:
+                    raise Conflict(f"Run {id} is continued by run {needed[id]}. Prune both, once they have finished.")
+            doomed = [id for id in matching if id not in needed]
+            pruning.delete(sql, doomed)
             return doomed
 
-        for id in ids:
-            await self.run(id)
         doomed = await self._write(work)
         await self.database.scrub()
         return doomed
