@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from axon.events import Breached, Claimed, Event, Resumed, Reviewed, Started, Voted
 from axon.journal.chain import Row
 from axon.journal.claim import Claim
 from axon.journal.tables import Entry
+from axon.journal.timing import Timing
 from axon.values import Json
 
 E = TypeVar("E", bound=Event)
@@ -27,19 +28,20 @@ class Record:
         """A shield changed or stopped something that may have been held on disk."""
         self._at: dict[tuple[type[Event], str], list[Event]] = defaultdict(list)
         self._under: dict[str, list[Event]] = defaultdict(list)
-        self._started: dict[str, float] = {}
         self._unwritten: list[Entry] = []
+        self._unwritten_starts: dict[str, float] = {}
         self._writer: asyncio.Task[None] | None = None
         self._written: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
-        worked = 0.0
-        for event, worked in _timed(claim.rows if claim else ()):
-            self._index(event, worked)
-        self._origin = time.monotonic() - worked
+        timing = Timing(0.0, {})
+        if claim:
+            timing = _timing(claim)
+            for row in claim.rows:
+                self._index(row.event)
+        self._started = dict(timing.lane_starts)
+        self._origin = time.monotonic() - timing.seconds
 
-    def _index(self, event: Event, worked: float) -> None:
-        if isinstance(event, Started):
-            self._started[event.at] = worked
+    def _index(self, event: Event) -> None:
         self.tainted |= isinstance(event, Breached)
         self._at[type(event), event.at].append(event)
         path, more = event.at, "/"
@@ -65,7 +67,9 @@ class Record:
 
     def note(self, tag: str, event: E) -> E:
         """Starts the event on its way. Before anything acts on the world, `flush` waits until it has arrived."""
-        self._index(event, self.seconds())
+        self._index(event)
+        if isinstance(event, Started):
+            self._started[event.at] = self._unwritten_starts[event.at] = self.seconds()
         if self.claim and not self._failure:
             self._unwritten.append(Entry.of(tag, event))
             self._writer = self._writer or asyncio.create_task(self._write(self.claim))
@@ -83,10 +87,11 @@ class Record:
     async def _write(self, claim: Claim) -> None:
         while self._unwritten or self._written:
             entries, self._unwritten = self._unwritten, []
+            starts, self._unwritten_starts = self._unwritten_starts, {}
             written, self._written = self._written, None
             try:
                 if entries and not self._failure:
-                    await claim.append(entries, self.seconds())
+                    await claim.append(entries, self.seconds(), starts)
             except Exception as error:
                 self._failure = error
             if written:
@@ -108,9 +113,19 @@ class Record:
         return await self.claim.held(at) if self.claim else None
 
 
-def _timed(rows: Sequence[Row]) -> Iterator[tuple[Event, float]]:
-    """Each event, with the seconds of work up to it. Time spent waiting for a person or a process is not work."""
+def _timing(claim: Claim) -> Timing:
+    """The time worked before this claim. A lane whose start was not stored gets an estimate, within the total."""
+    estimated, measured = _estimate(claim.rows), claim.timing
+    if measured is None:
+        return estimated
+    starts = {lane: min(start, measured.seconds) for lane, start in estimated.lane_starts.items()}
+    return Timing(measured.seconds, {**starts, **measured.lane_starts})
+
+
+def _estimate(rows: Sequence[Row]) -> Timing:
+    """The time worked, by the wall clock of the rows. Time spent waiting for a person or a process is not work."""
     worked, last = 0.0, 0.0
+    starts: dict[str, float] = {}
     busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
     for row in rows:
         moment = row.moment
@@ -130,4 +145,6 @@ def _timed(rows: Sequence[Row]) -> Iterator[tuple[Event, float]]:
             case other:
                 waited = isinstance(other, Resumed | Reviewed)
         worked += 0.0 if waited else gap
-        yield row.event, worked
+        if isinstance(row.event, Started):
+            starts[row.event.at] = worked
+    return Timing(worked, starts)

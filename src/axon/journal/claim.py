@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from axon.background import pipes
@@ -14,6 +14,7 @@ from axon.journal.chain import Row
 from axon.journal.database import Database, Sql
 from axon.journal.runs import Run
 from axon.journal.tables import Entry
+from axon.journal.timing import Timing, store_lane_starts
 from axon.values import Json
 
 T = TypeVar("T")
@@ -29,12 +30,25 @@ class Disowned(AxonError):
 
 
 class Claim:
-    def __init__(self, database: Database, run: str, lane: str, owner: str, rows: Sequence[Row]) -> None:
+    def __init__(
+        self, database: Database, run: str, lane: str, owner: str, rows: Sequence[Row], timing: Timing | None = None
+    ) -> None:
         self._database, self.run, self.lane, self.owner = database, run, lane, owner
         self.rows = rows
         """The chain as it stood when the claim was made."""
+        self.timing = timing
+        """The time worked until then. Without it, the times of the rows give an estimate."""
         self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
         self.ending = False
+
+    async def append(
+        self, entries: Sequence[Entry], seconds: float, lane_starts: Mapping[str, float] | None = None
+    ) -> None:
+        """Adds to the chain. `seconds` is the time at work so far, and `lane_starts` that time as each lane began."""
+
+        def work(sql: Sql) -> list[Row]:
+            store_lane_starts(sql, self.run, lane_starts or {})
+            return tables.append(sql, self.run, entries, seconds)
 
     async def open_database(self) -> Database:
         """The store that holds the run, for what outlasts it."""
@@ -42,7 +56,7 @@ class Claim:
 
     async def append(self, entries: Sequence[Entry], seconds: float) -> None:
         began = time.monotonic()
-        self.watch(self.run, await self._write(lambda sql: tables.append(sql, self.run, entries, seconds)))
+        self.watch(self.run, await self._write(work))
         while time.monotonic() - began > _STALE_SECONDS:
             began = time.monotonic()
             await self._database.read(self._confirm)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from axon.errors import AxonError, ProjectError
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
-from axon.journal import chain, pruning, tables
+from axon.journal import chain, pruning, tables, timing
 from axon.journal.chain import Head, Row
 from axon.journal.claim import Claim
 from axon.journal.database import Database, Sql
@@ -105,7 +105,7 @@ class Journal:
             sql("DELETE FROM owners WHERE run = ? AND (lane IN (?, '') OR ? = '')", id, lane, lane)
             sql("INSERT INTO owners VALUES (?, ?, ?)", id, lane, owner)
             tables.append(sql, id, [Entry.of("run:claimed", Claimed(lane))])
-            return Claim(self.database, id, lane, owner, tables.rows(sql, id))
+            return Claim(self.database, id, lane, owner, tables.rows(sql, id), timing.read(sql, id))
 
         claiming = asyncio.create_task(self._write(work))
         try:
