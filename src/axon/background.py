@@ -1,22 +1,27 @@
 """Event loops on threads of their own, for what must outlive the caller's loop."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from axon.forks import ForkAware, abandon
+
 T = TypeVar("T")
 
 
-class Background:
+class Background(ForkAware):
     """An event loop that starts on first use and ends with the program."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._forget()
-        os.register_at_fork(after_in_child=self._forget)
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        abandon(self._loop)  # Closing it, or one of its streams, would change the selector that the parent uses.
+        self._forget()
 
     def _forget(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None

@@ -5,6 +5,7 @@ import atexit
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +42,14 @@ class Child:
         self._killed = False
         self.stdout = asyncio.StreamReader(MAX_LINE_BYTES)
 
+        with _starting:
+            self._start(command, env, cwd)
+        for pipe in self._pipes:
+            os.set_blocking(pipe, False)
+        self._loop.add_reader(self._stdout, self._read_stdout)
+        self._loop.add_reader(self._stderr, self._read_stderr)
+
+    def _start(self, command: Sequence[str], env: Mapping[str, str], cwd: Path | str) -> None:
         (stdin, self._stdin), (self._stdout, stdout), (self._stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
         watched, self._lifeline = os.pipe()
         try:
@@ -58,15 +67,10 @@ class Child:
             )
         except OSError as error:
             _close(*self._pipes)
-            raise ChildDied(f"{name} could not be started: {error}") from error
+            raise ChildDied(f"{self._name} could not be started: {error}") from error
         finally:
             _close(stdin, stdout, stderr, watched)
-
         _children.add(self)
-        for pipe in self._pipes:
-            os.set_blocking(pipe, False)
-        self._loop.add_reader(self._stdout, self._read_stdout)
-        self._loop.add_reader(self._stderr, self._read_stderr)
 
     @property
     def pid(self) -> int:
@@ -180,6 +184,8 @@ def deno_environment() -> dict[str, str]:
 
 
 _children: set[Child] = set()
+_starting = threading.Lock()
+"""Makes a fork wait while a child starts. The fork would hold its pipes open, and `Popen` waits for one to close."""
 
 
 def _close(*pipes: int) -> None:
@@ -201,4 +207,5 @@ def _disown_all() -> None:
         child._process.returncode = child._watcher.returncode = 0
 
 
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
 os.register_at_fork(after_in_child=_disown_all)

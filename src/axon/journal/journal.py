@@ -54,6 +54,11 @@ class Journal:
             await self.database.migrate("journal", tables.MIGRATIONS)
             self._ready = True
 
+    def leave(self) -> None:
+        """Ends this process's presence until its next claim. A run that is still claimed here is free to be taken."""
+        if self._presence:
+            self._presence.close()
+
     async def _read(self, work: Callable[[Sql], T]) -> T:
         await self.prepare()
         return await self.database.read(work)

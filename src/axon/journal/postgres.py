@@ -6,15 +6,16 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import count
 from typing import Any, Literal, TypeVar
 
 from axon.errors import ProjectError, StorageError
+from axon.forks import ForkAware, abandon
 from axon.journal.database import Migration, Sql
 from axon.journal.sqlite import upgrade
+from axon.journal.threads import ThreadPool
 
 try:
     import psycopg
@@ -48,7 +49,7 @@ class _Again(Exception):
     """The transaction was cut off or lost a deadlock, and may go through when tried again."""
 
 
-class Postgres:
+class Postgres(ForkAware):
     """A `Database` that waits out any outage after its first contact.
 
     Writes that are in flight together have no order. A `work` runs again if its transaction was undone.
@@ -59,12 +60,19 @@ class Postgres:
         self._settings = _DEFAULTS | _parse(url)
         self._place = f"PostgreSQL at {self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
         self._idle_seconds = idle_seconds
-        self._threads = ThreadPoolExecutor(_CONNECTIONS, "axon-postgres")
+        self._threads = ThreadPool(_CONNECTIONS, "axon-postgres")
         self._opening = threading.Lock()
         self._pool: ConnectionPool | None = None
         self._slots: list[str] = []
         self._serials = count(1)
         self._away = False
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        abandon(self._pool)  # Its connections are the parent's.
+        self._pool = None
+        self._opening = threading.Lock()
+        self._slots = []  # In a slot that both used, one's receipt would pass for the other's.
 
     @property
     def dialect(self) -> Literal["postgres"]:
@@ -113,6 +121,7 @@ class Postgres:
         pool, self._pool = self._pool, None
         if pool:
             await asyncio.to_thread(pool.close)
+        await self._threads.close()
 
     async def _persist(self, attempt: Callable[[psycopg.Connection], T]) -> T:
         pause = 0.01

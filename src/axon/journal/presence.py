@@ -1,33 +1,33 @@
 """Tells whether the process that owns a run on this machine still lives."""
 
-import atexit
 import fcntl
+import os
 import secrets
-from functools import cached_property
+import threading
+import weakref
+from contextlib import suppress
 from pathlib import Path
 
 from axon.errors import StorageError
+from axon.forks import ForkAware
 
 
-class Presence:
+class Presence(ForkAware):
     """Each process locks one file. The system drops the lock when the process dies, however it dies."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._lock = threading.Lock()
+        self._file: _LockFile | None = None
+        self.follow_forks()
 
-    @cached_property
+    @property
     def name(self) -> str:
-        path = self._folder / secrets.token_hex(8)
-        try:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            path.touch(mode=0o600)
-            self._file = path.open("rb")
-            fcntl.flock(self._file, fcntl.LOCK_EX)
-        except OSError as error:
-            raise StorageError(f"Cannot write in {self._folder}: {error.strerror}.") from None
-        atexit.register(path.unlink, missing_ok=True)
-        atexit.register(self._file.close)
-        return path.name
+        """This process's name as an owner. The first use takes the lock."""
+        with self._lock:
+            if self._file is None:
+                self._file = _LockFile(self._folder)
+            return self._file.name
 
     def lives(self, name: str) -> bool:
         path = self._folder / name
@@ -40,3 +40,37 @@ class Presence:
             return False
         path.unlink(missing_ok=True)
         return False
+
+    def close(self) -> None:
+        """Gives up the name, and with it any run that is still claimed under it."""
+        with self._lock:
+            if self._file:
+                self._file.close()
+            self._file = None
+
+    def after_fork_in_child(self) -> None:
+        """The lock lasts while any copy of its descriptor is open, so a child that outlived us would keep our runs."""
+        self._lock = threading.Lock()
+        self.close()
+
+
+class _LockFile:
+    """A new, locked file. It is released by `close`, when it is collected, or at exit."""
+
+    def __init__(self, folder: Path) -> None:
+        self.name = secrets.token_hex(8)
+        path = folder / self.name
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+            self.close = weakref.finalize(self, _release, descriptor, path, os.getpid())
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError as error:
+            raise StorageError(f"Cannot write in {folder}: {error.strerror}.") from None
+
+
+def _release(descriptor: int, path: Path, owner: int) -> None:
+    os.close(descriptor)
+    if os.getpid() == owner:
+        with suppress(OSError):
+            path.unlink()

@@ -2,10 +2,11 @@
 
 import asyncio
 import sqlite3
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +14,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from axon.errors import StorageError
+from axon.forks import ForkAware
 from axon.journal.database import Migration, Sql
+from axon.journal.threads import ThreadPool
 
 T = TypeVar("T")
 
@@ -63,7 +66,7 @@ class _Write:
     outcome: Future[Any] = field(default_factory=Future)
 
 
-class Sqlite:
+class Sqlite(ForkAware):
     """A `Database` that puts nothing on disk until its first write.
 
     Writes apply in the order in which they started. Those that wait together share one transaction and one fsync.
@@ -71,12 +74,31 @@ class Sqlite:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._writer = ThreadPoolExecutor(1, "axon-sqlite-write")
-        self._readers = ThreadPoolExecutor(_READERS, "axon-sqlite-read")
+        self._writer = ThreadPool(1, "axon-sqlite-write")
+        self._readers = ThreadPool(_READERS, "axon-sqlite-read")
         self._waiting: deque[_Write] = deque()
         self._idle: list[_Connection] = []
         self._writing: _Connection | None = None
         self._due: dict[str, Sequence[Migration]] = {}
+        self._has_written = False
+        self._make_locks()
+        self.follow_forks()
+
+    def _make_locks(self) -> None:
+        """A thread holds one of these for as long as it is inside SQLite."""
+        self._write_lock = threading.Lock()
+        self._read_permits = threading.Semaphore(_READERS)
+
+    def before_fork(self) -> None:
+        """A child that inherits a connection believes that it holds the file's locks, and its writes can be lost."""
+        self._pause()
+
+    def after_fork_in_parent(self) -> None:
+        self._unpause()
+
+    def after_fork_in_child(self) -> None:
+        self._make_locks()
+        self._waiting = deque()  # The parent makes these writes.
 
     @property
     def dialect(self) -> Literal["sqlite"]:
@@ -114,44 +136,71 @@ class Sqlite:
 
     async def scrub(self) -> None:
         if self.exists:
-            await asyncio.wrap_future(self._writer.submit(lambda: self._open_writer().empty_log()))
+            await asyncio.wrap_future(self._writer.submit(self._empty_log))
 
     async def close(self) -> None:
+        """Ends the connections and threads, after the work that has begun. A later use starts them again."""
+        await self._readers.close()
         await asyncio.wrap_future(self._writer.submit(self._close))
+        await self._writer.close()
 
     def _close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._pause()
+        self._has_written = False
+        self._unpause()
+
+    def _pause(self) -> None:
+        """Waits for the transactions under way, closes every connection, and holds up all work until `_unpause`."""
+        self._write_lock.acquire()
+        for _ in range(_READERS):
+            self._read_permits.acquire()
+        while self._idle:
+            self._idle.pop().close()
         if self._writing:
             self._writing.close()
             self._writing = None
 
+    def _unpause(self) -> None:
+        self._read_permits.release(_READERS)
+        self._write_lock.release()
+
+    def _empty_log(self) -> None:
+        with self._write_lock:
+            self._open_writer().empty_log()
+
     def _read(self, work: Callable[[Sql], T]) -> T:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = _Connection(self.path, "rw")
-            connection.run("PRAGMA query_only = ON")
-        try:
-            with connection.transaction("BEGIN") as sql:
-                return work(sql)
-        finally:
-            self._idle.append(connection)
+        with self._read_permits:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = _Connection(self.path, "rw")
+                connection.run("PRAGMA query_only = ON")
+            try:
+                with connection.transaction("BEGIN") as sql:
+                    return work(sql)
+            finally:
+                self._idle.append(connection)
 
     def _read_blank(self, parts: dict[str, Sequence[Migration]], work: Callable[[Sql], T]) -> T:
         """A missing file reads as empty tables."""
-        with closing(_Connection(self.path, "memory")) as blank, blank.transaction("BEGIN") as sql:
+        with self._read_permits, closing(_Connection(self.path, "memory")) as blank, blank.transaction("BEGIN") as sql:
             for part, steps in parts.items():
                 upgrade(sql, part, steps, self.path)
             sql("PRAGMA query_only = ON")
             return work(sql)
 
     def _write_waiting(self) -> None:
+        with self._write_lock:
+            answers = self._write_batch()
+        for answer in answers:
+            answer()
+
+    def _write_batch(self) -> list[Callable[[], None]]:
+        """Makes the waiting writes in one transaction, and returns what tells each waiter its outcome."""
         batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))]
         batch = [write for write in batch if write.outcome.set_running_or_notify_cancel()]
         if not batch:
-            return
+            return []
         try:
             connection = self._open_writer()
             due = self._due.copy()
@@ -163,19 +212,18 @@ class Sqlite:
                 del self._due[part]
         except BaseException as error:
             answers = [partial(write.outcome.set_exception, error) for write in batch]
-        for answer in answers:
-            answer()
+        return answers
 
     def _open_writer(self) -> "_Connection":
+        if self._has_written and not self.exists:
+            # SQLite would go on writing to the unlinked file, and all of it would be lost.
+            raise StorageError(f"{self.path} was removed while it was in use. Start Axon again.")
         if self._writing is None:
             with _faults(self.path):
                 _create_private(self.path)
             connection = _Connection(self.path, "rw")
             connection.make_durable()
-            self._writing = connection
-        elif not self.exists:
-            # SQLite would go on writing to the unlinked file, and all of it would be lost.
-            raise StorageError(f"{self.path} was removed while it was in use. Start Axon again.")
+            self._writing, self._has_written = connection, True
         return self._writing
 
 

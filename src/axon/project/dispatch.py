@@ -1,6 +1,7 @@
 """Tells a cluster's Temporal that a stored run waits for work."""
 
 import logging
+import os
 import re
 import secrets
 from contextlib import suppress
@@ -44,7 +45,7 @@ class Dispatch:
         try:
             settings = ClientConfig.load_client_connect_config()
             settings["target_host"], key = address, settings.get("api_key")
-            dispatch = Dispatch(await Client.connect(**settings, runtime=_runtime()), queue)
+            dispatch = Dispatch(await Client.connect(**settings, runtime=_runtime(os.getpid())), queue)
             await dispatch.is_served(_FIRST_PATIENCE)  # Connecting alone proves neither the namespace nor the key.
         except (RPCError, RuntimeError, ValueError, OSError) as error:
             reason = str(error).replace(key, "…") if key else str(error)
@@ -84,8 +85,11 @@ class Dispatch:
 
 
 @cache
-def _runtime() -> Runtime:
-    """The default one writes its warnings to standard output, among a command's JSON."""
+def _runtime(process: int) -> Runtime:
+    """Temporal's threads for the process with this id: a forked child cannot use its parent's.
+
+    The default runtime writes its warnings to standard output, among a command's JSON.
+    """
     errors = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
     return Runtime(telemetry=TelemetryConfig(logging=errors))
 

@@ -1,0 +1,62 @@
+"""Tells objects that the process forks, as it does under `multiprocessing`, Celery or `gunicorn --preload`.
+
+A child inherits its parent's memory and descriptors, but only the thread that forked.
+"""
+
+# Hooks that were registered later run earlier. Ours wait for threads, so they must run before this takes its locks.
+import concurrent.futures.thread  # noqa: F401
+import os
+import threading
+from weakref import WeakSet
+
+
+class ForkAware:
+    """An object with threads, locks or connections that a child must not share. It calls `follow_forks` once built."""
+
+    def follow_forks(self) -> None:
+        with _lock:
+            _following.add(self)
+
+    def before_fork(self) -> None:
+        """Runs in the parent, and may wait for other threads."""
+
+    def after_fork_in_parent(self) -> None:
+        """Undoes `before_fork`."""
+
+    def after_fork_in_child(self) -> None:
+        """Replaces what the child cannot use. Any lock may be held by a thread that is gone."""
+
+
+def abandon(inherited: object) -> None:
+    """Keeps an object of the parent's from being collected, since its clean-up would hang or reach the parent."""
+    _abandoned.append(inherited)
+
+
+_lock = threading.RLock()
+_following: WeakSet[ForkAware] = WeakSet()
+_prepared: list[ForkAware] = []
+_abandoned: list[object] = []
+
+
+def _before() -> None:
+    _lock.acquire()
+    for each in list(_following):
+        each.before_fork()
+        _prepared.append(each)
+
+
+def _after_in_parent() -> None:
+    while _prepared:
+        _prepared.pop().after_fork_in_parent()
+    _lock.release()
+
+
+def _after_in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _prepared.clear()
+    for each in list(_following):
+        each.after_fork_in_child()
+
+
+os.register_at_fork(before=_before, after_in_parent=_after_in_parent, after_in_child=_after_in_child)
