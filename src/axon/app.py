@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,7 +20,7 @@ from axon.journal.chain import Row
 from axon.journal.runs import Run
 from axon.models.model import Model
 from axon.project import requests
-from axon.project.files import edits
+from axon.project.current import CurrentProject
 from axon.project.outputs import Output
 from axon.project.project import Project
 from axon.project.requests import Paths, read_attachments
@@ -58,11 +59,15 @@ class Axon:
     def project(self) -> Project:
         return self._project
 
+    def _in_use(self) -> AbstractContextManager[Project]:
+        """The project for the whole of one call."""
+        return self._project.in_use()
+
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Stops the project's tool processes and MCP servers, which otherwise end with the program."""
+        """Ends the project's tool processes, MCP servers and connections, which otherwise end with the program."""
         await self.project.close()
 
     @overload
@@ -90,7 +95,14 @@ class Axon:
         if "output" in options:
             raise TypeError("A stream would show a value before it is checked, so it takes no output. Use request().")
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        options["watch"] = events.put_nowait
+        watch = options.get("watch")
+
+        def pass_on(event: Event) -> None:
+            events.put_nowait(event)
+            if watch:
+                watch(event)
+
+        options["watch"] = pass_on
         work = asyncio.create_task(self._request(prompt, Output(None), streams=True, **options))
         work.add_done_callback(lambda _: events.put_nowait(None))
         try:
@@ -115,9 +127,9 @@ class Axon:
     ) -> Any:
         limits = count("retries", retries), Budgets.read(**budgets)
         attached, record = read_attachments(attachments), Record(None, watch, streams=streams)
-        return output.build(
-            await requests.request(self.project, prompt, output, *limits, attached, conversation, record)
-        )
+        with self._in_use() as project:
+            value = await requests.request(project, prompt, output, *limits, attached, conversation, record)
+        return output.build(value)
 
     async def run(
         self,
@@ -133,19 +145,21 @@ class Axon:
         **budgets: Unpack[BudgetKeywords],
     ) -> Run:
         """Runs an agent, flow, ensemble or saved script until it finishes or parks. `after` continues that run."""
-        project, wanted = self.project, Output.of(output)
-        project.warm()
-        attached, limits = read_attachments(attachments), Budgets.read(**budgets)
-        order = Order(name, _json(input), wanted.text, tenant, session, limits, after, attached)
-        runner = Runner(project)
-        return await _finish(runner, await runner.submit((await project.check()).sound(), order), wanted, watch)
+        with self._in_use() as project:
+            wanted = Output.of(output)
+            project.warm()
+            attached, limits = read_attachments(attachments), Budgets.read(**budgets)
+            order = Order(name, _json(input), wanted.text, tenant, session, limits, after, attached)
+            runner = Runner(project)
+            return await _finish(runner, await runner.submit(await project.declarations(), order), wanted, watch)
 
     async def resume(
         self, id: str, *, output: object = None, watch: Watch | None = None, **budgets: Unpack[BudgetKeywords]
     ) -> Run:
         """Continues a parked or interrupted run. `output` repeats the Python type that it was started with, if any."""
-        runner, wanted = await self._take_up(id, output)
-        return await _finish(runner, await runner.resume(id, Budgets.read(**budgets)), wanted, watch)
+        with self._in_use() as project:
+            runner, wanted = await _take_up(project, id, output)
+            return await _finish(runner, await runner.resume(id, Budgets.read(**budgets)), wanted, watch)
 
     async def review(
         self,
@@ -169,31 +183,29 @@ class Axon:
         }
         if len(verdicts := [verdict for verdict in given if given[verdict]]) != 1:
             raise ProjectError("A review is exactly one of answer, approve, deny and guide.")
-        runner, wanted = await self._take_up(id, output)
-        value = guide if answer is ... else _json(answer)
-        run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
-        return await _finish(runner, run, wanted, watch)
-
-    async def _take_up(self, id: str, output: object) -> tuple[Runner, Output]:
-        runner, wanted = Runner(self.project), Output.of(output)
-        if wanted.text not in (None, (await runner.accepted(id)).output):
-            raise ProjectError(f"Run {id} was started with another output type, and keeps that one.")
-        runner.project.warm()
-        return runner, wanted
+        with self._in_use() as project:
+            runner, wanted = await _take_up(project, id, output)
+            value = guide if answer is ... else _json(answer)
+            run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
+            return await _finish(runner, run, wanted, watch)
 
     async def cancel(self, id: str) -> Run:
-        return await Runner(self.project).cancel(id)
+        with self._in_use() as project:
+            return await Runner(project).cancel(id)
 
     async def runs(self, *, status: Status | None = None, tenant: str | None = None) -> list[Run]:
         """Newest first."""
-        return await self.project.journal.runs(status=status, tenant=tenant)
+        with self._in_use() as project:
+            return await project.journal.runs(status=status, tenant=tenant)
 
     async def audit(self, id: str) -> list[Row]:
-        return await self.project.journal.rows(id)
+        with self._in_use() as project:
+            return await project.journal.rows(id)
 
     async def verify(self, id: str) -> list[str]:
         """Every fault in a run's audit chain; none if it is whole."""
-        return await self.project.journal.verify(id)
+        with self._in_use() as project:
+            return await project.journal.verify(id)
 
     async def prune(
         self, *ids: str, tenant: str | None = None, older_than: float | str | timedelta | None = None
@@ -206,7 +218,8 @@ class Axon:
             raise ProjectError("Say which runs to delete: by id, by tenant or by age.")
         age = timedelta(seconds=min(seconds("The age", older_than or 0), 3e10))
         before = None if older_than is None else (datetime.now(UTC) - age).isoformat(timespec="microseconds")
-        return await self.project.journal.prune(ids, tenant, before)
+        with self._in_use() as project:
+            return await project.journal.prune(ids, tenant, before)
 
     async def compile(
         self,
@@ -221,14 +234,17 @@ class Axon:
     ) -> "Script":
         """Has the model write a script once, as a function of `input`, and saves it as `scripts/NAME.axon.ts`."""
         types, limits = (Output.of(input), Output.of(output)), (count("retries", retries), Budgets.read(**budgets))
-        name, path = await requests.compile(self.project, prompt, *types, name, *limits, Record(None, watch))
+        with self._in_use() as project:
+            name, path = await requests.compile(project, prompt, *types, name, *limits, Record(None, watch))
         return Script(self, name, path, None if isinstance(output, str) else output)
 
     async def script(self, name: str, *, output: object = None) -> "Script":
         """A script that was saved earlier. With a Python type as `output`, a call gives an instance of it."""
-        if not (saved := (await self.project.check()).sound().cast.scripts.get(name)):
+        with self._in_use() as project:
+            saved = (await project.declarations()).cast.scripts.get(name)
+        if not saved:
             raise ProjectError(f"There is no saved script named {name!r}. `axon compile` writes one.")
-        return Script(self, name, self.project.root / saved.path, output)
+        return Script(self, name, project.root / saved.path, output)
 
 
 @dataclass(frozen=True)
@@ -242,6 +258,14 @@ class Script:
 
     async def __call__(self, input: object = None, **budgets: Unpack[BudgetKeywords]) -> Any:
         return (await self.app.run(self.name, input, output=self.output, **budgets)).result()
+
+
+async def _take_up(project: Project, id: str, output: object) -> tuple[Runner, Output]:
+    runner, wanted = Runner(project), Output.of(output)
+    if wanted.text not in (None, (await runner.accepted(id)).output):
+        raise ProjectError(f"Run {id} was started with another output type, and keeps that one.")
+    project.warm()
+    return runner, wanted
 
 
 async def _finish(runner: Runner, run: Run, output: Output, watch: Watch | None) -> Run:
@@ -262,17 +286,16 @@ def _json(value: object) -> Json:
 class _Here(Axon):
     """Follows the current folder, the environment, and edits to the tools and settings."""
 
-    _VARIABLES = ("AXON_MODEL", "AXON_DATABASE_URL", "AXON_TEMPORAL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
-
     def __init__(self) -> None:
-        self._state: object = None
+        self._current = CurrentProject()
 
     @property
     def project(self) -> Project:
-        root = Path.cwd()
-        if (state := (root, edits(root), [os.environ.get(name) for name in self._VARIABLES])) != self._state:
-            self._project, self._state = Project(root), state
-        return self._project
+        with self._in_use() as project:
+            return project
+
+    def _in_use(self) -> AbstractContextManager[Project]:
+        return self._current.in_use()
 
 
 here: Axon = _Here()

@@ -3,8 +3,8 @@ import pytest
 from axon import ProjectError
 from axon.memory import Shelf
 from axon.project.config import read_config
-from axon.project.files import read_sources
 from axon.project.project import Project
+from axon.project.sources import Sources
 
 
 async def test_files_as_windows_saves_them_give_the_same_result(shop):
@@ -28,7 +28,7 @@ def test_declarations_are_found_in_folders_but_not_in_dependencies_or_other_proj
         shop.write(path, "")
     shop.write("env/pyvenv.cfg", "")
     shop.write("other/axon.toml", "")
-    assert list(read_sources(shop.root)) == ["a.axon", "x/y/z/b.axon"]
+    assert list(Sources(shop.root).read()) == ["a.axon", "x/y/z/b.axon"]
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,9 @@ async def _check() -> None:
     from axon.agents import scripts
     from axon.agents.saved import SUFFIX
     from axon.project.config import read_config
-    from axon.project.files import declaration_files
     from axon.project.kinds import needs_servers
     from axon.project.project import Project
+    from axon.project.sources import declaration_files
 
     root = Path.cwd()
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
@@ -80,7 +80,8 @@ def fmt(
 ) -> None:
     """Lay out .axon files in the standard way."""
     from axon.lang import format_source
-    from axon.project.files import declaration_files, read_text
+    from axon.project.files import read_text
+    from axon.project.sources import declaration_files
 
     files = [file for path in paths or [Path()] for file in (declaration_files(path) if path.is_dir() else [path])]
     texts = {file: read_text(file) for file in files if file.suffix != ".ts"}

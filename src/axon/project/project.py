@@ -3,17 +3,19 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from axon import capsule, typescript
 from axon.agents.cast import Kit
 from axon.background import pipes
 from axon.engine.supply import CALL_SIZE, Supply
 from axon.errors import ProjectError
+from axon.forks import ForkAware, abandon
 from axon.journal.journal import Journal
 from axon.lang import World
 from axon.memory import DEFAULT_MODEL, Memories
@@ -21,7 +23,7 @@ from axon.models import ModelSettings, open_model
 from axon.models.model import Model
 from axon.project.config import Scan, read_config
 from axon.project.declarations import Declarations, declare, restore
-from axon.project.files import changes, read_sources
+from axon.project.sources import Sources
 from axon.project.storage import open_journal, temporal_address
 from axon.project.toolbox import load_tools
 from axon.shields import Detector
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 _KEPT_PROGRAMS = 16
 
 
-class Project:
+class Project(ForkAware):
     """With `servers` off, no MCP server is started, and any of their tools' names passes a check."""
 
     def __init__(
@@ -49,11 +51,22 @@ class Project:
         self.config = read_config(self.root)
         self.production = self.config.production
         self._loading: Future[Kit] | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._latest: Declarations | None = None
-        self._seen: object = None
+        self._sources = Sources(self.root, has_tools=bool(tools))
         self._kept: dict[str, Declarations] = {}
         self._dispatch: Dispatch | None = None
+        self._uses: set[object] = set()
+        self._retired = False
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.RLock()
+        self._uses = set()
+        if self._loading and not self._loading.done():  # The thread that was loading is gone.
+            self._loading = None
+        abandon(self._dispatch)
+        self._dispatch = None
 
     @cached_property
     def journal(self) -> Journal:
@@ -114,38 +127,65 @@ class Project:
 
     async def check(self, edited: Mapping[str, str] | None = None) -> Declarations:
         """The declarations as they are now, faults and all. `edited` has texts that are not yet saved."""
-        sources = {**read_sources(self.root), **(edited or {})}
-        if self._latest and self._latest.sources == sources:
-            return self._latest
+        sources = {**self._sources.read(), **(edited or {})}
+        if (latest := self._latest) and latest.sources == sources:
+            return latest
         kit = await self.kit()
         tools, types = frozenset(tool.name for tool in kit.toolbox.tools), frozenset(kit.toolbox.types)
         unlisted = frozenset(() if self._servers else self.config.mcp)
-        self._latest = await declare(sources, kit, World(tools, unlisted, types, self.production))
-        return self._latest
+        self._latest = latest = await declare(sources, kit, World(tools, unlisted, types, self.production))
+        return latest
 
     async def declarations(self) -> Declarations:
-        """As `check`, for a request: it searches the project again only once a known file or its folder has changed."""
-        latest = self._latest
-        known = [os.path.join(self.root, path) for path in (latest.sources if latest else ())]  # noqa: PTH118
-        seen = changes([self.root, *known, *map(os.path.dirname, known)])
-        if latest is None or latest.checked.errors or seen != self._seen:
-            latest, self._seen = await self.check(), seen
-        return latest.sound()
+        """The declarations as they are now, for a request or a new run. Any fault in them is raised."""
+        return (await self.check()).sound()
 
     async def kept(self, digest: str) -> Declarations:
         """The declarations that a run started with, bound to today's tools."""
-        if self._latest and self._latest.digest == digest and not self._latest.checked.errors:
-            return self._latest
+        if (latest := self._latest) and latest.digest == digest and not latest.checked.errors:
+            return latest
         if digest not in self._kept:
             restored = restore(await self.journal.sources(digest), await self.kit())
             self._kept = dict([*self._kept.items(), (digest, restored)][-_KEPT_PROGRAMS:])
         return self._kept[digest]
 
+    @contextmanager
+    def in_use(self) -> Iterator[Self]:
+        """Marks work that is under way, which `retire` waits for."""
+        use = object()
+        with self._lock:
+            self._uses.add(use)
+        try:
+            yield self
+        finally:
+            with self._lock:
+                self._uses.discard(use)
+            self._close_if_retired()
+
+    def retire(self) -> None:
+        """Closes the project in the background, as soon as it is no longer in use."""
+        self._retired = True
+        self._close_if_retired()
+
+    def _close_if_retired(self) -> None:
+        if self._retired and not self._uses:
+            pipes.submit(self.close())
+
     async def close(self) -> None:
-        if self._loading and self._loading.done() and not self._loading.exception():
-            self._loading.result().toolbox.close()
+        """Stops the tools' processes, and frees the store's connections and threads. A later use starts them again."""
+        if self._loading:
+            self._loading.add_done_callback(_close_tools)
+        self._dispatch = None
         if "journal" in vars(self):
+            with self._lock:
+                if not self._uses:  # A run under way must keep its claim.
+                    self.journal.leave()
             await self.journal.database.close()
+
+
+def _close_tools(loading: Future[Kit]) -> None:
+    if not loading.exception():
+        loading.result().toolbox.close()
 
 
 def _load_function(root: Path, source: str) -> Callable[..., Any]:

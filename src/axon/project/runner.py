@@ -105,16 +105,17 @@ class Runner:
         cast = (await self.project.kept(accepted.program)).cast
         admission.require_tools(cast, accepted.name)
         earlier = await self._conversation(accepted.after)
-        if claim := await self.journal.claim(id, lane):
-            claim.watch = self.on_rows
-            record = Record(claim, watch)
-            record.earlier = earlier
-            try:
-                with self.on_claim(claim):
-                    await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
-            except asyncio.CancelledError:  # Work that is cancelled before its first step cannot let go by itself.
-                await asyncio.shield(claim.release())
-                raise
+        with self.project.in_use():
+            if claim := await self.journal.claim(id, lane):
+                claim.watch = self.on_rows
+                record = Record(claim, watch)
+                record.earlier = earlier
+                try:
+                    with self.on_claim(claim):
+                        await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
+                except asyncio.CancelledError:  # Work that is cancelled before its first step cannot let go by itself.
+                    await asyncio.shield(claim.release())
+                    raise
         return await self.journal.run(id)
 
     async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:

@@ -1,0 +1,54 @@
+"""Runs a test's program in a process of its own, where it may fork, and count what the process holds."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from tests.service.serving import write
+
+PRELUDE = """
+import asyncio, gc, json, multiprocessing, os, pathlib, signal, sys, threading, time
+import psutil
+import axon
+from axon.testing import ScriptedModel, answer
+
+def report(value):
+    print(json.dumps(value), flush=True)
+
+def until(look):
+    deadline = time.monotonic() + 30
+    while not look():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+def in_fork(work):
+    '''Runs `work` in a child that exits as a program does, with its clean-up. Gives a function that waits for it.'''
+    if not (child := os.fork()):
+        signal.alarm(60)
+        work()
+        gc.collect()
+        sys.exit()
+
+    def wait():
+        assert os.waitpid(child, 0)[1] == 0
+
+    return wait
+"""
+_SERVER = Path(__file__).parents[1] / "tools" / "odd_server.py"
+MCP_SERVER = {
+    "axon.toml": f"[mcp.odd]\ncommand = {json.dumps([sys.executable, str(_SERVER), 'odd.json'])}",
+    "odd.json": json.dumps({"pages": {"": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}}}),
+}
+
+
+def reports(root, files, program, **variables):
+    """Each value that the program gave to `report`. The program must succeed, with no traceback."""
+    write(root, {**files, "program.py": PRELUDE + textwrap.dedent(program)})
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "program.py"]
+    done = subprocess.run(command, cwd=root, env=os.environ | variables, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]

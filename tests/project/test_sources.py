@@ -1,0 +1,177 @@
+"""A rule applies to the next request or run, wherever its file is and however it got there."""
+
+import os
+import time
+from types import SimpleNamespace
+
+import pytest
+
+import axon
+from axon import OutputError, ProjectError
+from axon.project import sources, stat_cache
+from axon.project.sources import Sources
+from axon.testing import ScriptedModel, answer
+from tests.service.serving import write
+
+RULE = 'tool Pay { source: "charge"  risk: destructive }'
+CHARGE = answer("const result = await charge(5)")
+
+
+@pytest.fixture
+def root(tmp_path):
+    write(tmp_path, {"project/axon.toml": "", "shared/money.axon": RULE})
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def shared(root):
+    return root.parent / "shared"
+
+
+def warm(root, **options):
+    """A loader that trusts all that it has cached."""
+    loader = Sources(root, **options)
+    loader.read()
+    time.sleep(0.1)
+    loader.read()
+    return loader
+
+
+async def test_a_new_file_in_a_subfolder_applies_to_requests_and_runs_alike(shop):
+    shop.declare("agent A { tools: [charge]  return: Int }")
+    (shop.root / "policies/money").mkdir(parents=True)
+    app = shop.app(*[CHARGE] * 4)
+    assert [await app.request("Charge.", output=int) for _ in range(2)] == [1, 2]
+    shop.write("policies/money/pay.axon", RULE)
+    with pytest.raises(OutputError):
+        await app.request("Charge.", output=int, retries=0)
+    assert (await app.run("A", "Charge.")).stuck_on == "approval"
+    assert shop.effects == ["charge 5"] * 2
+
+
+async def test_a_rule_deep_in_an_unmarked_folder_applies_to_the_callers_tools(shop):
+    (shop.root / "axon.toml").unlink()
+    shop.write("a/b/c/d/pay.axon", RULE)
+    with pytest.raises(OutputError):
+        await shop.app(CHARGE).request("Charge.", output=int, retries=0)
+    assert shop.effects == []
+
+
+async def test_a_rule_behind_a_link_parks_a_run(shop, root, shared):
+    write(root, {"a.axon": "agent A { tools: [charge]  return: Int }"})
+    (root / "policies").symlink_to(shared)
+    async with axon.Axon(root, model=ScriptedModel(CHARGE), tools=shop.tools()) as app:
+        assert (await app.run("A", "Charge.")).stuck_on == "approval"
+
+
+def test_the_search_of_an_unmarked_folder_is_bounded(tmp_path, monkeypatch, caplog):
+    write(tmp_path, {"a/b/near.axon": "", "a/b/c/far.axon": ""})
+    assert list(Sources(tmp_path).read()) == ["a/b/near.axon"]
+    monkeypatch.setattr(sources, "UNMARKED_FOLDERS", 3)
+    assert list(warm(tmp_path, has_tools=True).read()) == ["a/b/near.axon"]
+    assert caplog.text.count("searched only 2 levels deep") == 1
+
+
+def test_a_link_is_followed_to_where_it_points_now(root, shared):
+    write(root.parent, {"other/money.axon": "// other"})
+    (current := root.parent / "current").symlink_to("not-yet")
+    (root / "policies").symlink_to(current)
+    loader = warm(root)
+    assert loader.read() == {}
+    for target, text in (("shared", RULE), ("other", "// other")):
+        current.unlink()
+        current.symlink_to(target)
+        assert loader.read() == {"policies/money.axon": text}
+
+
+def test_an_edit_to_a_linked_file_is_seen(root, shared):
+    (root / "money.axon").symlink_to(shared / "money.axon")
+    loader = warm(root)
+    (shared / "money.axon").write_text("// edited")
+    assert loader.read() == {"money.axon": "// edited"}
+
+
+def test_loops_end_and_a_file_with_several_paths_is_read_once(root, shared):
+    write(root, {"z/own.axon": "// own"})
+    write(root.parent, {"unrelated/no.axon": ""})
+    links = {"a": "z", "b.axon": "z/own.axon", "z/back": "..", "up": "..", "knot": "knot", "p": shared, "q": shared}
+    for name, target in (links | {"p/home": root, "p/up": ".."}).items():
+        (root / name).symlink_to(target)
+    (root / "z/twin.axon").hardlink_to(root / "z/own.axon")
+    assert Sources(root).read() == {"z/own.axon": "// own", "p/money.axon": RULE}
+
+
+def test_a_saved_script_keeps_each_of_its_names(root):
+    write(root, {"a.axon.ts": "// script"})
+    (root / "b.axon.ts").symlink_to("a.axon.ts")
+    assert list(Sources(root).read()) == ["a.axon.ts", "b.axon.ts"]
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to("gone"), lambda path: path.symlink_to(path)])
+def test_a_declaration_file_that_cannot_be_read_is_an_error(root, make):
+    make(root / "money.axon")
+    with pytest.raises(ProjectError, match=r"Cannot read .*money\.axon"):
+        Sources(root).read()
+
+
+def test_a_link_that_breaks_does_not_take_its_rules_away(root, shared):
+    (root / "policies").symlink_to(shared)
+    loader = warm(root)
+    shared.rename(root.parent / "unmounted")
+    for _ in range(2):
+        with pytest.raises(ProjectError, match="The link policies is broken"):
+            loader.read()
+    (root / "policies").unlink()
+    assert loader.read() == {}
+
+
+def test_a_folder_that_cannot_be_searched_is_an_error(root, monkeypatch):
+    (root / "policies").mkdir()
+    scandir = os.scandir
+
+    def refuse(path):  # A folder's mode does not stop the superuser.
+        if str(path).endswith("policies"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    with pytest.raises(ProjectError, match=r"Cannot search .*policies: Permission denied"):
+        Sources(root).read()
+    (root / "axon.toml").unlink()
+    assert Sources(root).read() == {}
+
+
+def test_a_folder_that_stops_being_another_project_is_searched(root):
+    write(root, {"inner/a.axon": ""})
+    (root / "inner/src/tools").mkdir(parents=True)
+    loader = warm(root)
+    assert loader.read() == {}
+    (root / "inner/src/tools").rmdir()
+    assert list(loader.read()) == ["inner/a.axon"]
+
+
+def test_an_edit_that_keeps_the_size_and_the_mtime_is_seen(root):
+    write(root, {"a.axon": "// one"})
+    loader, before = warm(root), (root / "a.axon").stat()
+    (root / "a.axon").write_text("// two")
+    os.utime(root / "a.axon", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert loader.read() == {"a.axon": "// two"}
+
+
+def test_changes_within_one_tick_of_the_file_systems_clock_are_seen(root, monkeypatch):
+    monkeypatch.setattr(stat_cache, "stamp", lambda status: status.st_ino)
+    monkeypatch.setattr(stat_cache, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    write(root, {"p/a.axon": "// one"})
+    loader = warm(root)
+    write(root, {"p/a.axon": "// two", "p/b.axon": RULE})
+    clock.monotonic = lambda: 60
+    assert loader.read() == {"p/a.axon": "// two", "p/b.axon": RULE}
+
+
+def test_a_warm_loader_lists_only_the_folder_that_changed(root, monkeypatch):
+    write(root, {f"{name}/note.txt": "" for name in "abc"})
+    loader, listed, scandir = warm(root), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    write(root, {"b/money.axon": RULE})
+    assert loader.read() == {"b/money.axon": RULE}
+    assert listed == [str(root.resolve() / "b")]
