@@ -45,7 +45,7 @@ async def ticks(loaded, *moments):
     async def wake(run):
         times.append(await loaded[0].journal.held(run.id, INPUT))
 
-    clock = Clock(*loaded, wake)
+    clock = Clock(loaded[0], wake)
     for moment in moments:
         await clock.advance(moment)
     return times

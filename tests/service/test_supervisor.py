@@ -247,7 +247,7 @@ async def test_a_process_that_hangs_is_replaced(supervised, tmp_path, monkeypatc
     await asyncio.to_thread(until, (tmp_path / "froze").exists)
     with monkeypatch.context() as patch:
         patch.setattr(processes, "HUNG_BEATS", 2)
-        while not (health := (await executor.health())["Worker"]).restarts:
+        while not (health := (await executor.health(["Worker"]))["Worker"]).restarts:
             await asyncio.sleep(0.02)
     assert "hung" in health.fault
     while not (run := await journal.run(run.id)).finished:

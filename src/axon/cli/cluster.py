@@ -33,7 +33,7 @@ async def _work(project: "Project", concurrency: int) -> None:
     project.warm()
     runner = Runner(project)
     try:
-        declarations = (await project.check()).sound()
+        declarations = await project.declarations()
         if not declarations.cast.kinds:
             raise ProjectError(f"{project.root} declares nothing to work on. Start the worker in the project's folder.")
         if warnings := declarations.report():

@@ -32,7 +32,7 @@ def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host m
             declarations = await project.declarations()
             if warnings := declarations.report():
                 say(warnings, "yellow")
-            await serve(wire, runner, declarations, next_steps)
+            await serve(wire, runner, next_steps)
         finally:
             await project.close()
             flush()

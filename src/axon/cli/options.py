@@ -1,7 +1,5 @@
 """Arguments that several commands share."""
 
-import asyncio
-import signal
 import sys
 from collections.abc import Coroutine
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from axon.cli.signals import run_until_terminated
 from axon.cli.terminal import reserve_output
 from axon.errors import ProjectError
 from axon.usage import BudgetKeywords
@@ -53,5 +52,4 @@ def text_of(argument: str) -> str:
 def complete(work: Coroutine[Any, Any, T]) -> T:
     """Runs a command's work. SIGTERM interrupts it as cleanly as Ctrl-C does."""
     reserve_output()
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    return asyncio.run(work)
+    return run_until_terminated(work)

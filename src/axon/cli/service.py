@@ -47,7 +47,7 @@ async def _serve(host: str, port: int, given: str) -> None:
     token, project = given or secrets.token_urlsafe(32), Project(Path.cwd())
     with server.listen(host, port) as listener:
         project.production |= server.is_public(listener)
-        declarations = (await project.check()).sound()
+        declarations = await project.declarations()
         if not declarations.cast.kinds:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
         if warnings := declarations.report():
@@ -76,7 +76,7 @@ def _executor(runner: "Runner", declarations: "Declarations") -> "Executor":
     if address := temporal_address():
         from axon.cluster.executor import ClusterExecutor
 
-        return ClusterExecutor(runner, declarations, address)
+        return ClusterExecutor(runner, address)
     return Supervisor(runner, declarations)
 
 

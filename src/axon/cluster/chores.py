@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 class Chores:
     def __init__(self, runner: Runner, declarations: Declarations, dispatch: Dispatch) -> None:
-        self._runner, self._declarations, self._dispatch = runner, declarations, dispatch
+        self._runner, self._dispatch = runner, dispatch
         self._crons = {
             f"{dispatch.queue}/cron/{each.daemon}/{digest(each.key)[:12]}": each
             for each in daemons.schedules(declarations.cast.program)
@@ -64,7 +64,7 @@ class Chores:
             _log.warning("A tick of %s is left out: this worker's declarations have no such schedule.", tick.schedule)
         elif moment := newest_tick(schedule.cron, due - timedelta(seconds=1), max(due, datetime.now(UTC))):
             async with _tried_again(f"A tick of {schedule.daemon}"):
-                await daemons.tick(self._runner, self._declarations, schedule, moment)
+                await daemons.tick(self._runner, await self._runner.project.declarations(), schedule, moment)
 
     @activity.defn
     async def sweep(self) -> None:

@@ -20,6 +20,7 @@ from axon.project.declarations import Declarations
 from axon.project.dispatch import Dispatch
 from axon.project.runner import Runner
 from axon.service.processes import DRAIN_SECONDS
+from axon.service.signals import handle_signals
 from axon.usage import Budgets
 
 _LET_GO_SECONDS = 5
@@ -55,8 +56,7 @@ async def work(
         graceful_shutdown_timeout=timedelta(seconds=DRAIN_SECONDS),
     )
     closing = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, closing.set)
+    handle_signals([signal.SIGTERM, signal.SIGINT], closing.set)
     running, *others = (asyncio.create_task(each) for each in (worker.run(), closing.wait(), pulses.beat()))
     on_ready()
     await asyncio.wait([running, *others], return_when=asyncio.FIRST_COMPLETED)

@@ -20,6 +20,7 @@ from axon.project.project import Project
 from axon.project.runner import Runner
 from axon.service import telemetry
 from axon.service.processes import BEAT_SECONDS, DRAIN, DRAIN_SECONDS, start_logging
+from axon.service.signals import handle_signals
 from axon.service.stdio import take_stdio
 
 _STORE_PAUSE_SECONDS = 2
@@ -37,7 +38,7 @@ class Desk:
     async def serve(self, orders: BinaryIO) -> None:
         loop, lines = asyncio.get_running_loop(), asyncio.StreamReader()
         await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), orders)
-        loop.add_signal_handler(signal.SIGTERM, lambda: lines.feed_data(f"{DRAIN}\n".encode()))
+        handle_signals([signal.SIGTERM], lambda: lines.feed_data(f"{DRAIN}\n".encode()))
         beating = asyncio.create_task(self._beat())
         while (id := (await lines.readline()).decode().strip()) not in ("", DRAIN):
             task = asyncio.create_task(self._work(id))

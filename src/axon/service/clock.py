@@ -13,7 +13,6 @@ from axon.errors import AxonError
 from axon.journal.database import Sql
 from axon.journal.runs import Run
 from axon.lang.program import Cron
-from axon.project.declarations import Declarations
 from axon.project.runner import Runner
 from axon.service.daemons import Schedule, schedules, tick
 
@@ -36,10 +35,9 @@ def _create(sql: Sql) -> None:
 
 
 class Clock:
-    def __init__(self, runner: Runner, declarations: Declarations, wake: Callable[[Run], Awaitable[None]]) -> None:
-        self._runner, self._declarations, self._wake = runner, declarations, wake
+    def __init__(self, runner: Runner, wake: Callable[[Run], Awaitable[None]]) -> None:
+        self._runner, self._wake = runner, wake
         self._database = runner.journal.database
-        self._schedules = schedules(declarations.cast.program)
 
     async def run(self, closing: asyncio.Event) -> None:
         while not closing.is_set():
@@ -55,16 +53,19 @@ class Clock:
 
     async def advance(self, now: datetime) -> None:
         """Starts what is due. A schedule that is new owes nothing from before."""
+        declarations = await self._runner.project.declarations()
+        declared = schedules(declarations.cast.program)
         await self._database.migrate("schedules", [_create])
         handled = dict(await self._database.read(lambda sql: sql("SELECT schedule, handled FROM schedules")))
-        for key in handled.keys() - {schedule.key for schedule in self._schedules}:
+        for key in handled.keys() - {schedule.key for schedule in declared}:
             await self._write("DELETE FROM schedules WHERE schedule = ?", key)
-        for schedule in self._schedules:
+        for schedule in declared:
             if schedule.key not in handled:
                 await self._note(schedule, now)
             elif moment := newest_tick(schedule.cron, datetime.fromisoformat(handled[schedule.key]), now):
                 try:
-                    await self._wake(await tick(self._runner, self._declarations, schedule, moment))
+                    if run := await tick(self._runner, declarations, schedule, moment):
+                        await self._wake(run)
                 except AxonError as error:
                     _log.error("A tick of %s waits for the next minute: %s", schedule.daemon, error)
                 else:

@@ -65,11 +65,14 @@ async def emit(
     )
 
 
-async def tick(runner: Runner, declarations: Declarations, schedule: Schedule, moment: datetime) -> Run:
-    """One run for each schedule and moment, however often it is asked for."""
+async def tick(runner: Runner, declarations: Declarations, schedule: Schedule, moment: datetime) -> Run | None:
+    """One run for each schedule and moment, however often it is asked for. None if the schedule is not declared now."""
+    listeners = {each.key: each.listener for each in schedules(declarations.cast.program)}
+    if schedule.key not in listeners:
+        return None
     time = moment.astimezone(ZoneInfo(schedule.cron.zone)).isoformat(timespec="seconds")
     once = Once(f"tick {schedule.key} {time}", digest(time))
-    return await runner.submit(declarations, Order(schedule.daemon, time, listener=schedule.listener), once)
+    return await runner.submit(declarations, Order(schedule.daemon, time, listener=listeners[schedule.key]), once)
 
 
 def _listeners(program: Program) -> Iterator[tuple[str, int, Topic | Cron, str]]:

@@ -1,6 +1,6 @@
 """What executes the runs that the API accepts: the supervisor on one machine, or a cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -32,8 +32,8 @@ class Executor(Protocol):
     async def wake(self, run: Run) -> None:
         """The run is stored and waits for work: it is new, resumed or reviewed. It may be told of a run twice."""
 
-    async def health(self) -> Mapping[str, Health]:
-        """For each name that can be run."""
+    async def health(self, names: Collection[str]) -> Mapping[str, Health]:
+        """For each of these names that can be run."""
 
     async def drain(self) -> None:
         """Takes no more work, and returns once what had begun is safely stored."""

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from itertools import chain
@@ -20,6 +20,7 @@ from axon.errors import AxonError
 from axon.journal.journal import Conflict
 from axon.journal.runs import Run
 from axon.project.declarations import Declarations
+from axon.project.project import Project
 from axon.project.runner import Order, Runner
 from axon.service.offers import Offer, offers
 from axon.service.stdio import take_stdio
@@ -50,20 +51,36 @@ class Wire:
             yield line
 
 
-async def serve(wire: Wire, runner: Runner, declarations: Declarations, advice: Advice) -> None:
-    offered = await offers(declarations.cast)
-    tools = [
-        types.Tool(name=name, description=o.description, input_schema=o.input_schema, output_schema=o.output_schema)
-        for name, o in offered.items()
-    ]
+class _Offered:
+    """The tools for the project's declarations as they are now."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._latest: tuple[Declarations, Mapping[str, Offer]] | None = None
+
+    async def current(self) -> tuple[Declarations, Mapping[str, Offer]]:
+        declarations = await self._project.declarations()
+        if self._latest is None or self._latest[0] is not declarations:
+            self._latest = declarations, await offers(declarations.cast)
+        return self._latest
+
+
+async def serve(wire: Wire, runner: Runner, advice: Advice) -> None:
+    offered = _Offered(runner.project)
+    await offered.current()  # A fault ends the command before a host relies on it.
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools)
+        try:
+            _, by_name = await offered.current()
+        except AxonError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+        return types.ListToolsResult(tools=[_tool(name, offer) for name, offer in by_name.items()])
 
     async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if not (offer := offered.get(params.name)):
-            raise MCPError(types.INVALID_PARAMS, f"There is no tool named {params.name!r}.")
         try:
+            declarations, by_name = await offered.current()
+            if not (offer := by_name.get(params.name)):
+                raise MCPError(types.INVALID_PARAMS, f"There is no tool named {params.name!r}.")
             run = await _run(runner, declarations, Order(offer.name, offer.input(params.arguments or {})))
         except AxonError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
@@ -73,6 +90,12 @@ async def serve(wire: Wire, runner: Runner, declarations: Declarations, advice: 
     lines = cast("anyio.AsyncFile[str]", wire.lines())  # The SDK only iterates over it.
     async with stdio_server(lines, anyio.wrap_file(wire.out)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _tool(name: str, offer: Offer) -> types.Tool:
+    return types.Tool(
+        name=name, description=offer.description, input_schema=offer.input_schema, output_schema=offer.output_schema
+    )
 
 
 async def _run(runner: Runner, declarations: Declarations, order: Order) -> Run:

@@ -34,6 +34,7 @@ router = APIRouter(prefix="/v1")
 class Service:
     runner: Runner
     declarations: Declarations
+    """As they were at the start. A new run takes those of `_current_declarations`."""
     executor: Executor
     closing: asyncio.Event
 
@@ -61,20 +62,25 @@ After = Annotated[int, Query(ge=0, le=MAX_SAFE_INTEGER, description="Only the ro
 @router.get("/agents")
 async def list_agents(service: Served) -> shapes.Agents:
     """All that the project declares, with its health."""
-    return roster(service.declarations.cast, await service.executor.health())
+    try:
+        declarations = await service.runner.project.declarations()
+    except ProjectError:  # The console needs this list, also while a file has a fault.
+        declarations = service.declarations
+    return roster(declarations.cast, await service.executor.health(declarations.cast.kinds))
 
 
 @router.post("/runs", status_code=202, response_model=shapes.Run)
 async def start_run(service: Served, body: shapes.NewRun, once: Key) -> Reply:
     """Answers once the run is safely stored."""
     if not (run := await service.runner.journal.answered(once)):
+        declarations = await _current_declarations(service)
         try:
-            admission.kind_of(service.declarations.cast, body.name)
+            admission.kind_of(declarations.cast, body.name)
         except ProjectError as error:
             raise HTTPException(404, str(error)) from None
         await _require_room(service)
         order = Order(body.name, body.input, body.output, body.tenant, body.session, body.budgets(), body.after)
-        run = await service.runner.submit(service.declarations, order, once)
+        run = await service.runner.submit(declarations, order, once)
     return await _waiting(service, run)
 
 
@@ -170,11 +176,20 @@ async def send_event(
 ) -> Reply:
     """The body is the event. Answers with a run for each listener, once all are safely stored."""
     await _require_room(service)
-    runs = await daemons.emit(service.runner, service.declarations, topic, payload, tenant, once)
+    runs = await daemons.emit(service.runner, await _current_declarations(service), topic, payload, tenant, once)
     for run in runs:
         if run.status == "running":
             await service.executor.wake(run)
     return Reply([run.as_json() for run in runs], 202)
+
+
+async def _current_declarations(service: Service) -> Declarations:
+    """A file with a fault may hold a new rule, so no run starts on the declarations from before it."""
+    try:
+        return await service.runner.project.declarations()
+    except ProjectError as error:
+        advice = f"No run starts until this is mended. After a change to the tools, restart the service.\n{error}"
+        raise HTTPException(503, advice, {"Retry-After": str(_RETRY_SECONDS)}) from None
 
 
 async def _require_room(service: Service) -> None:

@@ -19,6 +19,7 @@ from axon.service.api import application
 from axon.service.clock import Clock
 from axon.service.executor import Executor
 from axon.service.routes import Service
+from axon.service.signals import handle_signals
 
 _BACKLOG = 2048
 _OPEN_FILES = 10_240
@@ -59,7 +60,7 @@ async def serve(
     token: str,
     on_ready: Callable[[], None],
 ) -> None:
-    closing, loop = asyncio.Event(), asyncio.get_running_loop()
+    closing = asyncio.Event()
     app = application(Service(runner, declarations, executor, closing), token)
     # No access log: a caller may put the token, or anything else, in a URL.
     config = uvicorn.Config(
@@ -76,12 +77,11 @@ async def serve(
     flush = telemetry.attach(runner)
     await runner.journal.prepare()
     await executor.start()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, closing.set)
+    handle_signals([signal.SIGTERM, signal.SIGINT], closing.set)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
         if not executor.owns_schedules:
-            tasks.create_task(Clock(runner, declarations, executor.wake).run(closing))
+            tasks.create_task(Clock(runner, executor.wake).run(closing))
         on_ready()
         await closing.wait()
         _log.info("Draining. A second signal stops at once; the runs resume at the next start either way.")

@@ -6,7 +6,7 @@ The journal is the queue. A run waits for work when its status is `running` and 
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -66,9 +66,9 @@ class Supervisor:
         self._woken.add(run.id)
         self._changed.set()
 
-    async def health(self) -> Mapping[str, Health]:
+    async def health(self, names: Collection[str]) -> Mapping[str, Health]:
         at_work = [name for process in self._processes() for name in process.runs.values()]
-        return {name: _health(self._mounts.get(self._home(name)), at_work.count(name)) for name in self._cast.kinds}
+        return {name: _health(self._mounts.get(self._home(name)), at_work.count(name)) for name in names}
 
     async def drain(self) -> None:
         self._draining.set()
