@@ -29,7 +29,6 @@ class Record:
         self._at: dict[tuple[type[Event], str], list[Event]] = defaultdict(list)
         self._under: dict[str, list[Event]] = defaultdict(list)
         self._unwritten: list[Entry] = []
-        self._unwritten_starts: dict[str, float] = {}
         self._writer: asyncio.Task[None] | None = None
         self._written: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
@@ -69,7 +68,9 @@ class Record:
         """Starts the event on its way. Before anything acts on the world, `flush` waits until it has arrived."""
         self._index(event)
         if isinstance(event, Started):
-            self._started[event.at] = self._unwritten_starts[event.at] = self.seconds()
+            self._started[event.at] = self.seconds()
+            if self.claim:
+                self.claim.note_lane_start(event.at, self._started[event.at])
         if self.claim and not self._failure:
             self._unwritten.append(Entry.of(tag, event))
             self._writer = self._writer or asyncio.create_task(self._write(self.claim))
@@ -87,11 +88,10 @@ class Record:
     async def _write(self, claim: Claim) -> None:
         while self._unwritten or self._written:
             entries, self._unwritten = self._unwritten, []
-            starts, self._unwritten_starts = self._unwritten_starts, {}
             written, self._written = self._written, None
             try:
                 if entries and not self._failure:
-                    await claim.append(entries, self.seconds(), starts)
+                    await claim.append(entries, self.seconds())
             except Exception as error:
                 self._failure = error
             if written:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from axon.background import pipes
@@ -40,14 +40,18 @@ class Claim:
         """The time worked until then. Without it, the times of the rows give an estimate."""
         self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
         self.ending = False
+        self._unwritten_starts: dict[str, float] = {}
 
-    async def append(
-        self, entries: Sequence[Entry], seconds: float, lane_starts: Mapping[str, float] | None = None
-    ) -> None:
-        """Adds to the chain. `seconds` is the time at work so far, and `lane_starts` that time as each lane began."""
+    def note_lane_start(self, lane: str, seconds: float) -> None:
+        """Has the next `append` store that `lane` began after `seconds` of work on the run."""
+        self._unwritten_starts[lane] = seconds
+
+    async def append(self, entries: Sequence[Entry], seconds: float) -> None:
+        """Adds to the chain. `seconds` is the run's time at work so far."""
+        starts, self._unwritten_starts = self._unwritten_starts, {}
 
         def work(sql: Sql) -> list[Row]:
-            store_lane_starts(sql, self.run, lane_starts or {})
+            store_lane_starts(sql, self.run, starts)
             return tables.append(sql, self.run, entries, seconds)
 
     async def open_database(self) -> Database:
