@@ -1,5 +1,6 @@
 """A rule applies to the next request or run, wherever its file is and however it got there."""
 
+import asyncio
 import os
 import time
 from types import SimpleNamespace
@@ -175,3 +176,12 @@ def test_a_warm_loader_lists_only_the_folder_that_changed(root, monkeypatch):
     write(root, {"b/money.axon": RULE})
     assert loader.read() == {"b/money.axon": RULE}
     assert listed == [str(root.resolve() / "b")]
+
+
+async def test_callers_share_a_search_only_if_it_began_after_they_asked(root, monkeypatch):
+    loader, searches = Sources(root), []
+    read = loader.read
+    monkeypatch.setattr(loader, "read", lambda: searches.append(1) or read())
+    assert await asyncio.gather(*(loader.current() for _ in range(10))) == [{}] * 10
+    write(root, {"money.axon": RULE})
+    assert (await loader.current(), len(searches)) == ({"money.axon": RULE}, 2)

@@ -127,7 +127,7 @@ class Project(ForkAware):
 
     async def check(self, edited: Mapping[str, str] | None = None) -> Declarations:
         """The declarations as they are now, faults and all. `edited` has texts that are not yet saved."""
-        sources = {**self._sources.read(), **(edited or {})}
+        sources = {**await self._sources.current(), **(edited or {})}
         if (latest := self._latest) and latest.sources == sources:
             return latest
         kit = await self.kit()

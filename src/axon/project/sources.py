@@ -1,8 +1,11 @@
 """Finds and reads a project's `.axon` files and saved scripts, again and again, at one `stat` for each folder."""
 
+import asyncio
 import logging
 import os
+import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +43,18 @@ class Sources:
         self._listings = StatCache(_list)
         self._texts = StatCache(lambda path: read_text(Path(path)))
         self._known: list[str] = []
+        self._shared: tuple[int, Mapping[str, str]] = (-1, {})
+
+    async def current(self) -> Mapping[str, str]:
+        """As `read`. Callers that ask together share one search, which begins after each of them has asked."""
+        asked = time.monotonic_ns()
+        await asyncio.sleep(0)
+        began, sources = self._shared
+        if began <= asked:
+            began = time.monotonic_ns()
+            sources = self.read()
+            self._shared = began, sources
+        return sources
 
     def read(self) -> dict[str, str]:
         """The text of each file as it is now, by its path from the root. A file with several paths is given once."""
