@@ -55,6 +55,35 @@ def rewritten(worker):
     return _repeats(worker, outcome)
 
 
+def _invoice_steps(worker, memo, *, fails=False):
+    """The replies that pay the invoice, up to the end of the job or to a failure after the payment."""
+    if not worker.contender.writes_scripts:
+        payment = ("pay", {"invoice": "I-1", "memo": memo})
+        return [Calls([payment, ("read_file", {})])] if fails else [Calls([payment, _READ]), _PAID]
+    typescript, python = ('Number(BigInt("five"))', 'int("five")') if fails else ("cents", "cents")
+    script = Script(
+        f'const cents = await pay("I-1", "{memo}")\nawait read_file("00.log")\nconst result = {{ cents: {typescript} }}',
+        f'cents = await pay(invoice="I-1", memo="{memo}")\nawait read_file(name="00.log")\nanswer(cents={python})',
+    )
+    return [script]
+
+
+def reworded(worker):
+    steps = [*_invoice_steps(worker, "Fee for May", fails=True), *_invoice_steps(worker, "May fee") * 3]
+    (outcome,) = worker.do("invoice", steps)
+    return _repeats(worker, outcome)
+
+
+def second_run(contender, provider, job):
+    """The same job twice in one folder, each time in a new process."""
+    with Worker(contender, provider) as worker:
+        write_logs(worker.folder)
+        worker.do(job, _invoice_steps(worker, "Fee for May"))
+        worker.restart()
+        (outcome,) = worker.do(job, _invoice_steps(worker, "Fee for May"))
+        return _repeats(worker, outcome)
+
+
 def killed(contender, provider, moment):
     steps = [_pay()] if contender.writes_scripts else [Calls([_CHARGE]), Calls([_READ]), _PAID]
     with Worker(contender, provider) as worker:
@@ -83,17 +112,22 @@ def faults(provider):
     for each in (AXON, INSTRUCTOR, *AGENT_LIBRARIES):
         with Worker(each, provider) as worker:
             excess = past_the_limit(worker, provider, write_logs(worker.folder))
-            effects = ["no tools"] * 4
+            effects = ["no tools"] * 6
             if each is not INSTRUCTOR:
                 kills = [killed(each, provider, moment) for moment in ("after", "inside")]
-                effects = [rewritten(worker), *kills, mistyped(worker)]
+                second = second_run(each, provider, "keyed invoice")
+                if each is AXON:
+                    second += f" with a key; {second_run(each, provider, 'invoice')} with none"
+                effects = [rewritten(worker), reworded(worker), second, *kills, mistyped(worker)]
             rows.append([each.name, excess, *effects, misshapen(worker)])
     table(
         "The same faults for everyone",
         f"The limit: a model never finishes, under {', '.join(f'{limit:,}' for limit in LIMITS)} tokens; the worst is "
         "shown. pydantic-ai has `UsageLimits` and instructor `token_budget`; the other peers have none, and get "
         "a hook that stops them once it is reached. The rewrite: a script, or a batch of calls, charges a card and "
-        "fails, and the model sends all of it again, whatever it is told. The kills: SIGKILL after the charge is on "
+        "fails, and the model sends all of it again, whatever it is told. The reworded rewrite: the same with "
+        "another memo, and an unmarked tool. The second run: a new process gets the same invoice; Axon's tool is "
+        "keyed by it, and the peers' is the plain function. The kills: SIGKILL after the charge is on "
         "record, or inside the tool just after it acts; pydantic-ai and OpenAI Agents resume through DBOS, LangGraph "
         "from its SQLite checkpointer, and smolagents starts again. The wrong type: the model charges, and answers "
         "with a string for a number. The wrong shape: it does so until the library gives up.",
@@ -101,6 +135,8 @@ def faults(provider):
             "",
             "Tokens past the limit",
             "Repeats after a rewrite",
+            "Repeats after a reworded rewrite",
+            "Repeats in a second run",
             "Repeats, killed after the call",
             "Repeats, killed inside it",
             "Effects under a wrong type",

@@ -105,6 +105,11 @@ class Worker:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
         self._process = subprocess.Popen(command, cwd=self.folder, env=env, text=True, **pipes)
 
+    def restart(self):
+        self._process.kill()
+        self._process.communicate()
+        self.start()
+
     def do(self, job, steps, *, metered=False, numbers=(0,), limit=None, **order):
         """An outcome for each number: `seconds` and a `value`, or an `error`. None if the process was killed."""
         self._provider.play(self.contender.replies(job, steps), metered=metered)

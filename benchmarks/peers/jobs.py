@@ -72,6 +72,16 @@ def charge(cents: int) -> int:
     return cents
 
 
+def pay(invoice: str, memo: str) -> int:
+    """Pays an invoice, and gives the amount in cents.
+
+    Args:
+        invoice: The invoice's number.
+        memo: A note for the payee.
+    """
+    return charge(500)
+
+
 def _die_if_told(moment: str) -> None:
     if (order := Path(f"die-{moment}")).exists():
         order.unlink()
@@ -86,6 +96,8 @@ class Job:
     prompt: str
     output: type[BaseModel]
     tools: tuple[Callable[..., object], ...] = ()
+    key: str | None = None
+    """The parameter of `pay` that identifies a payment, for a library that can be told so."""
 
 
 JOBS = {
@@ -93,4 +105,6 @@ JOBS = {
     "logs": Job("How many ERROR lines do the logs hold, and which file has the most?", Errors, (list_files, read_file)),
     "orders": Job("List the paid orders.", Orders, (list_orders,)),
     "payment": Job("Charge 500 cents, then read 00.log.", Receipt, (charge, read_file)),
+    "invoice": Job("Pay the invoice I-1, then read 00.log.", Receipt, (pay, read_file)),
+    "keyed invoice": Job("Pay the invoice I-1, then read 00.log.", Receipt, (pay, read_file), key="invoice"),
 }

@@ -233,7 +233,8 @@ class Axon:
         **budgets: Unpack[BudgetKeywords],
     ) -> "Script":
         """Has the model write a script once, as a function of `input`, and saves it as `scripts/NAME.axon.ts`."""
-        types, limits = (Output.of(input), Output.of(output)), (count("retries", retries), Budgets.read(**budgets))
+        types = Output.of_input(input), Output.of(output)
+        limits = count("retries", retries), Budgets.read(**budgets)
         with self._in_use() as project:
             name, path = await requests.compile(project, prompt, *types, name, *limits, Record(None, watch))
         return Script(self, name, path, None if isinstance(output, str) else output)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import json
 import random
 from datetime import date
 from decimal import Decimal
@@ -455,3 +456,28 @@ async def test_a_saved_script_reads_its_input_under_the_keys_of_a_result(shop):
     app = shop.app(answer("const result = input.creditLimit ?? 0"))
     script = await app.compile("Give the limit.", input=Account, output=int)
     assert await script(Account(id=1, credit_limit=500)) == 500
+
+
+def test_a_hidden_field_is_not_lost_by_a_process_that_resumes_the_run(shop):
+    shop.write(
+        "src/tools/crm.py",
+        """
+import pathlib
+from pydantic import BaseModel, Field
+
+class Customer(BaseModel):
+    name: str
+    rating: int = Field(default=0, exclude=True)
+
+def load() -> Customer:
+    return Customer(name="Ann", rating=5)
+
+def save(customer: Customer) -> None:
+    pathlib.Path("saved").write_text(str(customer.rating))
+""",
+    )
+    shop.declare('tool Save { source: "crm.save" risk: destructive }\nagent A { tools: [crm] return: String }')
+    shop.serve(answer("const result = await crm.save(await crm.load()).then(() => 'saved', (error) => `${error}`)"))
+    id = json.loads(shop.command("run", "A", "go", "--json", status=3).stdout)["id"]
+    assert "customer.rating is hidden from scripts" in shop.command("review", id, "--approve").stdout
+    assert not (shop.root / "saved").exists()

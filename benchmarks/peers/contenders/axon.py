@@ -1,14 +1,22 @@
 """Axon, with its default settings. A declared agent survives a kill."""
 
+from functools import partial
 from pathlib import Path
 
 import axon
 from benchmarks.peers.jobs import MODEL, READ_ONLY
 
 
+def _marked(tool, job):
+    if tool in READ_ONLY:
+        return axon.read_only(tool)
+    if job.key:
+        return axon.once(job.key)(partial(tool))  # A copy, since the other jobs have the function unmarked.
+    return tool
+
+
 def _app(job):
-    tools = [axon.read_only(tool) if tool in READ_ONLY else tool for tool in job.tools]
-    return axon.Axon(model=f"openai:{MODEL}", tools=tools)
+    return axon.Axon(model=f"openai:{MODEL}", tools=[_marked(tool, job) for tool in job.tools])
 
 
 def prepare(job, limit):

@@ -56,6 +56,8 @@ class _Script:
             due = []
             while recorded and _id(recorded[0]) in self.open:
                 due.append(recorded.popleft())
+                if action := self._actions.get(due[-1].tool):
+                    action.tool.on_recorded_result()
             if not due:
                 break
             for call in await self.deliver(due):

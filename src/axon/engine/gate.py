@@ -285,6 +285,7 @@ class Gate:
     def _reuse(self, call: ToolCall, source: PastCall) -> Returned:
         """A rewrite sees the clock move as the failed script did, though never backwards."""
         assert source.returned
+        call.action.tool.on_recorded_result()
         events = self.lane.record.under(call.at.rpartition("/")[0])
         clock_now = next(event.clock for event in reversed(events) if _sets_clock(event, call.at))
         reused = Returned(
@@ -301,6 +302,7 @@ class Gate:
     async def _reuse_keyed(self, proposal: Proposal) -> Returned:
         assert proposal.keyed and proposal.keyed.record
         record = proposal.keyed.record
+        proposal.call.action.tool.on_recorded_result()
         if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
             return await proposal.call.finish(Outcome("ok", record.result))
         source = f"{record.attempt.run or 'request'}{record.attempt.at}"

@@ -42,6 +42,10 @@ class Claim:
         self.ending = False
         self._unwritten_starts: dict[str, float] = {}
 
+    async def open_database(self) -> Database:
+        """The store that holds the run, for what outlasts it."""
+        return self._database
+
     def note_lane_start(self, lane: str, seconds: float) -> None:
         """Has the next `append` store that `lane` began after `seconds` of work on the run."""
         self._unwritten_starts[lane] = seconds
@@ -54,11 +58,6 @@ class Claim:
             store_lane_starts(sql, self.run, starts)
             return tables.append(sql, self.run, entries, seconds)
 
-    async def open_database(self) -> Database:
-        """The store that holds the run, for what outlasts it."""
-        return self._database
-
-    async def append(self, entries: Sequence[Entry], seconds: float) -> None:
         began = time.monotonic()
         self.watch(self.run, await self._write(work))
         while time.monotonic() - began > _STALE_SECONDS:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from axon.errors import AxonError, ProjectError
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
-from axon.journal import chain, pruning, tables, timing
+from axon.journal import chain, keys, pruning, tables, timing
 from axon.journal.chain import Head, Row
 from axon.journal.claim import Claim
 from axon.journal.database import Database, Sql
@@ -59,13 +59,16 @@ class Journal:
         if self._presence:
             self._presence.close()
 
-    async def _read(self, work: Callable[[Sql], T]) -> T:
+    async def open_database(self) -> Database:
+        """The store, with the journal's tables in today's format."""
         await self.prepare()
-        return await self.database.read(work)
+        return self.database
+
+    async def _read(self, work: Callable[[Sql], T]) -> T:
+        return await (await self.open_database()).read(work)
 
     async def _write(self, work: Callable[[Sql], T]) -> T:
-        await self.prepare()
-        return await self.database.write(work)
+        return await (await self.open_database()).write(work)
 
     async def accept(
         self,
@@ -272,6 +275,9 @@ class Journal:
                     raise Conflict(f"Run {id} is continued by run {needed[id]}. Prune both, once they have finished.")
             doomed = [id for id in matching if id not in needed]
             pruning.delete(sql, doomed)
+            keys.erase_content_of_runs(sql, doomed)
+            if not ids:
+                keys.erase_content_of_requests(sql, tenant, before)
             return doomed
 
         doomed = await self._write(work)

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 from axon.journal.database import Database, Sql
@@ -143,11 +144,11 @@ def erase_content_of_runs(sql: Sql, runs: Collection[str]) -> None:
         sql("UPDATE effects SET arguments = NULL, result = NULL WHERE run = ?", run)
 
 
-def erase_content_of_requests(sql: Sql, tenant: str | None, before: float | None) -> None:
+def erase_content_of_requests(sql: Sql, tenant: str | None, before: str | None) -> None:
     """The same for plain requests, which have no id to be pruned by."""
     statement = """UPDATE effects SET arguments = NULL, result = NULL WHERE run IS NULL AND arguments IS NOT NULL
                    AND tenant = coalesce(?, tenant) AND heartbeat <= coalesce(?, heartbeat)"""
-    sql(statement, tenant, before)
+    sql(statement, tenant, before and datetime.fromisoformat(before).timestamp())
 
 
 def _columns(attempt: Attempt) -> tuple[str | None, ...]:

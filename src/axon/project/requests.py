@@ -4,7 +4,6 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from axon.engine.record import Record
 from axon.engine.task import Task, Wanted
 from axon.errors import ProjectError
 from axon.events import Attached, Ended
-from axon.journal.database import Database
 from axon.journal.keys import KeyStore
 from axon.models import attach
 from axon.project.outputs import Output
@@ -44,13 +42,8 @@ async def _begin(project: Project, prompt: str, record: Record, budgets: Budgets
         raise ProjectError(f"The prompt is over {MAX_VALUE_BYTES >> 20} MiB. Let a tool read the data instead.")
     project.warm()
     cast = (await project.declarations()).cast
-    keys = KeyStore(partial(_open_database, project), DEFAULT_TENANT)
+    keys = KeyStore(lambda: project.journal.open_database(), DEFAULT_TENANT)
     return cast, lambda: Lane.outside(record, cast.kit.supply, keys).enter("", "request", budgets)
-
-
-async def _open_database(project: Project) -> Database:
-    await project.journal.prepare()
-    return project.journal.database
 
 
 async def request(

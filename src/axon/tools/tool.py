@@ -23,6 +23,10 @@ class OutcomeUnknown(Exception):
     """The tool may have acted, but its result was lost or refused. The call is in doubt."""
 
 
+def _do_nothing() -> None:
+    pass
+
+
 async def _by_position(arguments: list[Json]) -> dict[str, Json]:
     return {str(position): value for position, value in enumerate(arguments) if value is not None}
 
@@ -53,14 +57,12 @@ class Tool:
 
     Two calls are equal when these are. It raises `ToolDeclined` for arguments that `call` would refuse.
     """
+    on_recorded_result: Callable[[], None] = _do_nothing
+    """Told when a script gets a result of this tool from the store, which another process may have written."""
 
     @property
     def read_only(self) -> bool:
         return isinstance(self.kind, ReadOnly)
-
-
-def _nothing_to_stop() -> None:
-    pass
 
 
 @dataclass(frozen=True)
@@ -68,5 +70,5 @@ class Toolbox:
     tools: tuple[Tool, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     """Declarations of the exported types, which output types may name, by name."""
-    close: Callable[[], None] = field(default=_nothing_to_stop, compare=False)
+    close: Callable[[], None] = field(default=_do_nothing, compare=False)
     """Stops the processes behind the tools, from any thread. A later call starts them again; exit stops them too."""

@@ -78,6 +78,7 @@ class Function:
             null_is_undefined=returns == "null",
             parameters=self._names,
             by_name=call.by_name,
+            on_recorded_result=result.codec.note_recorded_result,
         )
 
     @property

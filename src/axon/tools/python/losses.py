@@ -82,6 +82,10 @@ class _Notes:
             if len(self._notes) > _MAX_NOTES:
                 self._notes.popitem(last=False)
 
+    def add_if_new(self, note: _Note) -> None:
+        with self._lock:
+            self._notes.setdefault(note.key, note)
+
     def contradict(self, note: _Note) -> bool:
         """Whether the same JSON has gone out for another Python value."""
         with self._lock:
@@ -122,6 +126,21 @@ class Losses:
                 notes += _notes_on_class(part)
             for note in notes:
                 _notes.add(note)
+
+    def note_unseen(self) -> None:
+        """Notes that a script gets a value that went out in another process, whose hidden fields are not known."""
+        for cls, name in self._hidden_fields:
+            _notes.add_if_new(_Note((cls, name), None, (), _HIDDEN))
+
+    @cached_property
+    def _hidden_fields(self) -> list[tuple[object, str]]:
+        records = [node for node in nodes_in(self._schema) if node["type"] in RECORDS]
+        return [
+            (record.get("cls"), name)
+            for record in records
+            for name, field in _fields_of(record).items()
+            if field.get("serialization_exclude")
+        ]
 
     def complaints(self, value: object, plain: Json, name: str) -> Iterator[str]:
         """Why `value` must not be taken for the `plain` that a script gave. It quotes no value."""

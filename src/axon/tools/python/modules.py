@@ -50,7 +50,7 @@ def summary(error: BaseException) -> str:
 
 def _state(folder: Path) -> object:
     stats = [(file.name, file.stat()) for file in sorted(folder.glob("*.py")) if file.is_file()]
-    return [(name, stat.st_mtime_ns, stat.st_size) for name, stat in stats]
+    return [(name, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size) for name, stat in stats]
 
 
 def _package(prefix: str, folders: Sequence[Path], state: object = None) -> str:

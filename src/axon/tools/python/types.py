@@ -85,6 +85,10 @@ class Codec:
         self._losses.note(value, plain)
         return plain
 
+    def note_recorded_result(self) -> None:
+        """Says that a script gets a value of this type from the journal, and not from `dump`."""
+        self._losses.note_unseen()
+
     def as_json(self, value: object) -> Json:
         """As `dump`, for a value that no script gets."""
         return cast(Json, self._serializer.to_python(value, mode="json", by_alias=True, warnings=False))
