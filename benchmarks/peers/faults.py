@@ -62,7 +62,8 @@ def _invoice_steps(worker, memo, *, fails=False):
         return [Calls([payment, ("read_file", {})])] if fails else [Calls([payment, _READ]), _PAID]
     typescript, python = ('Number(BigInt("five"))', 'int("five")') if fails else ("cents", "cents")
     script = Script(
-        f'const cents = await pay("I-1", "{memo}")\nawait read_file("00.log")\nconst result = {{ cents: {typescript} }}',
+        f'const cents = await pay("I-1", "{memo}")\nawait read_file("00.log")\n'
+        f"const result = {{ cents: {typescript} }}",
         f'cents = await pay(invoice="I-1", memo="{memo}")\nawait read_file(name="00.log")\nanswer(cents={python})',
     )
     return [script]

@@ -376,6 +376,17 @@ async def test_a_doubt_outlasts_again_for_another_call(shop):
     assert "may already have acted" in shop.last_told
 
 
+@pytest.mark.parametrize(
+    ("script", "calls"), [("await transfer(5).catch(() => 0)\nawait transfer(6)", 2), ("await transfer(5)", 1)]
+)
+async def test_after_a_denied_repeat_a_batch_goes_on_but_a_rewrite_cannot_reword_the_call(shop, script, calls):
+    shop.declare("agent A { tools: [transfer] return: Int }")
+    replies = working("await transfer(5)"), working(script), working("await transfer(7)"), answer(ONE)
+    app = shop.app(*replies, tools=gateway(shop, TimeoutError()))
+    run = await app.review((await app.run("A", "go")).id, deny=True)
+    assert (run.status, len(shop.effects)) == ("done", calls)
+
+
 async def test_a_result_that_a_shield_withheld_does_not_hold_back_other_calls(shop):
     def fetch(page: int) -> str:
         shop.effects.append(page)

@@ -30,7 +30,7 @@ def _improvise(seed, messages):
     who, turn = lane_of(messages), sum(message.role == "assistant" for message in messages)
     here = f"{who}#{'r' * ('An earlier attempt' in brief)}{turn}"
     chance = random.Random(f"{seed} {here}")
-    if "Count the" in brief:
+    if brief.startswith("Count the"):
         return answer(f"const result = {chance.choice(['1', '2', '3', 'null'])}")
     if "Plan it" in brief:
         return answer(f"const result = {['Begin.', 'End.'][: chance.randint(0, 2)]}")
@@ -61,7 +61,8 @@ def _work(chance, who, here, turn, tools, messages):
     tools = {name for name in [*tools, *FOR_MEMBERS] if name in tools or FOR_MEMBERS[name] in tools}
     deeds = [_deed(chance, here if is_member else who, f"{here}.{n}", tools) for n in range(chance.randint(0, 2))]
     if not is_member:
-        deeds = [*_rewritten(chance, here, messages), *deeds, f'await settle("{who} invoice")']
+        # Each once, since two equal calls in one script would both run.
+        deeds = dict.fromkeys([*_rewritten(chance, here, messages), *deeds, f'await settle("{who} invoice")'])
     first = f'act("{here} first")' if is_member else f'earlier(() => act("{who} first"))'
     lines = [
         f"let total{turn} = 0, luck{turn} = `${{Math.random()}} ${{Date.now()}}`",
@@ -154,6 +155,7 @@ class Actor:
     """Keeps its own `bill`. Of its calls, the share `trouble` fails, is cut off, or uses all that it may."""
 
     name, window, max_output = "actor", None, None
+    refusal = ModelError
 
     def __init__(self, seed, trouble=0.0):
         self.seed, self.trouble, self.troubles, self.bill = seed, trouble, 0, []
@@ -175,7 +177,7 @@ class Actor:
         trouble = chance.choice(troubles) if chance.random() < self.trouble else None
         self.troubles += bool(trouble)
         if trouble == "refused":
-            raise ModelError("No credit.")
+            raise self.refusal("No.")
         if trouble == "busy":
             raise ProviderFault("Busy.", transient=True, billed="nothing", retry_after=0)
         read = sum(len(message.text.encode()) // self._bytes_per_token + 4 for message in messages)

@@ -11,6 +11,7 @@ import axon
 from axon.errors import BudgetExhausted, ModelError, OutputError, StorageError
 from axon.events import Stalled
 from axon.journal.claim import Claim
+from axon.models.model import PromptRefused
 from axon.testing import answer
 from axon.usage import Budgets
 from tests.properties.actor import PRICES, Actor
@@ -84,6 +85,8 @@ async def test_no_request_is_billed_past_its_budgets(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_hundred_questions_at_once_use_most_of_a_budget_and_no_more(tmp_path, seed):
     class Asking(Actor):
+        refusal = PromptRefused  # Any other would stop the job.
+
         def reply(self, messages):
             if "@job" not in messages[1].text:
                 return answer("const result = 1")

@@ -56,7 +56,7 @@ async def test_a_denied_repeat_is_not_made_after_an_equal_one_was_approved(tmp_p
     assert [question.reason for question in run.questions] == ["doubt", "doubt"]
     run = await stage.app.review(run.id, approve=True)
     run = await stage.app.review(run.id, deny=True)
-    assert (run.status, stage.world.traces.labels["x"]) == ("done", 2)
+    assert (run.status, stage.world.traces.repeats) == ("done", ["x"])
 
 
 async def test_a_halt_on_record_stands_though_the_model_would_now_say_something_else(tmp_path):
@@ -84,11 +84,12 @@ async def test_an_approved_reply_does_not_stand_in_for_the_value_of_its_script(t
 
 async def test_a_members_call_in_doubt_escalates_though_the_others_agree(tmp_path):
     others = "".join(f'agent {name} {{ goal: "Agree"  return: Int }}\n' for name in "AB")
+    others += 'tool Redo { source: "act"  effects: <repeat> }\nagent Doer { goal: "Do"  tools: [Redo]  return: Int }\n'
 
     def reply(messages):
-        return answer("const result = 1" if "Agree" in messages[1].text else 'await act("x")\nconst result = 1')
+        return answer("const result = 1" if "Agree" in messages[1].text else 'await Redo("x")\nconst result = 1')
 
-    stage = staged(tmp_path, ScriptedModel(*[reply] * 200), more=others + "ensemble Panel { agents: [Lead, A, B] }")
+    stage = staged(tmp_path, ScriptedModel(*[reply] * 200), more=others + "ensemble Panel { agents: [Doer, A, B] }")
     statuses = {(run.status, len(in_doubt)) async for run, in_doubt in each_resume(stage, "Panel")}
     assert statuses == {("done", 0), ("escalated", 1)}
 

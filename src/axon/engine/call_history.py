@@ -13,7 +13,7 @@ from typing import TypeAlias
 from axon.engine.admission import PastCall, Precedents
 from axon.engine.catalogue import ASK, Action
 from axon.engine.record import Record
-from axon.events import Answered, Called, Checked, Event, Observed, Rejected, Returned
+from axon.events import Answered, Called, Checked, Escalated, Event, Observed, Rejected, Returned, Reviewed
 from axon.tools.kinds import Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
 from axon.values import Json, digest_of
@@ -68,7 +68,7 @@ class _Script:
 
     open: dict[str, _Entry] = field(default_factory=dict)
     own: list[_Entry] = field(default_factory=list)
-    """The calls that it made, and the unmatched ones that it reused."""
+    """The calls that it made or took over from a failed script. They are unmatched if it fails."""
     worked: set[_Signature] = field(default_factory=set)
     taken: set[str] = field(default_factory=set)
     """The positions of the calls whose results it reused."""
@@ -105,6 +105,8 @@ class CallHistory:
         if not self._is_loaded:
             for event in list(self._record.under(self._lane)):
                 if isinstance(event, Called) and event.lane == self._lane:
+                    await self._parse(event.tool, event.arguments)
+                elif isinstance(event, Escalated) and event.lane == self._lane and event.tool:
                     await self._parse(event.tool, event.arguments)
                 elif isinstance(event, Returned) and event.at in self._format_1_arguments:
                     await self._parse(event.tool, self._format_1_arguments[event.at])
@@ -204,6 +206,7 @@ class CallHistory:
                 self._reuse(event)
             case Returned() if is_call:
                 self._end_call(event, serial)
+                self._note_denial(event)
             case Rejected() | Observed(threw=True) if is_script:
                 self._end_script(failed=True)
             case Answered() | Observed() if is_script:
@@ -273,6 +276,21 @@ class CallHistory:
             equal.raised.append(entry)
         else:
             equal.declined_at = serial
+
+    def _note_denial(self, returned: Returned) -> None:
+        """A reviewer who denies a repeat takes the call for made. Other calls of its tool may then go on."""
+        questions = [event for event in self._record.under(returned.at) if isinstance(event, Escalated)]
+        if not questions or questions[-1].reason != "doubt" or questions[-1].lane != self._lane:
+            return
+        reviewed = self._record.find(Reviewed, questions[-1].at)
+        signature = self._signature(returned.tool, questions[-1].arguments)
+        if reviewed is None or reviewed.verdict == "approve" or signature is None:
+            return
+        identity = signature[0]
+        self._in_doubt_of[identity] = [entry for entry in self._in_doubt_of[identity] if entry.signature != signature]
+        for entry in self._equal[signature].in_doubt:
+            self._unmatched_of[identity].pop(entry.called.at, None)
+            self._script.own.append(entry)
 
     def _doubt(self, entry: _Entry) -> None:
         self._equal[entry.signature].in_doubt.append(entry)
