@@ -140,8 +140,9 @@ async def test_members_spread_over_workers_unless_they_share_a_budget(cluster):
     await (await cluster.workflow(id)).result()
 
     cluster.provider.replies = [play]
-    (cluster.root / "panel.axon").write_text(PANEL.replace("{}", "{ tools: [Refund]  return: String }"))
-    run = await cluster.settled(await cluster.submit("Panel", "<<Refund r>>"))
+    redo = 'tool Redo { source: "bank.refund"  effects: <repeat> }\n'
+    (cluster.root / "panel.axon").write_text(redo + PANEL.replace("{}", "{ tools: [Redo]  return: String }"))
+    run = await cluster.settled(await cluster.submit("Panel", "<<Redo r>>"))
     assert [question.lane for question in run.questions] == ["/0", "/1", "/2"]
     for _ in range(2):
         await cluster.runner.review(run.id, "approve")

@@ -40,7 +40,7 @@ def in_fork(work):
 _SERVER = Path(__file__).parents[1] / "tools" / "odd_server.py"
 MCP_SERVER = {
     "axon.toml": f"[mcp.odd]\ncommand = {json.dumps([sys.executable, str(_SERVER), 'odd.json'])}",
-    "odd.json": json.dumps({"pages": {"": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}}}),
+    "odd.json": json.dumps({"pages": {"first": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}}}),
 }
 
 

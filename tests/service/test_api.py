@@ -21,7 +21,8 @@ FILES = {
         agent Clerk {
             goal: "Help"  tools: [Refund, bank.statement]  shield: Guard  max_tokens: 900000  on_stuck: hibernate
         }
-        ensemble Panel { agents: [Clerk, Other] }
+        ensemble Panel { agents: [Second, Other] }
+        agent Second { goal: "Help" }
         agent Other { goal: "Help too" }
         flow Double(n: Int) -> Int { return n * 2 }
         flow Peek() -> String { step Look { bank.environment() }  return Look.output }
@@ -135,7 +136,7 @@ def test_agents_are_listed_with_health_and_budgets(service):
         "max_time": None,
         "max_cost": None,
     }
-    assert agents["Panel"]["members"] == ["Clerk", "Other"]
+    assert agents["Panel"]["members"] == ["Second", "Other"]
     assert agents["Inbox"]["listens"] == ["mail", "mail", "cron:0 9 1 1 * Europe/Paris"]
     assert len({agents["Clerk"]["health"]["pid"], agents["Other"]["health"]["pid"], service.process.pid}) == 3
 

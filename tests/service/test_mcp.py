@@ -16,7 +16,7 @@ from tests.provider import Provider
 DECLARATIONS = """
 type Part { name: String  parts: List<Part> }
 type Note { text: String? }
-tool Refund { source: "shop.refund"  risk: destructive }
+tool Refund { source: "shop.refund"  risk: destructive  effects: <repeat> }
 agent Clerk { goal: "Help customers"  tools: [Refund] }
 agent Other { goal: "Help customers" }
 agent Builder { return: List<Part> }

@@ -24,7 +24,8 @@ tool Refund { source: "shop.refund"  risk: destructive }
 shield Guard { scan: [prompt_injection]  on_breach: quarantine }
 agent Clerk { goal: "Help"  tools: [shop.find, shop.fail, shop.hang, Refund]  return: String  shield: Guard }
 agent Other { goal: "Help"  return: String }
-ensemble Panel { agents: [Clerk, Other] }
+agent Second { goal: "Help"  return: String }
+ensemble Panel { agents: [Second, Other] }
 flow Desk(text: String) -> String { step Ask { Clerk(text) }  return Ask.output }
 """
 TOOLS = """
@@ -127,7 +128,7 @@ async def test_members_that_are_claimed_one_by_one_join_their_ensembles_trace(ru
     id = (await submit(runner, "Panel")).id
     for lane in ("/0", "/1", ""):
         await runner.work(id, lane=lane)
-    members = [("invoke_workflow Panel", [(f"invoke_agent {name}", ["chat mock-1"])]) for name in ("Clerk", "Other")]
+    members = [("invoke_workflow Panel", [(f"invoke_agent {name}", ["chat mock-1"])]) for name in ("Second", "Other")]
     assert seen.tree() == [("invoke_workflow Panel", members)]
 
 

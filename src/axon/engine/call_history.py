@@ -3,7 +3,7 @@
 It is built from the lane's events alone, so a resumed run knows all that the first process knew.
 """
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -90,7 +90,7 @@ class CallHistory:
 
         self._entries: dict[str, _Entry] = {}
         self._equal: dict[_Signature, _EqualCalls] = defaultdict(_EqualCalls)
-        self._unmatched_of: dict[str, dict[str, _Entry]] = defaultdict(dict)
+        self._unmatched_of: dict[str, OrderedDict[str, _Entry]] = defaultdict(OrderedDict)
         """By function and position: the unmatched calls for which the model has not said `again`."""
         self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
         self._effects = 0
@@ -104,9 +104,7 @@ class CallHistory:
         """Has the tools parse this call's arguments, and those on record. Await it before the other methods."""
         if not self._is_loaded:
             for event in list(self._record.under(self._lane)):
-                if isinstance(event, Called) and event.lane == self._lane:
-                    await self._parse(event.tool, event.arguments)
-                elif isinstance(event, Escalated) and event.lane == self._lane and event.tool:
+                if isinstance(event, Called | Escalated) and event.lane == self._lane and event.tool:
                     await self._parse(event.tool, event.arguments)
                 elif isinstance(event, Returned) and event.at in self._format_1_arguments:
                     await self._parse(event.tool, self._format_1_arguments[event.at])
