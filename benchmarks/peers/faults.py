@@ -29,8 +29,11 @@ def _charges(worker):
 
 
 def _repeats(worker, outcome):
-    ending = "" if outcome.get("value") == {"cents": 500} else f" (stops: {outcome['error'].split(': ')[-1][:40]})"
-    return f"{_charges(worker) - 1}{ending}"
+    repeats = _charges(worker) - 1
+    if outcome.get("value") == {"cents": 500}:
+        return str(repeats)
+    kind, _, message = outcome["error"].partition(": ")
+    return f"{repeats} (stops: {message if len(message) < 40 else kind})"
 
 
 def past_the_limit(worker, provider, logs):

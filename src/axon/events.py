@@ -187,6 +187,8 @@ class Checked(Event):
     clock: float
     seed: int | None = None
     """Of its random numbers. Scripts with one seed draw from one sequence. Format 1 has none."""
+    rewrites: str | None = None
+    """The failed script that it starts as."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +204,8 @@ class Called(Event):
     """The script made it inside `again`."""
     repeats: str | None = None
     """The first attempt at this call, which raised or is in doubt. The two have one idempotency key."""
+    keyed: bool = False
+    """It is made under a business key."""
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ KEYED = {
     KeyStatus("doubt"): (DOUBT, DOUBT),
     KeyStatus("doubt", same_arguments=False): (Refuse("key_has_other_arguments"),) * 2,
     KeyStatus("raised"): (HoldBack("raised"), Execute()),
-    KeyStatus("raised", same_arguments=False): (HoldBack("raised"), Execute()),
+    KeyStatus("raised", same_arguments=False): (Refuse("key_has_other_arguments"), DOUBT),
 }
 
 
@@ -87,7 +87,7 @@ def test_an_unmarked_call(case):
 @pytest.mark.parametrize("key", KEYED, ids=str)
 def test_a_keyed_call(key):
     calls = [Call(Keyed(("id",)), mode) for mode in ("plain", "again")]
-    assert tuple(decide(call, EVERYTHING, key, AGENT) for call in calls) == KEYED[key]
+    assert tuple(decide(call, Precedents(), key, AGENT) for call in calls) == KEYED[key]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,10 @@ def test_a_keyed_call(key):
         (Call(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
         (Call(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),
         (Call(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (Call(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("raised"), AGENT, HoldBack("raised")),
+        # Calls from before the tool had a key
+        (Call(Keyed(("id",))), FAILED_LONG_AGO, KeyStatus("free"), AGENT, Reuse(A)),
+        (Call(Keyed(("id",))), Precedents(in_doubt=A), KeyStatus("free"), AGENT, DOUBT),
         # With no one to ask
         (Call(Unmarked()), Precedents(in_doubt=A), KeyStatus(), REQUEST, Refuse("in_doubt")),
         (Call(Keyed(("id",))), Precedents(), KeyStatus("doubt"), REQUEST, Refuse("in_doubt")),

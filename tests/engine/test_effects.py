@@ -220,6 +220,24 @@ async def test_a_rewrite_has_the_failed_scripts_clock_and_chance_in_another_proc
     assert (run.status, len(shop.effects)) == ("done", 2)
 
 
+async def test_a_rewrite_keeps_that_clock_past_reads_and_keyed_calls_and_then_has_the_real_one(shop):
+    @axon.once("id")
+    def book(id: int, stamp: float) -> None:
+        shop.effects.append("book")
+
+    shop.pages["p"] = ""
+    script = "await read('p')\nawait book(1, Date.now())\nawait send(`${Date.now()}`)\nawait read('p')"
+    rewritten_at = []
+
+    def rewrite(_):
+        rewritten_at.append(round(datetime.now().timestamp(), 3))
+        return answer(f"{script}\nconst result = Date.now() / 1000")
+
+    app = shop.app(failing(script), failing(""), rewrite, tools=[*shop.tools(), book])
+    assert await app.request("go", output="number") >= rewritten_at[0]
+    assert len(shop.effects) == 2
+
+
 async def test_a_retry_is_a_rewrite_of_the_attempt_before_it(shop):
     shop.declare("agent A { tools: [send, charge] return: Int max_iterations: 2 on_stuck: retry }")
     last = answer("const result = await charge(1)")
@@ -426,3 +444,19 @@ async def test_a_child_that_can_only_read_always_runs_and_any_other_is_held_back
     run = await app.run("A", "go")
     assert (run.output, shop.effects) == ("new", ["charge 5"] * 2)
     assert [event.tool for event in await shop.events(run, HeldBack)] == ["Pay"]
+
+
+async def test_a_child_that_is_repeated_gives_its_calls_their_first_idempotency_keys(shop):
+    shop.declare("flow Pay(n: Int) { step T { transfer(n) } }\nagent A { tools: [Pay] return: Int }")
+    app = shop.app(*[working("await Pay(5)")] * 2, tools=gateway(shop, TimeoutError()))
+    run = await app.review((await app.run("A", "go")).id, approve=True)
+    assert (run.status, shop.effects) == ("done", [shop.effects[0]] * 2)
+
+
+async def test_an_approved_call_is_made_though_another_beside_it_is_held_back(shop):
+    shop.declare('tool Send { source: "send" risk: destructive }\nagent A { tools: [Send, charge, read] return: Int }')
+    shop.pages["p"] = ""
+    script = "await Promise.all([Send('a'), read('p').then(() => charge(5))])"
+    app = shop.app(look("await charge(5)"), working(script), answer(ONE))
+    run = await app.review((await app.run("A", "go")).id, approve=True)
+    assert (run.status, shop.effects) == ("done", ["charge 5", "send a"])

@@ -113,6 +113,48 @@ async def test_a_key_whose_call_raised_is_tried_again_only_on_the_models_word_an
     assert shop.effects == [shop.effects[0]] * 2
 
 
+async def test_only_a_person_lets_other_arguments_take_the_place_of_a_call_that_raised(shop, app, faults):
+    faults.append(ValueError("Too much."))
+    await output(app("pay('I-1', '100')"))
+    assert 'pay("I-1", "100")' in await output(app(PAY))
+    run = await app(f"again(() => {PAY})").run("A", "go", output="string")
+    assert (run.stuck_on, (await app().review(run.id, approve=True)).output) == ("doubt", "receipt 2")
+
+
+async def test_a_request_that_is_cancelled_as_it_takes_a_key_gives_it_back(shop, app, monkeypatch):
+    take, taken = keys.KeyStore.take, asyncio.Event()
+
+    async def take_slowly(*arguments):
+        held = await take(*arguments)
+        taken.set()
+        await asyncio.sleep(0.2)
+        return held
+
+    monkeypatch.setattr(keys.KeyStore, "take", take_slowly)
+    work = asyncio.create_task(app(PAY).request("go", output="string"))
+    await taken.wait()
+    work.cancel()
+    await asyncio.wait([work])
+    assert await output(app(PAY)) == "receipt 1"
+
+
+async def test_a_call_with_no_key_is_refused(shop):
+    @axon.once("reference")
+    def pay(amount: int, reference: str | None = None) -> None:
+        shop.effects.append(amount)
+
+    with pytest.raises(OutputError, match="Give reference a value"):
+        await shop.app(answer("await pay(5)\nconst result = 1"), tools=[pay]).request("go", output="1", retries=0)
+
+
+async def test_a_run_does_not_repeat_its_own_call_from_before_the_tool_had_a_key(shop):
+    shop.declare("agent A { tools: [charge] return: Int max_iterations: 1 on_stuck: hibernate }")
+    run = await shop.app(answer("await charge(5)\nconst result = JSON.parse('{') ? 1 : 0")).run("A", "go")
+    keyed = axon.once("amount")(shop.tools()[0])
+    run = await shop.app(answer("const result = await charge(5)"), tools=[keyed]).resume(run.id, max_iterations=2)
+    assert (run.output, shop.effects) == (1, ["charge 5"])
+
+
 async def test_a_key_in_doubt_waits_for_a_person_whose_approval_covers_one_attempt(shop, app, faults):
     faults += [TimeoutError(), TimeoutError()]
     assert "may have acted" in await output(app(PAY))
@@ -178,6 +220,72 @@ async def test_a_block_that_does_not_fit_its_function_is_an_error(shop, app, dec
 async def test_a_decorator_that_does_not_fit_names_its_file_and_line(shop, marks, fault):
     shop.write("src/tools/bank.py", f"import axon\n{marks}\ndef pay(invoice: str) -> None: ...\n")
     with pytest.raises(ProjectError, match=fault):
+        await shop.app().request("go")
+
+
+# Which function a key belongs to
+
+PYTHON_PAY = """
+import axon, dataclasses, random
+
+@dataclasses.dataclass
+class {name}:
+    number: int
+    {field}
+
+@axon.once("invoice")
+def pay(invoice: {name}) -> float:
+    return random.random()
+"""
+TYPESCRIPT_PAY = "/** @once id */\nexport function pay(id: number) { return Math.random() }\n"
+
+
+async def results(shop, *calls):
+    script = f"const result = [{', '.join(f'await {call}' for call in calls)}]"
+    return await shop.app(answer(script), tools=[]).request("go", output="number[]")
+
+
+async def test_a_python_tool_keeps_its_keys_when_it_gains_an_alias_and_its_class_changes(shop):
+    shop.write("src/tools/bank.py", PYTHON_PAY.format(name="Invoice", field=""))
+    [first] = await results(shop, "bank.pay({ number: 1 })")
+    shop.write("src/tools/bank.py", PYTHON_PAY.format(name="Bill", field="note: str | None = None") + "charge = pay")
+    assert await results(shop, "bank.pay({ number: 1 })", "bank.charge({ number: 1 })") == [first] * 2
+
+
+async def test_a_typescript_tool_keeps_its_keys_when_it_gains_aliases(shop):
+    shop.write("src/tools/bank.ts", TYPESCRIPT_PAY)
+    [first] = await results(shop, "bank.pay(1)")
+    shop.write("src/tools/bank.ts", f"{TYPESCRIPT_PAY}export const charge = pay")
+    shop.write("src/tools/accounts.ts", 'export { pay as settle } from "./bank.ts"')
+    assert await results(shop, "bank.pay(1)", "bank.charge(1)", "accounts.settle(1)") == [first] * 3
+
+
+async def test_two_typescript_objects_of_one_class_do_not_share_keys(shop):
+    bank = "class Bank {\n/** @once id */\npay(id: number) { return Math.random() } }"
+    shop.write("src/tools/banks.ts", f"{bank}\nexport const north = new Bank(), south = new Bank()")
+    north, south, again = await results(shop, "north.pay(1)", "south.pay(1)", "north.pay(1)")
+    assert north == again != south
+
+
+async def test_methods_of_two_classes_do_not_share_keys(shop):
+    class Mail:
+        @axon.once("order")
+        def send(self, order: int) -> str:
+            return "mailed"
+
+    class Parcel:
+        @axon.once("order")
+        def send(self, order: int) -> str:
+            return "shipped"
+
+    apps = [shop.app(answer("const result = await send(1)"), tools=[each.send]) for each in (Mail(), Parcel())]
+    assert [await each.request("go", output="string") for each in apps] == ["mailed", "shipped"]
+
+
+async def test_a_typescript_key_with_a_computed_default_is_an_error(shop):
+    pay = 'const EUR = "EUR"\n/** @once id, currency */\nexport function pay(id: number, currency = EUR) {}'
+    shop.write("src/tools/bank.ts", pay)
+    with pytest.raises(ProjectError, match="`currency`, whose default is not a literal"):
         await shop.app().request("go")
 
 

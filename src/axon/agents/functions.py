@@ -35,7 +35,7 @@ def _bind(twins: Sequence[Tool], blocks: Sequence[declared.Tool]) -> dict[str, A
             names=frozenset([*own_names, *(block.name for block in blocks)]),
             destructive=destructive,
             timeout=timeout,
-            function=min(own_names),
+            function=tool.identity or min(own_names),
         )
         for tool in twins
     }

@@ -138,7 +138,7 @@ def decide(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -
         case ReadOnly():
             return _read_only(call, precedents)
         case Keyed():
-            return _keyed(call, key, policy)
+            return _keyed(call, precedents, key, policy)
         case Repeatable():
             return _already_under_review(call, policy) or _go_ahead(call)
         case Unmarked():
@@ -156,7 +156,7 @@ def _read_only(call: Call, precedents: Precedents) -> Decision:
     return Execute()
 
 
-def _keyed(call: Call, key: KeyStatus, policy: Policy) -> Decision:
+def _keyed(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
     if key.state == "under_way":
         return Wait()
     if key.state in ("done", "done_unrecorded", "doubt") and not key.same_arguments:
@@ -167,11 +167,25 @@ def _keyed(call: Call, key: KeyStatus, policy: Policy) -> Decision:
         return Refuse("key_done")
     if key.state == "doubt":
         return _in_doubt(policy)
-    if under_review := _already_under_review(call, policy):
-        return under_review
-    if key.state == "raised" and call.mode != "again":
-        return _hold_back(HoldBack("raised"), policy)
-    return _go_ahead(call)
+    if key.state == "raised":
+        return _key_that_raised(call, key, policy)
+    # The key is free, so any precedent is a call from before the tool had its mark.
+    if precedents.in_doubt:
+        return _in_doubt(policy)
+    if precedents.worked and not call.was_begun:
+        return Reuse(precedents.worked)
+    return _already_under_review(call, policy) or _go_ahead(call)
+
+
+def _key_that_raised(call: Call, key: KeyStatus, policy: Policy) -> Decision:
+    """The model may retry the same call. Only a person can let other arguments take its place."""
+    if call.was_begun or call.question == "doubt" or not policy.has_model:
+        return _in_doubt(policy)
+    if key.same_arguments:
+        return _go_ahead(call) if call.mode == "again" else HoldBack("raised")
+    if call.mode == "again" and policy.has_reviewer:
+        return AskReviewer("doubt")
+    return Refuse("key_has_other_arguments")
 
 
 def _unmarked(call: Call, precedents: Precedents, policy: Policy) -> Decision:

@@ -7,14 +7,14 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, groupby, islice
 from typing import TypeAlias
 
 from axon.engine.admission import PastCall, Precedents
 from axon.engine.catalogue import ASK, Action
 from axon.engine.record import Record
 from axon.events import Answered, Called, Checked, Escalated, Event, Observed, Rejected, Returned, Reviewed
-from axon.tools.kinds import Unmarked
+from axon.tools.kinds import Keyed, Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
 from axon.values import Json, digest_of
 
@@ -72,6 +72,8 @@ class _Script:
     worked: set[_Signature] = field(default_factory=set)
     taken: set[str] = field(default_factory=set)
     """The positions of the calls whose results it reused."""
+    to_take: dict[_Signature, deque[_Entry]] = field(default_factory=dict)
+    """The calls whose results `earlier` gives next."""
 
 
 class CallHistory:
@@ -80,7 +82,8 @@ class CallHistory:
     def __init__(self, record: Record, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
         self._record, self._lane, self._attempt, self._actions = record, lane, attempt, actions
         self._script_depth = attempt.count("/") + 1
-        self._compared = {action.identity for action in actions.values() if is_compared(action)}
+        self._unkeyed = {each.tool for each in record.under(lane) if isinstance(each, Called) and not each.keyed}
+        self._compared = {action.identity for action in actions.values() if self.compares(action)}
         self._signatures: dict[_Signature, _Signature] = {}
         """From a call's arguments as written to its arguments as parsed."""
         self._format_1_arguments: dict[str, Sequence[Json]] = {}
@@ -95,6 +98,12 @@ class CallHistory:
         self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
         self._effects = 0
         self._script = _Script()
+
+    def compares(self, action: Action) -> bool:
+        """Whether a call of this is decided by the calls before it. A keyed tool's is, if it once had no key."""
+        if isinstance(action.tool.kind, Keyed):
+            return action.tool.name in self._unkeyed
+        return isinstance(action.tool.kind, Unmarked) or action.tool.name == ASK
 
     def saw_format_1_reuse(self, at: str, arguments: Sequence[Json]) -> None:
         """Format 1 recorded no arguments for a reused call, so they are taken from its replay."""
@@ -133,7 +142,7 @@ class CallHistory:
             raised=_first(reversed(equal.raised)),
             worked=_first(reversed(equal.worked)),
             worked_in_this_script=signature in self._script.worked,
-            untaken=self._untaken(equal) if for_earlier else None,
+            untaken=self._untaken(signature) if for_earlier else None,
             declined=self._is_still_declined(equal, identity),
             others_in_doubt=_some(self._in_doubt_of[identity]),
             others_unmatched=_some(self._unmatched_of[identity].values()),
@@ -150,11 +159,16 @@ class CallHistory:
                 return entry.first_attempt
         return None
 
-    def _untaken(self, equal: _EqualCalls) -> PastCall | None:
+    def _untaken(self, signature: _Signature) -> PastCall | None:
         """The newest script's results come first, in the order in which it made the calls."""
-        untaken = [entry for entry in equal.worked if entry.called.at not in self._script.taken]
-        newest = (entry for entry in untaken if entry.script == untaken[-1].script)
-        return _first(sorted(newest, key=lambda entry: entry.serial))
+        if signature not in self._script.to_take:
+            in_order = sorted(self._equal[signature].worked, key=lambda entry: entry.serial)
+            by_script = [list(entries) for _, entries in groupby(in_order, key=lambda entry: entry.script)]
+            self._script.to_take[signature] = deque(chain.from_iterable(reversed(by_script)))
+        waiting = self._script.to_take[signature]
+        while waiting and waiting[0].called.at in self._script.taken:
+            waiting.popleft()
+        return _first(waiting)
 
     def _is_still_declined(self, equal: _EqualCalls, identity: str) -> bool:
         """A call that began after the tool declined this one may have been made in its place."""
@@ -244,7 +258,7 @@ class CallHistory:
             return
         self._effects += _is_effect(called)
         signature = self._signature(called.tool, called.arguments)
-        if signature is None or (called.read_only and called.tool != ASK):
+        if signature is None or called.keyed or (called.read_only and called.tool != ASK):
             return
         self._entries[called.at] = self._script.open[called.at] = _Entry(called, signature, serial)
         if called.again:
@@ -262,6 +276,7 @@ class CallHistory:
         if returned.outcome == "ok":
             self._settle_attempts(entry)
             equal.worked.append(entry)
+            self._script.to_take.pop(entry.signature, None)
             self._script.own.append(entry)
             self._script.worked.add(entry.signature)
         elif returned.outcome == "withheld":
@@ -320,11 +335,6 @@ class CallHistory:
             return self._entries.get(reused.source or "")
         signature = self._signature(reused.tool, self._format_1_arguments[reused.at])
         return next(iter(self._equal[signature].unmatched), None) if signature else None
-
-
-def is_compared(action: Action) -> bool:
-    """Whether a call of this is decided by the calls before it."""
-    return isinstance(action.tool.kind, Unmarked) or action.tool.name == ASK
 
 
 def acted(events: Iterable[Event]) -> bool:

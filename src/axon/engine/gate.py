@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, TypeAlias, TypeGuard, assert_never
+from typing import Literal, TypeAlias, assert_never
 
 from axon.capsule import CallMode
 from axon.engine.admission import (
@@ -27,17 +27,18 @@ from axon.engine.admission import (
     decide,
 )
 from axon.engine.billing import complete
-from axon.engine.call_history import CallHistory, is_compared
+from axon.engine.call_history import CallHistory
 from axon.engine.call_reports import held_back, refused
 from axon.engine.catalogue import Action, unlisted_action
 from axon.engine.keyed import KeyedCall
 from axon.engine.lane import Lane
 from axon.engine.replies import Prose, read_reply
 from axon.engine.shielding import Withheld, holds, redacted, screen
+from axon.engine.starts import ScriptClock
 from axon.engine.stops import Diverged, Hold
 from axon.engine.tool_call import Outcome, ToolCall
 from axon.engine.transcript import Transcript
-from axon.events import Billed, Called, Checked, Escalated, Event, HeldBack, Replied, Returned, Text
+from axon.events import Billed, Called, Escalated, HeldBack, Replied, Returned, Text
 from axon.lang.rules import permits
 from axon.tools.kinds import Keyed, Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
@@ -132,12 +133,14 @@ class Gate:
 
     async def call(self, at: str, tool: str, arguments: list[Json]) -> Returned:
         """Takes one call that has no result on record through all three stages. For a flow's step."""
-        examined = await self.examine(at, tool, arguments, "plain")
+        examined = await self.examine(at, tool, arguments)
         if isinstance(examined, Proposal):
             examined = self.admit(examined, self.decide(examined))
         return examined if isinstance(examined, Returned) else await examined()
 
-    async def examine(self, at: str, tool: str, arguments: list[Json], mode: CallMode) -> Proposal | Returned | Permit:
+    async def examine(
+        self, at: str, tool: str, arguments: list[Json], mode: CallMode = "plain", clock: ScriptClock | None = None
+    ) -> Proposal | Returned | Permit:
         """The first stage: scans a call's arguments and gathers what its decision needs. Some calls end here."""
         lane = self.lane
         lane.check()
@@ -152,12 +155,12 @@ class Gate:
                 await screen(lane, at, action.crossings[0], arguments)
             except Withheld as withheld:
                 return self._without_a_call(at, tool, str(withheld))
-        call = ToolCall(lane, at, action, self._redacted(arguments))
+        call = ToolCall(lane, at, action, self._redacted(arguments), clock)
         if self._may_have_an_outcome(call):
             held = await lane.record.held(f"{at}/{action.crossings[1]}")
             if held or holds(lane, at, action.crossings[1]):
                 return partial(call.finish_held, held)
-        if self.history and not (action.tool.read_only and not is_compared(action)):
+        if self.history and (self.history.compares(action) or not action.tool.read_only):
             await self.history.prepare(tool, call.arguments)
         if not isinstance(action.tool.kind, Keyed):
             return Proposal(call, mode)
@@ -182,7 +185,7 @@ class Gate:
             question=self._question_on_record(proposal),
         )
         precedents = Precedents()
-        if self.history and proposal.is_listed and is_compared(action):
+        if self.history and proposal.is_listed and self.history.compares(action):
             precedents = self.history.precedents(
                 action.tool.name, call.arguments, for_earlier=proposal.mode == "earlier"
             )
@@ -252,13 +255,27 @@ class Gate:
             child=is_child,
             lane=self.lane.at,
             again=proposal.mode == "again",
-            repeats=self._unsettled_attempt(call),
+            repeats=self._unsettled_attempt(call) or self._twin_in_first_attempt(call),
+            keyed=proposal.keyed is not None,
         )
 
     def _unsettled_attempt(self, call: ToolCall) -> str | None:
         if self.history and isinstance(call.action.tool.kind, Unmarked):
             return self.history.unsettled_attempt(call.action.tool.name, call.arguments)
         return None
+
+    def _twin_in_first_attempt(self, call: ToolCall) -> str | None:
+        """In a child that is itself a repeat: the equal call that its first attempt made at this place."""
+        record, lane = self.lane.record, self.lane.at
+        caller = record.find(Called, lane)
+        if caller is None or caller.repeats is None:
+            return None
+        twin = record.find(Called, caller.repeats + call.at.removeprefix(lane))
+        if twin is None or twin.tool != call.action.tool.name:
+            return None
+        if _text(twin.arguments) != _text(self._to_record(twin.child, call.arguments)):
+            return None
+        return twin.repeats or twin.at
 
     def _idempotency_key(self, called: Called) -> str:
         claim = self.lane.record.claim
@@ -283,21 +300,9 @@ class Gate:
     # Answering a call without making it
 
     def _reuse(self, call: ToolCall, source: PastCall) -> Returned:
-        """A rewrite sees the clock move as the failed script did, though never backwards."""
         assert source.returned
         call.action.tool.on_recorded_result()
-        events = self.lane.record.under(call.at.rpartition("/")[0])
-        clock_now = next(event.clock for event in reversed(events) if _sets_clock(event, call.at))
-        reused = Returned(
-            call.at,
-            call.action.tool.name,
-            "reused",
-            clock=max(source.returned.clock, clock_now),
-            value=source.returned.value,
-            arguments=call.arguments,
-            source=source.at,
-        )
-        return self.lane.note(reused)
+        return self.lane.note(call.reused(source.returned.value, source.at, source.returned.clock))
 
     async def _reuse_keyed(self, proposal: Proposal) -> Returned:
         assert proposal.keyed and proposal.keyed.record
@@ -352,10 +357,3 @@ class Gate:
 
 def _text(arguments: Sequence[Json]) -> str:
     return canonical(list(arguments))
-
-
-def _sets_clock(event: Event, call: str) -> TypeGuard[Checked | Returned]:
-    """Whether an event under a call's script is that script's start, or the end of another of its calls."""
-    if isinstance(event, Returned):
-        return event.at.count("/") == call.count("/")
-    return isinstance(event, Checked) and event.at == call.rpartition("/")[0]

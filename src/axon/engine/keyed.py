@@ -12,7 +12,8 @@ from axon.engine.catalogue import Action
 from axon.engine.lane import Lane
 from axon.errors import StorageError
 from axon.journal.keys import HEARTBEAT_SECONDS, Attempt, HeldKey, Key, KeyRecord, KeyStore
-from axon.tools.kinds import Keyed
+from axon.tools.kinds import Keyed, fault_of_key
+from axon.tools.tool import ToolDeclined
 from axon.values import Json, digest_of
 
 
@@ -30,8 +31,13 @@ class KeyedCall:
         """Raises `ToolDeclined` if the tool refuses the arguments, since they then have no key."""
         kind = action.tool.kind
         assert isinstance(kind, Keyed)
+        if fault := fault_of_key(kind, action.tool.parameters):  # A parked run's `tool` block may be out of date.
+            raise ToolDeclined(f"{action.tool.name} cannot be called: {fault}.")
         named = await action.tool.by_name(arguments)
-        key = Key(lane.keys.tenant, action.identity, digest_of({name: named.get(name) for name in kind.parameters}))
+        values: dict[str, Json] = {name: named.get(name) for name in kind.parameters}
+        if all(value is None for value in values.values()):
+            raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
+        key = Key(lane.keys.tenant, action.identity, digest_of(values))
         run = lane.record.claim.run if lane.record.claim else None
         attempt = Attempt(run, at, (digest_of(arguments), digest_of(named)), arguments)
         return await cls(lane.keys, key, attempt).refreshed()
@@ -71,7 +77,14 @@ class KeyedCall:
 
     async def take(self) -> HeldKey | None:
         """None if another call was quicker."""
-        return await self.store.take(self.key, self.attempt, self.record)
+        taking = asyncio.create_task(self.store.take(self.key, self.attempt, self.record))
+        try:
+            return await asyncio.shield(taking)
+        except asyncio.CancelledError:  # The write may go through, and would leave the key in doubt for nothing.
+            with suppress(StorageError):
+                if held := await taking:
+                    await held.give_back()
+            raise
 
 
 @contextmanager

@@ -205,6 +205,7 @@ class Thread:
             kept=script.kept,
             clock=self._starts.clock,
             seed=self._starts.seed,
+            rewrites=self._starts.rewrites.at if self._starts.rewrites else None,
         )
 
     async def _sandbox(self) -> capsule.Capsule:

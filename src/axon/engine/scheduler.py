@@ -9,8 +9,9 @@ from typing import Self
 from axon.capsule import Call
 from axon.engine.admission import Decision, HoldBack, Reuse, ReuseKeyed
 from axon.engine.gate import Gate, Permit, Proposal
+from axon.engine.starts import ScriptClock
 from axon.engine.stops import Hold, Parked
-from axon.events import Called, Returned
+from axon.events import Called, Escalated, Returned
 
 MAX_PARALLEL_CALLS = 32
 """For one script. Further calls wait their turn."""
@@ -30,6 +31,7 @@ class CallScheduler:
 
     def __init__(self, gate: Gate, script: str) -> None:
         self._gate, self._script = gate, script
+        self._clock = ScriptClock(gate.lane.record, script)
         self._turns = asyncio.Semaphore(MAX_PARALLEL_CALLS)
         self._undecided: dict[int, Proposal] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -98,7 +100,8 @@ class CallScheduler:
 
     async def _examine(self, call: Call) -> None:
         with self._noting_stops(call.id):
-            examined = await self._gate.examine(f"{self._script}/{call.id}", call.tool, call.arguments, call.mode)
+            at = f"{self._script}/{call.id}"
+            examined = await self._gate.examine(at, call.tool, call.arguments, mode=call.mode, clock=self._clock)
             if not isinstance(examined, Proposal):
                 self._start(call.id, examined, has_effect=False)
                 return
@@ -111,20 +114,21 @@ class CallScheduler:
             self._start(call.id, self._gate.admit(examined, decision), has_effect=False)
 
     def _admit_undecided(self) -> None:
-        """If one of the calls is held back, none of them begins."""
+        """If one of the calls is held back, none of them begins, unless a reviewer has been asked about it."""
         proposals, self._undecided = self._undecided, {}
         decisions: dict[int, Decision] = {id: self._gate.decide(proposal) for id, proposal in proposals.items()}
         admitted = list(proposals)
-        if held := [id for id, decision in decisions.items() if isinstance(decision, HoldBack)]:
-            admitted = [held[0], *(id for id, proposal in proposals.items() if self._is_under_way(proposal))]
+        if held := {id for id, decision in decisions.items() if isinstance(decision, HoldBack)}:
+            admitted = [min(held), *(id for id in proposals if id not in held and self._is_under_way(proposals[id]))]
         for id in admitted:
             with self._noting_stops(id):
                 answer = self._gate.admit(proposals[id], decisions[id])
                 self._start(id, answer, has_effect=not proposals[id].call.action.tool.read_only)
 
     def _is_under_way(self, proposal: Proposal) -> bool:
-        """Whether an earlier process began the call."""
-        return self._gate.lane.record.find(Called, proposal.call.at) is not None
+        """Whether an earlier process began the call, or asked a reviewer about it."""
+        events = self._gate.lane.record.under(proposal.call.at)
+        return any(isinstance(event, Called | Escalated) for event in events)
 
     def _start(self, id: int, answer: Returned | Permit, *, has_effect: bool) -> None:
         if isinstance(answer, Returned):

@@ -12,6 +12,7 @@ from axon.engine.catalogue import Action
 from axon.engine.keyed import KeyedCall, heartbeats
 from axon.engine.lane import Lane
 from axon.engine.shielding import Withheld, screen
+from axon.engine.starts import ScriptClock
 from axon.engine.stops import Stuck
 from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Called, Returned
@@ -50,6 +51,8 @@ class ToolCall:
     at: str
     action: Action
     arguments: list[Json]
+    script_clock: ScriptClock | None = None
+    """None for a flow's step."""
 
     async def make(self, called: Called, idempotency_key: str) -> Returned:
         await self._journal(called)
@@ -77,6 +80,16 @@ class ToolCall:
     async def finish_held(self, held: Json) -> Returned:
         """For an outcome that a shield stopped or has yet to judge. None if it was deleted."""
         return self.lane.note(await self._screened(held))
+
+    def reused(self, value: Json, source: str | None, clock: float) -> Returned:
+        """The event for this call, when it gets another's result."""
+        name = self.action.tool.name
+        return Returned(self.at, name, "reused", self._clock(clock), value, arguments=self.arguments, source=source)
+
+    def _clock(self, otherwise: float) -> float:
+        if self.script_clock is None:
+            return otherwise
+        return self.script_clock.at_end_of(self.at, self.action.tool.name, otherwise)
 
     async def _journal(self, called: Called) -> None:
         self.lane.check()
@@ -123,12 +136,12 @@ class ToolCall:
         except Stuck:  # The judge ran out of budget. The call must not be lost for that.
             await self.lane.record.hold(f"{self.at}/{crossing}", unseen)
             raise
+        if outcome.name == "reused":
+            return self.reused(outcome.content, source, time.time())
+        if outcome.name == "ok" and self.action.tool.read_only:
+            return Returned(self.at, name, "ok", self._clock(time.time()), outcome.content)
         if outcome.name == "ok":
             return Returned(self.at, name, "ok", time.time(), outcome.content)
-        if outcome.name == "reused":
-            return Returned(
-                self.at, name, "reused", time.time(), outcome.content, arguments=self.arguments, source=source
-            )
         return self._failed(outcome.name, str(outcome.content))
 
     def _withheld(self, unseen: Json, reason: str) -> Returned:

@@ -48,6 +48,8 @@ class Tool:
     kind: ToolKind = field(default_factory=Unmarked)
     origin: object = None
     """Equal for two tools that are one function under two names. None for a tool with no twin."""
+    identity: str | None = None
+    """The name that its calls are compared by and its keys are stored under. An added alias must not change it."""
     null_is_undefined: bool = False
     """The signature promises `undefined` where `call` returns None."""
     parameters: tuple[str, ...] = ()

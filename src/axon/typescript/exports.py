@@ -56,7 +56,9 @@ class Function:
     result: int
     may_return_undefined: bool
     origin: str
-    """Equal for one function under two names."""
+    """Equal for one function under two names, and also for two that one factory or class has made."""
+    definition: tuple[str, str] | None
+    """The file and the name of the function at the top of a file that this surely is, if there is one."""
     comments: tuple[tuple[Comment, ...], ...]
     """Those that lead each of its declarations. `export const pay = charge` has two."""
 
@@ -170,6 +172,7 @@ class _File:
             result=result,
             may_return_undefined=undefined,
             origin=origin,
+            definition=await self._symbols.definition(handle, origin),
             comments=tuple([await self._symbols.comments_before(one) for one in declarations]),
         )
 

@@ -70,6 +70,22 @@ class Symbols:
         parsed = await self._parsed(_path(handle))
         return parsed.nodes[_ROW.unpack_from(parsed.rows, _ROW.size * int(handle.partition(".")[0]))[:3]]
 
+    async def definition(self, handle: str, signature: str) -> tuple[str, str] | None:
+        """The file and name of the top-level function that declares `signature`, if `handle` is that or its alias."""
+        if _path(signature).startswith(str(NATIVE)):
+            return None
+        declared, function = await self.node(handle), await self.node(signature)
+        value = declared.children[-1] if declared.children else declared
+        if declared is not function and value is not function and value.kind != Kind.IDENTIFIER:
+            return None
+        named = function if function.kind == Kind.FUNCTION else function.parent
+        if named is None or named.kind not in (Kind.FUNCTION, Kind.VARIABLE) or not (name := named.get("name")):
+            return None
+        enclosing = [node for node in named.ancestors() if node is not named and node.parent]
+        if any(node.kind not in (Kind.VARIABLE_LIST, Kind.VARIABLE_STATEMENT) for node in enclosing):
+            return None
+        return _path(signature), name.name
+
     async def comments_before(self, handle: str) -> tuple[Comment, ...]:
         if _path(handle).startswith(str(NATIVE)):
             return ()

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from enum import Enum
+from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from uuid import UUID
 
@@ -44,7 +46,9 @@ def _plain(value: object) -> Json:
             return _without_trailing_zeros(value)
         case datetime() if value.utcoffset() is not None:
             return value.astimezone(UTC).isoformat()
-        case date() | time() | timedelta() | UUID() | PurePath() | AnyUrl():
+        case date() | time() | timedelta() | UUID() | PurePath() | AnyUrl() | Fraction():
+            return str(value)
+        case IPv4Address() | IPv6Address() | IPv4Network() | IPv6Network():
             return str(value)
         case bytes():
             return value.hex()
@@ -55,9 +59,9 @@ def _plain(value: object) -> Json:
         case Mapping():
             return {_key(key): _plain(item) for key, item in value.items()}
         case BaseModel():
-            return _record(value, dict(value))
+            return _record(dict(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _record(value, {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
+        return _record({field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
     raise _Opaque
 
 
@@ -73,6 +77,6 @@ def _key(key: object) -> str:
     return plain if isinstance(plain, str) else canonical(plain)
 
 
-def _record(value: object, fields: Mapping[str, object]) -> Json:
-    """With its class's name, since two members of a union may have the same fields."""
-    return [type(value).__name__, _plain(fields)]
+def _record(fields: Mapping[str, object]) -> Json:
+    """Without the fields that are None, so that a class can gain an optional field and keep its stored keys."""
+    return _plain({name: value for name, value in fields.items() if value is not None})

@@ -8,6 +8,7 @@ import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -45,7 +46,16 @@ def load_file(path: Path, root: Path | None = None) -> Toolbox:
         elif methods := _methods(thing):
             check_namespace(name, path)
             functions += (Function(f"{name}.{key}", method) for key, method in methods.items())
-    return _toolbox(functions, types)
+    box = _toolbox(functions, types)
+    return replace(box, tools=tuple(replace(tool, identity=_defined_name(tool.origin, module)) for tool in box.tools))
+
+
+def _defined_name(function: object, module: ModuleType) -> str | None:
+    """`file.function`, for a function that has its `def` at the top of this module."""
+    name = getattr(function, "__name__", "")
+    if getattr(module, name, None) is function:
+        return f"{module.__name__.rpartition('.')[2]}.{name}"
+    return None
 
 
 def from_function(function: Callable[..., object]) -> Toolbox:
@@ -55,6 +65,8 @@ def from_function(function: Callable[..., object]) -> Toolbox:
         raise ProjectError(f"{function!r} cannot be a tool. Pass a function made with `def`, which has a name.")
     check_namespace(name)
     (tool,) = _toolbox([Function(name, function)], {}).tools
+    if inspect.ismethod(function):  # Two classes may each have a `send`, and must not share its keys.
+        tool = replace(tool, identity=function.__qualname__.rpartition("<locals>.")[2])
     return Toolbox((tool,), tool.types)
 
 

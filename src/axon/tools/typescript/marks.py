@@ -43,10 +43,20 @@ def kind_of(function: Function, parameters: tuple[str, ...]) -> ToolKind:
         fault = mark.fault
         if not fault and kind not in (Unmarked(), mark.kind):
             fault = f"it is marked both `{_spelled(kind)}` and `{_spelled(mark.kind)}`. Keep one of them."
+        if not fault and isinstance(mark.kind, Keyed):
+            fault = _computed_key(function, mark.kind)
         if fault:
             raise ProjectError(f"{place}: The tool `{'.'.join(function.route)}` cannot be declared: {fault}")
         kind = mark.kind
     return kind
+
+
+def _computed_key(function: Function, key: Keyed) -> str:
+    """Left out and spelled out, such a parameter would give two keys for one value."""
+    for parameter in function.parameters:
+        if parameter.name in key.parameters and parameter.has_default and parameter.defaults.literal is None:
+            return f"its key names `{parameter.name}`, whose default is not a literal. Make it one, or remove it."
+    return ""
 
 
 def without_marks(doc: str, parameters: tuple[str, ...]) -> str:

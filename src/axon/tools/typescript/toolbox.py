@@ -1,6 +1,7 @@
 """Declares the exports of TypeScript files as tools, and tells their process what to check."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -60,12 +61,20 @@ def _toolbox(host: Host, number: int, path: Path, file: exports.Exports, spellin
                 needed(signature, spelling.declarations),
                 kind=kind_of(function, parameters),
                 origin=function.origin,
+                identity=_defined_name(function, path) or f"{namespace}.{name}",
                 null_is_undefined=spelling.returns_undefined(function),
                 parameters=parameters,
                 by_name=partial(_by_name, host, address, sources),
             )
         )
     return Toolbox(tuple(tools), needed(" ".join(spelling.exported), spelling.declarations), host.close)
+
+
+def _defined_name(function: exports.Function, tool_file: Path) -> str | None:
+    if function.definition is None:
+        return None
+    file, name = function.definition
+    return f"{os.path.relpath(Path(file).with_suffix(''), tool_file.resolve().parent)}.{name}"
 
 
 async def _call(host: Host, address: Mapping[str, Json], arguments: list[Json]) -> Json:
