@@ -5,24 +5,19 @@ It is built from the lane's events alone, so a resumed run knows all that the fi
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
-from typing import TypeAlias
 
 from axon.engine.admission import PastCall, Precedents
 from axon.engine.catalogue import ASK, Action
 from axon.engine.record import Record
+from axon.engine.signatures import Signature, Signatures
 from axon.events import Answered, Called, Checked, Escalated, Event, Observed, Rejected, Returned, Reviewed
 from axon.tools.kinds import Keyed, Unmarked
-from axon.tools.tool import OutcomeUnknown, ToolRaised
-from axon.values import Json, digest_of
+from axon.values import Json
 
 MAX_RESEMBLED = 10
 """How many earlier calls a decision names."""
-
-_Signature: TypeAlias = tuple[str, str]
-"""A function's identity, and a digest of a call's arguments."""
 
 
 @dataclass(eq=False)
@@ -30,7 +25,7 @@ class _Entry:
     """A call that was made."""
 
     called: Called
-    signature: _Signature
+    signature: Signature
     serial: int
     """Its place among the lane's events."""
     returned: Returned | None = None
@@ -69,10 +64,10 @@ class _Script:
     open: dict[str, _Entry] = field(default_factory=dict)
     own: list[_Entry] = field(default_factory=list)
     """The calls that it made or took over from a failed script. They are unmatched if it fails."""
-    worked: set[_Signature] = field(default_factory=set)
+    worked: set[Signature] = field(default_factory=set)
     taken: set[str] = field(default_factory=set)
     """The positions of the calls whose results it reused."""
-    to_take: dict[_Signature, deque[_Entry]] = field(default_factory=dict)
+    to_take: dict[Signature, deque[_Entry]] = field(default_factory=dict)
     """The calls whose results `earlier` gives next."""
 
 
@@ -80,19 +75,17 @@ class CallHistory:
     """The history of the agent or request at `lane`, as its attempt at the position `attempt` sees it."""
 
     def __init__(self, record: Record, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
-        self._record, self._lane, self._attempt, self._actions = record, lane, attempt, actions
+        self._record, self._lane, self._attempt = record, lane, attempt
         self._script_depth = attempt.count("/") + 1
         self._unkeyed = {each.tool for each in record.under(lane) if isinstance(each, Called) and not each.keyed}
-        self._compared = {action.identity for action in actions.values() if self.compares(action)}
-        self._signatures: dict[_Signature, _Signature] = {}
-        """From a call's arguments as written to its arguments as parsed."""
+        self._signatures = Signatures(actions, filter(self.compares, actions.values()))
         self._format_1_arguments: dict[str, Sequence[Json]] = {}
         self._is_loaded = False
         self._events_read = 0
         self._in_this_attempt = False
 
         self._entries: dict[str, _Entry] = {}
-        self._equal: dict[_Signature, _EqualCalls] = defaultdict(_EqualCalls)
+        self._equal: dict[Signature, _EqualCalls] = defaultdict(_EqualCalls)
         self._unmatched_of: dict[str, OrderedDict[str, _Entry]] = defaultdict(OrderedDict)
         """By function and position: the unmatched calls for which the model has not said `again`."""
         self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
@@ -114,11 +107,11 @@ class CallHistory:
         if not self._is_loaded:
             for event in list(self._record.under(self._lane)):
                 if isinstance(event, Called | Escalated) and event.lane == self._lane and event.tool:
-                    await self._parse(event.tool, event.arguments)
+                    await self._signatures.parse(event.tool, event.arguments)
                 elif isinstance(event, Returned) and event.at in self._format_1_arguments:
-                    await self._parse(event.tool, self._format_1_arguments[event.at])
+                    await self._signatures.parse(event.tool, self._format_1_arguments[event.at])
             self._is_loaded = True
-        await self._parse(tool, arguments)
+        await self._signatures.parse(tool, arguments)
 
     @property
     def has_unmatched(self) -> bool:
@@ -130,10 +123,10 @@ class CallHistory:
 
     def precedents(self, tool: str, arguments: Sequence[Json], *, for_earlier: bool) -> Precedents:
         self._read_new_events()
-        signature = self._signature(tool, arguments)
+        signature = self._signatures.of(tool, arguments)
         if signature is None:
             return Precedents()
-        equal, identity = self._equal[signature], signature[0]
+        equal, identity = self._equal[signature], signature.identity
         unmatched = next(iter(equal.unmatched), None)
         return Precedents(
             unmatched=_first(equal.unmatched),
@@ -151,7 +144,7 @@ class CallHistory:
     def unsettled_attempt(self, tool: str, arguments: Sequence[Json]) -> str | None:
         """The first attempt at an equal call that raised or is in doubt, unless it is being repeated just now."""
         self._read_new_events()
-        if (signature := self._signature(tool, arguments)) is None:
+        if (signature := self._signatures.of(tool, arguments)) is None:
             return None
         equal = self._equal[signature]
         for entry in (*equal.in_doubt, *equal.raised):
@@ -159,7 +152,7 @@ class CallHistory:
                 return entry.first_attempt
         return None
 
-    def _untaken(self, signature: _Signature) -> PastCall | None:
+    def _untaken(self, signature: Signature) -> PastCall | None:
         """The newest script's results come first, in the order in which it made the calls."""
         if signature not in self._script.to_take:
             in_order = sorted(self._equal[signature].worked, key=lambda entry: entry.serial)
@@ -176,27 +169,6 @@ class CallHistory:
             return False
         others = (*self._unmatched_of[identity].values(), *self._in_doubt_of[identity])
         return all(entry.serial < equal.declined_at for entry in others)
-
-    # Comparing calls
-
-    def _as_written(self, tool: str, arguments: Sequence[Json]) -> _Signature | None:
-        action = self._actions.get(tool)
-        if action is None or action.identity not in self._compared:
-            return None
-        return action.identity, digest_of(list(arguments))
-
-    async def _parse(self, tool: str, arguments: Sequence[Json]) -> None:
-        written = self._as_written(tool, arguments)
-        if written is None or written in self._signatures:
-            return
-        parsed = written  # Arguments that the tool refuses are compared as they were written.
-        with suppress(ToolRaised, OutcomeUnknown):
-            parsed = written[0], digest_of(await self._actions[tool].tool.by_name(list(arguments)))
-        self._signatures[written] = parsed
-
-    def _signature(self, tool: str, arguments: Sequence[Json]) -> _Signature | None:
-        written = self._as_written(tool, arguments)
-        return written and self._signatures.get(written, written)
 
     # Reading the events
 
@@ -248,7 +220,7 @@ class CallHistory:
         for entry in in_order:
             entry.effects_at_failure = self._effects
             if entry.called.tool != ASK:
-                self._unmatched_of[entry.signature[0]][entry.called.at] = entry
+                self._unmatched_of[entry.signature.identity][entry.called.at] = entry
         for entry in reversed(in_order):
             if entry.returned and entry.returned.outcome == "ok":
                 self._equal[entry.signature].unmatched.appendleft(entry)
@@ -257,12 +229,12 @@ class CallHistory:
         if called.at in self._script.open:  # It is made anew after a crash.
             return
         self._effects += _is_effect(called)
-        signature = self._signature(called.tool, called.arguments)
+        signature = self._signatures.of(called.tool, called.arguments)
         if signature is None or called.keyed or (called.read_only and called.tool != ASK):
             return
         self._entries[called.at] = self._script.open[called.at] = _Entry(called, signature, serial)
         if called.again:
-            self._unmatched_of[signature[0]].clear()
+            self._unmatched_of[signature.identity].clear()
 
     def _end_call(self, returned: Returned, serial: int) -> None:
         attempts = self._record.all(Called, returned.at)
@@ -296,10 +268,10 @@ class CallHistory:
         if not questions or questions[-1].reason != "doubt" or questions[-1].lane != self._lane:
             return
         reviewed = self._record.find(Reviewed, questions[-1].at)
-        signature = self._signature(returned.tool, questions[-1].arguments)
+        signature = self._signatures.of(returned.tool, questions[-1].arguments)
         if reviewed is None or reviewed.verdict == "approve" or signature is None:
             return
-        identity = signature[0]
+        identity = signature.identity
         self._in_doubt_of[identity] = [entry for entry in self._in_doubt_of[identity] if entry.signature != signature]
         for entry in self._equal[signature].in_doubt:
             self._unmatched_of[identity].pop(entry.called.at, None)
@@ -307,13 +279,13 @@ class CallHistory:
 
     def _doubt(self, entry: _Entry) -> None:
         self._equal[entry.signature].in_doubt.append(entry)
-        self._in_doubt_of[entry.signature[0]].append(entry)
+        self._in_doubt_of[entry.signature.identity].append(entry)
 
     def _settle_attempts(self, worked: _Entry) -> None:
         """A repeat that worked stands for the attempts before it."""
         if worked.called.repeats is None:
             return
-        equal, identity = self._equal[worked.signature], worked.signature[0]
+        equal, identity = self._equal[worked.signature], worked.signature.identity
         for entries in (equal.raised, equal.in_doubt, self._in_doubt_of[identity]):
             entries[:] = [entry for entry in entries if entry.first_attempt != worked.first_attempt]
         self._unmatched_of[identity].pop(worked.first_attempt, None)
@@ -326,14 +298,14 @@ class CallHistory:
         unmatched = self._equal[source.signature].unmatched
         if source in unmatched:
             unmatched.remove(source)
-            self._unmatched_of[source.signature[0]].pop(source.called.at, None)
+            self._unmatched_of[source.signature.identity].pop(source.called.at, None)
             self._script.own.append(source)
             self._script.worked.add(source.signature)
 
     def _source_of(self, reused: Returned) -> _Entry | None:
         if reused.at not in self._format_1_arguments:
             return self._entries.get(reused.source or "")
-        signature = self._signature(reused.tool, self._format_1_arguments[reused.at])
+        signature = self._signatures.of(reused.tool, self._format_1_arguments[reused.at])
         return next(iter(self._equal[signature].unmatched), None) if signature else None
 
 

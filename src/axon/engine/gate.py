@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, TypeAlias, assert_never
+from typing import TypeAlias, assert_never
 
 from axon.capsule import CallMode
 from axon.engine.admission import (
@@ -29,6 +29,7 @@ from axon.engine.admission import (
 from axon.engine.billing import complete
 from axon.engine.call_history import CallHistory
 from axon.engine.call_reports import held_back, refused
+from axon.engine.call_reviews import denial, question_on_record
 from axon.engine.catalogue import Action, unlisted_action
 from axon.engine.keyed import KeyedCall
 from axon.engine.lane import Lane
@@ -38,7 +39,7 @@ from axon.engine.starts import ScriptClock
 from axon.engine.stops import Diverged, Hold
 from axon.engine.tool_call import Outcome, ToolCall
 from axon.engine.transcript import Transcript
-from axon.events import Billed, Called, Escalated, HeldBack, Replied, Returned, Text
+from axon.events import Billed, Called, HeldBack, Replied, Returned, Text
 from axon.lang.rules import permits
 from axon.tools.kinds import Keyed, Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
@@ -47,17 +48,7 @@ from axon.values import Json, canonical
 Permit: TypeAlias = Callable[[], Awaitable[Returned]]
 """Does the rest of the work for a call that the gate has admitted."""
 
-_Reason: TypeAlias = Literal["approval", "doubt"]
-
 _KEY_POLL_SECONDS = 0.1
-_QUESTIONS = {
-    "approval": "{tool} is destructive. Make this call?",
-    "doubt": "A call of {tool} may have acted, but its outcome is unknown. Make this call?",
-}
-_DENIALS = {
-    "approval": "The call of {tool} was denied.",
-    "doubt": "The call of {tool} may have acted, and a reviewer denied a repeat.",
-}
 
 
 @dataclass(frozen=True)
@@ -182,7 +173,7 @@ class Gate:
             needs_approval=action.destructive,
             is_child=action.child is not None,
             was_begun=was_begun,
-            question=self._question_on_record(proposal),
+            question=question_on_record(call),
         )
         precedents = Precedents()
         if self.history and proposal.is_listed and self.history.compares(action):
@@ -209,8 +200,8 @@ class Gate:
                 name = call.action.tool.name
                 raise Hold(HeldBack(call.at, name, call.arguments, reason), held_back(name, call.arguments, decision))
             case AskReviewer(reason):
-                if denial := self._denial(proposal, reason):
-                    return self._without_a_call(call.at, call.action.tool.name, denial)
+                if error := denial(call, reason, proposal.keyed.attempts if proposal.keyed else 0):
+                    return self._without_a_call(call.at, call.action.tool.name, error)
                 return partial(self._make, proposal)
             case Refuse():
                 return self._refuse(proposal, decision)
@@ -324,35 +315,6 @@ class Gate:
         if self.lane.record.find(Called, at):
             return self.lane.note(Returned(at, tool, "unknown", time.time(), error=error))
         return self.lane.note(Returned(at, tool, "refused", time.time(), error=error))
-
-    # Asking a reviewer
-
-    def _question_at(self, proposal: Proposal, reason: _Reason) -> str:
-        """A doubt is numbered by the attempts so far, so that an approval covers one further attempt."""
-        at = proposal.call.at
-        if reason == "approval":
-            return f"{at}/approval"
-        attempts = len(self.lane.record.all(Called, at))
-        return f"{at}/doubt{max(attempts, proposal.keyed.attempts if proposal.keyed else 0)}"
-
-    def _question_on_record(self, proposal: Proposal) -> _Reason | None:
-        for event in reversed(self.lane.record.under(proposal.call.at)):
-            if isinstance(event, Escalated) and event.tool and event.at.rpartition("/")[0] == proposal.call.at:
-                return "approval" if event.reason == "approval" else "doubt"
-        return None
-
-    def _denial(self, proposal: Proposal, reason: _Reason) -> str | None:
-        """What the script is told if the reviewer did not approve. Until there is a decision, the run parks."""
-        call, tool = proposal.call, proposal.call.action.tool.name
-        message = _QUESTIONS[reason].format(tool=tool)
-        question = Escalated(self._question_at(proposal, reason), self.lane.at, reason, message, tool, call.arguments)
-        asked = self.lane.once(question)
-        if (asked.tool, _text(asked.arguments)) != (tool, _text(call.arguments)):
-            raise self.lane.latch.trip(Diverged(f"The call at {question.at} is not the one that the reviewer saw."))
-        reviewed = self.lane.decision(question)
-        if reviewed.verdict == "approve":
-            return None
-        return f"{_DENIALS[reason].format(tool=tool)} {reviewed.value or ''}".strip()
 
 
 def _text(arguments: Sequence[Json]) -> str:
