@@ -3,6 +3,7 @@
 A seed fixes a run's project, budgets and replies, and the dice for its faults. The provider refuses, drops and cuts off
 calls, and hides or inflates its usage. Tools raise, hang after they have acted, and return the wrong type. Writes to
 the journal fail in bursts, and callers give up in mid-run. The real compiler and capsule are killed from outside.
+The model's rewrites reword, reorder, skip and add calls.
 Each run is resumed and reviewed until it ends, up to 50 times. The reviewer denies every repeat of a call in doubt.
 """
 

@@ -89,6 +89,8 @@ class CallHistory:
         self._unmatched_of: dict[str, OrderedDict[str, _Entry]] = defaultdict(OrderedDict)
         """By function and position: the unmatched calls for which the model has not said `again`."""
         self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
+        self._latest_unsettled: dict[str, int] = defaultdict(int)
+        """By function: the place of the latest call that has been unmatched or in doubt."""
         self._effects = 0
         self._script = _Script()
 
@@ -165,10 +167,7 @@ class CallHistory:
 
     def _is_still_declined(self, equal: _EqualCalls, identity: str) -> bool:
         """A call that began after the tool declined this one may have been made in its place."""
-        if equal.declined_at is None:
-            return False
-        others = (*self._unmatched_of[identity].values(), *self._in_doubt_of[identity])
-        return all(entry.serial < equal.declined_at for entry in others)
+        return equal.declined_at is not None and self._latest_unsettled[identity] < equal.declined_at
 
     # Reading the events
 
@@ -219,6 +218,7 @@ class CallHistory:
         in_order = sorted(entries, key=lambda entry: entry.serial)
         for entry in in_order:
             entry.effects_at_failure = self._effects
+            self._note_unsettled(entry)
             if entry.called.tool != ASK:
                 self._unmatched_of[entry.signature.identity][entry.called.at] = entry
         for entry in reversed(in_order):
@@ -280,6 +280,11 @@ class CallHistory:
     def _doubt(self, entry: _Entry) -> None:
         self._equal[entry.signature].in_doubt.append(entry)
         self._in_doubt_of[entry.signature.identity].append(entry)
+        self._note_unsettled(entry)
+
+    def _note_unsettled(self, entry: _Entry) -> None:
+        identity = entry.signature.identity
+        self._latest_unsettled[identity] = max(self._latest_unsettled[identity], entry.serial)
 
     def _settle_attempts(self, worked: _Entry) -> None:
         """A repeat that worked stands for the attempts before it."""
