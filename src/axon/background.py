@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from axon.errors import AxonError
 from axon.forks import ForkAware, abandon
 
 T = TypeVar("T")
@@ -51,6 +53,18 @@ class Background(ForkAware):
             return outcome.result()
         finally:
             outcome.cancel()
+
+
+async def acquire(taking: Coroutine[Any, Any, T | None], release: Callable[[T], Awaitable[None]]) -> T | None:
+    """Awaits a write that takes something. It may go through though the wait is cancelled, and is then released."""
+    task = asyncio.create_task(taking)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(AxonError):
+            if taken := await task:
+                await release(taken)
+        raise
 
 
 pipes = Background("axon-pipes")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from axon.background import pipes
+from axon.background import acquire, pipes
 from axon.engine.admission import KeyStatus
 from axon.engine.catalogue import Action
 from axon.engine.lane import Lane
@@ -77,14 +77,7 @@ class KeyedCall:
 
     async def take(self) -> HeldKey | None:
         """None if another call was quicker."""
-        taking = asyncio.create_task(self.store.take(self.key, self.attempt, self.record))
-        try:
-            return await asyncio.shield(taking)
-        except asyncio.CancelledError:  # The write may go through, and would leave the key in doubt for nothing.
-            with suppress(StorageError):
-                if held := await taking:
-                    await held.give_back()
-            raise
+        return await acquire(self.store.take(self.key, self.attempt, self.record), HeldKey.give_back)
 
 
 @contextmanager

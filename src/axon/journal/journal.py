@@ -1,15 +1,14 @@
 """Accepts, finds, hands out and deletes runs."""
 
-import asyncio
 import hashlib
 import json
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from axon.errors import AxonError, ProjectError
+from axon.background import acquire
+from axon.errors import ProjectError
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
 from axon.journal import chain, keys, pruning, tables, timing
 from axon.journal.chain import Head, Row
@@ -115,14 +114,7 @@ class Journal:
             tables.append(sql, id, [Entry.of("run:claimed", Claimed(lane))])
             return Claim(self.database, id, lane, owner, tables.rows(sql, id), timing.read(sql, id))
 
-        claiming = asyncio.create_task(self._write(work))
-        try:
-            return await asyncio.shield(claiming)
-        except asyncio.CancelledError:  # The write may go through, and then no one would work on the run.
-            with suppress(AxonError):
-                if claim := await claiming:
-                    await claim.release()
-            raise
+        return await acquire(self._write(work), Claim.release)
 
     async def reopen(self, seen: Run, events: Sequence[Event], once: Once | None = None) -> Run:
         """Records a person's word on a run and makes it wait for work, unless it has changed since it was `seen`."""
