@@ -21,9 +21,8 @@ from pathlib import Path
 import psutil
 
 import axon
-from axon.child import ChildDied
-from axon.errors import StorageError
-from axon.journal.journal import Conflict
+from axon.errors import Conflict, StorageError
+from axon.subprocesses import SubprocessDied
 from tests.properties.actor import Actor
 from tests.properties.bills import overdrafts
 from tests.properties.plots import decision, given, some_budgets, write_project
@@ -92,7 +91,7 @@ class Trial:
         patience = self.chance.uniform(0, 0.2) if self._strikes("interruption", 0.15) else None
         try:
             await asyncio.wait_for(self._next(run), patience)
-        except (StorageError, ChildDied, TimeoutError):
+        except (StorageError, SubprocessDied, TimeoutError):
             pass
         except Conflict:  # The last leg has yet to let go of the run, or its review was stored after it gave up.
             await asyncio.sleep(0.5)

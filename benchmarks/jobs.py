@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import axon
-from axon.cli.progress import Progress
+from axon.cli.progress import ProgressPrinter
 from axon.events import Rejected
 from axon.values import canonical
 
@@ -130,7 +130,7 @@ OUTCOMES = ("right at the first try", "right after repair", "well-shaped but wro
 
 async def attempt(app: axon.Axon, number: int) -> str:
     prompt, output, right = JOBS[number - 1]
-    progress, events = Progress("USD"), []
+    progress, events = ProgressPrinter("USD"), []
     print(f"\n=== {number}. {prompt}", file=sys.stderr)
     try:
         value = await app.request(

@@ -19,11 +19,11 @@ from unittest.mock import patch
 
 import numpy
 
-from axon.journal.sqlite import Sqlite
-from axon.memory import Memories, Shelf
+from axon.memory import Memories, Namespace
 from axon.memory.embedding import Embedder
+from axon.storage.sqlite import Sqlite
 
-SHELF = Shelf("Notes", "tenant", "", "hybrid")
+SHELF = Namespace("Notes", "tenant", "", "hybrid")
 CHANCE = random.Random(0)
 WORDS = ["".join(CHANCE.choices("bcdfgklmnprstvaeiou", k=CHANCE.randint(4, 7))) for _ in range(20_000)]
 # The commonest ranks of a language are its stop words, which a query drops.
@@ -70,7 +70,7 @@ def main():
     options = parser.parse_args()
     with ExitStack() as stack:
         if options.postgres:
-            from axon.journal.postgres import Postgres
+            from axon.storage.postgres import Postgres
             from tests.servers import PostgresServer
 
             database = Postgres(stack.enter_context(PostgresServer()).url)

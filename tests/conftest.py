@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.databases", "tests.shop"]
+pytest_plugins = ["tests.databases", "tests.sample_project"]
 
 
 def pytest_runtest_setup(item):

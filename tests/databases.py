@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from axon.journal.sqlite import Sqlite
+from axon.storage.sqlite import Sqlite
 from tests.servers import PostgresServer, TemporalServer, Unavailable
 
 
@@ -52,7 +52,7 @@ async def connect():
 
     def connect(location, **options):
         if isinstance(location, str):
-            from axon.journal.postgres import Postgres
+            from axon.storage.postgres import Postgres
 
             opened.append(Postgres(location, **options))
         else:

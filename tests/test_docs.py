@@ -46,14 +46,14 @@ def pages_with(*languages):
 
 
 @pytest.fixture
-def desk(shop, monkeypatch):
+def desk(sample, monkeypatch):
     """The project that `axon init` writes, as the current folder."""
-    shutil.copytree(ROOT / "src/axon/cli/starter", shop.root, dirs_exist_ok=True, ignore=lambda *_: ["axon.toml"])
-    shop.serve(reply, repeat=True)
-    for name, value in shop.provider.env.items():
+    shutil.copytree(ROOT / "src/axon/cli/starter", sample.root, dirs_exist_ok=True, ignore=lambda *_: ["axon.toml"])
+    sample.serve(reply, repeat=True)
+    for name, value in sample.provider.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.chdir(shop.root)
-    return shop
+    monkeypatch.chdir(sample.root)
+    return sample
 
 
 @pages_with("python", "ts")
@@ -71,7 +71,7 @@ async def test_the_code_on_a_page_runs(desk, page):
         desk.declare('psyche P { source: "strategies.careful" }\nagent A { strategy: custom psyche: P }')
         desk.provider.replies = [REPLIES["could go wrong"]] * (len(desk.provider.prompts) + 1) + ["Ines."]
         assert (await axon.run("A", "Who mends the roof?")).result() == "Ines."
-    assert (await axon.Axon(desk.root).project.check()).sound().cast.functions
+    assert (await axon.Axon(desk.root).project.check()).sound().registry.functions
 
 
 @pages_with("axon")
@@ -85,10 +85,10 @@ async def test_the_declarations_on_a_page_pass_the_check(desk, page):
 
 
 @pages_with("toml")
-def test_the_settings_on_a_page_load(shop, page):
+def test_the_settings_on_a_page_load(sample, page):
     for block in blocks(page, "toml"):
-        shop.write("axon.toml", block)
-        assert read_config(shop.root) != read_config(shop.root / "nowhere")
+        sample.write("axon.toml", block)
+        assert read_config(sample.root) != read_config(sample.root / "nowhere")
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda page: page.name)
@@ -101,29 +101,29 @@ def test_the_links_on_a_page_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readmes_commands_run(shop):
-    shop.serve(reply, repeat=True)
+def test_the_readmes_commands_run(sample):
+    sample.serve(reply, repeat=True)
     [session] = [block for block in blocks(PAGES[0], "sh") if "axon init" in block]
-    shop.command("init", "desk")
-    shop.root /= "desk"
+    sample.command("init", "desk")
+    sample.root /= "desk"
     commands = [shlex.split(line)[1:] for line in session.splitlines() if re.match("axon (?!init)", line)]
-    printed = [shop.command(*arguments).stdout for arguments in commands]
+    printed = [sample.command(*arguments).stdout for arguments in commands]
     assert printed[:2] == ["2\n", '"Ines."\n']
     assert "Librarian" in printed[2]
 
 
 @pytest.fixture
-def example(shop):
+def example(sample):
     def enter(name, *replies):
         for folder in ("examples", "docs"):
             shutil.copytree(
-                ROOT / folder, shop.root / folder, ignore=shutil.ignore_patterns(".axon", "paid.csv", "scripts")
+                ROOT / folder, sample.root / folder, ignore=shutil.ignore_patterns(".axon", "paid.csv", "scripts")
             )
-        prices = (shop.root / "axon.toml").read_text()
-        shop.root = shop.root / "examples" / name
-        shop.write("axon.toml", (shop.root / "axon.toml").read_text() + prices)
-        shop.serve(*replies)
-        return shop
+        prices = (sample.root / "axon.toml").read_text()
+        sample.root = sample.root / "examples" / name
+        sample.write("axon.toml", (sample.root / "axon.toml").read_text() + prices)
+        sample.serve(*replies)
+        return sample
 
     return enter
 
@@ -154,36 +154,36 @@ def test_a_real_model_gives_the_demos_shape(example):
 def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(example):
     script = """const result = (await Claims()).filter((claim) => claim.euros <= 100).map((claim) => claim.id)
         for (const id of result) await Pay(id)"""
-    shop = example("expenses", answer(script), answer(script))
+    sample = example("expenses", answer(script), answer(script))
     run = json.loads(
-        shop.command("run", "Treasurer", "Pay each claim of at most 100 euros.", "--json", status=3).stdout
+        sample.command("run", "Treasurer", "Pay each claim of at most 100 euros.", "--json", status=3).stdout
     )
-    shop.command("review", run["id"], "--approve", status=3)
-    assert (shop.root / "paid.csv").read_text() == "C-1,Ines,42.50\n"
-    assert json.loads(shop.command("review", run["id"], "--approve").stdout) == ["C-1", "C-3"]
-    assert "3704 0044" not in shop.stored
-    assert json.loads(shop.command("run", "Treasurer", "Pay the claims.").stdout) == ["C-1", "C-3"]
-    assert len((shop.root / "paid.csv").read_text().splitlines()) == 2
+    sample.command("review", run["id"], "--approve", status=3)
+    assert (sample.root / "paid.csv").read_text() == "C-1,Ines,42.50\n"
+    assert json.loads(sample.command("review", run["id"], "--approve").stdout) == ["C-1", "C-3"]
+    assert "3704 0044" not in sample.stored
+    assert json.loads(sample.command("run", "Treasurer", "Pay the claims.").stdout) == ["C-1", "C-3"]
+    assert len((sample.root / "paid.csv").read_text().splitlines()) == 2
 
 
 def test_the_research_assistant_answers_from_the_manual(example):
     search = look("console.log(await CorpusQuery('max_iterations default'))\nawait WebSearch('axon')")
-    shop = example("research", search, "It is 731.", "It is 25.")
-    done = shop.command("run", "ResearchAssistant", "What is the default for max_iterations?", SEARXNG_URL="")
+    sample = example("research", search, "It is 731.", "It is 25.")
+    done = sample.command("run", "ResearchAssistant", "What is the default for max_iterations?", SEARXNG_URL="")
     assert json.loads(done.stdout) == "It is 25."
 
 
 def test_the_git_example_needs_the_model_only_once(example, monkeypatch, tmp_path):
     script = """const log = parse<string>(await git.git_log({ repo_path: input, max_count: 20 }))
         const result = [...log.matchAll(/Author: (.*)/g)].map((found) => found[1])"""
-    shop = example("git", answer(script))
+    sample = example("git", answer(script))
     for arguments in (["init"], ["-c", "user.name=Ada", "-c", "user.email=a@b.c", "commit", "--allow-empty", "-mOne"]):
         subprocess.run(["git", *arguments], cwd=tmp_path, check=True, capture_output=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    for name, value in shop.provider.env.items():
+    for name, value in sample.provider.env.items():
         monkeypatch.setenv(name, value)
     for _ in range(2):
-        printed = subprocess.check_output([sys.executable, shop.root / "authors.py", tmp_path], text=True)
+        printed = subprocess.check_output([sys.executable, sample.root / "authors.py", tmp_path], text=True)
         assert "Ada" in printed
         assert "used 0 tokens" in printed
-    assert len(shop.provider.prompts) == 1
+    assert len(sample.provider.prompts) == 1

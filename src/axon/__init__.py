@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING
 from axon.errors import (
     AxonError,
     BudgetExhausted,
+    ConfigError,
+    Conflict,
+    DamagedRun,
+    DeclarationError,
+    InvalidInput,
     ModelError,
     OutputError,
     OutputTypeError,
     ProjectError,
     ShieldBreach,
     StorageError,
+    ToolDefinitionError,
     ToolError,
+    UnknownName,
+    UnknownRun,
 )
 
 _HOMES = {
@@ -33,7 +41,12 @@ __all__ = [
     "Axon",
     "AxonError",
     "BudgetExhausted",
+    "ConfigError",
+    "Conflict",
     "Conversation",
+    "DamagedRun",
+    "DeclarationError",
+    "InvalidInput",
     "Mind",
     "ModelError",
     "OutputError",
@@ -43,7 +56,10 @@ __all__ = [
     "Script",
     "ShieldBreach",
     "StorageError",
+    "ToolDefinitionError",
     "ToolError",
+    "UnknownName",
+    "UnknownRun",
     "Usage",
     "audit",
     "cancel",
@@ -78,6 +94,10 @@ if TYPE_CHECKING:
     runs, audit, verify, prune = _here.runs, _here.audit, _here.verify, _here.prune
     compile, script = _here.compile, _here.script
 else:
+    # `axon.runs` is a function of the API, and also the name of a package. Python binds a package's name here only
+    # when it first imports that package, so we import it now and take the name back.
+    import_module("axon.runs")
+    del globals()["runs"]
 
     def __getattr__(name):
         if name not in __all__:

@@ -12,8 +12,8 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from axon.background import Background
 from axon.engine.conversation import Conversation
-from axon.engine.patience import DEFAULT_RETRIES
-from axon.engine.record import Record, Watch
+from axon.engine.log import EventLog, Watch
+from axon.engine.stall_detector import DEFAULT_RETRIES
 from axon.errors import ProjectError
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
@@ -24,7 +24,7 @@ from axon.project.current import CurrentProject
 from axon.project.outputs import Output
 from axon.project.project import Project
 from axon.project.requests import Paths, read_attachments
-from axon.project.runner import DEFAULT_TENANT, Order, Runner
+from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
 from axon.usage import BudgetKeywords, Budgets, count, seconds
 from axon.values import Json
 
@@ -126,7 +126,7 @@ class Axon:
         **budgets: Unpack[BudgetKeywords],
     ) -> Any:
         limits = count("retries", retries), Budgets.read(**budgets)
-        attached, record = read_attachments(attachments), Record(None, watch, streams=streams)
+        attached, record = read_attachments(attachments), EventLog(None, watch, streams=streams)
         with self._in_use() as project:
             value = await requests.request(project, prompt, output, *limits, attached, conversation, record)
         return output.build(value)
@@ -149,7 +149,7 @@ class Axon:
             wanted = Output.of(output)
             project.warm()
             attached, limits = read_attachments(attachments), Budgets.read(**budgets)
-            order = Order(name, _json(input), wanted.text, tenant, session, limits, after, attached)
+            order = RunRequest(name, _json(input), wanted.text, tenant, session, limits, after, attached)
             runner = Runner(project)
             return await _finish(runner, await runner.submit(await project.declarations(), order), wanted, watch)
 
@@ -236,13 +236,13 @@ class Axon:
         types = Output.of_input(input), Output.of(output)
         limits = count("retries", retries), Budgets.read(**budgets)
         with self._in_use() as project:
-            name, path = await requests.compile(project, prompt, *types, name, *limits, Record(None, watch))
+            name, path = await requests.compile(project, prompt, *types, name, *limits, EventLog(None, watch))
         return Script(self, name, path, None if isinstance(output, str) else output)
 
     async def script(self, name: str, *, output: object = None) -> "Script":
         """A script that was saved earlier. With a Python type as `output`, a call gives an instance of it."""
         with self._in_use() as project:
-            saved = (await project.declarations()).cast.scripts.get(name)
+            saved = (await project.declarations()).registry.scripts.get(name)
         if not saved:
             raise ProjectError(f"There is no saved script named {name!r}. `axon compile` writes one.")
         return Script(self, name, project.root / saved.path, output)

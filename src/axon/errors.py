@@ -1,22 +1,67 @@
-"""Every error that Axon raises, sorted by whose fault it is."""
+"""The errors that Axon raises, sorted by whose fault they are."""
 
 from collections.abc import Sequence
 
 
 class AxonError(Exception):
-    """The root of Axon's errors. The message says what went wrong and how to fix it."""
+    """The base class of Axon's errors. The message says what went wrong and how to fix it."""
+
+
+# The caller's faults
 
 
 class OutputTypeError(AxonError):
-    """The caller's fault: the output type does not compile, or JSON cannot carry it."""
+    """An output type does not compile, or JSON cannot carry it."""
 
 
 class ProjectError(AxonError):
-    """The caller's fault: a broken tool, declaration, setting, argument or run id."""
+    """Something is wrong with the project or with what the caller gave. Its subclasses say what."""
+
+
+class ConfigError(ProjectError):
+    """A setting is wrong or missing: in `axon.toml`, in the environment, or an extra that is not installed."""
+
+
+class DeclarationError(ProjectError):
+    """A `.axon` file, a saved script or a psyche cannot be used. The message names the file and the line."""
+
+
+class ToolDefinitionError(ProjectError):
+    """A tool cannot be loaded, or cannot be declared to the model."""
+
+
+class InvalidInput(ProjectError):
+    """A prompt, an input, an attachment, a budget or a reviewer's answer is refused. Nothing was stored."""
+
+
+class UnknownName(ProjectError):
+    """The project has no agent, flow, ensemble, saved script or topic of that name."""
+
+
+class UnknownRun(ProjectError):
+    """The journal has no run with this `id`."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self.id = id
+
+    def __str__(self) -> str:
+        return f"There is no run {self.id!r}. `axon runs` lists them."
+
+
+class Conflict(ProjectError):
+    """The run is not in a state that allows this. Someone else may have just acted on it."""
+
+
+class DamagedRun(ProjectError):
+    """What the journal holds of a run was changed, so the run cannot go on."""
+
+
+# The model's and the provider's faults
 
 
 class OutputError(AxonError):
-    """The model's fault: none of its replies passed the checks."""
+    """None of the model's replies passed the checks. `diagnostics` has the reasons."""
 
     def __init__(self, diagnostics: Sequence[str]) -> None:
         super().__init__(tuple(diagnostics))
@@ -27,11 +72,14 @@ class OutputError(AxonError):
 
 
 class ModelError(AxonError):
-    """The provider's fault."""
+    """The model's provider is unreachable, or refused the call."""
+
+
+# What a policy stopped
 
 
 class BudgetExhausted(AxonError):
-    """The policy's doing: `budget` names the one that ran out, or is `no_progress`."""
+    """A budget ran out before there was an answer. `budget` names it, or is `no_progress`."""
 
     def __init__(self, budget: str) -> None:
         super().__init__(budget)
@@ -44,12 +92,15 @@ class BudgetExhausted(AxonError):
 
 
 class ShieldBreach(AxonError):
-    """The policy's doing: a shield stopped something. The message never holds that thing."""
+    """A shield stopped some content. The message never holds that content."""
+
+
+# The faults of tools and of the machine
 
 
 class ToolError(AxonError):
-    """A tool raises this to say that it did nothing, so that an equal call may simply run again."""
+    """What a tool raises to say that it did nothing, so that an equal call may simply run again."""
 
 
 class StorageError(AxonError):
-    """The machine's fault: the journal or the memory store could not be read or written."""
+    """The journal or the memory store could not be read or written."""

@@ -1,4 +1,4 @@
-"""Everything that happens in a request or a run. A stream yields these, and the journal stores them."""
+"""The events of a request or a run. A stream yields them, `watch` is given them, and the journal stores them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
+from axon.position import Position
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -16,15 +17,22 @@ Kind: TypeAlias = Literal["agent", "flow", "ensemble", "daemon", "script"]
 Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide", "resume"]
 HoldReason: TypeAlias = Literal["repeat", "effect_since", "changed", "raised", "changed_in_doubt"]
 CallOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "withheld", "unknown", "refused"]
+SpoiledBy: TypeAlias = Literal["cut_off", "starved", "withheld", "sanitized"]
 
 
 @dataclass(frozen=True)
 class Event:
-    at: str
-    """The position, such as `/0/3/1`: attempt 0, step 3, call 1. A child's positions go on from its call's.
+    """One thing that happened in a request or a run. This is the base class of all events."""
 
-    It depends on no timing and no prompt text, so a replay finds each event where it left it.
-    """
+    at: Position
+    """Where it happened, such as `/0/3/1`: attempt 0, step 3, call 1. A position is a `str`."""
+
+    def __post_init__(self) -> None:
+        # Positions come as plain text from the journal, and from users.
+        fields = vars(self)
+        for name in ("at", "lane", "rewrites", "repeats"):
+            if type(fields.get(name)) is str:
+                fields[name] = Position(fields[name])
 
 
 # A run
@@ -32,22 +40,26 @@ class Event:
 
 @dataclass(frozen=True)
 class Accepted(Event):
+    """A run was checked and stored. This is the first event of every run."""
+
     name: str
     declared: Kind
     program: str
     """The digest of the declarations that the run keeps."""
     output: str | None
+    """The output type that the caller gave, in TypeScript."""
     tenant: str
     session: str | None
     budgets: Budgets
     after: str | None = None
     """The run whose conversation this one continues."""
     listener: int = 0
+    """Which of a daemon's listeners runs."""
 
 
 @dataclass(frozen=True)
 class Attached(Event):
-    """An image or a PDF that goes with the prompt."""
+    """An image or a PDF was given with the prompt."""
 
     name: str
     media_type: str
@@ -56,7 +68,7 @@ class Attached(Event):
 
 @dataclass(frozen=True)
 class Claimed(Event):
-    """A process took the run, or one member of it, to work on."""
+    """A process leased the run, or one member of its ensemble, to work on."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +80,14 @@ class Resumed(Event):
 
 @dataclass(frozen=True)
 class Ended(Event):
-    """The run finished or parked. `stalled` has the lanes that wait for more budget."""
+    """The run finished or parked."""
 
     status: Status
     output: Json = None
     stuck_on: str | None = None
     error: str | None = None
     stalled: Sequence[str] = ()
+    """The positions of the lanes that wait for more budget."""
 
 
 # A lane: one agent, flow or ensemble within a run
@@ -82,6 +95,8 @@ class Ended(Event):
 
 @dataclass(frozen=True)
 class Started(Event):
+    """An agent, a flow, an ensemble, a listener or a saved script began its work, in the lane at `at`."""
+
     name: str
     declared: Kind
     input: Json
@@ -90,37 +105,46 @@ class Started(Event):
     goal: str | None = None
     strategy: str | None = None
     memories: Sequence[str] = ()
+    """What the agent recalled for its input."""
 
 
 @dataclass(frozen=True)
 class Stalled(Event):
-    """`reason` is a budget's name or `no_progress`."""
+    """A lane ran out of a budget, or made no progress."""
 
     reason: str
+    """A budget's name, or `no_progress`."""
     policy: str
+    """The stall policy that applied, or `give_up`."""
 
 
 @dataclass(frozen=True)
 class Continued(Event):
-    """The loop goes on after the lane's n-th `stall`. `afresh` restarts the count of iterations."""
+    """An agent's loop went on after a stall."""
 
     stall: int
+    """Which of the lane's stalls, counted from 0."""
     guidance: str | None
     afresh: bool
+    """The count of iterations starts again."""
 
 
 @dataclass(frozen=True)
 class Voted(Event):
+    """A member of an ensemble gave its answer, or abstained."""
+
     member: str
     value: Json
     abstained: str | None = None
+    """Why the member has no answer."""
 
 
 @dataclass(frozen=True)
 class Counted(Event):
-    """`camps` has the members that agree with each other, strongest first."""
+    """An ensemble's votes were counted."""
 
     camps: Sequence[Sequence[str]]
+    """The groups of members that agree with each other, strongest first."""
     quorum: float
     reached: bool
 
@@ -130,9 +154,10 @@ class Counted(Event):
 
 @dataclass(frozen=True)
 class Posed(Event):
-    """A task was put to the model. `thread` names its conversation."""
+    """A task was put to the model."""
 
     thread: str
+    """The conversation that it belongs to. The one with the tools is `main`."""
     purpose: str
     prompt: str
     output: str | None
@@ -141,7 +166,7 @@ class Posed(Event):
 
 @dataclass(frozen=True)
 class Asked(Event):
-    """A model call begins, with this much reserved for it."""
+    """A model call began, with these `tokens` and this `cost` reserved for it."""
 
     model: str
     tokens: int
@@ -150,26 +175,35 @@ class Asked(Event):
 
 @dataclass(frozen=True)
 class Text(Event):
-    """A piece of the reply, as the model writes it. Only a stream has these."""
+    """A piece of the reply, as the model writes it. Only a stream has these, and they are not stored."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Billed(Event):
+    """A model call ended, and was charged to the budgets."""
+
     input_tokens: int
     output_tokens: int
     cost: Decimal
     fault: str | None = None
+    """Why the call gave no reply."""
 
 
 @dataclass(frozen=True)
 class Replied(Event):
-    """`spoiled` says why the reply cannot be used: the model or a budget cut it off, or a shield stopped it."""
+    """The model replied."""
 
     text: str
-    spoiled: Literal["cut_off", "starved", "withheld", "sanitized"] | None = None
+    spoiled: SpoiledBy | None = None
+    """Why the reply cannot be used.
+
+    The model's own limit (`cut_off`) or a budget (`starved`) cut it off, or a shield stopped it (`withheld`) and may
+    have asked for another (`sanitized`).
+    """
     iteration: bool = True
+    """It counts as an iteration of the run. The reply to a script's `ask` does not."""
     prompt: str = ""
     """In a run, a digest of the prompt that the provider counted."""
 
@@ -180,29 +214,31 @@ class Checked(Event):
 
     source: str
     answers: bool
+    """It builds an answer, and is not a look."""
     js: str
     variables: Sequence[str]
     lines: Sequence[int]
     kept: str
     clock: float
     seed: int | None = None
-    """Of its random numbers. Scripts with one seed draw from one sequence. Format 1 has none."""
-    rewrites: str | None = None
+    """The seed of its random numbers. Scripts with one seed draw from one sequence. Format 1 has none."""
+    rewrites: Position | None = None
     """The failed script that it starts as."""
 
 
 @dataclass(frozen=True)
 class Called(Event):
-    """A call is about to be made. `child` marks a flow or an agent, whose own events follow."""
+    """A call is about to be made."""
 
     tool: str
     arguments: Sequence[Json]
     read_only: bool
     child: bool
-    lane: str
+    """It runs a flow, an agent or an `ask`, whose own events follow."""
+    lane: Position
     again: bool = False
     """The script made it inside `again`."""
-    repeats: str | None = None
+    repeats: Position | None = None
     """The first attempt at this call, which raised or is in doubt. The two have one idempotency key."""
     keyed: bool = False
     """It is made under a business key."""
@@ -210,7 +246,7 @@ class Called(Event):
 
 @dataclass(frozen=True)
 class Returned(Event):
-    """How a call ended.
+    """A call ended. `outcome` says how:
 
     - `ok`: the tool gave the value.
     - `reused`: no call was made, and the value is that of an equal one.
@@ -227,14 +263,14 @@ class Returned(Event):
     value: Json = None
     error: str | None = None
     arguments: Sequence[Json] | None = None
-    """Of a reused call, which has no `Called` event."""
+    """The arguments of a reused call, which has no `Called` event."""
     source: str | None = None
     """The position of the call that was reused. One found by its key starts with its run's id, or with `request`."""
 
 
 @dataclass(frozen=True)
 class HeldBack(Event):
-    """A call was not made, since it may repeat an earlier one. Its script stops there.
+    """A call was not made, since it may repeat an earlier one. Its script stops there. `reason` says why:
 
     - `repeat`: it equals a call that worked.
     - `effect_since`: it equals a call of a failed script, and something else has been done since.
@@ -250,30 +286,35 @@ class HeldBack(Event):
 
 @dataclass(frozen=True)
 class Observed(Event):
-    """What a look logged or threw. `lost`: it passed a limit. `undone`: it failed, and changed no variable."""
+    """A look ended. `text` is what it logged or threw."""
 
     text: str
     threw: bool = False
     lost: bool = False
+    """It passed the limit on its time or memory."""
     undone: bool = False
+    """It failed, and changed no variable."""
 
 
 @dataclass(frozen=True)
 class Rejected(Event):
-    """A reply or its script failed. `free`: it spends no retry, since another limit bounds it."""
+    """A reply or its script failed. The model is shown the `diagnostics`."""
 
     diagnostics: Sequence[str]
     logs: str = ""
     lost: bool = False
+    """Its script passed the limit on its time or memory."""
     free: bool = False
+    """It spends no retry, since another limit bounds it."""
     undone: bool = False
     """Its script ran, and changed no variable. In format 1, what such a script did to earlier variables stayed."""
     held_back: bool = False
+    """Its script stopped at a call that was held back."""
 
 
 @dataclass(frozen=True)
 class Answered(Event):
-    """A task's checked answer, and what its script logged."""
+    """A task got its checked answer. `logs` is what its script logged."""
 
     value: Json
     logs: str = ""
@@ -284,7 +325,7 @@ class Answered(Event):
 
 @dataclass(frozen=True)
 class Breached(Event):
-    """Says what a shield found, and never holds the thing itself."""
+    """A shield found something. The event says what kind of thing, and never holds the thing itself."""
 
     shield: str
     crossing: str
@@ -294,9 +335,10 @@ class Breached(Event):
 
 @dataclass(frozen=True)
 class Escalated(Event):
-    """A question for a reviewer, whose answer would stand for that of `lane`."""
+    """A question was put to a reviewer."""
 
-    lane: str
+    lane: Position
+    """The lane whose answer the reviewer may give in its place."""
     reason: Literal["approval", "doubt", "breach", "stall", "quorum"]
     message: str
     tool: str | None = None
@@ -305,29 +347,72 @@ class Escalated(Event):
 
 @dataclass(frozen=True)
 class Reviewed(Event):
-    """The decision on the question at `at`. `value` is the answer or the guidance."""
+    """A reviewer decided the question at `at`."""
 
     verdict: Verdict
     value: Json = None
+    """The answer, or the guidance."""
 
 
-_KINDS = {kind.__name__.lower(): kind for kind in Event.__subclasses__()}
+# The stored form
+
+EVENT_TYPES: Mapping[str, type[Event]] = {
+    "accepted": Accepted,
+    "attached": Attached,
+    "claimed": Claimed,
+    "resumed": Resumed,
+    "ended": Ended,
+    "started": Started,
+    "stalled": Stalled,
+    "continued": Continued,
+    "voted": Voted,
+    "counted": Counted,
+    "posed": Posed,
+    "asked": Asked,
+    "text": Text,
+    "billed": Billed,
+    "replied": Replied,
+    "checked": Checked,
+    "called": Called,
+    "returned": Returned,
+    "heldback": HeldBack,
+    "observed": Observed,
+    "rejected": Rejected,
+    "answered": Answered,
+    "breached": Breached,
+    "escalated": Escalated,
+    "reviewed": Reviewed,
+}
+"""Each type of event by its wire name. These names and those of the fields are stored and hashed: never change one."""
+
+_WIRE_NAMES = {event_type: name for name, event_type in EVENT_TYPES.items()}
+
+
+def wire_name(event: Event) -> str:
+    """The `kind` under which an event is stored."""
+    return _WIRE_NAMES[type(event)]
 
 
 def encode(event: Event) -> str:
-    """ASCII, so that every store takes it, and in the order given, since scripts can see the order of keys."""
-    fields = {"kind": type(event).__name__.lower(), **vars(event)}
-    return json.dumps(fields, separators=(",", ":"), allow_nan=False, default=_plain)
+    """An event as JSON text.
+
+    The text is ASCII, so that every store takes it. Keys keep their order, since a script can see it.
+    """
+    fields = {"kind": wire_name(event), **vars(event)}
+    return json.dumps(fields, separators=(",", ":"), allow_nan=False, default=_as_json)
 
 
 def decode(data: Mapping[str, Any]) -> Event:
+    """The event whose JSON is `data`."""
     fields = dict(data)
     if "cost" in fields:
         fields["cost"] = Decimal(fields["cost"])
     if "budgets" in fields:
         fields["budgets"] = Budgets.read(**fields["budgets"])
-    return _KINDS[fields.pop("kind")](**fields)
+    return EVENT_TYPES[fields.pop("kind")](**fields)
 
 
-def _plain(value: Budgets | Decimal) -> object:
-    return vars(value) if isinstance(value, Budgets) else format(value, "f")
+def _as_json(value: Budgets | Decimal) -> object:
+    if isinstance(value, Budgets):
+        return vars(value)
+    return format(value, "f")

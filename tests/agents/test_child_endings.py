@@ -24,42 +24,44 @@ SEVEN = answer("const result = 7")
         ),
     ],
 )
-async def test_a_run_that_rests_on_a_forged_answer_is_forged(shop, callers, replies):
-    shop.declare(FORGER + callers)
-    run = await shop.app(*replies, SEVEN).run("Top", "x")
+async def test_a_run_that_rests_on_a_forged_answer_is_forged(sample, callers, replies):
+    sample.declare(FORGER + callers)
+    run = await sample.app(*replies, SEVEN).run("Top", "x")
     assert (run.status, run.stuck_on, run.output) == ("forged", "max_iterations", 8)
 
 
-async def test_a_forge_that_gave_no_answer_does_not_mark_its_caller(shop):
-    shop.declare(FORGER + "agent Top { tools: [Forger] return: Int }")
-    run = await shop.app(answer("const result = await Forger('x').catch(() => 0)"), "No idea.").run("Top", "x")
+async def test_a_forge_that_gave_no_answer_does_not_mark_its_caller(sample):
+    sample.declare(FORGER + "agent Top { tools: [Forger] return: Int }")
+    run = await sample.app(answer("const result = await Forger('x').catch(() => 0)"), "No idea.").run("Top", "x")
     assert (run.status, run.output) == ("done", 0)
 
 
 @pytest.mark.parametrize(("quorum", "status"), [(2, "done"), (3, "forged")])
-async def test_a_forged_vote_counts_only_where_the_quorum_needed_it(shop, quorum, status):
+async def test_a_forged_vote_counts_only_where_the_quorum_needed_it(sample, quorum, status):
     others = "agent B { return: Int }\nagent C { return: Int }\n"
-    shop.declare(f"{FORGER}{others}ensemble E {{ agents: [Forger, B, C] quorum: {quorum} }}")
-    run = await shop.app(SEVEN, SEVEN, SEVEN).run("E", "x")
+    sample.declare(f"{FORGER}{others}ensemble E {{ agents: [Forger, B, C] quorum: {quorum} }}")
+    run = await sample.app(SEVEN, SEVEN, SEVEN).run("E", "x")
     assert (run.status, run.output) == (status, 7)
 
 
-async def test_a_deflected_child_blocks_a_flow_before_its_next_step(shop):
-    shop.declare(DEFLECTED + "flow Post(x: String) { step T { Child(x) } step P { send(T.output) } }")
-    run = await shop.app().run("Post", CARD)
-    assert (run.status, shop.effects) == ("blocked", [])
+async def test_a_deflected_child_blocks_a_flow_before_its_next_step(sample):
+    sample.declare(DEFLECTED + "flow Post(x: String) { step T { Child(x) } step P { send(T.output) } }")
+    run = await sample.app().run("Post", CARD)
+    assert (run.status, sample.effects) == ("blocked", [])
     assert "No." in run.error
 
 
-async def test_an_agent_sees_its_deflected_child_as_an_error(shop):
-    shop.declare(DEFLECTED + "agent Top { tools: [Child] return: String }")
-    run = await shop.app(answer(f"const result = await Child('{CARD}').catch((e) => `caught ${{e}}`)")).run("Top", "x")
+async def test_an_agent_sees_its_deflected_child_as_an_error(sample):
+    sample.declare(DEFLECTED + "agent Top { tools: [Child] return: String }")
+    run = await sample.app(answer(f"const result = await Child('{CARD}').catch((e) => `caught ${{e}}`)")).run(
+        "Top", "x"
+    )
     assert (run.status, run.output.startswith("caught Error: The shield S stopped")) == ("done", True)
 
 
-async def test_deflections_are_no_votes(shop):
-    shop.declare(DEFLECTED + "agent Twin { shield: S }\nensemble E { agents: [Child, Twin] }")
-    assert (await shop.app().run("E", CARD)).status == "blocked"
+async def test_deflections_are_no_votes(sample):
+    sample.declare(DEFLECTED + "agent Twin { shield: S }\nensemble E { agents: [Child, Twin] }")
+    assert (await sample.app().run("E", CARD)).status == "blocked"
 
 
 @pytest.mark.parametrize(
@@ -73,8 +75,8 @@ async def test_deflections_are_no_votes(shop):
         ("tools: [Helper]", "charge"),
     ],
 )
-async def test_an_ensembles_members_reach_only_read_only_and_repeatable_tools(shop, member, refused):
-    shop.declare(f"""
+async def test_an_ensembles_members_reach_only_read_only_and_repeatable_tools(sample, member, refused):
+    sample.declare(f"""
         tool Send {{ source: "send" effects: <repeat> }}
         tool Once {{ source: "wait" once: [seconds] }}
         shield NoCharges {{ deny_tools: [charge] }}
@@ -85,9 +87,9 @@ async def test_an_ensembles_members_reach_only_read_only_and_repeatable_tools(sh
         ensemble E {{ agents: [A, B] }}""")
     if refused:
         with pytest.raises(ProjectError, match=f"(?s)`A` can reach `{refused}`.*answer in a flow"):
-            await shop.app().run("E", "x")
+            await sample.app().run("E", "x")
     else:
-        assert (await shop.app("Yes.", "Yes.").run("E", "x")).status == "done"
+        assert (await sample.app("Yes.", "Yes.").run("E", "x")).status == "done"
 
 
 def raising(error):
@@ -102,26 +104,26 @@ YES = answer("const result = true")
 
 
 @pytest.mark.parametrize("runner", ["agent", "saved script"])
-async def test_an_outage_inside_ask_cannot_be_caught_and_can_be_resumed(shop, runner):
+async def test_an_outage_inside_ask_cannot_be_caught_and_can_be_resumed(sample, runner):
     replies = [YES, raising(ModelError("Down."))]
     if runner == "agent":
-        shop.declare("agent refunds { tools: [charge] return: Int }")
+        sample.declare("agent refunds { tools: [charge] return: Int }")
         replies.insert(0, answer(f"{REFUNDS}\nconst result = 1"))
     else:
         types = "// @input\ntype Input = null\n// @output\ntype Output = number"
-        shop.write("scripts/refunds.axon.ts", f"{types}\n// @script\n{REFUNDS}\nconst result = 1")
-    run = await shop.app(*replies).run("refunds")
+        sample.write("scripts/refunds.axon.ts", f"{types}\n// @script\n{REFUNDS}\nconst result = 1")
+    run = await sample.app(*replies).run("refunds")
     assert (run.status, run.stuck_on) == ("failed", "provider")
-    assert ((await shop.app(YES).resume(run.id)).status, shop.effects) == ("done", ["charge 1", "charge 2"])
+    assert ((await sample.app(YES).resume(run.id)).status, sample.effects) == ("done", ["charge 1", "charge 2"])
 
 
-async def test_a_question_that_the_provider_will_not_take_is_an_error_in_the_script(shop):
-    await shop.app(look(REFUNDS), raising(PromptRefused("Too long.")), YES, "Done.").request("go")
-    assert shop.effects == ["charge 2"]
+async def test_a_question_that_the_provider_will_not_take_is_an_error_in_the_script(sample):
+    await sample.app(look(REFUNDS), raising(PromptRefused("Too long.")), YES, "Done.").request("go")
+    assert sample.effects == ["charge 2"]
 
 
 @pytest.mark.parametrize(("status", "said", "exit"), [(400, "context_length_exceeded", 0), (401, "No key.", 1)])
-def test_a_providers_error_is_sorted_by_whether_it_blames_the_prompt(shop, status, said, exit):
+def test_a_providers_error_is_sorted_by_whether_it_blames_the_prompt(sample, status, said, exit):
     script = "const result = await ask<number>('How many?').catch(() => 0)"
-    shop.serve(answer(script), {"status": status, "body": f'{{"error": {{"message": "{said}"}}}}'})
-    assert shop.command("request", "go", "--output", "number", status=exit).stdout == "0\n" * (not exit)
+    sample.serve(answer(script), {"status": status, "body": f'{{"error": {{"message": "{said}"}}}}'})
+    assert sample.command("request", "go", "--output", "number", status=exit).stdout == "0\n" * (not exit)

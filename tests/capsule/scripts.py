@@ -1,12 +1,12 @@
 """Runs JavaScript in capsules, as the engine would."""
 
-from axon.capsule import Capsule, Code, Settled
+from axon.capsule import Capsule, ScriptCode, Settled
 
 NOW = 1_700_000_000.5
 
 
 def code(js, *variables):
-    return Code(js, variables, range(1, js.count("\n") + 2))
+    return ScriptCode(js, variables, range(1, js.count("\n") + 2))
 
 
 async def finish(capsule, js, *variables, shape=None):

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from axon.capsule import Answered, Limits, Settled, Threw
+from axon.capsule import ScriptLimits, ScriptValue, Settled, Threw
 from tests.capsule.scripts import NOW, code, finish, first_progress, value_of
 
 HEAVY = "const heavy = new Uint8Array(100e6);"  # More than the shared process gives one capsule.
@@ -53,7 +53,7 @@ async def test_errors_on_a_full_stack_belong_to_the_scripts_own_realm(capsule):
             if (caught >= 500 || ++dive.done > 300) caught = 500;
         }
         dive.done = 0; dive(); __answer(foreign)"""
-    assert await finish(capsule, script) == Answered(0)
+    assert await finish(capsule, script) == ScriptValue(0)
 
 
 async def test_a_stack_shows_only_the_scripts_lines():
@@ -81,7 +81,7 @@ async def test_tampering_changes_no_call():
 async def test_tampering_loses_no_variable(new_capsule, tampering):
     capsule = new_capsule()
     await finish(capsule, f"let n = 1; {tampering}; await echo()", "n")
-    assert await finish(capsule, "__answer(n)") == Answered(1)
+    assert await finish(capsule, "__answer(n)") == ScriptValue(1)
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,13 @@ async def test_tampering_loses_no_variable(new_capsule, tampering):
     ],
 )
 async def test_a_script_past_its_time_is_undone(new_capsule, runaway):
-    capsule = new_capsule(limits=Limits(seconds=0.3))
+    capsule = new_capsule(limits=ScriptLimits(seconds=0.3))
     await finish(capsule, "let n = 1", "n")
     outcome = await finish(capsule, f"n = 2; {runaway}")
     assert outcome.lost
     assert "time limit of 0.3 seconds" in outcome.message
     await capsule.forget()
-    assert await finish(capsule, "__answer(n)") == Answered(1)
+    assert await finish(capsule, "__answer(n)") == ScriptValue(1)
 
 
 @pytest.mark.parametrize(
@@ -113,14 +113,14 @@ async def test_a_script_past_its_time_is_undone(new_capsule, runaway):
     ],
 )
 async def test_a_script_past_its_memory_is_stopped(new_capsule, hog):
-    outcome = await finish(new_capsule(limits=Limits(megabytes=64)), hog, "all")
+    outcome = await finish(new_capsule(limits=ScriptLimits(megabytes=64)), hog, "all")
     assert outcome.lost
     assert "memory limit of 64 MB" in outcome.message
 
 
 async def test_garbage_does_not_count_as_memory(new_capsule):
     script = "let size = 0; for (let i = 0; i < 500; i++) size += new Array(1e5).fill(i).length; __answer(size)"
-    assert await finish(new_capsule(limits=Limits(megabytes=64)), script) == Answered(50_000_000)
+    assert await finish(new_capsule(limits=ScriptLimits(megabytes=64)), script) == ScriptValue(50_000_000)
 
 
 async def test_a_runaway_loop_of_calls_makes_none():
@@ -152,7 +152,7 @@ async def test_a_loop_stalls_no_neighbour_and_ends_when_cancelled(capsule):
     assert not loop.done()
     loop.cancel()
     assert await all_end(private)
-    assert await finish(capsule, "__answer(3)") == Answered(3)
+    assert await finish(capsule, "__answer(3)") == ScriptValue(3)
 
 
 @pytest.mark.parametrize("opening", ["", HEAVY])
@@ -163,12 +163,12 @@ async def test_capsules_recover_when_their_process_is_killed(new_capsule, openin
     for process in sandboxes():
         process.kill()
     ends = await asyncio.gather(*(capsule.settle([Settled(0, NOW, 10)]) for capsule in capsules))
-    assert [end.outcome for end in ends] == [Answered(10), Answered(11), Answered(12)]
+    assert [end.outcome for end in ends] == [ScriptValue(10), ScriptValue(11), ScriptValue(12)]
 
 
 async def test_hundreds_of_capsules_each_get_their_own_answer(new_capsule):
     outcomes = await asyncio.gather(*(finish(new_capsule(), f"__answer(await echo({n}))") for n in range(500)))
-    assert outcomes == [Answered([n]) for n in range(500)]
+    assert outcomes == [ScriptValue([n]) for n in range(500)]
 
 
 def test_capsules_work_across_loops_and_forks_and_end_quietly():

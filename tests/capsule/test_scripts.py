@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from axon.capsule import Answered, Call, Code, Finished, Misshapen, Progress, Settled, Threw, conform
+from axon.capsule import Finished, Misshapen, Progress, ScriptCall, ScriptCode, ScriptValue, Settled, Threw, conform
 from tests.capsule.scripts import NOW, code, finish, first_progress, value_of
 
 NUMBER = json.dumps([{"kind": "union", "members": [1]}, {"kind": "number"}])
@@ -12,9 +12,9 @@ NUMBER = json.dumps([{"kind": "union", "members": [1]}, {"kind": "number"}])
 async def test_a_script_runs_in_lockstep_with_its_calls(new_capsule):
     capsule = new_capsule(["files.list", "Refund"], constants={"input": "src"})
     script = "const names = await files.list(input); console.log(names); __answer([await Refund(), names])"
-    assert await capsule.run(code(script), None, NOW) == Progress((Call(0, "files.list", ["src"]),))
-    assert await capsule.settle([Settled(0, NOW, ["a"])]) == Progress((Call(1, "Refund", []),), ('["a"]',))
-    assert await capsule.settle([Settled(1, NOW, 5)]) == Progress(outcome=Answered([5, ["a"]]))
+    assert await capsule.run(code(script), None, NOW) == Progress((ScriptCall(0, "files.list", ["src"]),))
+    assert await capsule.settle([Settled(0, NOW, ["a"])]) == Progress((ScriptCall(1, "Refund", []),), ('["a"]',))
+    assert await capsule.settle([Settled(1, NOW, 5)]) == Progress(outcome=ScriptValue([5, ["a"]]))
 
 
 async def test_a_tool_may_have_any_name():
@@ -26,16 +26,16 @@ async def test_a_tool_may_have_any_name():
 async def test_null_and_undefined_results_differ(capsule):
     await capsule.run(code("__answer([String(await echo()), String(await echo())])"), None, NOW)
     await capsule.settle([Settled(0, NOW)])
-    assert (await capsule.settle([Settled(1, NOW, undefined=True)])).outcome == Answered(["null", "undefined"])
+    assert (await capsule.settle([Settled(1, NOW, undefined=True)])).outcome == ScriptValue(["null", "undefined"])
 
 
 async def test_an_answer_waits_for_calls_that_were_not_awaited(capsule):
     script = "const result = []; [1, 2].forEach(async (n) => result.push(await echo(n))); __answer(result)"
-    assert await finish(capsule, script) == Answered([[1], [2]])
+    assert await finish(capsule, script) == ScriptValue([[1], [2]])
 
 
 async def test_a_throw_names_the_models_own_line(capsule):
-    progress = await capsule.run(Code("1;\nnull.size;", (), (3, 7)), None, NOW)
+    progress = await capsule.run(ScriptCode("1;\nnull.size;", (), (3, 7)), None, NOW)
     assert progress.outcome == Threw("line 7: TypeError: Cannot read properties of null (reading 'size')")
 
 
@@ -50,7 +50,7 @@ async def test_a_throw_names_the_models_own_line(capsule):
         ),
         (
             "const late = echo(); await echo(); try { await late } catch (error) { __answer(error.message) }",
-            Answered("no such file"),
+            ScriptValue("no such file"),
         ),
     ],
 )
@@ -107,21 +107,21 @@ async def test_undo_puts_back_what_a_script_did_to_earlier_variables_and_to_chan
 
 async def test_ask_is_a_call():
     progress = await first_progress("await __ask('number', 'How many?', [1])")
-    assert progress.calls == (Call(0, "ask", ["number", "How many?", [1]]),)
+    assert progress.calls == (ScriptCall(0, "ask", ["number", "How many?", [1]]),)
 
 
 async def test_variables_stay_and_may_be_declared_again(capsule):
     assert await finish(capsule, "let n = 1; function next() { return ++n }", "n", "next") == Finished()
-    assert await finish(capsule, "n += 10; __answer([next(), n])") == Answered([12, 12])
-    assert await finish(capsule, "const n = 'new'; __answer([next(), n])", "n") == Answered([13, "new"])
+    assert await finish(capsule, "n += 10; __answer([next(), n])") == ScriptValue([12, 12])
+    assert await finish(capsule, "const n = 'new'; __answer([next(), n])", "n") == ScriptValue([13, "new"])
     await capsule.forget()
-    assert await finish(capsule, "__answer(n)") == Answered(13)
+    assert await finish(capsule, "__answer(n)") == ScriptValue(13)
 
 
 async def test_variables_set_before_a_throw_stay(capsule):
     await finish(capsule, "const b = 'old'", "b")
     await finish(capsule, "const a = 1; throw 0; const b = 2", "a", "b")
-    assert await finish(capsule, "__answer([a, b])") == Answered([1, "old"])
+    assert await finish(capsule, "__answer([a, b])") == ScriptValue([1, "old"])
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -140,7 +140,7 @@ async def test_batching_results_changes_nothing(new_capsule, seed):
     await capsule.run(code(script), None, NOW)
     await capsule.settle(results[:cut])
     progress = await capsule.settle(results[cut:])
-    assert progress.outcome == Answered([[call, second * 1000] for second, call in enumerate(order)])
+    assert progress.outcome == ScriptValue([[call, second * 1000] for second, call in enumerate(order)])
 
 
 async def test_random_numbers_follow_the_seed(new_capsule):
@@ -225,7 +225,7 @@ async def test_an_answer_that_json_cannot_carry_is_misshapen(capsule, answer):
 
 async def test_python_values_get_the_same_check():
     value = {"__proto__": [1.5, None, "é"]}
-    assert await conform(value, None) == Answered(value)
+    assert await conform(value, None) == ScriptValue(value)
     assert isinstance(await conform(float("nan"), None), Misshapen)
     assert "2^53" in (await conform([2**53 + 1], None)).faults[0]
     assert isinstance(await conform("1", NUMBER), Misshapen)
@@ -238,6 +238,6 @@ async def test_an_answer_must_have_its_shape(capsule, tampering):
 
 
 async def test_parse_returns_the_value_or_throws_its_faults(capsule):
-    assert await finish(capsule, f"__answer(__parse({NUMBER!r}, 1))") == Answered(1)
+    assert await finish(capsule, f"__answer(__parse({NUMBER!r}, 1))") == ScriptValue(1)
     outcome = await finish(capsule, f"__parse({NUMBER!r}, '1')")
     assert outcome == Threw("line 1: TypeError: value: expected number, got string")

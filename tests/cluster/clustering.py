@@ -11,7 +11,7 @@ from collections import Counter
 from unittest.mock import patch
 
 from axon.project.project import Project
-from axon.project.runner import Order, Runner
+from axon.project.runner import Runner, RunRequest
 from tests.service.serving import write
 
 FILES = {
@@ -118,7 +118,7 @@ class Cluster:
         return await asyncio.to_thread(subprocess.run, command, cwd=self.root, env=env, capture_output=True, text=True)
 
     async def submit(self, name, input="Hi", **order):
-        return (await self.runner.submit((await self.project.check()).sound(), Order(name, input, **order))).id
+        return (await self.runner.submit((await self.project.check()).sound(), RunRequest(name, input, **order))).id
 
     async def settled(self, id):
         """The run, once it has finished or parked."""

@@ -4,7 +4,7 @@ import pytest
 
 from axon.cluster import moving
 from axon.errors import StorageError
-from axon.memory import Memories, Shelf
+from axon.memory import Memories, Namespace
 from axon.project.storage import local_journal
 from tests.journal.test_journal import accept, finished
 
@@ -23,7 +23,7 @@ async def local(cluster):
 async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_alone(cluster, local):
     assert (await cluster.axon("run", "Payer", "<<bank.pay p>> 雪", **ALONE)).returncode == 0
     parked = json.loads((await cluster.axon("run", "Refunder", "<<Refund r>>", "--json", **ALONE)).stdout)["id"]
-    await Memories(local.database).remember(Shelf("Notes", "default", ""), "The key is under the mat.", "k")
+    await Memories(local.database).remember(Namespace("Notes", "default", ""), "The key is under the mat.", "k")
 
     moved = await cluster.axon("migrate")
     assert (moved.returncode, "2 run(s) and 1 memories" in moved.stderr) == (0, True), moved.stderr
@@ -31,7 +31,7 @@ async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_al
     for run in await local.runs():
         assert await cluster.journal.rows(run.id) == await local.rows(run.id)
         assert await cluster.journal.verify(run.id) == []
-    [found] = await cluster.project.memories.recall(Shelf("Notes", "default", ""), "key")
+    [found] = await cluster.project.memories.recall(Namespace("Notes", "default", ""), "key")
     assert found.text == "The key is under the mat."
 
     refused = await cluster.axon("review", parked, "--approve", **ALONE)
@@ -67,9 +67,9 @@ async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has
 
 
 async def test_nothing_moves_while_a_process_here_owns_a_run(cluster, local):
-    claim = await local.claim((await accept(local)).id)
+    lease = await local.lease((await accept(local)).id)
     refused = await cluster.axon("migrate")
-    assert (refused.returncode, claim.run in refused.stderr) == (2, True)
+    assert (refused.returncode, lease.run in refused.stderr) == (2, True)
     assert await cluster.journal.runs() == []
     await accept(local)  # Nor was the file closed.
 

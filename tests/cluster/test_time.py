@@ -4,10 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from axon.engine.record import Record
 from axon.events import Claimed, Observed, Voted, encode
 from axon.journal.chain import Row
-from axon.journal.claim import Claim
+from axon.journal.lease import Lease
 
 A, B = Observed("/0/0", ""), Observed("/1/0", "")
 
@@ -23,4 +22,4 @@ A, B = Observed("/0/0", ""), Observed("/1/0", "")
 )
 def test_members_that_work_apart_count_each_second_once(timeline, seconds):
     rows = [Row(0, datetime.fromtimestamp(1e9 + at, UTC).isoformat(), "", encode(event), "") for at, event in timeline]
-    assert Record(Claim(None, "run", "", "", rows), None).seconds() == pytest.approx(seconds, abs=5)
+    assert Lease(None, "run", "", "", rows).timing.seconds == pytest.approx(seconds, abs=5)

@@ -4,7 +4,7 @@ import pytest
 
 from axon.engine.admission import (
     AskReviewer,
-    Call,
+    CallFacts,
     Execute,
     HoldBack,
     KeyStatus,
@@ -80,49 +80,49 @@ KEYED = {
 @pytest.mark.parametrize("case", UNMARKED)
 def test_an_unmarked_call(case):
     precedents, *expected = UNMARKED[case]
-    calls = [Call(Unmarked(), mode) for mode in ("plain", "again", "earlier")]
+    calls = [CallFacts(Unmarked(), mode) for mode in ("plain", "again", "earlier")]
     assert [decide(call, precedents, KeyStatus(), AGENT) for call in calls] == expected
 
 
 @pytest.mark.parametrize("key", KEYED, ids=str)
 def test_a_keyed_call(key):
-    calls = [Call(Keyed(("id",)), mode) for mode in ("plain", "again")]
+    calls = [CallFacts(Keyed(("id",)), mode) for mode in ("plain", "again")]
     assert tuple(decide(call, Precedents(), key, AGENT) for call in calls) == KEYED[key]
 
 
 @pytest.mark.parametrize(
     ("call", "precedents", "key", "policy", "expected"),
     [
-        (Call(ReadOnly(), is_listed=False), Precedents(), KeyStatus(), AGENT, Refuse("not_listed")),
-        (Call(ReadOnly()), Precedents(), KeyStatus(), AGENT, Execute()),
-        (Call(Repeatable()), FAILED, KeyStatus(), AGENT, Execute()),
-        (Call(Repeatable(), "earlier"), EVERYTHING, KeyStatus(), AGENT, Execute()),
+        (CallFacts(ReadOnly(), is_listed=False), Precedents(), KeyStatus(), AGENT, Refuse("not_listed")),
+        (CallFacts(ReadOnly()), Precedents(), KeyStatus(), AGENT, Execute()),
+        (CallFacts(Repeatable()), FAILED, KeyStatus(), AGENT, Execute()),
+        (CallFacts(Repeatable(), "earlier"), EVERYTHING, KeyStatus(), AGENT, Execute()),
         # After a crash
-        (Call(ReadOnly(), was_begun=True), Precedents(), KeyStatus(), AGENT, Execute()),
-        (Call(Repeatable(), was_begun=True), Precedents(), KeyStatus(), AGENT, DOUBT),
-        (Call(Unmarked(), was_begun=True), FAILED, KeyStatus(), AGENT, DOUBT),
-        (Call(Unmarked(), was_begun=True, is_child=True), EVERYTHING, KeyStatus(), AGENT, Execute()),
-        (Call(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("free"), AGENT, DOUBT),
-        (Call(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (CallFacts(ReadOnly(), was_begun=True), Precedents(), KeyStatus(), AGENT, Execute()),
+        (CallFacts(Repeatable(), was_begun=True), Precedents(), KeyStatus(), AGENT, DOUBT),
+        (CallFacts(Unmarked(), was_begun=True), FAILED, KeyStatus(), AGENT, DOUBT),
+        (CallFacts(Unmarked(), was_begun=True, is_child=True), EVERYTHING, KeyStatus(), AGENT, Execute()),
+        (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("free"), AGENT, DOUBT),
+        (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # Approvals
-        (Call(Unmarked(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (Call(Unmarked(), "again", needs_approval=True), FAILED, KeyStatus(), AGENT, APPROVAL),
-        (Call(Repeatable(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (Call(Unmarked(), needs_approval=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
-        (Call(Keyed(("id",)), needs_approval=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (CallFacts(Unmarked(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), "again", needs_approval=True), FAILED, KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Repeatable(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), needs_approval=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
+        (CallFacts(Keyed(("id",)), needs_approval=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # A question stands, but never against a key that is done
-        (Call(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
-        (Call(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),
-        (Call(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
-        (Call(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("raised"), AGENT, HoldBack("raised")),
+        (CallFacts(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),
+        (CallFacts(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (CallFacts(Keyed(("id",)), question="approval"), Precedents(), KeyStatus("raised"), AGENT, HoldBack("raised")),
         # Calls from before the tool had a key
-        (Call(Keyed(("id",))), FAILED_LONG_AGO, KeyStatus("free"), AGENT, Reuse(A)),
-        (Call(Keyed(("id",))), Precedents(in_doubt=A), KeyStatus("free"), AGENT, DOUBT),
+        (CallFacts(Keyed(("id",))), FAILED_LONG_AGO, KeyStatus("free"), AGENT, Reuse(A)),
+        (CallFacts(Keyed(("id",))), Precedents(in_doubt=A), KeyStatus("free"), AGENT, DOUBT),
         # With no one to ask
-        (Call(Unmarked()), Precedents(in_doubt=A), KeyStatus(), REQUEST, Refuse("in_doubt")),
-        (Call(Keyed(("id",))), Precedents(), KeyStatus("doubt"), REQUEST, Refuse("in_doubt")),
-        (Call(Unmarked()), Precedents(raised=A), KeyStatus(), FLOW, DOUBT),
-        (Call(Keyed(("id",))), Precedents(), KeyStatus("raised"), FLOW, DOUBT),
+        (CallFacts(Unmarked()), Precedents(in_doubt=A), KeyStatus(), REQUEST, Refuse("in_doubt")),
+        (CallFacts(Keyed(("id",))), Precedents(), KeyStatus("doubt"), REQUEST, Refuse("in_doubt")),
+        (CallFacts(Unmarked()), Precedents(raised=A), KeyStatus(), FLOW, DOUBT),
+        (CallFacts(Keyed(("id",))), Precedents(), KeyStatus("raised"), FLOW, DOUBT),
     ],
 )
 def test_any_other_call(call, precedents, key, policy, expected):

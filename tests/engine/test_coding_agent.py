@@ -77,24 +77,24 @@ class Coder:
 
 
 @pytest.mark.parametrize(("marks", "holds"), [("marked", 1), ("unmarked", 4)])
-async def test_it_sees_the_truth_at_every_step(shop, marks, holds):
+async def test_it_sees_the_truth_at_every_step(sample, marks, holds):
     def git(*arguments):
-        return subprocess.check_output(["git", *arguments], cwd=shop.root, text=True)
+        return subprocess.check_output(["git", *arguments], cwd=sample.root, text=True)
 
     git("init", "-q")
     git("config", "user.name", "Ada")
     git("config", "user.email", "ada@example.org")
     git("commit", "--allow-empty", "-qm", "Begin")
-    shop.write("workshop.py", WORKSHOP)
+    sample.write("workshop.py", WORKSHOP)
     servers = {"shop": [sys.executable, "workshop.py", marks], "git": [sys.executable, "-m", "mcp_server_git"]}
-    shop.write("axon.toml", "".join(f"[mcp.{name}]\ncommand = {json.dumps(c)}\n" for name, c in servers.items()))
-    shop.declare("agent Coder { tools: [shop, git] return: Int }")
+    sample.write("axon.toml", "".join(f"[mcp.{name}]\ncommand = {json.dumps(c)}\n" for name, c in servers.items()))
+    sample.declare("agent Coder { tools: [shop, git] return: Int }")
     coder = Coder()
 
-    run = await shop.app(*[coder] * 20, tools=[]).run("Coder", "Break add, and mend it.")
+    run = await sample.app(*[coder] * 20, tools=[]).run("Coder", "Break add, and mend it.")
 
     assert run.status == "done"
     assert [truth for (_, truth), seen in zip(STEPS, coder.seen, strict=True) if truth not in seen] == []
     assert (git("show", "HEAD:calc.py"), git("show", "HEAD~:calc.py")) == (RIGHT, WRONG)
-    assert {event.outcome for event in await shop.events(run, Returned)} == {"ok"}
-    assert len(await shop.events(run, HeldBack)) == holds
+    assert {event.outcome for event in await sample.events(run, Returned)} == {"ok"}
+    assert len(await sample.events(run, HeldBack)) == holds

@@ -2,7 +2,7 @@
 
 import pytest
 
-from axon.engine.replies import Code, Malformed, Prose, read_reply
+from axon.engine.replies import Malformed, Prose, ScriptReply, read_reply
 from axon.testing import answer
 
 DRAFT = "<script>await charge(1)</script>"
@@ -44,7 +44,7 @@ def test_what_prose_quotes_stays_prose(reply):
 
 @pytest.mark.parametrize("reply", [f"Let me look. {DRAFT} One moment.", f"```text\nplan\n```\n{DRAFT}\nlooking"])
 def test_a_script_between_sentences_is_meant(reply):
-    assert read_reply(reply, typed=False) == Code("await charge(1)", None, False)
+    assert read_reply(reply, typed=False) == ScriptReply("await charge(1)", None, False)
 
 
 @pytest.mark.parametrize(

@@ -147,10 +147,10 @@ class TestBothStores:
         source = """
             import asyncio, pathlib, sys
             if "://" in sys.argv[1]:
-                from axon.journal.postgres import Postgres
+                from axon.storage.postgres import Postgres
                 database = Postgres(sys.argv[1])
             else:
-                from axon.journal.sqlite import Sqlite
+                from axon.storage.sqlite import Sqlite
                 database = Sqlite(pathlib.Path(sys.argv[1]))
             def create(sql):
                 sql("CREATE TABLE counter (n BIGINT)")
@@ -236,7 +236,7 @@ class TestSqlite:
         source = """
             import asyncio, pathlib, resource, sys
             from axon.errors import StorageError
-            from axon.journal.sqlite import Sqlite
+            from axon.storage.sqlite import Sqlite
             resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
             big = lambda sql: sql("INSERT INTO notes VALUES (2, ?, 0)", "x" * 500_000)
             try:
@@ -251,7 +251,7 @@ class TestSqlite:
         source = """
             import asyncio, os, pathlib, sys
             from axon.errors import StorageError
-            from axon.journal.sqlite import Sqlite
+            from axon.storage.sqlite import Sqlite
             if os.geteuid() == 0:
                 os.seteuid(65534)
             try:

@@ -17,9 +17,9 @@ REPEATER, MUTATOR, REWRITER, PANEL = "0a4146d0b4acc84c", "692455b577b42f47", "81
 
 
 @pytest.fixture
-def store(shop):
-    (shop.root / ".axon").mkdir()
-    with closing(sqlite3.connect(shop.root / ".axon" / "axon.db")) as store:
+def store(sample):
+    (sample.root / ".axon").mkdir()
+    with closing(sqlite3.connect(sample.root / ".axon" / "axon.db")) as store:
         store.executescript((HERE / "format-1-calls.sql").read_text())
         yield store
 
@@ -37,22 +37,22 @@ def store(shop):
         pytest.param(PANEL, 1, ["send c"], id="an ensemble whose member acts"),
     ],
 )
-async def test_a_parked_run_goes_on(shop, store, id, output, effects):
-    run = await shop.app().review(id, approve=True)
-    assert (run.status, run.output, shop.effects) == ("done", output, effects)
-    assert await shop.app().verify(id) == []
+async def test_a_parked_run_goes_on(sample, store, id, output, effects):
+    run = await sample.app().review(id, approve=True)
+    assert (run.status, run.output, sample.effects) == ("done", output, effects)
+    assert await sample.app().verify(id) == []
 
 
-async def test_a_rewrite_that_parked_halfway_repeats_none_of_the_failed_scripts_calls(shop, store):
+async def test_a_rewrite_that_parked_halfway_repeats_none_of_the_failed_scripts_calls(sample, store):
     script = "const b = await charge(2)\nawait Send('b')\nconst result = [b, await earlier(() => charge(1))]"
-    run = await shop.app(answer(script)).review(REWRITER, approve=True)
-    assert "stopped at charge(1)" in shop.last_told
-    assert (run.output, shop.effects) == ([3, 2], ["send b"])
+    run = await sample.app(answer(script)).review(REWRITER, approve=True)
+    assert "stopped at charge(1)" in sample.last_told
+    assert (run.output, sample.effects) == ([3, 2], ["send b"])
 
 
-async def test_a_saved_conversation_has_its_variables_as_they_were(shop):
+async def test_a_saved_conversation_has_its_variables_as_they_were(sample):
     chat = Conversation.loads((HERE / "format-1-conversation.json").read_text())
-    app = shop.app(answer("const result = [...queue, receipt, same]"))
+    app = sample.app(answer("const result = [...queue, receipt, same]"))
     assert await app.request("go", output="number[]", conversation=chat) == [2, 5, 5]
     assert Conversation.loads(chat.dumps()).dumps() == chat.dumps()
 

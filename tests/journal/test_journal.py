@@ -5,12 +5,13 @@ from decimal import Decimal
 
 import pytest
 
-from axon.errors import ProjectError
+from axon.errors import Conflict, ProjectError, UnknownRun
 from axon.events import Accepted, Attached, Billed, Claimed, Ended, Escalated, Observed, Replied, Resumed, Reviewed
-from axon.journal.claim import Disowned
-from axon.journal.journal import INPUT, Conflict, Journal, Once, digest
+from axon.journal.journal import Journal, Once, digest
+from axon.journal.lease import LeaseLost
 from axon.journal.presence import Presence
-from axon.journal.tables import Entry, UnknownRun
+from axon.journal.tables import Entry
+from axon.position import INPUT
 from axon.usage import Budgets, Usage
 
 SOURCES = {"a.axon": "agent A {}"}
@@ -38,14 +39,14 @@ def entries(*events):
 
 
 async def finished(journal, **options):
-    claim = await journal.claim((await accept(journal, **options)).id)
-    return await claim.end(Ended("", "done", {"n": 1}), (), 0, scrub=False)
+    lease = await journal.lease((await accept(journal, **options)).id)
+    return await lease.end(Ended("", "done", {"n": 1}), (), 0, scrub=False)
 
 
 async def escalated(journal):
-    claim = await journal.claim((await accept(journal)).id)
-    await claim.hold(QUESTION.at, "what waits")
-    return await claim.end(Ended("", "escalated", stuck_on="approval"), [QUESTION], 0, scrub=False)
+    lease = await journal.lease((await accept(journal)).id)
+    await lease.hold(QUESTION.at, "what waits")
+    return await lease.end(Ended("", "escalated", stuck_on="approval"), [QUESTION], 0, scrub=False)
 
 
 async def events(journal, id):
@@ -65,7 +66,7 @@ async def test_an_accepted_run_waits_for_work_with_its_input_outside_the_chain(j
 
 @pytest.mark.parametrize("id", ["nope", "", "a\x00b", "' OR 1=1 --"])
 async def test_an_unknown_run_is_the_callers_fault(journal, id):
-    for ask in (journal.run, journal.rows, journal.verify, journal.claim, lambda id: journal.stop(id, "cancelled")):
+    for ask in (journal.run, journal.rows, journal.verify, journal.lease, lambda id: journal.stop(id, "cancelled")):
         with pytest.raises(UnknownRun):
             await ask(id)
 
@@ -80,9 +81,9 @@ async def test_a_key_acts_once_however_many_processes_send_it(journal, other):
 
 async def test_rows_come_back_as_written_and_add_up_to_the_usage(journal):
     run = await accept(journal)
-    claim = await journal.claim(run.id)
+    lease = await journal.lease(run.id)
     written = [Billed("/0", 7, 3, Decimal("0.1")), Replied("/0", "\x00 雪 \ud83d"), Billed("/1", 1, 1, Decimal("0.2"))]
-    await claim.append(entries(*written), 1.5)
+    await lease.append(entries(*written), 1.5)
     assert (await events(journal, run.id))[1:] == [Claimed(""), *written]
     assert [row.seq for row in await journal.rows(run.id, after=2, limit=2)] == [3, 4]
     assert (await journal.run(run.id)).usage == Usage(1, 12, 1.5, Decimal("0.3"))
@@ -91,7 +92,7 @@ async def test_rows_come_back_as_written_and_add_up_to_the_usage(journal):
 async def test_a_finished_run_has_its_output_and_neither_owner_nor_held_content(journal):
     run = await finished(journal)
     assert (run.status, run.output) == ("done", {"n": 1})
-    assert (await journal.owners(), await journal.held(run.id, INPUT), await journal.claim(run.id)) == (
+    assert (await journal.owners(), await journal.held(run.id, INPUT), await journal.lease(run.id)) == (
         set(),
         None,
         None,
@@ -113,8 +114,8 @@ async def test_runs_are_listed_newest_first_by_filter_and_by_page(journal):
 @pytest.mark.parametrize("taken", ["claimed", "cancelled"])
 async def test_a_former_owner_can_write_nothing(journal, other, taken):
     run = await accept(journal)
-    former = await journal.claim(run.id)
-    await (other.claim(run.id) if taken == "claimed" else other.stop(run.id, "cancelled"))
+    former = await journal.lease(run.id)
+    await (other.lease(run.id) if taken == "claimed" else other.stop(run.id, "cancelled"))
     before = await events(other, run.id), await other.owners()
     for write in (
         lambda: former.append(entries(Observed("/0", "late")), 0),
@@ -122,7 +123,7 @@ async def test_a_former_owner_can_write_nothing(journal, other, taken):
         lambda: former.drop(INPUT),
         lambda: former.end(Ended("", "done"), (), 0, scrub=False),
     ):
-        with pytest.raises(Disowned):
+        with pytest.raises(LeaseLost):
             await write()
     await former.release()
     assert (await events(other, run.id), await other.owners()) == before
@@ -132,11 +133,11 @@ async def test_no_row_of_an_owner_follows_the_claim_of_the_next(journal, other):
     run = await accept(journal)
 
     async def own(each):
-        claim = await each.claim(run.id)
+        lease = await each.lease(run.id)
         try:
             for _ in range(5):
-                await claim.append(entries(Observed("/0", str(len(claim.rows)))), 0)
-        except Disowned:
+                await lease.append(entries(Observed("/0", str(len(lease.rows)))), 0)
+        except LeaseLost:
             pass
 
     await asyncio.gather(*map(own, (journal, other) * 4))
@@ -153,29 +154,29 @@ async def test_no_row_of_an_owner_follows_the_claim_of_the_next(journal, other):
 
 async def test_members_write_side_by_side_until_the_whole_run_is_claimed(journal, other):
     run = await accept(journal)
-    whole = await journal.claim(run.id)
-    members = [await journal.claim(run.id, "/0"), await other.claim(run.id, "/1")]
+    whole = await journal.lease(run.id)
+    members = [await journal.lease(run.id, "/0"), await other.lease(run.id, "/1")]
     await asyncio.gather(*(each.append(entries(Observed(each.lane, "x")), 0) for each in members * 10))
     assert (len(await journal.rows(run.id)), await journal.verify(run.id)) == (24, [])
-    await journal.claim(run.id)
+    await journal.lease(run.id)
     for former in (whole, *members):
-        with pytest.raises(Disowned):
+        with pytest.raises(LeaseLost):
             await former.append(entries(Observed("", "late")), 0)
 
 
 async def test_a_living_process_keeps_its_run_until_it_lets_go(database, tmp_path):
     mine, theirs = (Journal(database, Presence(tmp_path / "owners")) for _ in range(2))
     run = await accept(mine)
-    claim = await mine.claim(run.id)
+    lease = await mine.lease(run.id)
     with pytest.raises(Conflict, match="already running"):
-        await theirs.claim(run.id)
-    await claim.release()
-    assert await theirs.claim(run.id)
+        await theirs.lease(run.id)
+    await lease.release()
+    assert await theirs.lease(run.id)
 
 
 async def test_a_run_that_is_being_worked_on_takes_no_new_budgets(journal):
     run = await accept(journal)
-    await journal.claim(run.id)
+    await journal.lease(run.id)
     with pytest.raises(Conflict, match="already running"):
         await journal.reopen(await journal.run(run.id), [Resumed("", Budgets(max_tokens=1))])
 
@@ -184,7 +185,7 @@ async def test_an_escalated_run_waits_in_the_queue_with_no_owner(journal, other)
     run = await escalated(journal)
     assert await other.runs(status="escalated") == [run]
     assert (run.questions, run.stuck_on) == ((QUESTION,), "approval")
-    assert (await other.owners(), await other.claim(run.id)) == (set(), None)
+    assert (await other.owners(), await other.lease(run.id)) == (set(), None)
 
 
 @pytest.mark.parametrize(("verdict", "kept"), [("approve", "what waits"), ("deny", None)])
@@ -192,7 +193,7 @@ async def test_a_review_reopens_the_run_and_deletes_what_it_refuses(journal, ver
     run = await journal.reopen(await escalated(journal), [Reviewed(QUESTION.at, verdict)])
     assert (run.status, run.questions, run.stuck_on) == ("running", (), None)
     assert await journal.held(run.id, QUESTION.at) == kept
-    assert (await journal.claim(run.id)).rows[-2].event == Reviewed(QUESTION.at, verdict)
+    assert (await journal.lease(run.id)).rows[-2].event == Reviewed(QUESTION.at, verdict)
 
 
 async def test_of_two_reviewers_only_one_decides(journal, other):

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
+from axon.errors import Conflict, UnknownRun
 from axon.journal import chain, tables
-from axon.journal.journal import Conflict, Journal, digest
-from axon.journal.tables import UnknownRun
+from axon.journal.journal import Journal, digest
 from tests.journal.test_journal import SOURCES, accept, finished
 
 
@@ -73,13 +73,13 @@ async def test_a_prune_spares_what_a_run_being_accepted_needs(connect, postgres_
     assert await journal.sources(digest(SOURCES)) == SOURCES
 
 
-async def test_a_conversation_goes_on_from_its_start_after_a_prune_by_age(shop):
-    shop.declare("agent Chat {}")
-    app = shop.app("Hello, Ana.", "Fine.", "Ana.")
+async def test_a_conversation_goes_on_from_its_start_after_a_prune_by_age(sample):
+    sample.declare("agent Chat {}")
+    app = sample.app("Hello, Ana.", "Fine.", "Ana.")
     old = await app.run("Chat", "I am Ana.")
     new = await app.run("Chat", "How are you?", after=old.id)
     aging = "UPDATE runs SET updated = '2001-01-01' WHERE id = ?"
     await app.project.journal.database.write(lambda sql: sql(aging, old.id))
     assert await app.prune(older_than="30d") == []
     assert (await app.run("Chat", "Who am I?", after=new.id)).output == "Ana."
-    assert "I am Ana." in shop.last_told
+    assert "I am Ana." in sample.last_told

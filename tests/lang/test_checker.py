@@ -33,10 +33,10 @@ def test_declarations_arrive_with_their_values_converted():
         max_cost=Decimal("1.50"),
     )
     assert found.tools == {
-        "Refund": p.Tool("Refund", "bank.refund", 10.0, destructive=True),
-        "Read": p.Tool("Read", "files.read", read_only=True),
+        "Refund": p.ToolBlock("Refund", "bank.refund", 10.0, destructive=True),
+        "Read": p.ToolBlock("Read", "files.read", read_only=True),
     }
-    assert found.memories["Notes"] == p.Memory("Notes", "session", "hybrid", 30 * 86_400)
+    assert found.memories["Notes"] == p.MemoryBlock("Notes", "session", "hybrid", 30 * 86_400)
     assert found.personas["Clerk"] == p.Persona("Clerk", ("billing",), "precise", "en", 'Says "no" # politely')
     assert found.shields["Guard"].redact == ("national_id", "card", "email")
     assert found.shields["Guard"].deflect_message == "Not this.\nAsk again."
@@ -50,7 +50,7 @@ def test_defaults_are_filled_in_and_zero_is_not_absent():
     bare, zero = found.agents["A"], found.agents["Z"]
     assert (bare.strategy, bare.on_stuck, bare.tools, bare.max_iterations) == ("react", "escalate", (), None)
     assert (zero.max_tokens, zero.max_time, zero.max_cost, zero.max_iterations) == (0, 0, 0, 0)
-    assert found.memories["M"] == p.Memory("M", "persistent", "exact", None)
+    assert found.memories["M"] == p.MemoryBlock("M", "persistent", "exact", None)
 
 
 @pytest.mark.parametrize(("written", "seconds"), [("250ms", 0.25), ("1.5m", 90), ("1m30s", 90), ("2w", 1_209_600)])

@@ -1,6 +1,6 @@
 import pytest
 
-from axon.lang import Code, Diagnostic, Span, World, check, render
+from axon.lang import Diagnostic, DiagnosticCode, Span, World, check, render
 from tests.lang.samples import checked, rendered
 
 THREE = "agent A {}\nagent B {}\nagent C {}\n"
@@ -175,7 +175,11 @@ def test_one_fault_gives_one_message(name):
 def test_the_snapshot_has_every_code():
     shown = {diagnostic.code for text in FAULTS.values() for diagnostic in checked(text).diagnostics}
     # Loading a project finds these.
-    assert set(Code) - shown == {Code.TYPESCRIPT, Code.PSYCHE, Code.ACTS_BEFORE_VOTE}
+    assert set(DiagnosticCode) - shown == {
+        DiagnosticCode.TYPESCRIPT,
+        DiagnosticCode.PSYCHE,
+        DiagnosticCode.ACTS_BEFORE_VOTE,
+    }
 
 
 @pytest.mark.parametrize("production", [False, True])

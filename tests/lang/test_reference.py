@@ -2,7 +2,7 @@ import json
 import re
 from pathlib import Path
 
-from axon.lang import Code, format_source
+from axon.lang import DiagnosticCode, format_source
 from axon.lang.fields import FIELDS
 from axon.lang.names import BUILT_IN_TYPES
 from axon.lang.syntax import KEYWORDS, KINDS
@@ -25,7 +25,7 @@ def test_the_page_has_every_field_catalogue_and_code():
     for kind, fields in FIELDS.items():
         for key, setting in fields.items():
             assert [word for word in (key, *setting.words) if not re.search(f"`<?{word}>?`", sections[kind])] == []
-    assert [code for code in Code if f"| `{code}` |" not in PAGE] == []
+    assert [code for code in DiagnosticCode if f"| `{code}` |" not in PAGE] == []
 
 
 def test_the_textmate_grammar_colours_every_keyword():

@@ -11,9 +11,9 @@ import pytest
 
 from axon import hub
 from axon.errors import ProjectError, StorageError
-from axon.memory import DEFAULT_MODEL, MAX_CHARACTERS, Memories, Shelf
+from axon.memory import DEFAULT_MODEL, MAX_CHARACTERS, Memories, Namespace
 
-EXACT = Shelf("Notes", "north", "", "exact", None)
+EXACT = Namespace("Notes", "north", "", "exact", None)
 SEMANTIC = replace(EXACT, retrieval="semantic")
 HYBRID = replace(EXACT, retrieval="hybrid")
 
@@ -247,7 +247,7 @@ def test_exact_retrieval_needs_no_extra_and_semantic_names_it(tmp_path):
     source = f"""
 import asyncio, pathlib, sys
 sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "tokenizers", "huggingface_hub", "psycopg"]))
-from axon.journal.sqlite import Sqlite
+from axon.storage.sqlite import Sqlite
 from axon.memory import Memories, Shelf
 memories = Memories(Sqlite(pathlib.Path("axon.db")))
 asyncio.run(memories.remember({EXACT!r}, "invoices", "key"))

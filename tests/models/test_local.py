@@ -58,7 +58,7 @@ async def test_the_bound_is_the_count_with_reasoning_off(model):
 
 
 async def test_a_reply_begins_with_the_opening_that_was_asked_for_which_the_bound_counts(model):
-    pieces, messages = [], [Message("user", "Count.", opening="<script>")]
+    pieces, messages = [], [Message("user", "Count.", expects="answer")]
     reply = await call(model, messages, max_output=2, on_text=pieces.append)
     assert reply.text.startswith("<script>")
     assert reply.text == "".join(pieces)

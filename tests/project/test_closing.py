@@ -32,8 +32,8 @@ def test_a_closed_axon_holds_no_descriptor_and_no_thread(tmp_path):
 
 def test_a_closed_store_holds_no_descriptor_and_no_thread(tmp_path, location):
     program = """
-        from axon.journal.postgres import Postgres
-        from axon.journal.sqlite import Sqlite
+        from axon.storage.postgres import Postgres
+        from axon.storage.sqlite import Sqlite
 
         async def use():
             await asyncio.gather(*(database.write(lambda sql: sql("SELECT 1")) for _ in range(4)))
@@ -50,16 +50,16 @@ def test_a_closed_store_holds_no_descriptor_and_no_thread(tmp_path, location):
     assert after == before
 
 
-async def test_a_run_under_way_stays_claimed_when_its_axon_is_closed(shop):
-    shop.declare("agent A { tools: [wait] }")
-    app = shop.app(look("await wait(100)"))
+async def test_a_run_under_way_stays_claimed_when_its_axon_is_closed(sample):
+    sample.declare("agent A { tools: [wait] }")
+    app = sample.app(look("await wait(100)"))
     work = asyncio.create_task(app.run("A", "go"))
-    await shop.waiting.wait()
+    await sample.waiting.wait()
     await app.project.close()
-    [running] = await shop.app().runs()
+    [running] = await sample.app().runs()
     with pytest.raises(ProjectError, match="already running"):
-        await shop.app().resume(running.id)
-    await shop.app().cancel(running.id)
+        await sample.app().resume(running.id)
+    await sample.app().cancel(running.id)
     assert (await work).status == "cancelled"
 
 

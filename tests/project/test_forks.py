@@ -61,7 +61,7 @@ def test_a_child_loads_the_tools_that_its_parent_was_still_loading(tmp_path):
             return await load(*arguments)
 
         loading, project.load_tools, app = threading.Event(), load_slowly, axon.Axon()
-        threading.Thread(target=asyncio.run, args=[app.project.kit()], daemon=True).start()
+        threading.Thread(target=asyncio.run, args=[app.project.resources()], daemon=True).start()
         loading.wait()
         in_fork(lambda: report(asyncio.run(app.run("Sum", {"n": 1})).output))()
     """
@@ -70,8 +70,8 @@ def test_a_child_loads_the_tools_that_its_parent_was_still_loading(tmp_path):
 
 def test_forks_amid_writes_lose_none_and_repeat_none(tmp_path, location):
     program = """
-        from axon.journal.postgres import Postgres
-        from axon.journal.sqlite import Sqlite
+        from axon.storage.postgres import Postgres
+        from axon.storage.sqlite import Sqlite
 
         place = os.environ["PLACE"]
         database = Postgres(place) if "://" in place else Sqlite(pathlib.Path(place))

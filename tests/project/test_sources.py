@@ -38,30 +38,30 @@ def warm(root, **options):
     return loader
 
 
-async def test_a_new_file_in_a_subfolder_applies_to_requests_and_runs_alike(shop):
-    shop.declare("agent A { tools: [charge]  return: Int }")
-    (shop.root / "policies/money").mkdir(parents=True)
-    app = shop.app(*[CHARGE] * 4)
+async def test_a_new_file_in_a_subfolder_applies_to_requests_and_runs_alike(sample):
+    sample.declare("agent A { tools: [charge]  return: Int }")
+    (sample.root / "policies/money").mkdir(parents=True)
+    app = sample.app(*[CHARGE] * 4)
     assert [await app.request("Charge.", output=int) for _ in range(2)] == [1, 2]
-    shop.write("policies/money/pay.axon", RULE)
+    sample.write("policies/money/pay.axon", RULE)
     with pytest.raises(OutputError):
         await app.request("Charge.", output=int, retries=0)
     assert (await app.run("A", "Charge.")).stuck_on == "approval"
-    assert shop.effects == ["charge 5"] * 2
+    assert sample.effects == ["charge 5"] * 2
 
 
-async def test_a_rule_deep_in_an_unmarked_folder_applies_to_the_callers_tools(shop):
-    (shop.root / "axon.toml").unlink()
-    shop.write("a/b/c/d/pay.axon", RULE)
+async def test_a_rule_deep_in_an_unmarked_folder_applies_to_the_callers_tools(sample):
+    (sample.root / "axon.toml").unlink()
+    sample.write("a/b/c/d/pay.axon", RULE)
     with pytest.raises(OutputError):
-        await shop.app(CHARGE).request("Charge.", output=int, retries=0)
-    assert shop.effects == []
+        await sample.app(CHARGE).request("Charge.", output=int, retries=0)
+    assert sample.effects == []
 
 
-async def test_a_rule_behind_a_link_parks_a_run(shop, root, shared):
+async def test_a_rule_behind_a_link_parks_a_run(sample, root, shared):
     write(root, {"a.axon": "agent A { tools: [charge]  return: Int }"})
     (root / "policies").symlink_to(shared)
-    async with axon.Axon(root, model=ScriptedModel(CHARGE), tools=shop.tools()) as app:
+    async with axon.Axon(root, model=ScriptedModel(CHARGE), tools=sample.tools()) as app:
         assert (await app.run("A", "Charge.")).stuck_on == "approval"
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.events import Observed, Reviewed, Started
 from axon.journal import chain
 from axon.journal.journal import Journal
@@ -37,7 +37,7 @@ def work(monkeypatch):
         def __call__(self, seconds):
             self.seconds += seconds
 
-    monkeypatch.setattr("axon.engine.record.time", clock := Clock())
+    monkeypatch.setattr("axon.engine.log.time", clock := Clock())
     return clock
 
 
@@ -47,8 +47,8 @@ def started(lane):
 
 async def worked_through_steps(journal, set_clock, work, step):
     """A run that was worked on for 30 s, the last 20 of them in the lane `/0`."""
-    claim = await journal.claim((await accept(journal)).id)
-    record = Record(claim, None)
+    lease = await journal.lease((await accept(journal)).id)
+    record = EventLog(lease, None)
     record.note("start", started(""))
     work(10)
     set_clock(step)
@@ -57,16 +57,16 @@ async def worked_through_steps(journal, set_clock, work, step):
     set_clock(2 * step)
     record.note("act", Observed("/0/0", ""))
     await record.flush()
-    await claim.release()
+    await lease.release()
     work(1000)
-    return claim.run
+    return lease.run
 
 
 @pytest.mark.parametrize("step", [HOUR, -HOUR])
 async def test_the_next_owner_finds_the_time_that_the_run_and_each_lane_have_worked(database, set_clock, work, step):
     journal = Journal(database, None)
     id = await worked_through_steps(journal, set_clock, work, step)
-    record = Record(await journal.claim(id), None)
+    record = EventLog(await journal.lease(id), None)
     assert (record.seconds(), record.seconds(""), record.seconds("/0")) == (30, 30, 20)
 
 
@@ -75,17 +75,17 @@ async def test_a_lane_whose_start_was_not_stored_stays_within_the_total(database
     journal = Journal(database, None)
     id = await worked_through_steps(journal, set_clock, work, step)
     await database.write(lambda sql: sql("DELETE FROM held"))
-    record = Record(await journal.claim(id), None)
+    record = EventLog(await journal.lease(id), None)
     assert record.seconds() == 30
     assert 0 <= record.seconds("/0") <= record.seconds("") <= 30
 
 
-async def test_a_run_goes_on_after_a_review_though_the_clock_was_set_forwards(shop, set_clock):
+async def test_a_run_goes_on_after_a_review_though_the_clock_was_set_forwards(sample, set_clock):
     def adjust() -> None:
         set_clock(HOUR)
 
-    shop.declare('tool Pay { source: "charge"  risk: destructive }\nagent A { tools: [adjust, Pay]  max_time: 10m }')
-    app = shop.app(answer("await adjust()\nconst result = await Pay(5)"), tools=[adjust, *shop.tools()])
+    sample.declare('tool Pay { source: "charge"  risk: destructive }\nagent A { tools: [adjust, Pay]  max_time: 10m }')
+    app = sample.app(answer("await adjust()\nconst result = await Pay(5)"), tools=[adjust, *sample.tools()])
     run = await app.review((await app.run("A", "go", output=int)).id, approve=True)
-    assert (run.status, run.output, len(await shop.events(run, Reviewed))) == ("done", 1, 1)
+    assert (run.status, run.output, len(await sample.events(run, Reviewed))) == ("done", 1, 1)
     assert run.usage.seconds < 600

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import axon
 from axon.events import Called, Returned
-from axon.journal.claim import Claim
+from axon.journal.lease import Lease
 from tests.properties.world import Traces, World
 
 
@@ -29,23 +29,23 @@ class Stage:
 
     async def crashes(self, work):
         """Awaits `work`, with its rows written one by one. Gives its result, and the state before each row."""
-        found, append, end = [], Claim.append, Claim.end
+        found, append, end = [], Lease.append, Lease.end
 
         def note():
             with self._connect() as live:
                 live.backup(copy := sqlite3.connect(":memory:"))
             found.append(Crash(copy, self.world.traces.copy()))
 
-        async def append_singly(claim, entries, seconds):
+        async def append_singly(lease, entries, seconds):
             for entry in entries:
                 note()
-                await append(claim, [entry], seconds)
+                await append(lease, [entry], seconds)
 
-        async def end_later(claim, *arguments, **options):
+        async def end_later(lease, *arguments, **options):
             note()
-            return await end(claim, *arguments, **options)
+            return await end(lease, *arguments, **options)
 
-        with patch.object(Claim, "append", append_singly), patch.object(Claim, "end", end_later):
+        with patch.object(Lease, "append", append_singly), patch.object(Lease, "end", end_later):
             return await work, found
 
     def go_back(self, crash):

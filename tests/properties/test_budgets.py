@@ -10,7 +10,7 @@ import pytest
 import axon
 from axon.errors import BudgetExhausted, ModelError, OutputError, StorageError
 from axon.events import Stalled
-from axon.journal.claim import Claim
+from axon.journal.lease import Lease
 from axon.models.model import PromptRefused
 from axon.testing import answer
 from axon.usage import Budgets
@@ -24,14 +24,14 @@ TOTALS = {"max_tokens", "max_cost"}
 
 def dying_at(number):
     """From that write on nothing reaches the journal, so open model calls are left with no bill in it."""
-    writes, append = count(), Claim.append
+    writes, append = count(), Lease.append
 
-    async def append_or_fail(claim, entries, seconds):
+    async def append_or_fail(lease, entries, seconds):
         if next(writes) >= number:
             raise StorageError("Gone.")
-        await append(claim, entries, seconds)
+        await append(lease, entries, seconds)
 
-    return patch.object(Claim, "append", append_or_fail)
+    return patch.object(Lease, "append", append_or_fail)
 
 
 async def spend(root, seed):

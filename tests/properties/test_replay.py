@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from axon.memory import Shelf
+from axon.memory import Namespace
 from tests.properties.actor import Actor
 from tests.properties.plots import decision, write_project
 from tests.properties.stage import Stage
@@ -34,7 +34,7 @@ async def cut_and_compare(root, seed, cuts=None):
         return await finish(app, seed, await app.run(plot.name, "@job"), [])
 
     async with app:
-        await app.project.memories.prepare(Shelf("Notes", "default", "", "exact"))  # Going back keeps its tables.
+        await app.project.memories.prepare(Namespace("Notes", "default", "", "exact"))  # Going back keeps its tables.
         whole, crashes = await stage.crashes(uncut())
         traces = stage.world.traces
         assert not traces.changed, traces.changed

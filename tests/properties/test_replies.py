@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from axon.engine.replies import Code, Malformed, Prose, read_reply
+from axon.engine.replies import Malformed, Prose, ScriptReply, read_reply
 
 TAGS = ["<script>", '<script lang="ts">', "</script>", '<template lang="json">', "<template>", "</template>", "<done/>"]
 THOUGHTS = ["<think>", "</think>", "</THINKING>"]
@@ -68,14 +68,14 @@ def seeded(count):
 
 def test_the_reader_never_raises():
     kinds = {type(read_reply(nonsense(chance, most=30), typed=chance.random() < 0.5)) for chance in seeded(10_000)}
-    assert kinds == {Code, Prose, Malformed}
+    assert kinds == {ScriptReply, Prose, Malformed}
 
 
 def test_a_script_comes_back_whole_whatever_its_strings_and_comments_hold():
     for chance in seeded(3000):
         reply = dressed(chance, source := script(chance))
         read = read_reply(reply, typed=True)
-        assert isinstance(read, Code), reply
+        assert isinstance(read, ScriptReply), reply
         assert (read.source.strip(), read.expression) == (source, "result"), reply
 
 
@@ -83,7 +83,7 @@ def test_an_interpolation_comes_back_whole():
     for chance in seeded(2000):
         expression = f"{{ a: {{ b: {literal(chance)} }}}}"
         reply = f'<script>1</script><template lang="json">{{{{ {expression} }}}}</template>'
-        assert read_reply(reply, typed=True) == Code("1", expression, False), reply
+        assert read_reply(reply, typed=True) == ScriptReply("1", expression, False), reply
 
 
 @pytest.mark.parametrize("opening", ["<think>", ""])
@@ -95,7 +95,7 @@ def test_a_draft_inside_reasoning_is_never_taken(opening):
         reply = f"{opening}{musings[0]}\n{draft}{musings[1]}</think>{chance.choice(['', chr(10)])}{final}"
         read = read_reply(reply, typed=chance.random() < 0.5)
         # Where the end of the reasoning lies inside a literal of the script, it is text.
-        taken = read.source if isinstance(read, Code) else ""
+        taken = read.source if isinstance(read, ScriptReply) else ""
         assert "draft" not in taken or "</think>" in taken, reply
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import axon
 from axon.errors import StorageError
-from axon.project.runner import Order, Runner
+from axon.project.runner import Runner, RunRequest
 from axon.testing import ScriptedModel, answer, look
 from tests.properties.stage import Stage
 from tests.properties.world import POISON
@@ -144,9 +144,9 @@ async def test_a_run_can_be_resumed_here_once_a_failed_disk_works_again(tmp_path
 async def test_who_waits_for_another_owner_takes_over_when_that_one_lets_go(tmp_path):
     project = staged(tmp_path, by_turn(answer("const result = 1"))).app.project
     runner = Runner(project)
-    run = await runner.submit(await project.declarations(), Order("Lead"))
-    claim = await project.journal.claim(run.id)
+    run = await runner.submit(await project.declarations(), RunRequest("Lead"))
+    lease = await project.journal.lease(run.id)
     waiting = asyncio.create_task(runner.finish(run))
     await asyncio.sleep(0.3)
-    await claim.release()
+    await lease.release()
     assert (await waiting).status == "done"

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from axon.journal.journal import INPUT, Once
+from axon.journal.journal import Once
 from axon.lang.program import Cron
+from axon.position import INPUT
 from axon.project.project import Project
 from axon.project.runner import Runner
 from axon.service import daemons
@@ -75,7 +76,7 @@ async def test_a_schedule_that_was_removed_and_comes_back_is_new(load):
 
 async def test_a_tick_that_is_asked_for_twice_is_one_run(load):
     runner, declarations = await load(HOURLY, HOURLY)
-    both = daemons.schedules(declarations.cast.program)
+    both = daemons.schedules(declarations.registry.program)
     assert len({(await daemons.tick(runner, declarations, each, NOON)).id for each in both * 2}) == 2
 
 

@@ -64,7 +64,7 @@ async def test_a_tick_applies_a_new_rule(tmp_path):
 async def test_a_tick_finds_its_listener_after_an_edit_has_moved_or_removed_it(tmp_path):
     write(tmp_path, FILES)
     project, noon = Project(tmp_path), datetime(2026, 6, 1, 12, tzinfo=UTC)
-    runner, [schedule] = Runner(project), daemons.schedules((await project.declarations()).cast.program)
+    runner, [schedule] = Runner(project), daemons.schedules((await project.declarations()).registry.program)
     write(tmp_path, {"a.axon": 'daemon D { listen "due" { return 1 } }'})
     assert await daemons.tick(runner, await project.declarations(), schedule, noon) is None
     write(tmp_path, {"a.axon": 'daemon D { listen "cron:0 * * * *" { return 2 }  listen "due" { return 1 } }'})

@@ -15,7 +15,7 @@ import pytest
 
 from axon.journal.runs import Waiting
 from axon.project.project import Project
-from axon.project.runner import Order, Runner
+from axon.project.runner import Runner, RunRequest
 from axon.service import crashes, processes, supervisor
 from tests.provider import Provider
 from tests.service.serving import TOKEN, Serving, until, write
@@ -236,7 +236,7 @@ async def supervised(tmp_path, provider, monkeypatch):
     runner, declarations = Runner(project), await project.declarations()
     executor = supervisor.Supervisor(runner, declarations)
     await executor.start()
-    yield executor, lambda input: runner.submit(declarations, Order("Worker", input)), runner.journal
+    yield executor, lambda input: runner.submit(declarations, RunRequest("Worker", input)), runner.journal
     await executor.drain()
     await project.close()
 

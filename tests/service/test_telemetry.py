@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from axon.project.project import Project
-from axon.project.runner import Order, Runner
+from axon.project.runner import Runner, RunRequest
 from axon.service import telemetry
 from axon.testing import ScriptedModel, answer, look
 
@@ -87,7 +87,7 @@ class Watched:
 
 
 async def submit(runner, name):
-    return await runner.submit(await runner.project.declarations(), Order(name, "secret input", session="s1"))
+    return await runner.submit(await runner.project.declarations(), RunRequest(name, "secret input", session="s1"))
 
 
 async def run(runner, name):

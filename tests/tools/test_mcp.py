@@ -13,7 +13,7 @@ from axon.tools.declarations import declare
 from axon.tools.kinds import ReadOnly, Repeatable, Unmarked
 from axon.tools.mcp import McpServer, connect, connection
 from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
-from axon.typescript import Draft, Rejected, Scope, check
+from axon.typescript import CompileErrors, Draft, Scope, check
 
 ODD_SERVER = str(Path(__file__).with_name("odd_server.py"))
 KEY = "sk-0123456789abcdef"
@@ -44,7 +44,7 @@ class Connected:
 
     async def compiles(self, source):
         checked = await check(Draft(source, may_look=True), Scope(declare(list(self.tools.values()))), None)
-        return not isinstance(checked, Rejected)
+        return not isinstance(checked, CompileErrors)
 
 
 @pytest.fixture
@@ -464,7 +464,7 @@ async def test_a_server_gets_only_the_environment_that_it_was_given(odd, monkeyp
     assert "PATH" in env and "OPENAI_API_KEY" not in env
 
 
-async def test_a_server_that_cannot_start_gives_its_last_words_and_no_secret(capfd):
+async def test_a_server_that_cannot_start_gives_its_stderr_tail_and_no_secret(capfd):
     code = "import os, sys; print('noise\\n' * 5000, file=sys.stderr); sys.exit(f'\\x1b[31m{os.environ} {sys.argv}')"
     command = (sys.executable, "-c", code, "postgres://me:hunter22@db/shop", "--api-key", "opensesame")
     with pytest.raises(

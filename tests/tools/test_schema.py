@@ -7,7 +7,7 @@ import pytest
 
 from axon.tools.mcp.dialects import standard
 from axon.tools.schema import Converter
-from axon.typescript import Draft, Rejected, Scope, check
+from axon.typescript import CompileErrors, Draft, Scope, check
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
@@ -40,7 +40,7 @@ def script(schema, values, prefix=""):
 
 async def faults(source):
     checked = await check(Draft(source, may_look=True), Scope(), None)
-    return checked.diagnostics if isinstance(checked, Rejected) else ()
+    return checked.diagnostics if isinstance(checked, CompileErrors) else ()
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """Checks scripts against a few tools and runs them, as the engine would."""
 
 from axon import typescript
-from axon.capsule import Capsule, Code, Settled
-from axon.typescript import Draft, Rejected, Scope, Script
+from axon.capsule import Capsule, ScriptCode, Settled
+from axon.typescript import CompiledScript, CompileErrors, Draft, Scope
 
 SCOPE = Scope(
     """interface FileEntry { path: string; size: number }
@@ -26,7 +26,7 @@ async def check(source, output="number", *, expression="result", may_look=False,
 
 async def refusal(source, output="number", **options):
     verdict = await check(source, output, **options)
-    assert isinstance(verdict, Rejected), verdict
+    assert isinstance(verdict, CompileErrors), verdict
     return "\n".join(verdict.diagnostics)
 
 
@@ -48,10 +48,10 @@ class Conversation:
 
     async def run(self, source, **options):
         script = await check(source, self.output, kept=self.kept, **options)
-        assert isinstance(script, Script), script
+        assert isinstance(script, CompiledScript), script
         self.kept.append(script.kept)
         shape = self.output and (await typescript.contract(self.output, SCOPE)).shape
-        progress = await self.capsule.run(Code(script.js, script.variables, script.lines), shape, 0)
+        progress = await self.capsule.run(ScriptCode(script.js, script.variables, script.lines), shape, 0)
         while progress.outcome is None:
             self.calls += progress.calls
             progress = await self.capsule.settle([Settled(call.id, 0, RESULTS[call.tool]) for call in progress.calls])

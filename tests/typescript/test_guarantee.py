@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from axon import typescript
-from axon.capsule import Capsule, Code
+from axon.capsule import Capsule, ScriptCode
 from axon.typescript import Scope, compiler, shape
 from axon.typescript.scope import SCRIPT_FILE, load
 from axon.typescript.spelling import as_typescript
@@ -34,7 +34,7 @@ async def checked(contract, values):
     js = "__answer(values.map((value) => { try { return [__parse(shape, value)] } catch { return [] } }))"
     capsule = Capsule((), 0, {"values": values, "shape": contract.shape})
     try:
-        return (await capsule.run(Code(js), None, 0)).outcome.value
+        return (await capsule.run(ScriptCode(js), None, 0)).outcome.value
     finally:
         capsule.close()
 

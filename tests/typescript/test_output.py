@@ -2,7 +2,7 @@ import jsonschema
 import pytest
 
 from axon import typescript
-from axon.capsule import Answered, Misshapen, conform
+from axon.capsule import Misshapen, ScriptValue, conform
 from axon.errors import OutputTypeError
 from axon.typescript.output import MAX_TYPE_CHARS
 from tests.typescript.scripts import SCOPE, outcome
@@ -39,7 +39,7 @@ async def complaint(text):
 async def test_a_type_means_the_same_however_it_is_written(text):
     contract = await typescript.contract(text, SCOPE)
     assert (contract.text, contract.shape) == (text, await shape("{ n: number }"))
-    assert await outcome("const result = { n: 1 }", text) == Answered({"n": 1})
+    assert await outcome("const result = { n: 1 }", text) == ScriptValue({"n": 1})
 
 
 BAD = {
@@ -83,7 +83,7 @@ async def test_a_type_past_the_limit_is_refused():
 
 async def test_a_wide_type_is_well_within_the_limits():
     text = "{" + ", ".join(f"k{n}?: {{ id: {n} }}" for n in range(300)) + "}"
-    assert await conform({"k299": {"id": 299, "x": 0}}, await shape(text)) == Answered({"k299": {"id": 299}})
+    assert await conform({"k299": {"id": 299, "x": 0}}, await shape(text)) == ScriptValue({"k299": {"id": 299}})
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ async def test_a_wide_type_is_well_within_the_limits():
 async def test_unusual_types_are_checked_exactly(text, good, bad):
     contract = await typescript.contract(text, SCOPE)
     for value in good:
-        assert await conform(value, contract.shape) == Answered(value)
+        assert await conform(value, contract.shape) == ScriptValue(value)
         jsonschema.validate(value, typescript.json_schema(contract))
     for value in bad:
         assert isinstance(await conform(value, contract.shape), Misshapen), value

@@ -7,7 +7,7 @@ import pytest
 
 from axon import typescript
 from axon.errors import OutputTypeError
-from axon.typescript import Draft, Rejected, Scope, Script, compiler
+from axon.typescript import CompiledScript, CompileErrors, Draft, Scope, compiler
 from axon.typescript.scope import MAX_LOADED_SCOPES
 from tests.typescript.scripts import check, refusal
 
@@ -40,7 +40,7 @@ async def test_checks_at_once_each_get_their_own_verdict():
 
     for n, verdict in enumerate(await asyncio.gather(*map(one, range(100)))):
         if n % 2:
-            assert verdict == Rejected((f"line 1: Type '{n + 1}' is not assignable to type '{n}'.",))
+            assert verdict == CompileErrors((f"line 1: Type '{n + 1}' is not assignable to type '{n}'.",))
         else:
             assert f"n: {n}," in verdict.js
 
@@ -56,7 +56,7 @@ async def test_checks_under_way_survive_the_compilers_death():
     checks = [asyncio.create_task(check(f"const result = [{n}].length")) for n in range(30)]
     await asyncio.wait(checks, return_when=asyncio.FIRST_COMPLETED)
     process.kill()
-    assert all(isinstance(verdict, Script) for verdict in await asyncio.gather(*checks))
+    assert all(isinstance(verdict, CompiledScript) for verdict in await asyncio.gather(*checks))
 
 
 async def test_a_job_that_kills_every_compiler_fails_alone():
@@ -68,14 +68,14 @@ async def test_a_job_that_kills_every_compiler_fails_alone():
 
     with pytest.raises(compiler.CompilerFailed, match="crashed"):
         await compiler.run(deadly)
-    assert isinstance(await check("const result = 1"), Script)
+    assert isinstance(await check("const result = 1"), CompiledScript)
 
 
 async def test_an_endless_script_or_type_stalls_no_one_and_is_stopped(monkeypatch):
     monkeypatch.setattr(compiler, "MAX_SECONDS", 2)
     script = asyncio.create_task(refusal(f"{SLOW_TYPES}const result = 1"))
     process = await until_busy()
-    assert isinstance(await check("const result = 2"), Script)
+    assert isinstance(await check("const result = 2"), CompiledScript)
     assert not script.done()
     assert "did not finish in 2 seconds" in await script
     await asyncio.to_thread(psutil.wait_procs, [process], 5)
@@ -95,7 +95,7 @@ async def test_slow_jobs_give_up_their_turns():
 
     jobs = asyncio.gather(*(compiler.run(slow) for _ in range(compiler.MAX_JOBS_AT_ONCE)))
     await asyncio.sleep(0)
-    assert isinstance(await check("const result = 3"), Script)
+    assert isinstance(await check("const result = 3"), CompiledScript)
     done.set()
     await jobs
 
@@ -120,7 +120,7 @@ async def test_an_endless_script_is_stopped_even_if_its_caller_has_gone(monkeypa
     ids=["parentheses", "assignments", "sums", "blocks"],
 )
 async def test_deep_nesting_is_no_trouble(script):
-    assert isinstance(await check(script), Script)
+    assert isinstance(await check(script), CompiledScript)
 
 
 def test_one_compiler_serves_loop_after_loop_and_ends_with_the_program():

@@ -1,7 +1,7 @@
 import pytest
 
-from axon.capsule import Answered, Misshapen
-from axon.typescript import Script
+from axon.capsule import Misshapen, ScriptValue
+from axon.typescript import CompiledScript
 from axon.typescript.diagnostics import HAS_ANY
 from axon.typescript.script import MAX_SCRIPT_CHARS
 from tests.typescript.scripts import check, outcome, refusal
@@ -153,7 +153,7 @@ async def test_any_is_refused_wherever_it_hides(output, script):
     ],
 )
 async def test_what_only_resembles_a_hole_passes(output, script):
-    assert isinstance(await check(script, output), Script)
+    assert isinstance(await check(script, output), CompiledScript)
 
 
 @pytest.mark.parametrize(
@@ -201,5 +201,5 @@ async def test_a_lie_that_the_compiler_believes_is_caught_in_the_value(script):
 
 
 async def test_with_no_output_type_assertions_and_any_are_fine():
-    assert await outcome("const result = (await db.query('')) as number", None) == Answered(7)
+    assert await outcome("const result = (await db.query('')) as number", None) == ScriptValue(7)
     assert "`@ts-ignore` is not allowed" in await refusal("// @ts-ignore\nconst result = missing", None)

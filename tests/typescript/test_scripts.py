@@ -1,7 +1,7 @@
 import pytest
 
 from axon import typescript
-from axon.capsule import Answered, Finished, Misshapen, Threw
+from axon.capsule import Finished, Misshapen, ScriptValue, Threw
 from axon.errors import ProjectError
 from axon.typescript import Draft, Scope
 from tests.typescript.scripts import ENTRIES, SCOPE, Conversation, check, outcome, refusal
@@ -34,13 +34,13 @@ from tests.typescript.scripts import ENTRIES, SCOPE, Conversation, check, outcom
     ],
 )  # fmt: skip
 async def test_a_right_script_gives_its_value(output, script, value):
-    assert await outcome(script, output) == Answered(value)
+    assert await outcome(script, output) == ScriptValue(value)
 
 
 async def test_the_template_may_name_any_expression_or_be_forgotten():
-    assert await outcome("const total = 50", expression="total // the sum") == Answered(50)
-    assert await outcome("const xs = [1, 2]", expression="xs.length") == Answered(2)
-    assert await outcome("const result = 3 // no newline", expression=None, may_look=True) == Answered(3)
+    assert await outcome("const total = 50", expression="total // the sum") == ScriptValue(50)
+    assert await outcome("const xs = [1, 2]", expression="xs.length") == ScriptValue(2)
+    assert await outcome("const result = 3 // no newline", expression=None, may_look=True) == ScriptValue(3)
 
 
 @pytest.mark.parametrize("opening", ["\n\n", "'\u2028'\n\n", "interface A {\n}\n", "parse<{\na: 1 }>({ a: 1 })\n"])
@@ -61,21 +61,21 @@ async def test_a_looks_variables_stay_with_their_types():
         await talk.look("const unrelated = 1")
         said = await refusal("const result = first.path", kept=talk.kept)
         assert said == "line 1: Type 'string' is not assignable to type 'number'."
-        assert await talk.run("const result: Size = twice(first.size)") == Answered(38)
+        assert await talk.run("const result: Size = twice(first.size)") == ScriptValue(38)
 
 
 async def test_a_variable_may_be_declared_again_with_another_type():
     with Conversation() as talk:
         await talk.look("const result = 'text'; const old = () => result; var n = 1; console.log(result)")
         await talk.look("var n = 'four'")
-        assert await talk.run("const result = old().length + n.length") == Answered(8)
+        assert await talk.run("const result = old().length + n.length") == ScriptValue(8)
 
 
 async def test_a_later_look_can_settle_a_variables_type():
     with Conversation("number[]") as talk:
         await talk.look("const found = []; let last")
         await talk.look("found.push(1); last = 2")
-        assert await talk.run("const result = [...found, last]") == Answered([1, 2])
+        assert await talk.run("const result = [...found, last]") == ScriptValue([1, 2])
 
 
 async def test_any_from_a_look_is_still_any():
@@ -89,28 +89,28 @@ async def test_emoji_in_a_look_do_not_shift_later_diagnostics():
         await talk.look(f"const faces = '{'😀' * 40}'")
         said = await refusal("missing\nconst result = faces.length\n\n1", kept=talk.kept)
         assert said == "line 1: Cannot find name 'missing'."
-        assert await talk.run("const result = parse<number>(faces.length)") == Answered(80)
+        assert await talk.run("const result = parse<number>(faces.length)") == ScriptValue(80)
 
 
 async def test_a_look_may_not_hide_a_tool_and_an_answer_hides_it_only_from_itself():
     assert "hides the tool" in await refusal("const files = [1]", expression=None, may_look=True)
     with Conversation() as talk:
-        assert await talk.run("const files = [1], n = 1; const result = files.length") == Answered(1)
-        assert await talk.run("const result = (await files.list('.')).length + n") == Answered(3)
+        assert await talk.run("const files = [1], n = 1; const result = files.length") == ScriptValue(1)
+        assert await talk.run("const result = (await files.list('.')).length + n") == ScriptValue(3)
 
 
 async def test_variables_outlive_a_change_of_output_type():
     with Conversation("{ n: number }") as talk:
         await talk.run("const first: Output = { n: 4 }; const result = first")
         talk.output = "string"
-        assert await talk.run("const result: Output = first.n.toFixed(1)") == Answered("4.0")
+        assert await talk.run("const result: Output = first.n.toFixed(1)") == ScriptValue("4.0")
 
 
 async def test_parse_narrows_and_drops_what_is_not_declared():
     script = "interface Row { tags: string[] }\nconst result = parse<Row>(await db.fetch())"
-    assert await outcome(script, "unknown") == Answered({"tags": ["x"]})
-    assert await outcome("const result = parse<number>(parse<{ id: unknown }>(await db.fetch()).id)") == Answered(1)
-    assert await outcome("", expression="parse<Output>(await db.query(''))") == Answered(7)
+    assert await outcome(script, "unknown") == ScriptValue({"tags": ["x"]})
+    assert await outcome("const result = parse<number>(parse<{ id: unknown }>(await db.fetch()).id)") == ScriptValue(1)
+    assert await outcome("", expression="parse<Output>(await db.query(''))") == ScriptValue(7)
 
 
 async def test_a_mismatch_in_parse_tells_the_path_and_what_came():
@@ -119,15 +119,15 @@ async def test_a_mismatch_in_parse_tells_the_path_and_what_came():
 
 
 async def test_a_scripts_own_parse_is_left_alone():
-    assert await outcome("const parse = <T,>(x: T) => x; const result = parse<number>(2)") == Answered(2)
+    assert await outcome("const parse = <T,>(x: T) => x; const result = parse<number>(2)") == ScriptValue(2)
     script = "function f(parse: <T>(x: T) => T) { return parse<number>(1) }\nconst result = parse<number>(f((x) => x))"
-    assert await outcome(script) == Answered(1)
+    assert await outcome(script) == ScriptValue(1)
 
 
 async def test_ask_sends_a_type_that_stands_alone():
     with Conversation() as talk:
         await talk.look("type Tree = { file: FileEntry, below: Tree[] }; await ask<Tree>('Which?')")
-        assert await talk.run("const result = await ask<1 | 3>('How many?', [1])") == Answered(3)
+        assert await talk.run("const result = await ask<1 | 3>('How many?', [1])") == ScriptValue(3)
     named, plain = (call.arguments for call in talk.calls)
     assert plain == ["1 | 3", "How many?", [1]]
     assert named[0] == "type Output = { file: { path: string, size: number }, below: Output[] }"

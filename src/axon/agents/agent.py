@@ -5,21 +5,21 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from axon.agents.cast import Cast
 from axon.agents.mind import Mind, briefing, gathered
+from axon.agents.registry import Registry
 from axon.agents.strategies import BUILT_IN
 from axon.engine import prompts
 from axon.engine.call_reports import calls_to_rewrite
 from axon.engine.catalogue import Catalogue
+from axon.engine.context import RunContext
 from axon.engine.gate import Gate
 from axon.engine.history import first_script
-from axon.engine.lane import Lane
-from axon.engine.loop import Thread
-from axon.engine.patience import Patience
+from axon.engine.loop import Loop
 from axon.engine.requests import open_gate
 from axon.engine.shielding import Withheld, screen, screen_or_note
+from axon.engine.stall_detector import StallDetector
 from axon.engine.stops import Blocked
-from axon.engine.task import Task, Wanted, spoiled_by_masking, text_of
+from axon.engine.task import OutputSpec, Task, spoiled_by_masking, text_of
 from axon.errors import AxonError, ProjectError
 from axon.events import Answered, Continued, Started
 from axon.lang.program import Agent
@@ -36,16 +36,16 @@ _FORGED_TOKENS = 500
 class Job:
     """An agent at work in a lane. `begin` scans its input and recalls its memories, once, under its budgets."""
 
-    cast: Cast
+    registry: Registry
     agent: Agent
-    lane: Lane
+    lane: RunContext
     begin: Callable[[], Awaitable[Started]]
     catalogue: Catalogue
-    wanted: Wanted | None
+    wanted: OutputSpec | None
 
     async def attempt(self, number: int, pending: Sequence[Continued] = ()) -> Json:
         lane = self.lane.branch(f"{self.lane.at}/{number}")
-        patience = Patience(lane.at, lane.ledger.budgets.max_iterations, agent=True, pending=pending)
+        patience = StallDetector(lane.at, lane.ledger.budgets.max_iterations, agent=True, pending=pending)
         gate = open_gate(lane, self.catalogue)
         async with lane.deadline():
             started = await self.begin()
@@ -55,18 +55,18 @@ class Job:
                 events = lane.record.under(stalled_attempt)
                 brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, lane.at))
                 rewrites = first_script(events, stalled_attempt)
-            with Thread(gate, self.catalogue, patience, rewrites=rewrites) as thread:
+            with Loop(gate, self.catalogue, patience, rewrites=rewrites) as thread:
                 thread.recall(() if lane.at else lane.record.earlier)
-                mind = Mind(self.cast, started, brief, self.wanted, self.catalogue, gate, patience, thread)
+                mind = Mind(self.registry, started, brief, self.wanted, self.catalogue, gate, patience, thread)
                 if strategy := BUILT_IN.get(self.agent.strategy):
                     return await strategy(mind)
                 return await self._by_psyche(lane, mind)
 
-    async def _by_psyche(self, lane: Lane, mind: Mind) -> Json:
+    async def _by_psyche(self, lane: RunContext, mind: Mind) -> Json:
         from axon.tools.python.types import to_json
 
         try:
-            value = self.cast.strategy(self.agent)(mind)
+            value = self.registry.strategy(self.agent)(mind)
             value = to_json(await value if inspect.isawaitable(value) else value)
         except (Exception, BaseExceptionGroup, SystemExit, asyncio.CancelledError) as error:
             # A psyche that awaits a task which it has cancelled gets this error too, though no one stops the run.
@@ -90,7 +90,7 @@ class Job:
             raise Blocked(lane.at, " ".join(faults))
         return lane.note(Answered(lane.path, clean)).value
 
-    async def _failure(self, lane: Lane, what: str) -> ProjectError:
+    async def _failure(self, lane: RunContext, what: str) -> ProjectError:
         screened = await screen_or_note(lane, f"{lane.path}/fault", "log", what)
         return ProjectError(f"The psyche {self.agent.psyche} {screened}")
 
@@ -110,5 +110,5 @@ class Job:
                 if size < 200 or (fits and lane.ledger.affords(bound, _FORGED_TOKENS, lane.supply.price)):
                     break
                 size = size * 3 // 4
-            with Thread(Gate(lane, {}), self.catalogue.bare, Patience(lane.at, 1, 0), name="forge") as thread:
+            with Loop(Gate(lane, {}), self.catalogue.bare, StallDetector(lane.at, 1, 0), name="forge") as thread:
                 return await thread.solve(Task(prompt, self.wanted, "forge"))

@@ -5,42 +5,42 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from axon.agents.stalls import Denied
 from axon.agents.votes import Ballot, Camp, camps, carries
-from axon.child import ChildDied
 from axon.engine import prompts
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.engine.stops import Blocked, Parked
 from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Breached, Counted, Escalated, Reviewed, Started, Voted
-from axon.journal.claim import Disowned
-from axon.journal.journal import INPUT
+from axon.journal.lease import LeaseLost
 from axon.lang.program import Ensemble
+from axon.position import INPUT
+from axon.subprocesses import SubprocessDied
 from axon.values import Json
 
 Member = Callable[[str, str], Awaitable[Json]]
 """Runs the agent of that name in the lane at that position."""
 
-_Outage = ModelError | ChildDied
+_Outage = ModelError | SubprocessDied
 
 
-async def vote(lane: Lane, ensemble: Ensemble, number: int, member: Member) -> Voted | Parked | _Outage:
+async def vote(lane: RunContext, ensemble: Ensemble, number: int, member: Member) -> Voted | Parked | _Outage:
     name, at = ensemble.agents[number], f"{lane.at}/{number}"
     if recorded := lane.record.find(Voted, at):
         return recorded
     try:
         return lane.note(Voted(at, name, await member(name, at)))
-    except (Parked, ModelError, ChildDied) as undecided:
+    except (Parked, ModelError, SubprocessDied) as undecided:
         return undecided
     except Blocked as blocked:
         if blocked.lane != at and not blocked.lane.startswith(f"{at}/"):
             raise
         return lane.note(Voted(at, name, None, blocked.message))
-    except (StorageError, Disowned):
+    except (StorageError, LeaseLost):
         raise
     except AxonError as error:
         return lane.note(Voted(at, name, None, str(error)))
 
 
-async def _poll(lane: Lane, ensemble: Ensemble, member: Member) -> list[Voted | Parked]:
+async def _poll(lane: RunContext, ensemble: Ensemble, member: Member) -> list[Voted | Parked]:
     """Each member's vote. What has stopped them all, an outage or their shields, stops the ensemble."""
     record, seats = lane.record, [f"{lane.at}/{number}" for number in range(len(ensemble.agents))]
     everyone = (vote(lane, ensemble, number, member) for number in range(len(seats)))
@@ -62,7 +62,7 @@ async def _poll(lane: Lane, ensemble: Ensemble, member: Member) -> list[Voted | 
     return votes
 
 
-async def decide(lane: Lane, ensemble: Ensemble, member: Member, *, prose: bool) -> Json:
+async def decide(lane: RunContext, ensemble: Ensemble, member: Member, *, prose: bool) -> Json:
     outcomes = await _poll(lane, ensemble, member)
     parked = [each for each in outcomes if isinstance(each, Parked)]
     found = _camps(lane, ensemble, prose=prose)
@@ -83,7 +83,7 @@ async def decide(lane: Lane, ensemble: Ensemble, member: Member, *, prose: bool)
     raise Denied("There was no quorum, and a reviewer took none of the answers.")
 
 
-def agreed_so_far(lane: Lane, ensemble: Ensemble, *, prose: bool) -> Camp | None:
+def agreed_so_far(lane: RunContext, ensemble: Ensemble, *, prose: bool) -> Camp | None:
     """The winner among the votes on record. A member that uses up the ensemble's budget cannot undo a quorum."""
     record, found = lane.record, _camps(lane, ensemble, prose=prose)
     doubts = (event for event in record.under(lane.at) if isinstance(event, Escalated) and event.reason == "doubt")
@@ -93,13 +93,13 @@ def agreed_so_far(lane: Lane, ensemble: Ensemble, *, prose: bool) -> Camp | None
     return found[0]
 
 
-def _camps(lane: Lane, ensemble: Ensemble, *, prose: bool) -> list[Camp]:
+def _camps(lane: RunContext, ensemble: Ensemble, *, prose: bool) -> list[Camp]:
     votes = ((lane.record.find(Voted, f"{lane.at}/{number}"), weight) for number, weight in enumerate(ensemble.weights))
     ballots = [Ballot(each.member, weight, each.value) for each, weight in votes if each and each.abstained is None]
     return camps(ballots, prose=prose)
 
 
-def _count(lane: Lane, ensemble: Ensemble, found: Sequence[Camp]) -> None:
+def _count(lane: RunContext, ensemble: Ensemble, found: Sequence[Camp]) -> None:
     members = [camp.members for camp in found]
     lane.once(Counted(lane.at, members, float(ensemble.quorum), carries(found, ensemble.quorum)))
 

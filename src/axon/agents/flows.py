@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from axon.agents.cast import Cast
+from axon.agents.registry import Registry
 from axon.engine import prompts
 from axon.engine.catalogue import Action
+from axon.engine.context import RunContext
 from axon.engine.gate import Gate
-from axon.engine.lane import Lane
 from axon.engine.requests import request
 from axon.engine.task import Task, conformed
 from axon.errors import AxonError
@@ -29,10 +29,10 @@ class _Returned:
 
 @dataclass(frozen=True)
 class Interpreter:
-    cast: Cast
-    lane: Lane
+    registry: Registry
+    lane: RunContext
     variables: dict[str, Json]
-    action: Callable[[declared.Call], Action]
+    action: Callable[[declared.CallStep], Action]
 
     async def run(self, body: Sequence[declared.Statement]) -> Json:
         returned = await self._block(body)
@@ -59,26 +59,28 @@ class Interpreter:
                         return returned
             case declared.Return(result):
                 return _Returned(None if result is None else evaluate(result, variables))
-            case declared.Ask():
+            case declared.AskStep():
                 variables[statement.name] = await self._ask(statement)
-            case declared.Call():
+            case declared.CallStep():
                 variables[statement.name] = await self._call(statement)
             case _:
                 assert_never(statement)
         return None
 
-    async def _ask(self, step: declared.Ask) -> Json:
+    async def _ask(self, step: declared.AskStep) -> Json:
         at = self.lane.step()
         if recorded := self.lane.record.find(Answered, at):
             return recorded.value
         given = prompts.data("data", evaluate(step.given, self.variables)) if step.given else None
         prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
-        task = Task(prompt, await self.cast.wanted(step.output), step.name, is_output=False)
-        identity = _identity(self.cast.program.personas[step.persona]) if step.persona else ""
+        task = Task(prompt, await self.registry.output_spec(step.output), step.name, is_output=False)
+        identity = _identity(self.registry.program.personas[step.persona]) if step.persona else ""
         lane = self.lane.enter(at, self.lane.label, self.lane.handed_down)
-        return lane.note(Answered(at, await request(lane, self.cast.bare, task, name="step", identity=identity))).value
+        return lane.note(
+            Answered(at, await request(lane, self.registry.bare, task, name="step", identity=identity))
+        ).value
 
-    async def _call(self, step: declared.Call) -> Json:
+    async def _call(self, step: declared.CallStep) -> Json:
         at, name = self.lane.step(), step.target.name
         arguments = [evaluate(argument, self.variables) for argument in step.arguments]
         gate = Gate(self.lane, {name: self.action(step)})
@@ -88,7 +90,9 @@ class Interpreter:
             result = await gate.call(at, name, arguments)
         if result.error is not None:
             raise StepFailed(f"The step {step.name} failed: {result.error}")
-        return await conformed(await self.cast.wanted(step.output), result.value, f"The output of step {step.name}")
+        return await conformed(
+            await self.registry.output_spec(step.output), result.value, f"The output of step {step.name}"
+        )
 
 
 def _identity(persona: declared.Persona) -> str:

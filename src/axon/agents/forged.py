@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from axon.agents.performing import reviewers_answer
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.events import Called, Counted, Returned, Stalled, Started
 from axon.lang.program import Ensemble
 
 
-def forging_stall(lane: Lane, ensembles: Mapping[str, Ensemble], at: str = "") -> Stalled | None:
+def forging_stall(lane: RunContext, ensembles: Mapping[str, Ensemble], at: str = "") -> Stalled | None:
     """The stall behind a forged answer that the finished lane at `at` gave or was given. None if there is none."""
     record = lane.record
     if reviewers_answer(lane, at):
@@ -25,7 +25,7 @@ def forging_stall(lane: Lane, ensembles: Mapping[str, Ensemble], at: str = "") -
     return None
 
 
-def _among_votes(lane: Lane, ensembles: Mapping[str, Ensemble], at: str, ensemble: Ensemble) -> Stalled | None:
+def _among_votes(lane: RunContext, ensembles: Mapping[str, Ensemble], at: str, ensemble: Ensemble) -> Stalled | None:
     """A forged vote counts only if the answer would not have won without it."""
     count = lane.record.find(Counted, at)
     if count is None:

@@ -9,12 +9,12 @@ from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.tools.tool import Tool
 
 
-def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.Tool]) -> Mapping[str, Action]:
+def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.ToolBlock]) -> Mapping[str, Action]:
     """`risk`, `once` and `timeout` hold for a function by any name. `effects` holds for its block's name alone."""
     twins: dict[object, list[Tool]] = {}
     for tool in tools:
         twins.setdefault(tool.origin or tool.name, []).append(tool)
-    blocks_of: dict[str, list[declared.Tool]] = {}
+    blocks_of: dict[str, list[declared.ToolBlock]] = {}
     for block in blocks:
         blocks_of.setdefault(block.source, []).append(block)
     actions: dict[str, Action] = {}
@@ -23,7 +23,7 @@ def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.Tool]) -> Ma
     return actions
 
 
-def _bind(twins: Sequence[Tool], blocks: Sequence[declared.Tool]) -> dict[str, Action]:
+def _bind(twins: Sequence[Tool], blocks: Sequence[declared.ToolBlock]) -> dict[str, Action]:
     """The actions of one function. `twins` are that function under each of its own names."""
     own_names = [tool.name for tool in twins]
     destructive = any(block.destructive for block in blocks)
@@ -47,7 +47,7 @@ def _bind(twins: Sequence[Tool], blocks: Sequence[declared.Tool]) -> dict[str, A
     return actions
 
 
-def _kind_in_block(block: declared.Tool, own: ToolKind) -> ToolKind:
+def _kind_in_block(block: declared.ToolBlock, own: ToolKind) -> ToolKind:
     if isinstance(own, Keyed):
         return own
     if block.read_only:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from axon.agents.cast import Cast
+from axon.agents.registry import Registry
 from axon.engine.task import conformed
 from axon.errors import ProjectError
 from axon.lang.program import Flow
@@ -11,11 +11,11 @@ from axon.tools.checks import flaw
 from axon.values import Json
 
 
-async def checked_input(cast: Cast, name: str, input: Json) -> Json:
-    if flow := cast.program.flows.get(name):
-        return await _bind_input(cast, flow, input)
-    if saved := cast.scripts.get(name):
-        wanted = await cast.wanted(saved.input_as_output)
+async def checked_input(registry: Registry, name: str, input: Json) -> Json:
+    if flow := registry.program.flows.get(name):
+        return await _bind_input(registry, flow, input)
+    if saved := registry.scripts.get(name):
+        wanted = await registry.output_spec(saved.input_as_output)
         assert wanted
         *others, last = _readings(input)
         for reading in others:
@@ -28,12 +28,12 @@ async def checked_input(cast: Cast, name: str, input: Json) -> Json:
     return input
 
 
-async def bind(cast: Cast, flow: Flow, arguments: Sequence[Json]) -> dict[str, Json]:
+async def bind(registry: Registry, flow: Flow, arguments: Sequence[Json]) -> dict[str, Json]:
     if len(arguments) > len(flow.parameters):
         raise ProjectError(f"{flow.name} takes {len(flow.parameters)} arguments, and got {len(arguments)}.")
     padded = [*arguments, *[None] * (len(flow.parameters) - len(arguments))]
     return {
-        name: await conformed(await cast.wanted(type), value, f"The argument `{name}` of {flow.name}")
+        name: await conformed(await registry.output_spec(type), value, f"The argument `{name}` of {flow.name}")
         for (name, type), value in zip(flow.parameters.items(), padded, strict=True)
     }
 
@@ -46,7 +46,7 @@ def _readings(input: Json) -> list[Json]:
         return [input]
 
 
-async def _bind_input(cast: Cast, flow: Flow, input: Json) -> dict[str, Json]:
+async def _bind_input(registry: Registry, flow: Flow, input: Json) -> dict[str, Json]:
     """A run's input is the flow's one argument, or its arguments by name or in a list."""
     ways: list[Sequence[Json]] = [[value] for value in _readings(input) if len(flow.parameters) == 1]
     spelled = _readings(input)[-1]
@@ -58,7 +58,7 @@ async def _bind_input(cast: Cast, flow: Flow, input: Json) -> dict[str, Json]:
     failure = ProjectError(f"{flow.name} takes its arguments as JSON: {{{names}}}")
     for arguments in ways:
         try:
-            bound = await bind(cast, flow, arguments)
+            bound = await bind(registry, flow, arguments)
             # Any object fits a type whose fields are all optional, but its arguments by name would then be lost.
             if arguments is ways[-1] or not spelled or list(bound.values()) != [{}]:
                 return bound

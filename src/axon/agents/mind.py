@@ -6,16 +6,16 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
-from axon.agents.cast import Cast
+from axon.agents.registry import Registry
 from axon.engine import prompts
 from axon.engine.call_reports import listing
 from axon.engine.catalogue import Catalogue
 from axon.engine.gate import Gate
-from axon.engine.loop import Thread
-from axon.engine.patience import Patience
-from axon.engine.record import Record
+from axon.engine.log import EventLog
+from axon.engine.loop import Loop
+from axon.engine.stall_detector import StallDetector
 from axon.engine.stops import Stop
-from axon.engine.task import Task, Wanted
+from axon.engine.task import OutputSpec, Task
 from axon.errors import AxonError
 from axon.events import Answered, Observed, Started
 from axon.values import Json
@@ -32,17 +32,17 @@ class Mind:
 
     def __init__(
         self,
-        cast: Cast,
+        registry: Registry,
         started: Started,
         briefing: str,
-        wanted: Wanted | None,
+        wanted: OutputSpec | None,
         catalogue: Catalogue,
         gate: Gate,
-        patience: Patience,
-        thread: Thread,
+        patience: StallDetector,
+        thread: Loop,
     ) -> None:
         self.goal, self.input = started.goal, started.input
-        self._cast, self._briefing, self._wanted, self._catalogue = cast, briefing, wanted, catalogue
+        self._registry, self._briefing, self._wanted, self._catalogue = registry, briefing, wanted, catalogue
         self._gate, self._patience, self._thread = gate, patience, thread
         self._briefed = False
         self._turn = asyncio.Lock()
@@ -61,14 +61,16 @@ class Mind:
         """Asks the model, apart from the conversation and with no tools. It knows the goal and the input."""
         gate = replace(self._gate, lane=replace(self._gate.lane, phase=phase), actions={})
         async with self._alone():
-            task = Task(prompts.join(self._briefing, prompt), await self._cast.wanted(output), phase, is_output=False)
-            with Thread(gate, self._catalogue.bare, self._patience, name=phase) as thread:
+            task = Task(
+                prompts.join(self._briefing, prompt), await self._registry.output_spec(output), phase, is_output=False
+            )
+            with Loop(gate, self._catalogue.bare, self._patience, name=phase) as thread:
                 return await thread.solve(task)
 
     async def act(self, prompt: str, output: str | None = None) -> Any:
         """Has the model do one piece of the job with the tools. It sees the earlier pieces and their variables."""
         async with self._alone():
-            return await self._solve(Task(prompt, await self._cast.wanted(output), "step", is_output=False))
+            return await self._solve(Task(prompt, await self._registry.output_spec(output), "step", is_output=False))
 
     async def answer(self, prompt: str = "") -> Any:
         """As `act`, for a value of the type that the agent returns."""
@@ -101,7 +103,7 @@ def briefing(started: Started) -> str:
     )
 
 
-def gathered(record: Record, lane: str, size: int) -> str:
+def gathered(record: EventLog, lane: str, size: int) -> str:
     """What a lane's scripts logged and answered, and then what its calls gave, cut to about `size` characters."""
     events, depth = record.under(lane), lane.count("/") + 2
     own = [event for event in events if event.at.count("/") == depth]

@@ -3,15 +3,15 @@
 import time
 from dataclasses import replace
 
-from axon.agents.cast import Cast
+from axon.agents.registry import Registry
 from axon.engine import prompts
 from axon.engine.catalogue import Action
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.engine.shielding import Withheld, screen
 from axon.errors import ProjectError
 from axon.events import Accepted
 from axon.lang.program import Agent
-from axon.memory import Memories, Shelf
+from axon.memory import Memories, Namespace
 from axon.tools.kinds import ReadOnly
 from axon.tools.tool import Tool, ToolDeclined, current_key
 from axon.values import Json
@@ -28,29 +28,29 @@ async def forget_run(memories: Memories, run: str) -> None:
     await memories.delete(scope=_passing_scope(run))
 
 
-def shelf_of(cast: Cast, agent: Agent, lane: Lane) -> Shelf | None:
-    memory = cast.program.memories.get(agent.memory or "")
+def shelf_of(registry: Registry, agent: Agent, lane: RunContext) -> Namespace | None:
+    memory = registry.program.memories.get(agent.memory or "")
     accepted = lane.record.find(Accepted, "")
     if memory is None or memory.store == "none":
         return None
-    assert accepted and lane.record.claim
+    assert accepted and lane.record.lease
     if memory.store == "persistent":
         scope = ""
     elif memory.store == "session" and accepted.session is not None:
         scope = f"session:{accepted.session}"
     else:
-        scope = _passing_scope(lane.record.claim.run)
-    return Shelf(memory.name, accepted.tenant, scope, memory.retrieval, memory.decay)
+        scope = _passing_scope(lane.record.lease.run)
+    return Namespace(memory.name, accepted.tenant, scope, memory.retrieval, memory.decay)
 
 
-async def prepare(lane: Lane, memories: Memories, shelf: Shelf) -> None:
+async def prepare(lane: RunContext, memories: Memories, shelf: Namespace) -> None:
     """Deletes only what had decayed when the run began: its `decay` is of that day, and may since have been raised."""
-    assert lane.record.claim
-    age = max(0.0, time.time() - lane.record.claim.rows[0].moment)
+    assert lane.record.lease
+    age = max(0.0, time.time() - lane.record.lease.rows[0].moment)
     await memories.prepare(shelf if shelf.decay is None else replace(shelf, decay=shelf.decay + age))
 
 
-def actions(memories: Memories, shelf: Shelf) -> list[Action]:
+def actions(memories: Memories, shelf: Namespace) -> list[Action]:
     def text_of(arguments: list[Json]) -> str:
         if len(arguments) != 1 or not isinstance(arguments[0], str):
             raise ToolDeclined("It takes one string.")
@@ -74,7 +74,7 @@ def actions(memories: Memories, shelf: Shelf) -> list[Action]:
     return [Action(keep, crossings=("memory_write", "result")), Action(find, crossings=("arguments", "memory_read"))]
 
 
-async def recall_for(lane: Lane, memories: Memories, shelf: Shelf, input: Json) -> list[str]:
+async def recall_for(lane: RunContext, memories: Memories, shelf: Namespace, input: Json) -> list[str]:
     texts = []
     for memory in await memories.recall(shelf, prompts.text(input)):
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 
 from axon.agents.agent import Job
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.engine.ledger import headroom
 from axon.engine.stops import Parked, Stuck
 from axon.errors import AxonError, BudgetExhausted
@@ -42,7 +42,7 @@ async def see_through(job: Job) -> Json:
     return last
 
 
-async def _until_stuck(lane: Lane, work: Awaitable[Json], policy: str) -> "Json | Stalled":
+async def _until_stuck(lane: RunContext, work: Awaitable[Json], policy: str) -> "Json | Stalled":
     try:
         return await work
     except Stuck as stuck:
@@ -51,14 +51,14 @@ async def _until_stuck(lane: Lane, work: Awaitable[Json], policy: str) -> "Json 
         return lane.note(Stalled(lane.at, stuck.reason, policy))
 
 
-def _review(lane: Lane, number: int) -> Reviewed:
+def _review(lane: RunContext, number: int) -> Reviewed:
     reason = lane.record.all(Stalled, lane.at)[number].reason
     cause = _NO_PROGRESS if reason == "no_progress" else f"it has used its {reason}"
     question = Escalated(f"{lane.at}/stall{number}", lane.at, "stall", f"The agent is stuck: {cause}.")
     return lane.decision(question, reason)
 
 
-def _said_since(lane: Lane, policy: str) -> list[Continued]:
+def _said_since(lane: RunContext, policy: str) -> list[Continued]:
     """What people said at each stall that the loop has not gone on from yet."""
     events = lane.record.under(f"{lane.at}/0")
     heard = {e.stall for e in events if isinstance(e, Continued) and e.at.rpartition("/")[0] == f"{lane.at}/0"}

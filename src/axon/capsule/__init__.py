@@ -3,31 +3,31 @@ A script is a pure function of the messages sent to it, so a capsule can always 
 
 from axon.capsule.capsule import Capsule, conform
 from axon.capsule.messages import (
-    Answered,
-    Call,
     CallMode,
-    Code,
     Finished,
-    Limits,
     Misshapen,
     Outcome,
     Progress,
+    ScriptCall,
+    ScriptCode,
+    ScriptLimits,
+    ScriptValue,
     Settled,
     Threw,
 )
 from axon.capsule.process import warm
 
 __all__ = [
-    "Answered",
-    "Call",
     "CallMode",
     "Capsule",
-    "Code",
     "Finished",
-    "Limits",
     "Misshapen",
     "Outcome",
     "Progress",
+    "ScriptCall",
+    "ScriptCode",
+    "ScriptLimits",
+    "ScriptValue",
     "Settled",
     "Threw",
     "conform",

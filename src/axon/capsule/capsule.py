@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from axon.background import pipes
-from axon.capsule.messages import MAX_CALLS, Answered, Code, Limits, Misshapen, Progress, Settled, Threw
+from axon.capsule.messages import MAX_CALLS, Misshapen, Progress, ScriptCode, ScriptLimits, ScriptValue, Settled, Threw
 from axon.capsule.process import Cause, Process, Stopped, shared
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
@@ -34,7 +34,7 @@ class Capsule:
         tools: Sequence[str],
         seed: int,
         constants: Mapping[str, Json] | None = None,
-        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        limits: ScriptLimits = ScriptLimits(),  # noqa: B008 (frozen)
     ) -> None:
         opening = {"tools": _by_namespace(tuple(tools)), "seed": _words(seed), "constants": {**(constants or {})}}
         self._opening = _encode(["open", opening])
@@ -50,7 +50,7 @@ class Capsule:
         self._id = -1
         self._turn = asyncio.Lock()
 
-    async def run(self, code: Code, shape: str | None, now: float) -> Progress:
+    async def run(self, code: ScriptCode, shape: str | None, now: float) -> Progress:
         """Starts a script. Its answer, if it gives one, must have `shape`; `None` stands for any JSON."""
         script = {"js": code.js, "variables": list(code.variables), "lines": list(code.lines)}
         seed = None if code.seed is None else _words(code.seed)
@@ -182,7 +182,7 @@ class Capsule:
         self._private, self._undone = False, True
 
 
-async def conform(value: Json, shape: str | None) -> Answered | Misshapen:
+async def conform(value: Json, shape: str | None) -> ScriptValue | Misshapen:
     """Checks a value as a script's answer is checked."""
     try:
         json.loads(_encode(value), parse_int=_refuse_if_rounded)
@@ -192,12 +192,12 @@ async def conform(value: Json, shape: str | None) -> Answered | Misshapen:
         return Misshapen((f"JSON cannot carry the value: {error}",))
     capsule = Capsule((), 0, {"value": value})
     try:
-        outcome = (await capsule.run(Code("__answer(value)"), shape, 0)).outcome
+        outcome = (await capsule.run(ScriptCode("__answer(value)"), shape, 0)).outcome
     finally:
         capsule.close()
     if isinstance(outcome, Threw):
         return Misshapen((outcome.message,))
-    assert isinstance(outcome, Answered | Misshapen)
+    assert isinstance(outcome, ScriptValue | Misshapen)
     return outcome
 
 
@@ -228,7 +228,7 @@ def _settling(result: Settled) -> str:
     return _encode(["settle", step])
 
 
-def _explain(cause: Cause, limits: Limits) -> str:
+def _explain(cause: Cause, limits: ScriptLimits) -> str:
     match cause:
         case "time":
             return f"The script passed its time limit of {limits.seconds:g} seconds. Look for a loop that never ends."

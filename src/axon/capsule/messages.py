@@ -17,14 +17,14 @@ MAX_LOG_CHARACTERS = 64_000
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class ScriptLimits:
     seconds: float = 30
     """Computing time for one script. Waiting for a tool does not count."""
     megabytes: int = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Code:
+class ScriptCode:
     js: str
     """The body of a strict async function."""
     variables: Sequence[str] = ()
@@ -36,7 +36,7 @@ class Code:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ScriptCall:
     id: int
     """Counts from 0 in each script."""
     tool: str
@@ -56,7 +56,7 @@ class Settled:
 
 
 @dataclass(frozen=True, slots=True)
-class Answered:
+class ScriptValue:
     value: Json
 
 
@@ -77,13 +77,13 @@ class Misshapen:
     faults: tuple[str, ...]
 
 
-Outcome: TypeAlias = Answered | Finished | Threw | Misshapen
+Outcome: TypeAlias = ScriptValue | Finished | Threw | Misshapen
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
     """What a script did until it could go no further. It has an outcome once no call is open."""
 
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ScriptCall, ...] = ()
     logs: tuple[str, ...] = ()
     outcome: Outcome | None = None

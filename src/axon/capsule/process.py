@@ -14,15 +14,15 @@ from axon.background import pipes
 from axon.capsule.messages import (
     MAX_CALLS,
     MAX_LOG_CHARACTERS,
-    Answered,
-    Call,
     Finished,
     Misshapen,
     Outcome,
     Progress,
+    ScriptCall,
+    ScriptValue,
     Threw,
 )
-from axon.child import Child, ChildDied, deno_environment, deno_path
+from axon.subprocesses import Subprocess, SubprocessDied, deno_environment, deno_path
 from axon.values import MAX_VALUE_BYTES, MAX_VALUE_DEPTH
 
 _HERE = Path(__file__).parent
@@ -38,7 +38,7 @@ Cause: TypeAlias = Literal["time", "memory", "calls", "crash", "neighbour"]
 class Stopped(Exception):
     """A request got no reply, and the process no longer holds its capsule."""
 
-    def __init__(self, cause: Cause, failure: ChildDied | None = None) -> None:
+    def __init__(self, cause: Cause, failure: SubprocessDied | None = None) -> None:
         self.cause = cause
         self.failure = failure
         """Set when Deno did not even start, which is no script's fault."""
@@ -57,7 +57,7 @@ class Process:
         flags = ["--no-config", "--no-lock", "--no-npm", "--no-remote", "--no-prompt", "--no-code-cache"]
         # No script comes twice, and V8's cache would keep each one: some 7 kB for every request.
         v8 = f"--v8-flags=--no-compilation-cache,--max-old-space-size={megabytes}"
-        self._child = Child(
+        self._child = Subprocess(
             "The sandbox",
             [deno_path(), "run", *flags, v8, str(_HERE / "host.js")],
             env=deno_environment() | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
@@ -99,7 +99,7 @@ class Process:
         reply = json.loads(line)
         if "passed" in reply:
             raise Stopped(reply["passed"])
-        calls = tuple(Call(*call) for call in reply["calls"])
+        calls = tuple(ScriptCall(*call) for call in reply["calls"])
         return Progress(calls, tuple(reply["logs"]), _outcome(reply["outcome"])), reply["seconds"]
 
     async def _read(self) -> None:
@@ -109,7 +109,7 @@ class Process:
             while True:
                 self._busy_since = self._loop.time()
                 self._answer(await self._child.readline())
-        except ChildDied as death:
+        except SubprocessDied as death:
             cause = self._cause or ("memory" if "out of memory" in str(death) else "crash")
             while self._requests:
                 self._answer(Stopped(cause) if self._ready else Stopped("crash", death))
@@ -173,7 +173,7 @@ def _outcome(sent: dict[str, Any] | None) -> Outcome | None:
         case None:
             return None
         case {"value": value}:
-            return Answered(value)
+            return ScriptValue(value)
         case {"faults": faults}:
             return Misshapen(tuple(faults))
         case {"threw": message}:

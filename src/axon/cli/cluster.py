@@ -34,7 +34,7 @@ async def _work(project: "Project", concurrency: int) -> None:
     runner = Runner(project)
     try:
         declarations = await project.declarations()
-        if not declarations.cast.kinds:
+        if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to work on. Start the worker in the project's folder.")
         if warnings := declarations.report():
             say(f"{warnings}\n", "yellow")

@@ -11,7 +11,7 @@ from axon.cli.terminal import say
 from axon.errors import ProjectError
 
 if TYPE_CHECKING:
-    from axon.lang import Checked
+    from axon.lang import CheckedProgram
 
 app = typer.Typer()
 
@@ -52,12 +52,12 @@ async def _check() -> None:
     root = Path.cwd()
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
     declarations = await Project(root, servers=has_scripts).check()
-    if not has_scripts and read_config(root).mcp and needs_servers(declarations.cast):
+    if not has_scripts and read_config(root).mcp and needs_servers(declarations.registry):
         declarations = await Project(root).check()
     faults = []
-    for saved in declarations.cast.scripts.values() if not declarations.checked.errors else ():
+    for saved in declarations.registry.scripts.values() if not declarations.checked.errors else ():
         try:
-            await scripts.check(declarations.cast, saved)
+            await scripts.check(declarations.registry, saved)
         except ProjectError as error:
             faults.append(f"error: {error}")
     if report := "\n\n".join(filter(None, [declarations.report(), *faults])):
@@ -65,7 +65,7 @@ async def _check() -> None:
     errors = len(declarations.checked.errors)
     counts = {
         "file": len(declarations.sources),
-        "tool": len(declarations.cast.kit.toolbox.tools),
+        "tool": len(declarations.registry.resources.toolbox.tools),
         "error": errors + len(faults),
         "warning": len(declarations.checked.diagnostics) - errors,
     }
@@ -115,7 +115,7 @@ def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> 
 
     projects: dict[Path, tuple[object, Project]] = {}
 
-    async def check_project(root: Path, edited: Mapping[str, str]) -> "Checked":
+    async def check_project(root: Path, edited: Mapping[str, str]) -> "CheckedProgram":
         if root not in projects or projects[root][0] != edits(root):
             projects[root] = edits(root), Project(root, servers=False)
         return (await projects[root][1].check(edited)).checked

@@ -115,7 +115,7 @@ def describe(event: Event, currency: str) -> Line | None:
     return None
 
 
-class Progress:
+class ProgressPrinter:
     """A `watch` that shows the work on standard error."""
 
     def __init__(self, currency: str) -> None:

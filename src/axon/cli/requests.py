@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.progress import Progress
+from axon.cli.progress import ProgressPrinter
 from axon.cli.terminal import say, show, show_json
 from axon.errors import ProjectError
 
@@ -41,7 +41,7 @@ def request(
         retries=retries,
         attachments=attach or (),
         conversation=earlier,
-        watch=None if quiet else Progress(axon.project.config.currency),
+        watch=None if quiet else ProgressPrinter(axon.project.config.currency),
         **options.budgets(max_iterations, max_tokens, max_time, max_cost),
     )
     try:
@@ -95,7 +95,7 @@ def compile(
         output=output,
         name=name,
         retries=retries,
-        watch=None if quiet else Progress(axon.project.config.currency),
+        watch=None if quiet else ProgressPrinter(axon.project.config.currency),
         **options.budgets(max_iterations, max_tokens, max_time, max_cost),
     )
     script = options.complete(work)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from axon.cli import options
-from axon.cli.progress import Progress, brief, call, money
+from axon.cli.progress import ProgressPrinter, brief, call, money
 from axon.cli.terminal import say, show_json
 from axon.errors import ProjectError
 from axon.journal.runs import PARKED, Run
@@ -122,8 +122,8 @@ async def _awaiting_review(axon: "Axon", id: str) -> Run:
     return run
 
 
-def _progress(axon: "Axon", quiet: bool) -> Progress | None:
-    return None if quiet else Progress(axon.project.config.currency)
+def _progress(axon: "Axon", quiet: bool) -> ProgressPrinter | None:
+    return None if quiet else ProgressPrinter(axon.project.config.currency)
 
 
 def _conclude(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool) -> NoReturn:

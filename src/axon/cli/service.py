@@ -48,7 +48,7 @@ async def _serve(host: str, port: int, given: str) -> None:
     with server.listen(host, port) as listener:
         project.production |= server.is_public(listener)
         declarations = await project.declarations()
-        if not declarations.cast.kinds:
+        if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
         if warnings := declarations.report():
             say(f"{warnings}\n", "yellow")
@@ -63,8 +63,8 @@ async def _serve(host: str, port: int, given: str) -> None:
 
 def _warn_of_no_model(declarations: "Declarations") -> None:
     try:
-        if declarations.cast.program.agents:
-            declarations.cast.kit.supply.model.name  # noqa: B018 (opens it)
+        if declarations.registry.program.agents:
+            declarations.registry.binding.open()
     except ProjectError as error:
         say(f"warning: no agent can run. {error}\n", "yellow")
 

@@ -8,14 +8,12 @@ from contextlib import nullcontext, suppress
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from axon.agents.performing import OPENING
 from axon.cluster.pulses import BEAT_SECONDS, Pulses
 from axon.cluster.workflows import Share
 from axon.engine.stops import Drained, Latch
-from axon.errors import AxonError, StorageError
+from axon.errors import AxonError, Conflict, StorageError, UnknownRun
 from axon.events import Claimed, Event, Replied, Resumed, Returned, Reviewed, Voted
-from axon.journal.journal import Conflict
-from axon.journal.tables import UnknownRun
+from axon.position import ENSEMBLE_START
 from axon.project.runner import Runner
 from axon.usage import Budgets
 
@@ -106,12 +104,12 @@ class Shifts:
         ]
         if any(each != Budgets() for each in budgets):  # Members draw on the run's budgets through one ledger.
             return []
-        members = (await self._runner.project.kept(accepted.program)).cast.program.ensembles[accepted.name].agents
+        members = (await self._runner.project.kept(accepted.program)).registry.program.ensembles[accepted.name].agents
         voted = {event.at for event in events if isinstance(event, Voted)}
         lanes = [lane for number in range(len(members)) if (lane := f"/{number}") not in voted]
         if len(lanes) < 2:
             return []
-        await self._runner.work(id, lane=OPENING)
+        await self._runner.work(id, lane=ENSEMBLE_START)
         return lanes
 
     async def _events(self, id: str) -> list[Event]:

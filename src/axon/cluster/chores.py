@@ -16,7 +16,7 @@ from axon.cluster.workflows import SweepWorkflow, Tick, TickWorkflow
 from axon.journal.journal import digest
 from axon.lang.program import Cron
 from axon.project.declarations import Declarations
-from axon.project.dispatch import Dispatch
+from axon.project.dispatch import TemporalQueue
 from axon.project.runner import Runner
 from axon.service import daemons
 from axon.service.clock import newest_tick
@@ -27,11 +27,11 @@ _log = logging.getLogger(__name__)
 
 
 class Chores:
-    def __init__(self, runner: Runner, declarations: Declarations, dispatch: Dispatch) -> None:
+    def __init__(self, runner: Runner, declarations: Declarations, dispatch: TemporalQueue) -> None:
         self._runner, self._dispatch = runner, dispatch
         self._crons = {
             f"{dispatch.queue}/cron/{each.daemon}/{digest(each.key)[:12]}": each
-            for each in daemons.schedules(declarations.cast.program)
+            for each in daemons.schedules(declarations.registry.program)
         }
 
     async def schedule(self) -> None:

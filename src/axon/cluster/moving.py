@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from axon.journal.database import Sql
-from axon.journal.journal import Conflict, Journal
+from axon.errors import Conflict
+from axon.journal.journal import Journal
 from axon.memory import Memories
+from axon.storage.database import Sql
 
 _PAGE = 8
 _KEYS_PAGE = 500

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from axon.cluster.workflows import Share
 from axon.errors import StorageError
-from axon.journal.database import Database, Sql
+from axon.storage.database import Database, Sql
 
 BEAT_SECONDS = 2.0
 

@@ -9,7 +9,6 @@ from datetime import timedelta
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from axon.agents import admission
 from axon.cluster.activities import Shifts
 from axon.cluster.chores import Chores
 from axon.cluster.pulses import Pulses
@@ -17,8 +16,9 @@ from axon.cluster.workflows import HEARTBEAT_TIMEOUT, RunWorkflow, SweepWorkflow
 from axon.engine.stops import Drained, Latch
 from axon.errors import StorageError
 from axon.project.declarations import Declarations
-from axon.project.dispatch import Dispatch
+from axon.project.dispatch import TemporalQueue
 from axon.project.runner import Runner
+from axon.runs import validation
 from axon.service.processes import DRAIN_SECONDS
 from axon.service.signals import handle_signals
 from axon.usage import Budgets
@@ -29,11 +29,11 @@ _log = logging.getLogger(__name__)
 
 
 async def work(
-    runner: Runner, declarations: Declarations, dispatch: Dispatch, concurrency: int, on_ready: Callable[[], None]
+    runner: Runner, declarations: Declarations, dispatch: TemporalQueue, concurrency: int, on_ready: Callable[[], None]
 ) -> None:
     # A worker that lacks a key, say, would take its share of the runs and fail them all.
-    for name in declarations.cast.kinds:
-        await admission.make_ready(declarations.cast, name, Budgets())
+    for name in declarations.registry.kinds:
+        await validation.make_ready(declarations.registry, name, Budgets())
     latch, pulses, chores = Latch(), Pulses(runner.journal.database), Chores(runner, declarations, dispatch)
     await runner.journal.prepare()
     await pulses.prepare()

@@ -16,7 +16,7 @@ from axon.values import Json
 
 
 @dataclass(frozen=True)
-class Call:
+class CallFacts:
     """A call that has no result on record."""
 
     kind: ToolKind
@@ -129,7 +129,7 @@ class Refuse:
 Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReviewer | Refuse
 
 
-def decide(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+def decide(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
     if not call.is_listed:
         return Refuse("not_listed")
     if call.was_begun and call.is_child:
@@ -147,7 +147,7 @@ def decide(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -
             assert_never(other)
 
 
-def _read_only(call: Call, precedents: Precedents) -> Decision:
+def _read_only(call: CallFacts, precedents: Precedents) -> Decision:
     """Only `ask` has precedents here. Its answer follows from its arguments, so a rewrite need not pay for it twice."""
     if call.mode == "earlier" and precedents.untaken:
         return Reuse(precedents.untaken)
@@ -156,7 +156,7 @@ def _read_only(call: Call, precedents: Precedents) -> Decision:
     return Execute()
 
 
-def _keyed(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
     if key.state == "under_way":
         return Wait()
     if key.state in ("done", "done_unrecorded", "doubt") and not key.same_arguments:
@@ -177,7 +177,7 @@ def _keyed(call: Call, precedents: Precedents, key: KeyStatus, policy: Policy) -
     return _already_under_review(call, policy) or _go_ahead(call)
 
 
-def _key_that_raised(call: Call, key: KeyStatus, policy: Policy) -> Decision:
+def _key_that_raised(call: CallFacts, key: KeyStatus, policy: Policy) -> Decision:
     """The model may retry the same call. Only a person can let other arguments take its place."""
     if call.was_begun or call.question == "doubt" or not policy.has_model:
         return _in_doubt(policy)
@@ -188,7 +188,7 @@ def _key_that_raised(call: Call, key: KeyStatus, policy: Policy) -> Decision:
     return Refuse("key_has_other_arguments")
 
 
-def _unmarked(call: Call, precedents: Precedents, policy: Policy) -> Decision:
+def _unmarked(call: CallFacts, precedents: Precedents, policy: Policy) -> Decision:
     if call.mode == "again":
         return _in_doubt(policy) if precedents.in_doubt else _go_ahead(call)
     if precedents.unmatched and (call.mode == "earlier" or not precedents.effect_since):
@@ -202,7 +202,7 @@ def _unmarked(call: Call, precedents: Precedents, policy: Policy) -> Decision:
     return _go_ahead(call)
 
 
-def _resemblance(call: Call, precedents: Precedents) -> HoldBack | None:
+def _resemblance(call: CallFacts, precedents: Precedents) -> HoldBack | None:
     """Why the call may be a repeat that the model did not mean, if it may."""
     if precedents.unmatched:
         return HoldBack("effect_since", [precedents.unmatched])
@@ -219,7 +219,7 @@ def _resemblance(call: Call, precedents: Precedents) -> HoldBack | None:
     return None
 
 
-def _already_under_review(call: Call, policy: Policy) -> Decision | None:
+def _already_under_review(call: CallFacts, policy: Policy) -> Decision | None:
     """A question that was asked stands, whatever has happened since. So does the doubt that a crash leaves."""
     if call.was_begun or call.question == "doubt":
         return _in_doubt(policy)
@@ -228,7 +228,7 @@ def _already_under_review(call: Call, policy: Policy) -> Decision | None:
     return None
 
 
-def _go_ahead(call: Call) -> Decision:
+def _go_ahead(call: CallFacts) -> Decision:
     return AskReviewer("approval") if call.needs_approval else Execute()
 
 

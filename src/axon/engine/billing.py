@@ -5,9 +5,9 @@ import random
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.engine.ledger import Amount, Reservation
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.engine.stops import Stuck
 from axon.errors import ModelError
 from axon.events import Asked, Billed
@@ -21,7 +21,7 @@ _NOTHING = Tokens(0, 0)
 
 
 async def complete(
-    lane: Lane,
+    lane: RunContext,
     at: str,
     messages: Sequence[Message],
     input_bound: int,
@@ -61,7 +61,7 @@ async def complete(
     raise AssertionError("the last attempt never waits")
 
 
-def _wait(lane: Lane, fault: ProviderFault, attempt: int) -> float:
+def _wait(lane: RunContext, fault: ProviderFault, attempt: int) -> float:
     if fault.blames_prompt and not fault.transient:
         raise PromptRefused(str(fault)) from None
     if not fault.transient:
@@ -77,7 +77,7 @@ def _wait(lane: Lane, fault: ProviderFault, attempt: int) -> float:
     return fault.retry_after
 
 
-def _settle(lane: Lane, at: str, reservation: Reservation, tokens: Tokens | None, fault: str | None) -> None:
+def _settle(lane: RunContext, at: str, reservation: Reservation, tokens: Tokens | None, fault: str | None) -> None:
     if tokens is None:
         bill = Billed(at, reservation.input_tokens, reservation.cap or 0, reservation.amount.cost, fault)
     else:
@@ -87,7 +87,7 @@ def _settle(lane: Lane, at: str, reservation: Reservation, tokens: Tokens | None
     lane.note(bill)
 
 
-def charge_interrupted(record: Record, path: str) -> None:
+def charge_interrupted(record: EventLog, path: str) -> None:
     """A call that was open when its process died may have been billed, so it costs its reservation."""
     open_calls: dict[str, list[Asked]] = {}
     for event in record.under(path):

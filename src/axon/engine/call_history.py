@@ -10,7 +10,7 @@ from itertools import chain, groupby, islice
 
 from axon.engine.admission import PastCall, Precedents
 from axon.engine.catalogue import ASK, Action
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.engine.signatures import Signature, Signatures
 from axon.events import Answered, Called, Checked, Escalated, Event, Observed, Rejected, Returned, Reviewed
 from axon.tools.kinds import Keyed, Unmarked
@@ -74,7 +74,7 @@ class _Script:
 class CallHistory:
     """The history of the agent or request at `lane`, as its attempt at the position `attempt` sees it."""
 
-    def __init__(self, record: Record, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
+    def __init__(self, record: EventLog, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
         self._record, self._lane, self._attempt = record, lane, attempt
         self._script_depth = attempt.count("/") + 1
         self._unkeyed = {each.tool for each in record.under(lane) if isinstance(each, Called) and not each.keyed}

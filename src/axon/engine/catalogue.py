@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from axon.engine import prompts
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.shields.findings import Crossing
 from axon.tools.declarations import declare
 from axon.tools.kinds import ReadOnly, ToolKind, Unmarked, mark
@@ -25,7 +25,7 @@ MAX_DECLARED_BYTES = 12_000
 _INDEX_BYTES = 4_000
 _FOUND_BYTES = 3_500
 
-Child = Callable[[Lane, str, list[Json]], Awaitable[Json]]
+Child = Callable[[RunContext, str, list[Json]], Awaitable[Json]]
 """Runs a flow, an agent or a question in a lane of its own, at the position of its call."""
 
 

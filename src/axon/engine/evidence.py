@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.events import Answered, Called, Checked, Event, Observed, Returned, Reviewed, Started
 from axon.shields.findings import Evidence
 from axon.values import Json
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from axon.shields.grounding import Grounds
 
 
-class Dossier:
+class EvidenceCollector:
     """The evidence of the agent at `lane`. It reads each event once, however often it is asked."""
 
-    def __init__(self, record: Record, lane: str) -> None:
+    def __init__(self, record: EventLog, lane: str) -> None:
         self._lane = lane
         self._unread_runs = [] if lane else list(record.earlier)
         self._record, self._read = record, 0

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from axon.capsule import Call, Capsule, Code, Outcome, Progress, Settled, Threw
+from axon.capsule import Capsule, Outcome, Progress, ScriptCall, ScriptCode, Settled, Threw
 from axon.engine.catalogue import Action
 from axon.engine.gate import Gate
 from axon.engine.scheduler import CallScheduler
@@ -23,21 +23,21 @@ class _Script:
 
     def __init__(self, capsule: Capsule, actions: Mapping[str, Action]) -> None:
         self._capsule, self._actions = capsule, actions
-        self.open: dict[int, Call] = {}
+        self.open: dict[int, ScriptCall] = {}
         self.logs: list[str] = []
         self.outcome: Outcome | None = None
 
-    def _took(self, progress: Progress) -> Sequence[Call]:
+    def _took(self, progress: Progress) -> Sequence[ScriptCall]:
         self.open.update((call.id, call) for call in progress.calls)
         self.logs += progress.logs
         self.outcome = progress.outcome
         return progress.calls
 
     async def start(self, script: Checked, shape: str | None) -> None:
-        code = Code(script.js, script.variables, script.lines, script.seed)
+        code = ScriptCode(script.js, script.variables, script.lines, script.seed)
         self._took(await self._capsule.run(code, shape, script.clock))
 
-    async def deliver(self, results: Iterable[Returned]) -> Sequence[Call]:
+    async def deliver(self, results: Iterable[Returned]) -> Sequence[ScriptCall]:
         """Gives the calls that the script makes next."""
         settled = []
         for result in results:
@@ -47,7 +47,7 @@ class _Script:
             settled.append(Settled(_id(result), result.clock, result.value, result.error, undefined))
         return self._took(await self._capsule.settle(settled))
 
-    async def replay(self, script: Checked, events: Iterable[Event], seen: Callable[[Call], None]) -> bool:
+    async def replay(self, script: Checked, events: Iterable[Event], seen: Callable[[ScriptCall], None]) -> bool:
         """Says whether the script asked for every result on record."""
         recorded = deque(e for e in events if isinstance(e, Returned) and e.at.rpartition("/")[0] == script.at)
         for call in self.open.values():
@@ -80,7 +80,7 @@ async def restore(capsule: Capsule, actions: Mapping[str, Action], script: Check
 async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | None) -> Ran:
     record, running = gate.lane.record, _Script(capsule, gate.actions)
 
-    def confirm(call: Call) -> None:
+    def confirm(call: ScriptCall) -> None:
         if record.find(Returned, at := f"{script.at}/{call.id}"):
             gate.replay(at, call.tool, call.arguments)
 
@@ -96,7 +96,7 @@ async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | No
 async def _serve(script: _Script, scheduler: CallScheduler) -> Hold | None:
     """Gives a script the results of its calls until it ends, or one of them is held back."""
     async with scheduler:
-        calls: Sequence[Call] = list(script.open.values())
+        calls: Sequence[ScriptCall] = list(script.open.values())
         while not script.outcome and (results := await scheduler.results_after(calls)):
             calls = await script.deliver(results)
         return await scheduler.finish()

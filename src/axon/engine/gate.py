@@ -12,7 +12,7 @@ from typing import TypeAlias, assert_never
 from axon.capsule import CallMode
 from axon.engine.admission import (
     AskReviewer,
-    Call,
+    CallFacts,
     Decision,
     Execute,
     HoldBack,
@@ -31,8 +31,8 @@ from axon.engine.call_history import CallHistory
 from axon.engine.call_reports import held_back, refused
 from axon.engine.call_reviews import denial, question_on_record
 from axon.engine.catalogue import Action, unlisted_action
+from axon.engine.context import RunContext
 from axon.engine.keyed import KeyedCall
-from axon.engine.lane import Lane
 from axon.engine.replies import Prose, read_reply
 from axon.engine.shielding import Withheld, holds, redacted, screen
 from axon.engine.starts import ScriptClock
@@ -69,7 +69,7 @@ class Gate:
     together can all be decided before any of them starts.
     """
 
-    lane: Lane
+    lane: RunContext
     actions: Mapping[str, Action]
     history: CallHistory | None = None
     """None for a flow, whose steps are not compared with each other."""
@@ -95,7 +95,7 @@ class Gate:
                 lane, at, messages, bound, repair=transcript.repairing, on_text=on_text
             )
             transcript.measured(completion.tokens)
-            prompt = transcript.digest(lane.supply.model) if lane.record.claim else ""
+            prompt = transcript.digest(lane.supply.model) if lane.record.lease else ""
             if completion.cut_off:
                 cut_off = lane.note(Replied(at, "", "starved" if starved else "cut_off", iteration, prompt))
                 if starved:
@@ -166,7 +166,7 @@ class Gate:
         """The second stage: puts the facts before the rule. It changes nothing."""
         call, action = proposal.call, proposal.call.action
         was_begun = self.lane.record.find(Called, call.at) is not None
-        facts = Call(
+        facts = CallFacts(
             kind=action.tool.kind,
             mode=proposal.mode,
             is_listed=proposal.is_listed,
@@ -181,7 +181,7 @@ class Gate:
                 action.tool.name, call.arguments, for_earlier=proposal.mode == "earlier"
             )
         key = proposal.keyed.status(was_begun=was_begun) if proposal.keyed else KeyStatus()
-        policy = Policy(has_model=self.has_model, has_reviewer=self.lane.record.claim is not None)
+        policy = Policy(has_model=self.has_model, has_reviewer=self.lane.record.lease is not None)
         return decide(facts, precedents, key, policy)
 
     def admit(self, proposal: Proposal, decision: Decision) -> Returned | Permit:
@@ -269,8 +269,8 @@ class Gate:
         return twin.repeats or twin.at
 
     def _idempotency_key(self, called: Called) -> str:
-        claim = self.lane.record.claim
-        work = claim.run if claim else self._request_id
+        lease = self.lane.record.lease
+        work = lease.run if lease else self._request_id
         return hashlib.sha256(f"{work}{called.repeats or called.at}".encode()).hexdigest()[:32]
 
     async def _decide_anew(self, proposal: Proposal, pause: float) -> Returned:

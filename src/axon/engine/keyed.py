@@ -9,7 +9,7 @@ from typing import Self
 from axon.background import acquire, pipes
 from axon.engine.admission import KeyStatus
 from axon.engine.catalogue import Action
-from axon.engine.lane import Lane
+from axon.engine.context import RunContext
 from axon.errors import StorageError
 from axon.journal.keys import HEARTBEAT_SECONDS, Attempt, HeldKey, Key, KeyRecord, KeyStore
 from axon.tools.kinds import Keyed, fault_of_key
@@ -27,7 +27,7 @@ class KeyedCall:
     record: KeyRecord | None = None
 
     @classmethod
-    async def look_up(cls, lane: Lane, at: str, action: Action, arguments: list[Json]) -> Self:
+    async def look_up(cls, lane: RunContext, at: str, action: Action, arguments: list[Json]) -> Self:
         """Raises `ToolDeclined` if the tool refuses the arguments, since they then have no key."""
         kind = action.tool.kind
         assert isinstance(kind, Keyed)
@@ -38,7 +38,7 @@ class KeyedCall:
         if all(value is None for value in values.values()):
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
         key = Key(lane.keys.tenant, action.identity, digest_of(values))
-        run = lane.record.claim.run if lane.record.claim else None
+        run = lane.record.lease.run if lane.record.lease else None
         attempt = Attempt(run, at, (digest_of(arguments), digest_of(named)), arguments)
         return await cls(lane.keys, key, attempt).refreshed()
 

@@ -12,9 +12,9 @@ from axon.engine.catalogue import Catalogue
 from axon.engine.execution import Ran, execute, restore
 from axon.engine.gate import Gate
 from axon.engine.history import MAIN, Turn, attachments, is_undone, main_thread
-from axon.engine.patience import Patience
-from axon.engine.replies import Code, Malformed, Prose, read_reply
+from axon.engine.replies import Malformed, Prose, ScriptReply, read_reply
 from axon.engine.shielding import Withheld, screen, screen_or_note
+from axon.engine.stall_detector import StallDetector
 from axon.engine.starts import ScriptStarts
 from axon.engine.stops import Diverged, Hold
 from axon.engine.task import Task, spoiled_by_masking, text_of
@@ -43,14 +43,14 @@ _NOT_PROSE = (
 )
 
 
-class Thread:
+class Loop:
     """One conversation with the model, whose scripts share their variables. Use it in a `with` block."""
 
     def __init__(
         self,
         gate: Gate,
         catalogue: Catalogue,
-        patience: Patience,
+        patience: StallDetector,
         *,
         name: str = MAIN,
         identity: str = "",
@@ -92,7 +92,7 @@ class Thread:
             if isinstance(verdict, Answered):
                 return verdict.value
 
-    async def perform(self, script: typescript.Script, task: Task) -> Verdict:
+    async def perform(self, script: typescript.CompiledScript, task: Task) -> Verdict:
         """Runs a script that was saved earlier, with no model."""
         self._pose(task)
         return await self._run(self._lane.once(self._checked(self._lane.step(), script)), task)
@@ -164,17 +164,17 @@ class Thread:
                 return Rejected(at, [reason])
             case Prose(text):
                 return Rejected(at, [_NOT_PROSE]) if contract else Answered(at, text)
-            case Code(source, expression, done):
+            case ScriptReply(source, expression, done):
                 draft = typescript.Draft(source, expression, may_look=bool(self._catalogue.actions) and not done)
                 script = await typescript.check(draft, self._catalogue.scope, contract, self._kept)
-                if task.unrun and isinstance(script, typescript.Script) and script.answers:
+                if task.unrun and isinstance(script, typescript.CompiledScript) and script.answers:
                     alone = source if expression in (None, "result") else f"{source}\nconst result = {expression}"
                     script = await typescript.check(
                         typescript.Draft(alone, None, False), self._catalogue.scope, contract, ()
                     )
-                    if isinstance(script, typescript.Script):
+                    if isinstance(script, typescript.CompiledScript):
                         return Answered(at, alone)
-                if isinstance(script, typescript.Script):
+                if isinstance(script, typescript.CompiledScript):
                     return self._checked(at, script)
                 return Rejected(at, script.diagnostics)
             case other:
@@ -194,7 +194,7 @@ class Thread:
             await sandbox.forget()
         return verdict
 
-    def _checked(self, at: str, script: typescript.Script) -> Checked:
+    def _checked(self, at: str, script: typescript.CompiledScript) -> Checked:
         return Checked(
             at,
             source=script.source,
@@ -231,9 +231,9 @@ class Thread:
                 faults = [message]
             case capsule.Misshapen(faults):
                 pass
-            case capsule.Answered(value) if task.wanted:
+            case capsule.ScriptValue(value) if task.wanted:
                 faults = task.wanted.complaints(value)
-            case capsule.Answered(value):
+            case capsule.ScriptValue(value):
                 value = prompts.text(value)
         lost = isinstance(outcome, capsule.Threw) and outcome.lost
         if not script.answers and not isinstance(outcome, Hold):

@@ -54,7 +54,7 @@ class Prose:
 
 
 @dataclass(frozen=True)
-class Code:
+class ScriptReply:
     """`expression` is what the template hands over, if there is a template."""
 
     source: str
@@ -92,7 +92,7 @@ class _Parts:
     unclosed: str | None = None
 
 
-def read_reply(text: str, *, typed: bool) -> Prose | Code | Malformed:
+def read_reply(text: str, *, typed: bool) -> Prose | ScriptReply | Malformed:
     """`typed` says that an output type is in force, so that prose cannot be what the model meant."""
     if len(text) > MAX_REPLY_CHARACTERS:
         return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
@@ -115,9 +115,9 @@ def read_reply(text: str, *, typed: bool) -> Prose | Code | Malformed:
         return Malformed("A reply holds one <script> and at most one <template>. Nothing was run.")
     source = "".join(scripts)
     if not parts.templates:
-        return Code(source, None, bool(parts.done))
+        return ScriptReply(source, None, bool(parts.done))
     expression = _expression(parts.templates[0], typed)
-    return Code(source, expression, bool(parts.done)) if expression else Malformed(_ONE_INTERPOLATION)
+    return ScriptReply(source, expression, bool(parts.done)) if expression else Malformed(_ONE_INTERPOLATION)
 
 
 def without_reasoning(text: str) -> str:

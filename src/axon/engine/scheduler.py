@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from axon.capsule import Call
+from axon.capsule import ScriptCall
 from axon.engine.admission import Decision, HoldBack, Reuse, ReuseKeyed
 from axon.engine.gate import Gate, Permit, Proposal
 from axon.engine.starts import ScriptClock
@@ -52,7 +52,7 @@ class CallScheduler:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=_PARTING_SECONDS)
 
-    async def results_after(self, calls: Sequence[Call]) -> list[Returned]:
+    async def results_after(self, calls: Sequence[ScriptCall]) -> list[Returned]:
         """Takes the script's new calls, and gives the next results. It gives none once the script must stop."""
         if not self._undecided:
             self._matching_until = time.monotonic() + MATCHING_SECONDS
@@ -98,7 +98,7 @@ class CallScheduler:
         await self._changed.wait()
         self._changed.clear()
 
-    async def _examine(self, call: Call) -> None:
+    async def _examine(self, call: ScriptCall) -> None:
         with self._noting_stops(call.id):
             at = f"{self._script}/{call.id}"
             examined = await self._gate.examine(at, call.tool, call.arguments, mode=call.mode, clock=self._clock)

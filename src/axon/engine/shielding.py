@@ -6,7 +6,7 @@ from functools import partial
 
 from axon.engine import prompts
 from axon.engine.billing import complete
-from axon.engine.lane import Lane, Layer
+from axon.engine.context import ActiveShield, RunContext
 from axon.engine.replies import without_reasoning
 from axon.engine.stops import Blocked
 from axon.events import Breached, Escalated
@@ -28,25 +28,25 @@ class Withheld(Exception):
         self.free = free
 
 
-def holds(lane: Lane, at: str, crossing: Crossing) -> bool:
+def holds(lane: RunContext, at: str, crossing: Crossing) -> bool:
     """Whether the content at this crossing was stopped or went to a reviewer, so that `screen` needs it no more."""
     place = f"{at}/{crossing}"
     return bool(lane.record.find(Escalated, place) or _final_breaches(lane, place))
 
 
-def _final_breaches(lane: Lane, place: str) -> list[tuple[Layer, Breached]]:
+def _final_breaches(lane: RunContext, place: str) -> list[tuple[ActiveShield, Breached]]:
     """A stop that is on record stands. A second reply, or a judge's second opinion, must not undo it."""
     final = [breach for breach in lane.record.all(Breached, place) if breach.policy in _FINAL]
     return [(layer, breach) for layer in lane.layers for breach in final if breach.shield == layer.shield.name]
 
 
-def redacted(lane: Lane, value: Json) -> Json:
+def redacted(lane: RunContext, value: Json) -> Json:
     for layer in lane.layers:
         value = layer.scanner.redact(value)
     return value
 
 
-async def screen(lane: Lane, at: str, crossing: Crossing, value: Json, computed: Sequence[Json] = ()) -> Json:
+async def screen(lane: RunContext, at: str, crossing: Crossing, value: Json, computed: Sequence[Json] = ()) -> Json:
     """Gives the value as it may go on, or raises `Withheld` or a stop. `computed` is evidence not yet recorded."""
     if not lane.layers:
         return value
@@ -82,7 +82,7 @@ async def screen(lane: Lane, at: str, crossing: Crossing, value: Json, computed:
             raise layer.latch.trip(Blocked(layer.lane, message))
 
 
-async def screen_or_note(lane: Lane, at: str, crossing: Crossing, value: Json) -> Json:
+async def screen_or_note(lane: RunContext, at: str, crossing: Crossing, value: Json) -> Json:
     """As `screen`, with a note standing in for what is withheld."""
     try:
         return await screen(lane, at, crossing, value)
@@ -90,7 +90,7 @@ async def screen_or_note(lane: Lane, at: str, crossing: Crossing, value: Json) -
         return f"[{withheld}]"
 
 
-async def _reviewed(lane: Lane, question: Escalated) -> Json:
+async def _reviewed(lane: RunContext, question: Escalated) -> Json:
     decision = lane.decision(question)
     if decision.verdict != "approve":
         raise Withheld(f"{question.message} A reviewer refused it. {decision.value or ''}".strip())
@@ -98,8 +98,8 @@ async def _reviewed(lane: Lane, question: Escalated) -> Json:
 
 
 async def _scan(
-    lane: Lane, place: str, crossing: Crossing, value: Json, computed: Sequence[Json]
-) -> list[tuple[Layer, Breached]]:
+    lane: RunContext, place: str, crossing: Crossing, value: Json, computed: Sequence[Json]
+) -> list[tuple[ActiveShield, Breached]]:
     breaches = []
     for layer in lane.layers:
         evidence = layer.dossier.evidence(computed) if layer.scanner.reads_evidence(crossing) else Evidence()
@@ -109,12 +109,12 @@ async def _scan(
     return breaches
 
 
-def _repairs(lane: Lane, layer: Layer) -> int:
+def _repairs(lane: RunContext, layer: ActiveShield) -> int:
     breaches = (e for e in lane.record.under(layer.lane) if isinstance(e, Breached) and e.shield == layer.shield.name)
     return len({breach.at for breach in breaches if breach.crossing in _BY_THE_MODEL})
 
 
-async def _judge(lane: Lane, at: str, question: str, content: Json) -> float:
+async def _judge(lane: RunContext, at: str, question: str, content: Json) -> float:
     """Its reply may quote the content, so only its bill is recorded."""
     model = lane.supply.model
     await model.prepare()

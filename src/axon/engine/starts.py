@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from axon.engine.history import Turn
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.events import Called, Checked, Event, Returned
 
 
@@ -46,7 +46,7 @@ class ScriptClock:
     a line that puts the time into an argument gives the same argument. The clock never goes back.
     """
 
-    def __init__(self, record: Record, script: str) -> None:
+    def __init__(self, record: EventLog, script: str) -> None:
         checked = record.find(Checked, script)
         assert checked
         self._now = checked.clock
@@ -65,7 +65,7 @@ class ScriptClock:
         return max(self._now, self._retraced.get((_number(call), tool), otherwise))
 
 
-def _clocks_up_to_last_effect(record: Record, script: str) -> dict[tuple[str, str], float]:
+def _clocks_up_to_last_effect(record: EventLog, script: str) -> dict[tuple[str, str], float]:
     """By each call's number and tool."""
     results = _results(record.under(script), script)
     while results and (called := record.find(Called, results[-1].at)) and called.read_only:

@@ -20,7 +20,7 @@ def _no_complaints(value: Json) -> Sequence[str]:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutputSpec:
     """An output type. `complaints` checks what TypeScript cannot say: a range, or a Python validator."""
 
     contract: Contract
@@ -34,20 +34,20 @@ class Wanted:
         return checked.value, self.complaints(checked.value)
 
 
-async def spoiled_by_masking(wanted: Wanted | None, value: Json, masked: Json) -> Sequence[str]:
+async def spoiled_by_masking(wanted: OutputSpec | None, value: Json, masked: Json) -> Sequence[str]:
     """The faults of a checked value once a shield has masked it, which may put text in the place of a number."""
     faults = (await wanted.conform(masked))[1] if wanted and masked != value else ()
     return ["With its personal data masked, the answer no longer has its type.", *faults] if faults else ()
 
 
-async def conformed(wanted: Wanted | None, value: Json, what: str) -> Json:
+async def conformed(wanted: OutputSpec | None, value: Json, what: str) -> Json:
     value, faults = await wanted.conform(value) if wanted else (value, ())
     if faults:
         raise ProjectError("\n".join([f"{what} has the wrong type:", *faults]))
     return value
 
 
-def text_of(wanted: Wanted | None) -> str | None:
+def text_of(wanted: OutputSpec | None) -> str | None:
     return wanted.contract.text if wanted else None
 
 
@@ -56,7 +56,7 @@ class Task:
     """With nothing `wanted`, the answer is prose."""
 
     prompt: str
-    wanted: Wanted | None
+    wanted: OutputSpec | None
     purpose: str = "answer"
     is_output: bool = True
     """Its answer leaves the agent, and is scanned as output."""

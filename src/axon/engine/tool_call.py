@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, cast
 
-from axon.child import ChildDied
 from axon.engine.call_history import acted
 from axon.engine.catalogue import Action
+from axon.engine.context import RunContext
 from axon.engine.keyed import KeyedCall, heartbeats
-from axon.engine.lane import Lane
 from axon.engine.shielding import Withheld, screen
 from axon.engine.starts import ScriptClock
 from axon.engine.stops import Stuck
 from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Called, Returned
-from axon.journal.claim import Disowned
 from axon.journal.keys import HeldKey
+from axon.journal.lease import LeaseLost
+from axon.subprocesses import SubprocessDied
 from axon.tools.kinds import Repeatable
 from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised, current_key
 from axon.values import Json
@@ -47,7 +47,7 @@ class Outcome:
 class ToolCall:
     """The call at the position `at`. Its arguments have passed the shields."""
 
-    lane: Lane
+    lane: RunContext
     at: str
     action: Action
     arguments: list[Json]
@@ -115,7 +115,7 @@ class ToolCall:
             return Outcome("unknown", str(error))
         except TimeoutError:
             return Outcome("unknown", f"{tool.name} timed out after {action.timeout:g} s.")
-        except (StorageError, Disowned, ModelError, ChildDied):
+        except (StorageError, LeaseLost, ModelError, SubprocessDied):
             raise
         except AxonError as error:
             if action.child and acted(self.lane.record.under(self.at)):

@@ -11,7 +11,7 @@ from axon.engine.history import is_undone
 from axon.engine.replies import without_reasoning
 from axon.engine.task import declares
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected, Replied
-from axon.models.model import Attachment, Message, Model, Tokens
+from axon.models.model import Attachment, ExpectedReply, Message, Model, Tokens
 from axon.tools.names import needed
 
 OBSERVATION_CHARACTERS = 8_000
@@ -20,11 +20,6 @@ OBSERVATION_CHARACTERS = 8_000
 ASSUMED_WINDOW = 100_000
 _BYTES_PER_TOKEN = 2
 """A cautious guess, for fitting the window. Budgets never rest on it."""
-
-# How a small model's reply is begun for it. Left alone, it guesses, or copies its rejected script.
-_PLAN = "<script>\n// Plan:"
-_LOOK = "<script>\n// First see what the tools give.\nconsole.log(await"
-_FIX = "<script>\n// The fix:"
 
 
 class Transcript:
@@ -35,7 +30,8 @@ class Transcript:
         )
         self._messages = [Message("system", prompts.join(rules, identity))]
         self._task = self._first_task = self._messages[0]
-        self._wanted = self._opening = ""
+        self._wanted = ""
+        self._expects: ExpectedReply = "any"
         self._variables: dict[str, None] = {}
         self._effects: list[Event] = []
         self._lane = ""
@@ -50,7 +46,7 @@ class Transcript:
 
     def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
         self._wanted = self._describe(task.output)
-        self._opening = _PLAN if task.output is not None else _LOOK if self._catalogue.actions else ""
+        self._expects = "answer" if task.output is not None else "look" if self._catalogue.actions else "any"
         text = prompts.join(self._untold, self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
         self._untold = ""
         self._task = Message("user", text, attachments)
@@ -79,7 +75,7 @@ class Transcript:
         self._messages.append(Message("assistant", "[This reply was not kept.]" if reply.spoiled else said))
         self.repairing = isinstance(verdict, Rejected)
         if not isinstance(verdict, Rejected):
-            self._opening = "" if self._opening == _LOOK else self._opening
+            self._expects = "any" if self._expects == "look" else self._expects
         if not isinstance(verdict, Rejected) and not is_undone(verdict):
             self._variables |= {name: None for e in step if isinstance(e, Checked) for name in e.variables}
         reused = calls_reused(step, reply.at)
@@ -129,8 +125,8 @@ class Transcript:
             self._compact(room // 2)
         self._sent = len(self._messages)
         counted, tokens = self._measure or (0, 0)
-        opening = _FIX if self._opening and self.repairing else self._opening
-        messages = (*self._messages[:-1], replace(self._messages[-1], opening=opening))
+        expects: ExpectedReply = "repair" if self._expects != "any" and self.repairing else self._expects
+        messages = (*self._messages[:-1], replace(self._messages[-1], expects=expects))
         return messages, tokens + model.input_bound(messages[counted:])
 
     def measured(self, tokens: Tokens | None) -> None:

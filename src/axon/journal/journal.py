@@ -8,25 +8,19 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from axon.background import acquire
-from axon.errors import ProjectError
+from axon.errors import Conflict, ProjectError, UnknownRun
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status
 from axon.journal import chain, keys, pruning, tables, timing
 from axon.journal.chain import Head, Row
-from axon.journal.claim import Claim
-from axon.journal.database import Database, Sql
+from axon.journal.lease import Lease, RowWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
 from axon.journal.tables import Entry
+from axon.position import INPUT, ROOT, Position
+from axon.storage.database import Database, Sql
 from axon.values import Json
 
 T = TypeVar("T")
-
-INPUT = "/input"
-"""Where a run's input is held, outside the chain, since no shield has seen it yet."""
-
-
-class Conflict(ProjectError):
-    """The run is not in a state that allows this."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +92,10 @@ class Journal:
 
         return await self._write(work)
 
-    async def claim(self, id: str, lane: str = "") -> Claim | None:
+    async def lease(self, id: str, lane: Position = ROOT, on_rows: RowWatcher | None = None) -> Lease | None:
         """Takes a run that waits for work. None if it has parked or finished meanwhile."""
 
-        def work(sql: Sql) -> Claim | None:
+        def work(sql: Sql) -> Lease | None:
             tables.lock(sql, _printable(id))
             if tables.run(sql, id).status != "running":
                 return None
@@ -112,9 +106,9 @@ class Journal:
             sql("DELETE FROM owners WHERE run = ? AND (lane IN (?, '') OR ? = '')", id, lane, lane)
             sql("INSERT INTO owners VALUES (?, ?, ?)", id, lane, owner)
             tables.append(sql, id, [Entry.of("run:claimed", Claimed(lane))])
-            return Claim(self.database, id, lane, owner, tables.rows(sql, id), timing.read(sql, id))
+            return Lease(self.database, id, lane, owner, tables.rows(sql, id), timing.read(sql, id), on_rows)
 
-        return await acquire(self._write(work), Claim.release)
+        return await acquire(self._write(work), Lease.release)
 
     async def reopen(self, seen: Run, events: Sequence[Event], once: Once | None = None) -> Run:
         """Records a person's word on a run and makes it wait for work, unless it has changed since it was `seen`."""
@@ -145,7 +139,7 @@ class Journal:
             if not _repeated(sql, once, id):
                 if not (run := tables.run(sql, id)).resumable:
                     raise Conflict(f"Run {id} is already {run.status}.")
-                tables.append(sql, id, [Entry.of(f"run:{status}", Ended("", status, error=error))])
+                tables.append(sql, id, [Entry.of(f"run:{status}", Ended(ROOT, status, error=error))])
                 sql("DELETE FROM owners WHERE run = ?", id)
                 sql("DELETE FROM held WHERE run = ?", id)
             return tables.run(sql, id)
@@ -211,7 +205,7 @@ class Journal:
     async def rows(self, id: str, after: int = 0, limit: int = 2**62) -> list[Row]:
         def work(sql: Sql) -> list[Row]:
             if not sql("SELECT 1 FROM runs WHERE id = ?", _printable(id)):
-                raise tables.UnknownRun(id)
+                raise UnknownRun(id)
             return tables.rows(sql, id, after, limit)
 
         return await self._read(work)
@@ -279,7 +273,7 @@ class Journal:
 
 def _printable(id: str) -> str:
     if not id.isprintable():
-        raise tables.UnknownRun(id)
+        raise UnknownRun(id)
     return id
 
 

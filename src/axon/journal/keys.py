@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from axon.journal.database import Database, Sql
+from axon.storage.database import Database, Sql
 from axon.values import Json
 
 KeyState: TypeAlias = Literal["open", "done", "raised", "doubt"]

@@ -6,8 +6,8 @@ has waited for a lock does not see the run that the lock's holder has added.
 
 from collections.abc import Collection
 
-from axon.journal.database import Sql
 from axon.journal.runs import UNFINISHED
+from axon.storage.database import Sql
 
 
 def lock_matching(sql: Sql, ids: Collection[str], tenant: str | None, before: str | None) -> list[str]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from axon.errors import ProjectError
+from axon.errors import UnknownRun
 from axon.events import Billed, Ended, Escalated, Event, Replied, encode
 from axon.journal import chain
 from axon.journal.chain import Head, Row
-from axon.journal.database import Migration, Sql
 from axon.journal.runs import Run
+from axon.storage.database import Migration, Sql
 from axon.usage import Usage
 from axon.values import Json
 
@@ -64,11 +64,6 @@ class Entry:
     @staticmethod
     def of(tag: str, event: Event) -> "Entry":
         return Entry(chain.now(), tag, event, encode(event))
-
-
-class UnknownRun(ProjectError):
-    def __str__(self) -> str:
-        return f"There is no run {self.args[0]!r}. `axon runs` lists them."
 
 
 def lock(sql: Sql, run: str) -> tuple[Head, Decimal]:

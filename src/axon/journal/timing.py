@@ -4,10 +4,12 @@ The times of a chain's rows cannot say: they come from the wall clock, which may
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from axon.journal.database import Sql
+from axon.events import Claimed, Resumed, Reviewed, Started, Voted
+from axon.journal.chain import Row
+from axon.storage.database import Sql
 
 _LANE_START = "/started"
 """Followed by a lane's position, this is where the lane's start is held."""
@@ -31,3 +33,40 @@ def store_lane_starts(sql: Sql, run: str, starts: Mapping[str, float]) -> None:
     statement = "INSERT INTO held VALUES (?, ?, ?) ON CONFLICT (run, at) DO UPDATE SET content = excluded.content"
     for lane, seconds in starts.items():
         sql(statement, run, f"{_LANE_START}{lane}", json.dumps(seconds))
+
+
+def time_worked(rows: Sequence[Row], measured: Timing | None) -> Timing:
+    """The time worked on a run so far. A lane whose start was not stored gets an estimate, within the total."""
+    estimated = _estimate(rows)
+    if measured is None:
+        return estimated
+    starts = {lane: min(start, measured.seconds) for lane, start in estimated.lane_starts.items()}
+    return Timing(measured.seconds, {**starts, **measured.lane_starts})
+
+
+def _estimate(rows: Sequence[Row]) -> Timing:
+    """The time worked, by the wall clock of the rows. Time spent waiting for a person or a process is not work."""
+    worked, last = 0.0, 0.0
+    starts: dict[str, float] = {}
+    busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
+    for row in rows:
+        moment = row.moment
+        gap = max(0.0, moment - last) if last else 0.0
+        last = max(last, moment) if busy else moment  # The rows of members need not arrive in order of time.
+        match row.event:
+            case Claimed(at) if at.is_numbered:
+                # A member ends a wait if it is the first to start, or if its worker died.
+                waited = not busy or at in busy
+                busy.add(at)
+            case Claimed():
+                waited = True
+                busy.clear()
+            case Voted(at):
+                waited = False
+                busy.discard(at)
+            case other:
+                waited = isinstance(other, Resumed | Reviewed)
+        worked += 0.0 if waited else gap
+        if isinstance(row.event, Started):
+            starts[row.event.at] = worked
+    return Timing(worked, starts)

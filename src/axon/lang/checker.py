@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from axon.lang import program as p
-from axon.lang.diagnostics import Code, Diagnostic, Report
+from axon.lang.diagnostics import Diagnostic, DiagnosticCode, Report
 from axon.lang.ensembles import check_ensemble
 from axon.lang.fields import distinct, find_field, read_fields
 from axon.lang.flows import calls, check_body
@@ -19,7 +19,7 @@ _MAX_CYCLES = 20
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedProgram:
     program: p.Program
     diagnostics: tuple[Diagnostic, ...]
     references: tuple[Reference, ...] = ()
@@ -30,10 +30,10 @@ class Checked:
         return tuple(diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error")
 
 
-def check(sources: Mapping[str, str], world: p.World) -> Checked:
+def check(sources: Mapping[str, str], world: p.World) -> CheckedProgram:
     """Finds every fault in `sources`, which holds each file's text by its path."""
     if not sources:
-        return Checked(p.Program(), (), world=world)
+        return CheckedProgram(p.Program(), (), world=world)
     from axon.lang.parser import parse  # A project with no `.axon` file never loads lark.
 
     report = Report()
@@ -43,7 +43,7 @@ def check(sources: Mapping[str, str], world: p.World) -> Checked:
     program = p.Program(
         types={block.name: p.Record(block.name, _typed(block, names), span=block.span) for block in blocks["type"]},
         tools={block.name: _tool(block, names) for block in blocks["tool"]},
-        memories={b.name: p.Memory(b.name, **read_fields(b, names), span=b.span) for b in blocks["memory"]},
+        memories={b.name: p.MemoryBlock(b.name, **read_fields(b, names), span=b.span) for b in blocks["memory"]},
         personas={b.name: p.Persona(b.name, **read_fields(b, names), span=b.span) for b in blocks["persona"]},
         shields={block.name: _shield(block, names) for block in blocks["shield"]},
         psyches={
@@ -60,22 +60,24 @@ def check(sources: Mapping[str, str], world: p.World) -> Checked:
     )
     _check_catalogues(program, names)
     _check_cycles(program, report)
-    return Checked(program, report.in_order(), tuple(names.references), world)
+    return CheckedProgram(program, report.in_order(), tuple(names.references), world)
 
 
 def _typed(block: Block, names: Names) -> dict[str, p.Type]:
     return {field.key: declared_type(field.value, names) for field in distinct(block.fields, names.report)}
 
 
-def _tool(block: Block, names: Names) -> p.Tool:
+def _tool(block: Block, names: Names) -> p.ToolBlock:
     values = read_fields(block, names)
     effects, once = values.get("effects", ()), find_field(block, "once")
     if once and isinstance(once.value, Values) and not once.value.items:
-        names.report.error(Code.VALUE, once.value.span, "`once` names no parameter", "write it as `once: [invoice]`")
+        names.report.error(
+            DiagnosticCode.VALUE, once.value.span, "`once` names no parameter", "write it as `once: [invoice]`"
+        )
     if len(effects) + bool(values.get("once")) > 1:
         hint = "keep one of `effects: <read>`, `effects: <repeat>` and `once`"
-        names.report.error(Code.CONFLICT, block.span, f"`{block.name}` is marked as two kinds of tool", hint)
-    return p.Tool(
+        names.report.error(DiagnosticCode.CONFLICT, block.span, f"`{block.name}` is marked as two kinds of tool", hint)
+    return p.ToolBlock(
         block.name,
         source=values.get("source", ""),
         timeout=values.get("timeout"),
@@ -94,11 +96,11 @@ def _shield(block: Block, names: Names) -> p.Shield:
         return shield
     if not (shield.scan or shield.redact or shield.deny_tools or shield.allow_tools is not None):
         hint = "give it `scan`, `redact`, `allow_tools` or `deny_tools`"
-        names.report.warn(Code.NO_EFFECT, block.span, f"`{block.name}` guards nothing", hint)
+        names.report.warn(DiagnosticCode.NO_EFFECT, block.span, f"`{block.name}` guards nothing", hint)
     for key, policy in (("deflect_message", "deflect"), ("max_retries", "sanitize_and_retry")):
         if (field := find_field(block, key)) and shield.on_breach != policy:
             message = f"`{key}` has no effect under `on_breach: {shield.on_breach}`"
-            names.report.warn(Code.NO_EFFECT, field.span, message, f"it belongs to `{policy}`")
+            names.report.warn(DiagnosticCode.NO_EFFECT, field.span, message, f"it belongs to `{policy}`")
     return shield
 
 
@@ -110,13 +112,15 @@ def _agent(block: Block, names: Names) -> p.Agent:
     strategy, psyche = find_field(block, "strategy"), find_field(block, "psyche")
     if strategy and agent.strategy == "custom" and not psyche:
         hint = 'declare `psyche Name { source: "module.function" }` and add `psyche: Name`'
-        report.error(Code.MISSING_FIELD, strategy.value.span, "`strategy: custom` needs a psyche", hint)
+        report.error(DiagnosticCode.MISSING_FIELD, strategy.value.span, "`strategy: custom` needs a psyche", hint)
     if psyche and agent.strategy != "custom" and (not strategy or "strategy" in values):
-        report.error(Code.CONFLICT, psyche.span, f"`{agent.strategy}` uses no psyche", "write `strategy: custom`")
+        report.error(
+            DiagnosticCode.CONFLICT, psyche.span, f"`{agent.strategy}` uses no psyche", "write `strategy: custom`"
+        )
     if not find_field(block, "shield"):
         say = report.error if names.world.production else report.warn
         hint = "in production every agent needs `shield: Name`" if names.world.production else "add `shield: Name`"
-        say(Code.NO_SHIELD, block.span, f"the agent `{block.name}` has no shield", hint)
+        say(DiagnosticCode.NO_SHIELD, block.span, f"the agent `{block.name}` has no shield", hint)
     return agent
 
 
@@ -124,7 +128,7 @@ def _signature(block: Block, names: Names) -> p.Flow:
     for field in block.fields:
         if field.key in TYPESCRIPT_KEYWORDS:
             names.report.error(
-                Code.RESERVED, field.span, f"`{field.key}` is a TypeScript keyword", "choose another name"
+                DiagnosticCode.RESERVED, field.span, f"`{field.key}` is a TypeScript keyword", "choose another name"
             )
     returns = whole_type(block.returns, names) if block.returns else None
     return p.Flow(block.name, _typed(block, names), returns, (), span=block.span)
@@ -139,7 +143,7 @@ def _flow(block: Block, program: p.Program, names: Names) -> p.Flow:
 def _daemon(block: Block, program: p.Program, names: Names) -> p.Daemon:
     if not block.listeners and not block.damaged:
         hint = 'add `listen "topic" as event { … }`'
-        names.report.error(Code.MISSING_FIELD, block.span, f"`{block.name}` listens to nothing", hint)
+        names.report.error(DiagnosticCode.MISSING_FIELD, block.span, f"`{block.name}` listens to nothing", hint)
     listeners = []
     for listen in block.listeners:
         trigger = check_trigger(listen.trigger, listen.span, names.report)
@@ -168,11 +172,11 @@ def _check_catalogues(program: p.Program, names: Names) -> None:
         for target in agent.tools:
             if target.name in GLOBALS and target.name in names.blocks:
                 message = f"as a tool, `{target.name}` would hide JavaScript's own"
-                names.report.error(Code.RESERVED, target.span, message, "rename it")
+                names.report.error(DiagnosticCode.RESERVED, target.span, message, "rename it")
             if shield and not allowed(shield, target):
                 message = f"`{agent.name}` lists `{target.name}`, which its shield `{shield.name}` denies"
                 names.report.error(
-                    Code.DENIED, target.span, message, f"remove it, or change the shield at {shield.span}"
+                    DiagnosticCode.DENIED, target.span, message, f"remove it, or change the shield at {shield.span}"
                 )
 
 
@@ -187,5 +191,7 @@ def _check_cycles(program: p.Program, report: Report) -> None:
         except CycleError as error:
             cycle = error.args[1][::-1]
             span = graph[cycle[0]].pop(cycle[1])
-            report.error(Code.CYCLE, span, f"a flow cannot call itself: {' → '.join(cycle)}", "repeat with `for`")
+            report.error(
+                DiagnosticCode.CYCLE, span, f"a flow cannot call itself: {' → '.join(cycle)}", "repeat with `for`"
+            )
     return None

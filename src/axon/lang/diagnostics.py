@@ -4,17 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from enum import StrEnum
 from typing import Literal
 
 from axon.lang.program import Span
+from axon.suggestions import closest
 
 _EXCERPT = 160
 _MAX_SUGGESTIONS = 200  # Each one reads every name, and nobody reads further than this.
 
 
-class Code(StrEnum):
+class DiagnosticCode(StrEnum):
     CHARACTER = "axon-E001"
     SYNTAX = "axon-E002"
     UNCLOSED = "axon-E003"
@@ -61,10 +61,10 @@ class Report:
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
-    def error(self, code: Code, span: Span, message: str, hint: str = "") -> None:
+    def error(self, code: DiagnosticCode, span: Span, message: str, hint: str = "") -> None:
         self.diagnostics.append(Diagnostic(code, message, span, hint))
 
-    def warn(self, code: Code, span: Span, message: str, hint: str = "") -> None:
+    def warn(self, code: DiagnosticCode, span: Span, message: str, hint: str = "") -> None:
         self.diagnostics.append(Diagnostic(code, message, span, hint, "warning"))
 
     def suggest(self, word: str, options: Iterable[str], otherwise: str = "") -> str:
@@ -73,12 +73,6 @@ class Report:
 
     def in_order(self) -> tuple[Diagnostic, ...]:
         return tuple(sorted(dict.fromkeys(self.diagnostics), key=lambda diagnostic: diagnostic.span))
-
-
-def closest(word: str, options: Iterable[str]) -> str | None:
-    folded = {option.casefold(): option for option in sorted(options)}
-    matches = get_close_matches(word[:_EXCERPT].casefold(), folded, n=1, cutoff=0.66)
-    return folded[matches[0]] if matches else None
 
 
 def either(words: Iterable[str]) -> str:

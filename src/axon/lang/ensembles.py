@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 
-from axon.lang.diagnostics import Code, Report
+from axon.lang.diagnostics import DiagnosticCode, Report
 from axon.lang.fields import find_field, read_fields
 from axon.lang.names import Names
 from axon.lang.program import Agent, Aggregation, Ensemble, Span
@@ -28,13 +28,13 @@ def check_ensemble(block: Block, agents: Mapping[str, Agent], names: Names) -> E
     if len(returns) > 1 and UNKNOWN not in returns and not any(names.blocks[member].damaged for member in members):
         found = ", ".join(f"`{member}` {show(type) if type else 'prose'}" for type, member in returns.items())
         message = f"the members return different types: {found}"
-        report.error(Code.MISMATCH, _at(block, "agents"), message, "give them all the same `return:`")
+        report.error(DiagnosticCode.MISMATCH, _at(block, "agents"), message, "give them all the same `return:`")
     if counted and _has_voters(block, members, weights, aggregation, report):
         least, most = _quorum_range(weights, aggregation)
         quorum = values.get("quorum", least)
         if problem := _fault_of(quorum, weights, aggregation):
             hint = f"write {least}" if least == most else f"write from {least} to {most}"
-            report.error(Code.QUORUM, _at(block, "quorum"), f"a quorum of {quorum} {problem}", hint)
+            report.error(DiagnosticCode.QUORUM, _at(block, "quorum"), f"a quorum of {quorum} {problem}", hint)
     return Ensemble(block.name, members, weights, quorum, aggregation, next(iter(returns), None), span=block.span)
 
 
@@ -59,7 +59,7 @@ def _has_voters(
         key, message, hint = "weights", f"a weight is above 0, with at most {_PLACES} decimals", ""
     else:
         return True
-    report.error(Code.QUORUM, _at(block, key), message, hint)
+    report.error(DiagnosticCode.QUORUM, _at(block, key), message, hint)
     return False
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard, assert_never
 
 from axon.errors import ProjectError
-from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, Text, Unary, Variable
+from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, TextLiteral, Unary, Variable
 from axon.lang.types import describe, instant
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, Json
 
@@ -20,7 +20,7 @@ def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
     match expression:
         case Constant(value):
             return value
-        case Text(parts):
+        case TextLiteral(parts):
             return _bounded("".join(_text(evaluate(part, variables)) for part in parts), expression)
         case Items(items):
             return [evaluate(item, variables) for item in items]

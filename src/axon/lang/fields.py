@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from axon.lang import settings as read
-from axon.lang.diagnostics import Code, Report, a, one_of
+from axon.lang.diagnostics import DiagnosticCode, Report, a, one_of
 from axon.lang.names import Names
 from axon.lang.program import Aggregation, OnBreach, OnStuck, Redaction, Retrieval, Scan, Store, Strategy
 from axon.lang.syntax import Block, Field, Operand, Value, Word
@@ -127,12 +127,12 @@ def distinct(fields: Iterable[Keyed], report: Report) -> Iterator[Keyed]:
             yield field
         else:
             hint = f"the first is on line {first.span.line}; keep one"
-            report.error(Code.TWICE, field.span, f"`{field.key}` is given twice", hint)
+            report.error(DiagnosticCode.TWICE, field.span, f"`{field.key}` is given twice", hint)
 
 
 def refuse_field(field: Field | Operand, kind: str, known: Iterable[str], report: Report) -> None:
     hint = report.suggest(field.key, known, f"it takes {one_of(known)}")
-    report.error(Code.UNKNOWN_FIELD, field.span, f"{a(kind)} has no field `{field.key}`", hint)
+    report.error(DiagnosticCode.UNKNOWN_FIELD, field.span, f"{a(kind)} has no field `{field.key}`", hint)
 
 
 def read_fields(block: Block, names: Names) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def read_fields(block: Block, names: Names) -> dict[str, Any]:
         # An unknown field is most likely this one, misspelt.
         if setting.required and key not in given and given <= known.keys() and not block.damaged:
             hint = f"name {setting.doc[0].lower()}{setting.doc[1:-1]}"
-            names.report.error(Code.MISSING_FIELD, block.span, f"`{block.name}` needs `{key}:`", hint)
+            names.report.error(DiagnosticCode.MISSING_FIELD, block.span, f"`{block.name}` needs `{key}:`", hint)
     return values
 
 

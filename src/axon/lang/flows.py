@@ -6,7 +6,7 @@ from typing import assert_never, get_args
 
 from axon.lang import program as p
 from axon.lang import syntax as s
-from axon.lang.diagnostics import Code
+from axon.lang.diagnostics import DiagnosticCode
 from axon.lang.fields import STEP_FIELDS, distinct, refuse_field
 from axon.lang.inference import BOOL, NULL, STRING, Inference, Local, Present, label, proven, required
 from axon.lang.names import Names, Reference
@@ -27,7 +27,7 @@ def check_body(
     statements, falls_through = checker.block(body, frozenset())
     if falls_through is not None and returns and block.kind == "flow" and not block.damaged:
         message = f"`{block.name}` can end without returning {label(returns)}"
-        names.report.error(Code.NO_RETURN, block.span, message, "end every path with `return`")
+        names.report.error(DiagnosticCode.NO_RETURN, block.span, message, "end every path with `return`")
     return statements
 
 
@@ -36,10 +36,10 @@ def signature(flow: p.Flow) -> str:
     return f"{flow.name}({parameters})" + (f" -> {label(flow.returns)}" if flow.returns else "")
 
 
-def calls(body: tuple[p.Statement, ...]) -> Iterator[p.Call]:
+def calls(body: tuple[p.Statement, ...]) -> Iterator[p.CallStep]:
     for statement in body:
         match statement:
-            case p.Call():
+            case p.CallStep():
                 yield statement
             case p.If(_, then, otherwise):
                 yield from calls(then + otherwise)
@@ -75,11 +75,11 @@ class _Body:
 
     def define(self, name: str, local: Local) -> None:
         if name in s.KEYWORDS:
-            self.report.error(Code.RESERVED, local.span, f"`{name}` is a keyword", "choose another name")
+            self.report.error(DiagnosticCode.RESERVED, local.span, f"`{name}` is a keyword", "choose another name")
         if first := self.types.locals.get(name):
             hint = "choose another name" if local.is_step or first.is_step else f"to change it, write `{name} = …`"
             self.report.error(
-                Code.NAME_TAKEN, local.span, f"`{name}` is already defined, on line {first.span.line}", hint
+                DiagnosticCode.NAME_TAKEN, local.span, f"`{name}` is already defined, on line {first.span.line}", hint
             )
             return
         self.types.locals[name] = local
@@ -96,7 +96,9 @@ class _Body:
             statement, after = self._line(line, present)
             statements.append(statement)
             if after is None and not returned and index < len(body) and not self.damaged:
-                self.report.warn(Code.NO_EFFECT, body[index].span, "this never runs", "every path before it returns")
+                self.report.warn(
+                    DiagnosticCode.NO_EFFECT, body[index].span, "this never runs", "every path before it returns"
+                )
             present, returned = after or frozenset(), returned or after is None
         ended = {self.types.locals.popitem()[0] for _ in range(len(self.types.locals) - outer)}
         return tuple(statements), None if returned else _forget(present, ended)
@@ -114,7 +116,9 @@ class _Body:
             case s.Loop(name, items, body):
                 items, type = self.types.infer(items, present)
                 if not self.types.fits(type, p.ListOf(UNKNOWN)):
-                    self.report.error(Code.MISMATCH, items.span, f"`for` needs a list, but this is {label(type)}")
+                    self.report.error(
+                        DiagnosticCode.MISMATCH, items.span, f"`for` needs a list, but this is {label(type)}"
+                    )
                 # A later round sees what an earlier one assigned.
                 present = _forget(present, {inner.name for inner in _lines(body)})
                 item = Local(type.item if isinstance(type, p.ListOf) else UNKNOWN, line.span)
@@ -134,29 +138,31 @@ class _Body:
             self.define(line.name, Local(type, line.span))
         elif local := self.types.lookup(line.name, line.span):
             if local.is_step:
-                self.report.error(Code.WRONG_KIND, line.span, "a step's output cannot be changed", "copy it with `let`")
+                self.report.error(
+                    DiagnosticCode.WRONG_KIND, line.span, "a step's output cannot be changed", "copy it with `let`"
+                )
             elif joined := self.types.join(local.type, type):
                 self.types.locals[line.name] = replace(local, type=joined)
             else:
                 message = f"`{line.name}` holds {label(local.type)}, but this is {label(type)}"
-                self.report.error(Code.MISMATCH, value.span, message, "use a new variable")
+                self.report.error(DiagnosticCode.MISMATCH, value.span, message, "use a new variable")
             present = _forget(present, {line.name}) | ({p.Variable(line.name)} if required(type) == type else set())
         return p.Let(line.name, value, span=line.span), present
 
     def _return(self, line: p.Return, present: Present) -> p.Return:
         if line.value is None:
             if self.returns and not self.types.fits(NULL, self.returns) and not self.damaged:
-                self.report.error(Code.MISMATCH, line.span, f"this flow must return {label(self.returns)}")
+                self.report.error(DiagnosticCode.MISMATCH, line.span, f"this flow must return {label(self.returns)}")
             return line
         if self.returns:
             return replace(line, value=self.types.expect(line.value, self.returns, present))
         value, type = self.types.infer(line.value, present)
         if not self.damaged:
             hint = f"add `-> {label(type)}` after its parameters"
-            self.report.error(Code.MISMATCH, line.span, "this flow does not say what it returns", hint)
+            self.report.error(DiagnosticCode.MISMATCH, line.span, "this flow does not say what it returns", hint)
         return replace(line, value=value)
 
-    def _step(self, step: s.Step, present: Present) -> tuple[p.Ask | p.Call, p.Type]:
+    def _step(self, step: s.Step, present: Present) -> tuple[p.AskStep | p.CallStep, p.Type]:
         operands: dict[str, p.Expression] = {}
         output, misspelt = None, False
         fields = [item for item in step.items if not isinstance(item, s.Invocation)]
@@ -172,19 +178,21 @@ class _Body:
         if invocations:
             if operands or step.persona or len(invocations) > 1:
                 hint = "give each call a step of its own, with no `use`, `ask` or `given`"
-                self.report.error(Code.CONFLICT, step.span, "a step either asks or makes one call", hint)
+                self.report.error(DiagnosticCode.CONFLICT, step.span, "a step either asks or makes one call", hint)
             return self._call(step, invocations[0], output, present)
         unsure = misspelt or self.damaged
         if "ask" not in operands and not unsure:
             hint = 'give it `ask: "…"`, or a call such as `Researcher(text)`'
-            self.report.error(Code.MISSING_FIELD, step.span, f"the step `{step.name}` does nothing", hint)
+            self.report.error(DiagnosticCode.MISSING_FIELD, step.span, f"the step `{step.name}` does nothing", hint)
         persona = step.persona.text if step.persona and self.names.resolve(step.persona, "persona") else None
-        ask = p.Ask(
+        ask = p.AskStep(
             step.name, operands.get("ask", p.Constant("")), operands.get("given"), persona, output, span=step.span
         )
         return ask, output or (UNKNOWN if unsure else STRING)
 
-    def _call(self, step: s.Step, call: s.Invocation, output: p.Type | None, present: Present) -> tuple[p.Call, p.Type]:
+    def _call(
+        self, step: s.Step, call: s.Invocation, output: p.Type | None, present: Present
+    ) -> tuple[p.CallStep, p.Type]:
         name, kind = call.callee.text, self.names.resolve(call.callee, *_CALLABLE)
         parameters: list[p.Type] = [UNKNOWN] * len(call.arguments)
         returns: p.Type | None = None
@@ -196,15 +204,19 @@ class _Body:
                 parameters = list(flow.parameters.values())
             else:
                 message = f"`{name}` takes {count} argument{'s' * (count != 1)}, not {len(call.arguments)}"
-                self.report.error(Code.ARGUMENTS, call.span, message, f"it is `{signature(flow)}`")
+                self.report.error(DiagnosticCode.ARGUMENTS, call.span, message, f"it is `{signature(flow)}`")
         elif kind in ("agent", "ensemble") and not self.names.blocks[name].damaged:
             callee = self.program.agents[name] if kind == "agent" else self.program.ensembles[name]
             returns, otherwise = callee.returns, STRING
             if len(call.arguments) > 1:
                 hint = "pass several values as one: `{ a: a, b: b }`"
-                self.report.error(Code.ARGUMENTS, call.span, f"an {kind} takes one input", hint)
+                self.report.error(DiagnosticCode.ARGUMENTS, call.span, f"an {kind} takes one input", hint)
         if output and returns and not self.types.fits(returns, output):
-            self.report.error(Code.MISMATCH, output.span, f"`{name}` returns {label(returns)}", "remove this `output:`")
+            self.report.error(
+                DiagnosticCode.MISMATCH, output.span, f"`{name}` returns {label(returns)}", "remove this `output:`"
+            )
         arguments = tuple(self.types.expect(*pair, present) for pair in zip(call.arguments, parameters, strict=True))
         target = p.Target(name, kind or "function", span=call.callee.span)
-        return p.Call(step.name, target, arguments, output or returns, span=step.span), output or returns or otherwise
+        return p.CallStep(
+            step.name, target, arguments, output or returns, span=step.span
+        ), output or returns or otherwise

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
 from axon.lang import program as p
-from axon.lang.diagnostics import Code, one_of
+from axon.lang.diagnostics import DiagnosticCode, one_of
 from axon.lang.names import Names, Reference
 from axon.lang.settings import UNKNOWN
 from axon.lang.types import show, violations
@@ -41,10 +41,10 @@ class Inference:
             nullable = isinstance(found, p.Maybe) and found != NULL and self.fits(found.item, wanted)
             hint = "it may be null: test it with `!= null` first" if nullable else ""
             self.report.error(
-                Code.MISMATCH, checked.span, f"expected {label(wanted)}, but this is {label(found)}", hint
+                DiagnosticCode.MISMATCH, checked.span, f"expected {label(wanted)}, but this is {label(found)}", hint
             )
         elif isinstance(checked, p.Constant) and violations(checked.value, wanted, p.Program()):
-            self.report.error(Code.MISMATCH, checked.span, f"this value is not a valid {label(wanted)}")
+            self.report.error(DiagnosticCode.MISMATCH, checked.span, f"this value is not a valid {label(wanted)}")
         return checked
 
     def infer(self, node: p.Expression, present: Present) -> Typed:
@@ -93,17 +93,17 @@ class Inference:
             pass
         elif name in self.elsewhere:
             hint = f"it is defined on line {self.elsewhere[name].line}, and lasts from there to the end of its block"
-            self.report.error(Code.SCOPE, span, f"`{name}` has no value here", hint)
+            self.report.error(DiagnosticCode.SCOPE, span, f"`{name}` has no value here", hint)
         else:
             hint = self.report.suggest(name, self.locals, "text goes in quotes; a variable needs `let`")
-            self.report.error(Code.UNKNOWN_NAME, span, f"there is no variable or step called `{name}`", hint)
+            self.report.error(DiagnosticCode.UNKNOWN_NAME, span, f"there is no variable or step called `{name}`", hint)
         return local
 
     def _infer(self, node: p.Expression, present: Present) -> Typed:
         match node:
             case p.Constant(value):
                 return node, {str: STRING, bool: BOOL, int: INT, float: FLOAT}.get(type(value), NULL)
-            case p.Text(parts):
+            case p.TextLiteral(parts):
                 return replace(node, parts=tuple(self.infer(part, present)[0] for part in parts)), STRING
             case p.Items(items):
                 typed = [self.infer(item, present) for item in items]
@@ -115,7 +115,9 @@ class Inference:
             case p.Variable(name):
                 local = self.lookup(name, node.span)
                 if local and local.is_step:
-                    self.report.error(Code.WRONG_KIND, node.span, f"`{name}` is a step", f"write `{name}.output`")
+                    self.report.error(
+                        DiagnosticCode.WRONG_KIND, node.span, f"`{name}` is a step", f"write `{name}.output`"
+                    )
                 return node, local.type if local else UNKNOWN
             case p.Member():
                 return self._member(node, present)
@@ -124,7 +126,7 @@ class Inference:
             case p.Unary(_, operand):
                 operand, found = self.infer(operand, present)
                 if not self.fits(found, FLOAT):
-                    self.report.error(Code.MISMATCH, node.span, f"`-` does not work on {label(found)}")
+                    self.report.error(DiagnosticCode.MISMATCH, node.span, f"`-` does not work on {label(found)}")
                     found = UNKNOWN
                 return replace(node, operand=operand), p.Scalar(found.name) if isinstance(found, p.Scalar) else found
             case p.Binary("and" | "or" as sign, left, right):
@@ -146,7 +148,7 @@ class Inference:
         typed: dict[str, Typed] = {}
         for key, value in node.entries:
             if key in typed:
-                self.report.error(Code.TWICE, value.span, f"`{key}` is given twice", "keep one")
+                self.report.error(DiagnosticCode.TWICE, value.span, f"`{key}` is given twice", "keep one")
             typed[key] = self.infer(value, present)
         name = f"{{ {', '.join(f'{key}: {label(type)}' for key, (_, type) in typed.items())} }}"
         self.literals[name] = {key: type for key, (_, type) in typed.items()}
@@ -158,19 +160,21 @@ class Inference:
             if node.name == "output":
                 return p.Variable(node.owner.name, span=node.span), step.type
             hint = f"write `{node.owner.name}.output{f'.{node.name}' * (node.name in (self._fields(step.type) or ()))}`"
-            self.report.error(Code.UNKNOWN_FIELD, node.span, f"a step has no field `{node.name}`", hint)
+            self.report.error(DiagnosticCode.UNKNOWN_FIELD, node.span, f"a step has no field `{node.name}`", hint)
             return node, UNKNOWN
         owner, type = self.infer(node.owner, present)
         node = replace(node, owner=owner)
         if isinstance(type, p.Maybe):
-            self.report.error(Code.MISMATCH, owner.span, "this may be null", "test it with `!= null` first")
+            self.report.error(DiagnosticCode.MISMATCH, owner.span, "this may be null", "test it with `!= null` first")
             type = type.item
         if self.is_opaque(type):
             return node, UNKNOWN
         fields = self._fields(type) or ({"length": INT} if isinstance(type, p.ListOf) or type == STRING else {})
         if (field := fields.get(node.name)) is None:
             hint = self.report.suggest(node.name, fields, f"it has {one_of(fields)}" if fields else "")
-            self.report.error(Code.UNKNOWN_FIELD, node.span, f"{label(type)} has no field `{node.name}`", hint)
+            self.report.error(
+                DiagnosticCode.UNKNOWN_FIELD, node.span, f"{label(type)} has no field `{node.name}`", hint
+            )
             return node, UNKNOWN
         if isinstance(type, p.Named) and type.name in self.records:
             self.names.references.append(Reference(node.span, field.span, label(field)))
@@ -191,7 +195,7 @@ class Inference:
                 'put values into text with "${…}"' if node.operator == "+" and STRING in (one, other) else ""
             )
             message = f"`{node.operator}` does not work on {label(one)} and {label(other)}"
-            self.report.error(Code.MISMATCH, node.span, message, hint)
+            self.report.error(DiagnosticCode.MISMATCH, node.span, message, hint)
         return replace(node, left=left, right=right), type or UNKNOWN
 
     def _result(self, sign: p.Operator, one: p.Type, other: p.Type) -> p.Type | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from axon.lang.diagnostics import Code, Report, a, either
+from axon.lang.diagnostics import DiagnosticCode, Report, a, either
 from axon.lang.program import Span, World
 from axon.lang.syntax import KEYWORDS, KINDS, Block, Word
 
@@ -65,11 +65,13 @@ class Names:
         wanted = either(kind for kind in kinds if kind != "function" or "tool" not in kinds)
         if meanings:
             hint = f"name one of its functions, such as `{self.members[name][0]}`" if self.members.get(name) else ""
-            self.report.error(Code.WRONG_KIND, word.span, f"`{name}` is {a(meanings[0])}, not {a(wanted)}", hint)
+            self.report.error(
+                DiagnosticCode.WRONG_KIND, word.span, f"`{name}` is {a(meanings[0])}, not {a(wanted)}", hint
+            )
         else:
             fix = "declare it" if "function" not in kinds else "functions come from src/tools/ and from MCP servers"
             hint = self.report.suggest(name, self._options(name, kinds), fix)
-            self.report.error(Code.UNKNOWN_NAME, word.span, f"there is no {wanted} called `{name}`", hint)
+            self.report.error(DiagnosticCode.UNKNOWN_NAME, word.span, f"there is no {wanted} called `{name}`", hint)
         return None
 
     def _outside(self, name: str) -> Literal["function", "namespace"] | None:
@@ -90,11 +92,11 @@ class Names:
     def _declare(self, block: Block) -> None:
         if first := self.blocks.get(block.name):
             hint = f"the first is {a(first.kind)} at {first.span}; rename one"
-            self.report.error(Code.NAME_TAKEN, block.span, f"`{block.name}` is declared twice", hint)
+            self.report.error(DiagnosticCode.NAME_TAKEN, block.span, f"`{block.name}` is declared twice", hint)
             return
         self.blocks[block.name] = block
         if owner := self._owner(block):
-            self.report.error(Code.RESERVED, block.span, f"`{block.name}` is {owner}", "choose another name")
+            self.report.error(DiagnosticCode.RESERVED, block.span, f"`{block.name}` is {owner}", "choose another name")
 
     def _owner(self, block: Block) -> str | None:
         name = block.name

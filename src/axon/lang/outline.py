@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lark import Token
 
-from axon.lang.diagnostics import Code, Report, a
+from axon.lang.diagnostics import DiagnosticCode, Report, a
 from axon.lang.syntax import KINDS
 from axon.lang.tokens import is_sign, span_of
 
@@ -31,7 +31,7 @@ def split(tokens: Sequence[Token], path: str, report: Report) -> list[list[Token
                 unfinished.pop()
             if unfinished:
                 message = f"{a(token)} is a top-level declaration"
-                report.error(Code.NESTED, span_of(token, path), message, "move it out of these braces")
+                report.error(DiagnosticCode.NESTED, span_of(token, path), message, "move it out of these braces")
             unfinished.append(([], []))
             chunks.append(unfinished[-1][0])
         elif is_sign(token, "}") and len(unfinished) > 1 and not unfinished[-1][1]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from lark import Token, Tree, UnexpectedToken
 from lark.parsers.lalr_interactive_parser import InteractiveParser
 
-from axon.lang.diagnostics import Code, Report, closest, normalise, one_of
+from axon.lang.diagnostics import DiagnosticCode, Report, normalise, one_of
 from axon.lang.grammar import grammar, terminals
 from axon.lang.outline import pair_braces, split, unclosed_brace
 from axon.lang.program import Constant, Expression, Span
@@ -16,6 +16,7 @@ from axon.lang.slips import explain
 from axon.lang.syntax import KINDS, MAX_FILE_CHARACTERS, MAX_NESTING, MAX_SYNTAX_ERRORS, Block
 from axon.lang.tokens import is_sign, span_of, tokenise
 from axon.lang.tree import Builder
+from axon.suggestions import closest
 
 _STATEMENTS = ("let", "if", "for", "return", "step", "listen")
 
@@ -46,7 +47,9 @@ class _Parser:
     def file(self, text: str, report: Report) -> list[Block]:
         if len(text) > MAX_FILE_CHARACTERS:
             message = f"this file has more than {MAX_FILE_CHARACTERS:,} characters"
-            report.error(Code.LIMIT, Span(self.path, 1, 1, 1, 1), message, "split it: order and file do not matter")
+            report.error(
+                DiagnosticCode.LIMIT, Span(self.path, 1, 1, 1, 1), message, "split it: order and file do not matter"
+            )
             return []
         blocks, faults = [], self.report.diagnostics
         with suppress(_TooManyErrors):
@@ -56,7 +59,7 @@ class _Parser:
         report.diagnostics += faults[:MAX_SYNTAX_ERRORS]
         if len(faults) > MAX_SYNTAX_ERRORS:
             message = f"stopped reading this file after {MAX_SYNTAX_ERRORS} syntax errors"
-            report.error(Code.LIMIT, faults[MAX_SYNTAX_ERRORS].span, message, "is it an .axon file?")
+            report.error(DiagnosticCode.LIMIT, faults[MAX_SYNTAX_ERRORS].span, message, "is it an .axon file?")
         return blocks
 
     def tokens(self, text: str, line: int = 1, column: int = 1) -> list[Token]:
@@ -74,14 +77,18 @@ class _Parser:
             kind = closest(first, KINDS) if first.type == "NAME" else None
             hint = f"did you mean `{kind}`?" if kind else f"a declaration starts with {one_of(KINDS)}"
             if is_sign(first, "}"):
-                self._error(Code.SYNTAX, first, "this `}` closes nothing", "remove it")
+                self._error(DiagnosticCode.SYNTAX, first, "this `}` closes nothing", "remove it")
             else:
-                self._error(Code.UNKNOWN_DECLARATION, first, f"`{first[:40]}` does not start a declaration", hint)
+                self._error(
+                    DiagnosticCode.UNKNOWN_DECLARATION, first, f"`{first[:40]}` does not start a declaration", hint
+                )
             if kind is None:
                 return None
             tokens = [first.update(value=kind), *tokens[1:]]
         if brace := unclosed_brace(tokens):
-            self._error(Code.UNCLOSED, brace, "this `{` is never closed", "add the missing closing brace, `}`")
+            self._error(
+                DiagnosticCode.UNCLOSED, brace, "this `{` is never closed", "add the missing closing brace, `}`"
+            )
             missing = sum(is_sign(token, "{") - is_sign(token, "}") for token in tokens)
             tokens = [*tokens, *[_after(tokens[-1], "SIGN", "}")] * missing]
         # After an inner brace that was left open, every line stands in the wrong block and would be an error.
@@ -111,7 +118,7 @@ class _Parser:
                 if index == failed_at:
                     return None
                 accepted = parser.accepts()  # type: ignore[no-untyped-call]
-                self._error(Code.SYNTAX, *explain(tokens, index, accepted, self.report))
+                self._error(DiagnosticCode.SYNTAX, *explain(tokens, index, accepted, self.report))
                 resume = _recover(parser, tokens, index, pairs)
                 if resume is None:
                     return None
@@ -127,10 +134,10 @@ class _Parser:
             level = [child for node in level for child in node.children if isinstance(child, Tree)]
             if not level:
                 return True
-        self._error(Code.LIMIT, at, f"this nests more than {MAX_NESTING} levels deep", "split it into parts")
+        self._error(DiagnosticCode.LIMIT, at, f"this nests more than {MAX_NESTING} levels deep", "split it into parts")
         return False
 
-    def _error(self, code: Code, token: Token, message: str, hint: str) -> None:
+    def _error(self, code: DiagnosticCode, token: Token, message: str, hint: str) -> None:
         self.report.error(code, span_of(token, self.path), message, hint)
         self._keep_count()
 

@@ -100,7 +100,7 @@ class Constant(Node):
 
 
 @dataclass(frozen=True)
-class Text(Node):
+class TextLiteral(Node):
     """A string with `${…}` in it."""
 
     parts: tuple["Expression", ...]
@@ -144,7 +144,7 @@ class Binary(Node):
     right: "Expression"
 
 
-Expression: TypeAlias = Constant | Text | Items | Entries | Variable | Member | Unary | Binary
+Expression: TypeAlias = Constant | TextLiteral | Items | Entries | Variable | Member | Unary | Binary
 
 
 # Statements. No name shadows another, so one flat dictionary holds a flow's variables and its steps' outputs.
@@ -190,7 +190,7 @@ class Return(Node):
 
 
 @dataclass(frozen=True)
-class Ask(Node):
+class AskStep(Node):
     """A step that asks the model. With no `output` the answer is prose."""
 
     name: str
@@ -201,7 +201,7 @@ class Ask(Node):
 
 
 @dataclass(frozen=True)
-class Call(Node):
+class CallStep(Node):
     """A step that calls. An agent or ensemble gets at most one argument, its input."""
 
     name: str
@@ -211,7 +211,7 @@ class Call(Node):
     """The step's own `output:`, or else what the target returns. None is prose, or whatever a tool gives."""
 
 
-Statement: TypeAlias = Let | If | For | Return | Ask | Call
+Statement: TypeAlias = Let | If | For | Return | AskStep | CallStep
 
 
 # Declarations. Durations are in seconds.
@@ -224,7 +224,7 @@ class Record(Node):
 
 
 @dataclass(frozen=True)
-class Tool(Node):
+class ToolBlock(Node):
     name: str
     source: str
     timeout: float | None = None
@@ -236,7 +236,7 @@ class Tool(Node):
 
 
 @dataclass(frozen=True)
-class Memory(Node):
+class MemoryBlock(Node):
     name: str
     store: Store = "persistent"
     retrieval: Retrieval = "exact"
@@ -338,7 +338,7 @@ class Daemon(Node):
     listeners: tuple[Listener, ...]
 
 
-Declaration: TypeAlias = Record | Tool | Memory | Persona | Shield | Psyche | Flow | Agent | Ensemble | Daemon
+Declaration: TypeAlias = Record | ToolBlock | MemoryBlock | Persona | Shield | Psyche | Flow | Agent | Ensemble | Daemon
 
 
 @dataclass(frozen=True)
@@ -346,8 +346,8 @@ class Program:
     """Every declaration by name; no two share one. Run it only if its check found no error."""
 
     types: Mapping[str, Record] = field(default_factory=dict)
-    tools: Mapping[str, Tool] = field(default_factory=dict)
-    memories: Mapping[str, Memory] = field(default_factory=dict)
+    tools: Mapping[str, ToolBlock] = field(default_factory=dict)
+    memories: Mapping[str, MemoryBlock] = field(default_factory=dict)
     personas: Mapping[str, Persona] = field(default_factory=dict)
     shields: Mapping[str, Shield] = field(default_factory=dict)
     psyches: Mapping[str, Psyche] = field(default_factory=dict)

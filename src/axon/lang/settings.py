@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import TypeAlias, TypeVar
 
-from axon.lang.diagnostics import Code, a, one_of
+from axon.lang.diagnostics import DiagnosticCode, a, one_of
 from axon.lang.names import Names
 from axon.lang.program import ListOf, Maybe, Named, Scalar, ScalarName, Target, TargetKind, Type, TypeScript
 from axon.lang.syntax import Atom, Value, Values, Word
@@ -46,9 +46,11 @@ def number(value: Value, names: Names) -> Decimal | None:
     if not (isinstance(value, Atom) and value.kind == "number"):
         _refuse(value, names, "a number", "write digits alone, with no quotes, unit or currency")
     elif value.text.startswith("-"):
-        names.report.error(Code.VALUE, value.span, "this number cannot be negative", "write 0 or more")
+        names.report.error(DiagnosticCode.VALUE, value.span, "this number cannot be negative", "write 0 or more")
     elif Decimal(value.text) >= MAX_SAFE_INTEGER:
-        names.report.error(Code.VALUE, value.span, "this number is too large to be exact", "keep it under 2^53")
+        names.report.error(
+            DiagnosticCode.VALUE, value.span, "this number is too large to be exact", "keep it under 2^53"
+        )
     else:
         return Decimal(value.text)
     return None
@@ -91,7 +93,9 @@ def duration(value: Value, names: Names) -> float | None:
 def period(value: Value, names: Names) -> float | None:
     """A duration that is not zero."""
     if (seconds := duration(value, names)) == 0:
-        names.report.error(Code.VALUE, value.span, "this duration cannot be zero", "leave the field out for none")
+        names.report.error(
+            DiagnosticCode.VALUE, value.span, "this duration cannot be zero", "leave the field out for none"
+        )
     return seconds or None
 
 
@@ -103,7 +107,7 @@ def choice(noun: str, options: Iterable[str], synonyms: Mapping[str, str] | None
             return word
         else:
             hint = names.report.suggest(word, options, f"write {one_of(options)}")
-            names.report.error(Code.CATALOGUE, value.span, f"`{word}` is not {a(noun)}", hint)
+            names.report.error(DiagnosticCode.CATALOGUE, value.span, f"`{word}` is not {a(noun)}", hint)
         return None
 
     return read
@@ -175,14 +179,18 @@ def _required_type(word: Word, names: Names) -> Type:
     if name == "List" and word.argument and not word.bounds:
         return ListOf(declared_type(word.argument, names), span=span)
     if name == "List":
-        report.error(Code.VALUE, span, "`List` takes the type of its items, and no range", "write `List<String>`")
+        report.error(
+            DiagnosticCode.VALUE, span, "`List` takes the type of its items, and no range", "write `List<String>`"
+        )
     elif name not in _SCALARS and name not in names.blocks and name not in names.world.types:
         if meant := _TYPE_SYNONYMS.get(name.lower()):
-            report.error(Code.UNKNOWN_NAME, span, f"there is no type called `{name}`", f"did you mean `{meant}`?")
+            report.error(
+                DiagnosticCode.UNKNOWN_NAME, span, f"there is no type called `{name}`", f"did you mean `{meant}`?"
+            )
         else:
             names.resolve(word, "type")
     elif word.argument:
-        report.error(Code.VALUE, span, f"`{name}` takes nothing in `<…>`", "only `List` does")
+        report.error(DiagnosticCode.VALUE, span, f"`{name}` takes nothing in `<…>`", "only `List` does")
     elif word.bounds:
         return _ranged(word, *word.bounds, names)
     elif name in _SCALARS:
@@ -204,7 +212,7 @@ def _ranged(word: Word, low: Atom, high: Atom, names: Names) -> Type:
         problem = "the range of an `Int` has whole ends", "use `Float` for fractions"
     else:
         return Scalar(name, (float(low.text), float(high.text)), span=word.span)
-    names.report.error(Code.VALUE, word.span, *problem)
+    names.report.error(DiagnosticCode.VALUE, word.span, *problem)
     return UNKNOWN
 
 
@@ -223,4 +231,4 @@ def _refuse(value: Value, names: Names, wanted: str, hint: str) -> None:
         found = f'the string "{value.text[:40]}"'
     elif isinstance(value, Word) and value != Word(value.text):
         found = "a type"
-    names.report.error(Code.VALUE, value.span, f"expected {wanted}, but found {found}", hint)
+    names.report.error(DiagnosticCode.VALUE, value.span, f"expected {wanted}, but found {found}", hint)

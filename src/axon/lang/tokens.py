@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from lark import Token
 
-from axon.lang.diagnostics import Code, Report
+from axon.lang.diagnostics import DiagnosticCode, Report
 from axon.lang.program import Span
 
 _TOKEN = re.compile(
@@ -70,26 +70,30 @@ def _mend(kind: str, piece: str, span: Span, report: Report) -> tuple[str, str]:
     """The token that was meant. What means nothing becomes a comment."""
     match kind:
         case "REMARK":
-            report.error(Code.CHARACTER, span, "`/* … */` is not a comment here", "start each line with `#` or `//`")
+            report.error(
+                DiagnosticCode.CHARACTER, span, "`/* … */` is not a comment here", "start each line with `#` or `//`"
+            )
             return "COMMENT", piece
         case "FENCE":
-            report.error(Code.CHARACTER, span, "a Markdown fence has no meaning here", "remove it")
+            report.error(DiagnosticCode.CHARACTER, span, "a Markdown fence has no meaning here", "remove it")
             return "COMMENT", piece
         case "UNCLOSED":
             curly = "”" in piece or "“" in piece
             hint = 'a curly quote does not close it: use a straight `"`' if curly else 'add the closing `"`'
-            report.error(Code.UNCLOSED, span, "this string is never closed", hint)
+            report.error(DiagnosticCode.UNCLOSED, span, "this string is never closed", hint)
             return "STRING", f'{piece}"'
         case "QUOTED":
             quotes = "single" if piece[0] == "'" else "curly"
-            report.error(Code.CHARACTER, span, f"{quotes} quotes do not make a string", 'use straight quotes: "…"')
+            report.error(
+                DiagnosticCode.CHARACTER, span, f"{quotes} quotes do not make a string", 'use straight quotes: "…"'
+            )
             return "STRING", f'"{piece[1:-1]}"'
         case "FOREIGN" | "STRAY":
             meant = _FOREIGN.get(piece) or _LOOKALIKES.get(piece) or unicodedata.normalize("NFKC", piece)
             name = "" if piece.isascii() and piece.isprintable() else f" ({_describe(piece)})"
             known = meant != piece and (match := _TOKEN.fullmatch(meant)) and match.lastgroup in ("SIGN", "NAME")
             hint = f"write `{meant}`" if known else _advice(piece)
-            report.error(Code.CHARACTER, span, f"`{piece}`{name} has no meaning here", hint)
+            report.error(DiagnosticCode.CHARACTER, span, f"`{piece}`{name} has no meaning here", hint)
             return ("NAME" if meant.isalpha() else "SIGN", meant) if known else ("COMMENT", piece)
         case _:
             return kind, piece

@@ -11,7 +11,7 @@ from lark import Token, Tree
 
 from axon.lang import program as p
 from axon.lang import syntax as s
-from axon.lang.diagnostics import Code, Report
+from axon.lang.diagnostics import DiagnosticCode, Report
 from axon.lang.tokens import advance, span_of
 from axon.values import MAX_SAFE_INTEGER
 
@@ -130,12 +130,14 @@ class Builder:
             parts = self._parts(token, _PIECE_OF_TEMPLATE)
             if all(isinstance(part, str) for part in parts):
                 return p.Constant("".join(map(str, parts)), span=span)
-            return p.Text(tuple(p.Constant(part) if isinstance(part, str) else part for part in parts), span=span)
+            return p.TextLiteral(
+                tuple(p.Constant(part) if isinstance(part, str) else part for part in parts), span=span
+            )
         digits = token.replace("_", "")
         number = float(digits)
         if not math.isfinite(number) or number >= MAX_SAFE_INTEGER:
             self.report.error(
-                Code.VALUE, span, "this number is too large to be exact", "keep it under 2^53, or quote it"
+                DiagnosticCode.VALUE, span, "this number is too large to be exact", "keep it under 2^53, or quote it"
             )
             number = 0
         return p.Constant(int(number) if digits.isdigit() else number, span=span)
@@ -156,14 +158,18 @@ class Builder:
             elif piece.endswith("}"):
                 parts.append(self.interpolation(piece[2:-1], span))
             else:
-                self.report.error(Code.UNCLOSED, span, "this `${` is never closed", "add `}`, or write `\\${` for text")
+                self.report.error(
+                    DiagnosticCode.UNCLOSED, span, "this `${` is never closed", "add `}`, or write `\\${` for text"
+                )
         return parts
 
     def _escape(self, code: str, span: p.Span) -> str:
         if len(code) > 1:
             return chr(int(code[1:], 16))
         if code not in _ESCAPES:
-            self.report.error(Code.CHARACTER, span, f"`\\{code}` is not an escape", "write `\\\\` for a backslash")
+            self.report.error(
+                DiagnosticCode.CHARACTER, span, f"`\\{code}` is not an escape", "write `\\\\` for a backslash"
+            )
         return _ESCAPES.get(code, code)
 
     def _span(self, source: Parsed) -> p.Span:

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from axon.lang.diagnostics import Code, Report
+from axon.lang.diagnostics import DiagnosticCode, Report
 from axon.lang.program import Cron, Span, Topic
 
 _EXAMPLE = 'write minute, hour, day, month and weekday, then a zone if not UTC: "cron:0 9 * * 1 Europe/Paris"'
@@ -14,17 +14,19 @@ def check_trigger(text: str, span: Span, report: Report) -> Topic | Cron:
     if text[:5].lower() != "cron:":
         if not re.fullmatch(r"\w[^\s/?#%*\x00-\x1f]{0,199}", text):
             hint = 'a topic is one segment of a URL, such as "mail.received"; a schedule starts with "cron:"'
-            report.error(Code.TRIGGER, span, "this is neither a topic nor a schedule", hint)
+            report.error(DiagnosticCode.TRIGGER, span, "this is neither a topic nor a schedule", hint)
         return Topic(text)
     parts = text[5:].split()
     zone = parts.pop() if len(parts) == 6 and parts[5][0].isalpha() else "UTC"
     cron = Cron(" ".join(parts), zone)
     if len(parts) != 5:
-        report.error(Code.TRIGGER, span, f"a schedule has 5 fields, but this has {len(parts)}", _EXAMPLE)
+        report.error(DiagnosticCode.TRIGGER, span, f"a schedule has 5 fields, but this has {len(parts)}", _EXAMPLE)
     elif fault := _fault_of(cron.expression):
-        report.error(Code.TRIGGER, span, f"this schedule cannot work: {fault}", _EXAMPLE)
+        report.error(DiagnosticCode.TRIGGER, span, f"this schedule cannot work: {fault}", _EXAMPLE)
     elif zone != "UTC" and not _is_zone(zone):
-        report.error(Code.TRIGGER, span, f"`{zone}` is not a time zone", "use an IANA name, such as `Europe/Paris`")
+        report.error(
+            DiagnosticCode.TRIGGER, span, f"`{zone}` is not a time zone", "use an IANA name, such as `Europe/Paris`"
+        )
     return cron
 
 

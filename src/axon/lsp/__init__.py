@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from axon.errors import ProjectError
-from axon.lang import Checked
+from axon.lang import CheckedProgram
 
-CheckProject: TypeAlias = Callable[[Path, Mapping[str, str]], Awaitable[Checked]]
+CheckProject: TypeAlias = Callable[[Path, Mapping[str, str]], Awaitable[CheckedProgram]]
 """Takes a project's root, and the texts that the editor holds by their paths from that root."""
 
 

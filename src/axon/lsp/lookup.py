@@ -7,7 +7,7 @@ from dataclasses import fields
 from lsprotocol.types import CompletionItem
 from lsprotocol.types import CompletionItemKind as Kind
 
-from axon.lang import Checked
+from axon.lang import CheckedProgram
 from axon.lang import program as p
 from axon.lang.fields import FIELDS, STEP_FIELDS
 from axon.lang.flows import signature
@@ -20,14 +20,14 @@ _STATEMENTS = ("step", "let", "if", "else", "for", "return")
 _CALLED = ("agent", "ensemble", "flow", "tool", "function")
 
 
-def find_reference(cursor: Cursor, checked: Checked) -> Reference | None:
+def find_reference(cursor: Cursor, checked: CheckedProgram) -> Reference | None:
     declared = (Reference(node.span, node.span) for node in _declarations(checked.program))
     touched = [reference for reference in (*checked.references, *declared) if cursor.touches(reference.span)]
     # `a.b` and `a` start together; the one that ends first is the nearer.
     return min(touched, key=lambda reference: (reference.span.end_line, reference.span.end_column), default=None)
 
 
-def describe(cursor: Cursor, checked: Checked) -> str | None:
+def describe(cursor: Cursor, checked: CheckedProgram) -> str | None:
     """Markdown for a hover."""
     if reference := find_reference(cursor, checked):
         if reference.type:
@@ -38,7 +38,7 @@ def describe(cursor: Cursor, checked: Checked) -> str | None:
     return None if cursor.in_text or cursor.key else _field_docs(cursor).get(cursor.word)
 
 
-def complete(cursor: Cursor, checked: Checked) -> list[CompletionItem]:
+def complete(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
     block = cursor.blocks[-1] if cursor.blocks else None
     setting = FIELDS.get(block or "", {}).get(cursor.key or "")
     if cursor.in_text:
@@ -74,7 +74,7 @@ def _fields(cursor: Cursor) -> list[CompletionItem]:
     return [CompletionItem(key, kind=Kind.Field, insert_text=f"{key}: ", documentation=doc) for key, doc in unused]
 
 
-def _named(kinds: tuple[str, ...], cursor: Cursor, checked: Checked) -> Iterator[CompletionItem]:
+def _named(kinds: tuple[str, ...], cursor: Cursor, checked: CheckedProgram) -> Iterator[CompletionItem]:
     world, names = checked.world, {n.name: _kind(n) for n in _declarations(checked.program)}
     names |= dict.fromkeys((*BUILT_IN_TYPES, *sorted(world.types)), "type")
     names |= dict.fromkeys(
@@ -89,7 +89,7 @@ def _named(kinds: tuple[str, ...], cursor: Cursor, checked: Checked) -> Iterator
             )
 
 
-def _variables(cursor: Cursor, checked: Checked) -> dict[str, Reference]:
+def _variables(cursor: Cursor, checked: CheckedProgram) -> dict[str, Reference]:
     """What this declaration has defined before the cursor."""
     return {
         cursor.text_of(reference.span): reference
@@ -100,7 +100,7 @@ def _variables(cursor: Cursor, checked: Checked) -> dict[str, Reference]:
     }
 
 
-def _members(cursor: Cursor, checked: Checked) -> list[CompletionItem]:
+def _members(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
     name, *path, _ = cursor.typed.split(".")
     if not (variable := _variables(cursor, checked).get(name)):
         return []
@@ -137,7 +137,7 @@ def _summary(node: p.Declaration) -> str:
             (key, getattr(node, "returns" if key == "return" else key, None)) for key in FIELDS.get(_kind(node), ())
         )
         lines = [f"{key}: {_value(key, value)}" for key, value in values if value not in (None, ())]
-        if isinstance(node, p.Tool):
+        if isinstance(node, p.ToolBlock):
             lines += ["risk: destructive"] * node.destructive + ["effects: <read>"] * node.read_only
             lines += ["effects: <repeat>"] * node.repeatable
     body = "".join(f"\n    {line}" for line in lines) + "\n" * bool(lines)

@@ -13,19 +13,26 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from axon.errors import AxonError, ProjectError
-from axon.lang import Checked, Code, Diagnostic, Span, World, check, format_source
+from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, Span, World, check, format_source
 from axon.lang.diagnostics import normalise
 from axon.lsp import CheckProject
 from axon.lsp.cursor import Cursor
 from axon.lsp.lookup import complete, describe, find_reference
 
-_SYNTAX = (Code.CHARACTER, Code.SYNTAX, Code.UNCLOSED, Code.NESTED, Code.LIMIT, Code.UNKNOWN_DECLARATION)
+_SYNTAX = (
+    DiagnosticCode.CHARACTER,
+    DiagnosticCode.SYNTAX,
+    DiagnosticCode.UNCLOSED,
+    DiagnosticCode.NESTED,
+    DiagnosticCode.LIMIT,
+    DiagnosticCode.UNKNOWN_DECLARATION,
+)
 
 
 class _Project:
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
-        self.checked: Checked | None = None
+        self.checked: CheckedProgram | None = None
         self.is_stale = True
         self.flagged: set[str] = set()
         """The files that the editor shows diagnostics for."""
@@ -95,7 +102,7 @@ class Server:
                 return folder, file.relative_to(folder).as_posix()
         return file.parent, file.name
 
-    async def _checked(self, root: Path) -> Checked:
+    async def _checked(self, root: Path) -> CheckedProgram:
         project = self.projects[root]
         async with project.lock:  # The edits that arrive during one check share the next.
             if project.is_stale or project.checked is None:
@@ -104,7 +111,7 @@ class Server:
                 self._publish(root, project, project.checked.diagnostics)
             return project.checked
 
-    async def _check(self, root: Path, project: _Project) -> Checked:
+    async def _check(self, root: Path, project: _Project) -> CheckedProgram:
         documents = self.editor.workspace.text_documents.values()
         texts = {
             at[1]: document.source for document in documents if (at := self._locate(document.uri)) and at[0] == root
@@ -137,7 +144,7 @@ class Server:
             source="axon",
         )
 
-    async def _cursor(self, uri: str, position: lsp.Position) -> tuple[Path, Cursor, Checked] | None:
+    async def _cursor(self, uri: str, position: lsp.Position) -> tuple[Path, Cursor, CheckedProgram] | None:
         if not (place := self._locate(uri)):
             return None
         root, path = place

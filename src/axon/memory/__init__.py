@@ -3,6 +3,6 @@ Each memory lies on one shelf, and no recall reaches past its shelf."""
 
 from axon.memory.embedding import DEFAULT_MODEL
 from axon.memory.memories import MAX_CHARACTERS, Memories
-from axon.memory.shelf import Memory, Shelf
+from axon.memory.namespace import Memory, Namespace
 
-__all__ = ["DEFAULT_MODEL", "MAX_CHARACTERS", "Memories", "Memory", "Shelf"]
+__all__ = ["DEFAULT_MODEL", "MAX_CHARACTERS", "Memories", "Memory", "Namespace"]

@@ -8,8 +8,8 @@ from array import array
 from collections.abc import Sequence
 
 from axon.errors import ProjectError
-from axon.journal.database import Sql
 from axon.memory.embedding import Vector
+from axon.storage.database import Sql
 
 _FARTHEST = 0.85
 """The cosine distance past which a neighbour has nothing to do with the query."""

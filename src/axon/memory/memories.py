@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 from axon.errors import ProjectError
-from axon.journal.database import Database, Sql
 from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, both_ends, load_embedder
 from axon.memory.indexes import PostgresIndexes, SqliteIndexes
-from axon.memory.shelf import Memory, Shelf, digest
+from axon.memory.namespace import Memory, Namespace, digest
 from axon.memory.words import indexed_words, telling_words
+from axon.storage.database import Database, Sql
 
 MAX_CHARACTERS = 16_000
 """The longest memory."""
@@ -33,7 +33,7 @@ class Memories:
         self._embedder: Embedder | None = None
         self._migrated = False
 
-    async def prepare(self, shelf: Shelf) -> None:
+    async def prepare(self, shelf: Namespace) -> None:
         """Does the slow work ahead of a run: deletes what has decayed, loads the model and embeds what is not."""
         await self._migrate()
         if shelf.decay is not None:
@@ -42,7 +42,7 @@ class Memories:
         if embedder := await self._embedder_for(shelf):
             await self._embed_stale(shelf, embedder)
 
-    async def remember(self, shelf: Shelf, text: str, key: str) -> None:
+    async def remember(self, shelf: Namespace, text: str, key: str) -> None:
         """Acts once for each `key`. A text that the shelf already holds is renewed, not added."""
         if len(text) > MAX_CHARACTERS:
             raise ProjectError(
@@ -66,7 +66,7 @@ class Memories:
 
         await self._database.write(add)
 
-    async def recall(self, shelf: Shelf, query: str, limit: int = 5) -> builtins.list[Memory]:
+    async def recall(self, shelf: Namespace, query: str, limit: int = 5) -> builtins.list[Memory]:
         """The memories that bear on `query`, best first. Any text is a safe query."""
         await self._migrate()
         if limit <= 0 or not query.strip():
@@ -146,7 +146,7 @@ class Memories:
             await self._database.migrate("memory", [self._indexes.create])
             self._migrated = True
 
-    async def _embedder_for(self, shelf: Shelf) -> Embedder | None:
+    async def _embedder_for(self, shelf: Namespace) -> Embedder | None:
         if shelf.retrieval == "exact":
             return None
         if self._embedder is None:
@@ -156,7 +156,7 @@ class Memories:
             self._embedder = embedder
         return self._embedder
 
-    async def _embed_stale(self, shelf: Shelf, embedder: Embedder) -> None:
+    async def _embed_stale(self, shelf: Namespace, embedder: Embedder) -> None:
         """Embeds the memories that were stored with another model, or with none."""
 
         def stale(sql: Sql) -> builtins.list[tuple[Any, ...]]:
@@ -172,7 +172,7 @@ class Memories:
                 break
 
     def _insert(self, sql: Sql, memory: Memory, keys: Sequence[str]) -> None:
-        shelf = Shelf(memory.name, memory.tenant, memory.scope).id
+        shelf = Namespace(memory.name, memory.tenant, memory.scope).id
         added = sql(
             f"""INSERT INTO memories (shelf, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (id) DO NOTHING RETURNING number""",
@@ -214,7 +214,7 @@ def fuse(rankings: Sequence[Sequence[int]]) -> list[int]:
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
-def _oldest(shelf: Shelf) -> float:
+def _oldest(shelf: Namespace) -> float:
     return 0.0 if shelf.decay is None else time.time() - shelf.decay
 
 

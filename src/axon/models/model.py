@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from axon.errors import ModelError
 
@@ -16,13 +16,16 @@ class Attachment:
     data: bytes
 
 
+ExpectedReply: TypeAlias = Literal["any", "answer", "look", "repair"]
+"""The kind of script that a message asks for. A model may use this to steer its reply, or ignore it."""
+
+
 @dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant"]
     text: str
     attachments: tuple[Attachment, ...] = ()
-    opening: str = ""
-    """How a usable reply to this begins. A model that can be made to begin so is, since a small one drifts off."""
+    expects: ExpectedReply = "any"
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, MinLen
 
-from axon.capsule import Limits
+from axon.capsule import ScriptLimits
 from axon.errors import ProjectError
-from axon.lang.diagnostics import closest
 from axon.models.prices import Rates
 from axon.project.files import read_text
 from axon.shields.findings import SCANS
+from axon.suggestions import closest
 from axon.tools.declarations import check_namespace
 from axon.tools.grants import Grants
 
@@ -64,8 +64,8 @@ class _Prices:
 
 @dataclass(frozen=True)
 class _Limits:
-    seconds: Annotated[float, Gt(0)] = Limits().seconds
-    megabytes: Annotated[int, Ge(64)] = Limits().megabytes
+    seconds: Annotated[float, Gt(0)] = ScriptLimits().seconds
+    megabytes: Annotated[int, Ge(64)] = ScriptLimits().megabytes
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.service import RPCError
 
 from axon.errors import ProjectError, StorageError
-from axon.journal.database import Database, Sql
+from axon.storage.database import Database, Sql
 
 WORKFLOW = "axon.run"
 WAKE = "wake"
@@ -28,14 +28,14 @@ _FIRST_PATIENCE = timedelta(seconds=20)
 _log = logging.getLogger(__name__)
 
 
-class Dispatch:
+class TemporalQueue:
     """`queue` is the project's task queue, and begins the id of each of its workflows and schedules."""
 
     def __init__(self, client: Client, queue: str) -> None:
         self.client, self.queue = client, queue
 
     @staticmethod
-    async def connect(address: str, database: Database) -> "Dispatch":
+    async def connect(address: str, database: Database) -> "TemporalQueue":
         """The namespace, key and TLS settings are those of Temporal's own environment configuration."""
         if not re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):\d{1,5}", address := address.strip()):
             raise ProjectError("AXON_TEMPORAL is not like host:7233. A key goes in TEMPORAL_API_KEY.")
@@ -45,7 +45,7 @@ class Dispatch:
         try:
             settings = ClientConfig.load_client_connect_config()
             settings["target_host"], key = address, settings.get("api_key")
-            dispatch = Dispatch(await Client.connect(**settings, runtime=_runtime(os.getpid())), queue)
+            dispatch = TemporalQueue(await Client.connect(**settings, runtime=_runtime(os.getpid())), queue)
             await dispatch.is_served(_FIRST_PATIENCE)  # Connecting alone proves neither the namespace nor the key.
         except (RPCError, RuntimeError, ValueError, OSError) as error:
             reason = str(error).replace(key, "…") if key else str(error)

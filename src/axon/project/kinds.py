@@ -5,8 +5,8 @@ A run that has started keeps its declarations, and is not held to these checks a
 
 from collections.abc import Iterator
 
-from axon.agents.cast import Cast
-from axon.lang import Code, Diagnostic
+from axon.agents.registry import Registry
+from axon.lang import Diagnostic, DiagnosticCode
 from axon.lang import program as declared
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, fault_of_key, mark
 
@@ -16,45 +16,45 @@ _ENSEMBLE_HINT = (
 )
 
 
-def kind_faults(cast: Cast) -> Iterator[Diagnostic]:
-    program = cast.program
+def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
+    program = registry.program
     for block in program.tools.values():
-        yield from _key_faults(cast, block)
+        yield from _key_faults(registry, block)
     for ensemble in program.ensembles.values():
-        yield from _member_faults(cast, ensemble)
+        yield from _member_faults(registry, ensemble)
     for group in (program.types, program.tools, program.flows, program.agents, program.ensembles):
         if named := group.get("earlier"):
             yield Diagnostic(
-                Code.RESERVED, "`earlier` is a built-in of every script", named.span, "choose another name"
+                DiagnosticCode.RESERVED, "`earlier` is a built-in of every script", named.span, "choose another name"
             )
 
 
-def needs_servers(cast: Cast) -> bool:
+def needs_servers(registry: Registry) -> bool:
     """Whether these checks may depend on an MCP server's tools."""
-    return bool(cast.program.ensembles) or any(block.once for block in cast.program.tools.values())
+    return bool(registry.program.ensembles) or any(block.once for block in registry.program.tools.values())
 
 
-def _key_faults(cast: Cast, block: declared.Tool) -> Iterator[Diagnostic]:
-    action = cast.functions.get(block.name)
+def _key_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagnostic]:
+    action = registry.functions.get(block.name)
     if action is None:  # It is on an MCP server that has not been started.
         return
-    own = next(tool.kind for tool in cast.kit.toolbox.tools if tool.name == block.source)
+    own = next(tool.kind for tool in registry.resources.toolbox.tools if tool.name == block.source)
     keys = [kind for kind in (own, action.tool.kind) if isinstance(kind, Keyed)]
     if block.once and (fault := fault_of_key(Keyed(block.once), action.tool.parameters)):
-        yield Diagnostic(Code.UNKNOWN_NAME, f"`{block.name}` cannot act once: {fault}", block.span)
+        yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, f"`{block.name}` cannot act once: {fault}", block.span)
     for key in keys:
         has_other_key = block.once and set(block.once) != set(key.parameters)
         if has_other_key or block.read_only or block.repeatable:
             message = f"`{block.source}` is already marked `{mark(key)}`, which holds by any name"
-            yield Diagnostic(Code.CONFLICT, message, block.span, "keep one of the two marks")
+            yield Diagnostic(DiagnosticCode.CONFLICT, message, block.span, "keep one of the two marks")
             return
 
 
-def _member_faults(cast: Cast, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:
+def _member_faults(registry: Registry, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:
     for member in ensemble.agents:
-        reached = cast.tools_reached(member)
+        reached = registry.tools_reached(member)
         acting = sorted({each.tool.name for each in reached if not isinstance(each.tool.kind, ReadOnly | Repeatable)})
         if acting:
             others = f" and {len(acting) - 1} more" * (len(acting) > 1)
             message = f"`{member}` can reach `{acting[0]}`{others}, and would act before `{ensemble.name}` has voted"
-            yield Diagnostic(Code.ACTS_BEFORE_VOTE, message, ensemble.span, _ENSEMBLE_HINT)
+            yield Diagnostic(DiagnosticCode.ACTS_BEFORE_VOTE, message, ensemble.span, _ENSEMBLE_HINT)

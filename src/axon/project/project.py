@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from axon import capsule, typescript
-from axon.agents.cast import Kit
+from axon.agents.registry import Resources
 from axon.background import pipes
-from axon.engine.supply import CALL_SIZE, Supply
+from axon.engine.binding import CALL_SIZE, ModelBinding
 from axon.errors import ProjectError
 from axon.forks import ForkAware, abandon
 from axon.journal.journal import Journal
@@ -29,7 +29,7 @@ from axon.project.toolbox import load_tools
 from axon.shields import Detector
 
 if TYPE_CHECKING:
-    from axon.project.dispatch import Dispatch
+    from axon.project.dispatch import TemporalQueue
 
 _KEPT_PROGRAMS = 16
 
@@ -50,12 +50,12 @@ class Project(ForkAware):
         self.root, self._model, self._tools, self._servers = root.resolve(), model, tools, servers
         self.config = read_config(self.root)
         self.production = self.config.production
-        self._loading: Future[Kit] | None = None
+        self._loading: Future[Resources] | None = None
         self._lock = threading.RLock()
         self._latest: Declarations | None = None
         self._sources = Sources(self.root, has_tools=bool(tools))
         self._kept: dict[str, Declarations] = {}
-        self._dispatch: Dispatch | None = None
+        self._dispatch: TemporalQueue | None = None
         self._uses: set[object] = set()
         self._retired = False
         self.follow_forks()
@@ -76,14 +76,14 @@ class Project(ForkAware):
     def memories(self) -> Memories:
         return Memories(self.journal.database, self._located(self.config.embedding_model or DEFAULT_MODEL))
 
-    async def dispatch(self) -> "Dispatch | None":
+    async def dispatch(self) -> "TemporalQueue | None":
         """None outside a cluster. The first call fails if Temporal cannot be reached; later outages are waited out."""
         if self._dispatch is None and (address := temporal_address()):
-            from axon.project.dispatch import Dispatch
+            from axon.project.dispatch import TemporalQueue
 
             if self._model is not None or self._tools:
                 raise ProjectError("A cluster's runs use its workers' model and tools. Set those where they start.")
-            self._dispatch = await Dispatch.connect(address, self.journal.database)
+            self._dispatch = await TemporalQueue.connect(address, self.journal.database)
         return self._dispatch
 
     def warm(self) -> None:
@@ -92,19 +92,21 @@ class Project(ForkAware):
             typescript.warm()
             capsule.warm()
 
-    async def kit(self) -> Kit:
+    async def resources(self) -> Resources:
         with self._lock:
             if self._loading is None or (self._loading.done() and self._loading.exception()):
                 self._loading = pipes.submit(self._load())
             loading = self._loading
         return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
-    async def _load(self) -> Kit:
+    async def _load(self) -> Resources:
         config = self.config
-        limits = capsule.Limits(**vars(config.limits))
-        supply = Supply(self._open_model, config.rates, config.currency, config.max_output or CALL_SIZE, limits)
+        limits = capsule.ScriptLimits(**vars(config.limits))
+        supply = ModelBinding(self._open_model, config.rates, config.currency, config.max_output or CALL_SIZE, limits)
         toolbox = await load_tools(self.root, self._tools, config.grants, config.mcp if self._servers else {})
-        return Kit(supply, toolbox, lambda: self.memories, self._detector, partial(_load_function, self.root))
+        return Resources(
+            supply, limits, toolbox, lambda: self.memories, self._detector, partial(_load_function, self.root)
+        )
 
     def _open_model(self) -> Model:
         config, given = self.config, self._model
@@ -130,10 +132,10 @@ class Project(ForkAware):
         sources = {**await self._sources.current(), **(edited or {})}
         if (latest := self._latest) and latest.sources == sources:
             return latest
-        kit = await self.kit()
-        tools, types = frozenset(tool.name for tool in kit.toolbox.tools), frozenset(kit.toolbox.types)
+        resources = await self.resources()
+        tools, types = frozenset(tool.name for tool in resources.toolbox.tools), frozenset(resources.toolbox.types)
         unlisted = frozenset(() if self._servers else self.config.mcp)
-        self._latest = latest = await declare(sources, kit, World(tools, unlisted, types, self.production))
+        self._latest = latest = await declare(sources, resources, World(tools, unlisted, types, self.production))
         return latest
 
     async def declarations(self) -> Declarations:
@@ -145,7 +147,7 @@ class Project(ForkAware):
         if (latest := self._latest) and latest.digest == digest and not latest.checked.errors:
             return latest
         if digest not in self._kept:
-            restored = restore(await self.journal.sources(digest), await self.kit())
+            restored = restore(await self.journal.sources(digest), await self.resources())
             self._kept = dict([*self._kept.items(), (digest, restored)][-_KEPT_PROGRAMS:])
         return self._kept[digest]
 
@@ -183,7 +185,7 @@ class Project(ForkAware):
             await self.journal.database.close()
 
 
-def _close_tools(loading: Future[Kit]) -> None:
+def _close_tools(loading: Future[Resources]) -> None:
     if not loading.exception():
         loading.result().toolbox.close()
 

@@ -5,21 +5,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 
-from axon.agents import admission
-from axon.agents.driving import Complaints, drive
 from axon.agents.inputs import checked_input
 from axon.agents.remembering import forget_run
-from axon.engine.record import Record, Watch
+from axon.engine.log import Watch
 from axon.engine.stops import Latch
-from axon.errors import ProjectError
+from axon.errors import Conflict, ProjectError
 from axon.events import Accepted, Attached, Ended, Event, Resumed, Reviewed, Verdict
 from axon.journal.chain import Row
-from axon.journal.claim import Claim
-from axon.journal.journal import Conflict, Once
+from axon.journal.journal import Once
+from axon.journal.lease import Lease
 from axon.journal.runs import Run
+from axon.position import Position
 from axon.project.declarations import Declarations
 from axon.project.project import Project
-from axon.project.tenure import Tenure
+from axon.runs import validation
+from axon.runs.execution import Validator, execute_run
+from axon.runs.lease_watcher import LeaseWatcher
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -31,7 +32,7 @@ _POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """`after` is the run whose conversation this one continues. `listener` picks one of a daemon's."""
 
     name: str
@@ -52,16 +53,16 @@ class Runner:
         self.project, self.journal = project, project.journal
         self.on_rows: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
         """Told of the rows that work in this process adds to a run, once they are stored."""
-        self.on_claim: Callable[[Claim], AbstractContextManager[object]] = nullcontext
+        self.on_lease: Callable[[Lease], AbstractContextManager[object]] = nullcontext
         """Surrounds that work, which may end with no row to say so: a cancel or a drain writes none here."""
-        self._tenure = Tenure(self.journal)
+        self._tenure = LeaseWatcher(self.journal)
 
     async def submit(
-        self, declarations: Declarations, order: Order, once: Once | None = None, *, needs_model: bool = True
+        self, declarations: Declarations, order: RunRequest, once: Once | None = None, *, needs_model: bool = True
     ) -> Run:
         """Checks all that can be checked at no cost, and stores the run. The model may be known only to its worker."""
-        cast, name = declarations.cast, order.name
-        kind = admission.kind_of(cast, name)
+        registry, name = declarations.registry, order.name
+        kind = validation.kind_of(registry, name)
         if kind == "daemon" and order.listener is None:
             raise ProjectError(f"{name} is a daemon. `axon serve` runs it, and `axon emit` sends it events.")
         for label in (order.tenant, order.session):
@@ -69,16 +70,16 @@ class Runner:
                 raise ProjectError(f"A tenant or a session is named by 1 to {MAX_LABEL} printable characters.")
         if (order.after or order.attached) and kind != "agent":
             raise ProjectError(f"Only an agent takes attachments or continues a run, and {name} is not one.")
-        if order.attached and cast.shielded(name):
+        if order.attached and registry.shielded(name):
             raise ProjectError(f"A shield cannot scan an attachment, so {name} takes none. Let a tool read the file.")
         if order.after:
             earlier = await self.journal.run(order.after)
             if (earlier.name, earlier.tenant) != (name, order.tenant) or earlier.resumable:
                 raise ProjectError(f"Run {order.after} is not a finished run of {name} for this tenant.")
             await self._conversation(order.after)
-        await cast.wanted(order.output)
-        input = await checked_input(cast, name, order.input)
-        await admission.make_ready(cast, name, order.budgets, needs_model=needs_model)
+        await registry.output_spec(order.output)
+        input = await checked_input(registry, name, order.input)
+        await validation.make_ready(registry, name, order.budgets, needs_model=needs_model)
         accepted = Accepted(
             *("", name, kind, declarations.digest, order.output, order.tenant, order.session, order.budgets),
             after=order.after,
@@ -95,30 +96,30 @@ class Runner:
         lane: str = "",
         latch: Latch | None = None,
         watch: Watch | None = None,
-        complaints: Complaints | None = None,
+        complaints: Validator | None = None,
     ) -> Run:
         """Works on a run here until it finishes, parks, is taken away, or `latch` is tripped with `Drained`.
 
         A `lane` such as `/1` is one member of an ensemble. `Conflict` says that a living process has the run.
         """
         accepted = await self.accepted(id)
-        cast = (await self.project.kept(accepted.program)).cast
-        admission.require_tools(cast, accepted.name)
+        registry = (await self.project.kept(accepted.program)).registry
+        validation.require_tools(registry, accepted.name)
         earlier = await self._conversation(accepted.after)
         with self.project.in_use():
-            if claim := await self.journal.claim(id, lane):
-                claim.watch = self.on_rows
-                record = Record(claim, watch)
-                record.earlier = earlier
+            if lease := await self.journal.lease(id, Position(lane), self.on_rows):
+                work = execute_run(
+                    registry, lease, earlier=earlier, latch=latch or Latch(), watch=watch, validator=complaints
+                )
                 try:
-                    with self.on_claim(claim):
-                        await self._tenure.keep(claim, drive(cast, claim, record, latch or Latch(), complaints))
+                    with self.on_lease(lease):
+                        await self._tenure.keep(lease, work)
                 except asyncio.CancelledError:  # Work that is cancelled before its first step cannot let go by itself.
-                    await asyncio.shield(claim.release())
+                    await asyncio.shield(lease.release())
                     raise
         return await self.journal.run(id)
 
-    async def finish(self, run: Run, watch: Watch | None = None, complaints: Complaints | None = None) -> Run:
+    async def finish(self, run: Run, watch: Watch | None = None, complaints: Validator | None = None) -> Run:
         """Sees a run through until it finishes or parks: here, or by waiting for a cluster's workers."""
         if dispatch := await self.project.dispatch():
             await dispatch.warn_if_unserved()
@@ -172,7 +173,7 @@ class Runner:
         if asked is None:
             raise Conflict(f"Run {id} has no open question {question}. It may have been decided already.")
         declarations, events = await self._ready(run, budgets or Budgets(), needs_model=False)
-        reviewed = await admission.checked_review(declarations.cast, events, asked, verdict, value)
+        reviewed = await validation.checked_review(declarations.registry, events, asked, verdict, value)
         resumed = _resumed(events, budgets) if budgets and budgets != Budgets() else []
         return await self._queue(lambda: self.journal.reopen(run, [reviewed, *resumed], once))
 
@@ -187,8 +188,8 @@ class Runner:
 
     async def park(self, id: str, reason: str) -> None:
         """For a run that cannot go on, say for a tool that is gone. It can be resumed, so nothing is lost."""
-        if claim := await self.journal.claim(id):
-            await claim.end(Ended("", "hibernated", error=reason), (), Record(claim, None).seconds(), scrub=False)
+        if lease := await self.journal.lease(id):
+            await lease.end(Ended("", "hibernated", error=reason), (), lease.timing.seconds, scrub=False)
 
     async def accepted(self, id: str) -> Accepted:
         rows = await self.journal.rows(id, limit=1)
@@ -208,7 +209,7 @@ class Runner:
         if await self.journal.verify(run.id):
             raise _damaged(run.id)
         declarations = await self.project.kept((await self.accepted(run.id)).program)
-        await admission.make_ready(declarations.cast, run.name, budgets, needs_model=needs_model)
+        await validation.make_ready(declarations.registry, run.name, budgets, needs_model=needs_model)
         return declarations, [row.event for row in await self.journal.rows(run.id)]
 
     async def _conversation(self, last: str | None) -> list[Sequence[Event]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from axon.errors import ProjectError
 from axon.journal.journal import Journal
 from axon.journal.presence import Presence
-from axon.journal.sqlite import Sqlite
+from axon.storage.sqlite import Sqlite
 
 STATE = ".axon"
 
@@ -30,6 +30,6 @@ def local_journal(root: Path) -> Journal:
 def open_journal(root: Path) -> Journal:
     if not temporal_address():
         return local_journal(root)
-    from axon.journal.postgres import Postgres
+    from axon.storage.postgres import Postgres
 
     return Journal(Postgres(os.environ["AXON_DATABASE_URL"]), None)

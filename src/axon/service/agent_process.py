@@ -14,8 +14,7 @@ from typing import BinaryIO
 
 from axon.background import pipes
 from axon.engine.stops import Drained, Latch
-from axon.errors import AxonError, StorageError
-from axon.journal.journal import Conflict
+from axon.errors import AxonError, Conflict, StorageError
 from axon.project.project import Project
 from axon.project.runner import Runner
 from axon.service import telemetry

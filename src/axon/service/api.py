@@ -11,9 +11,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from axon.errors import AxonError, OutputTypeError, ProjectError
-from axon.journal.journal import Conflict
-from axon.journal.tables import UnknownRun
+from axon.errors import AxonError, Conflict, OutputTypeError, ProjectError, UnknownRun
 from axon.service.daemons import UnknownTopic
 from axon.service.door import Door, Reply, refusal
 from axon.service.routes import Service, router

@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from axon.errors import AxonError
-from axon.journal.database import Sql
 from axon.journal.runs import Run
 from axon.lang.program import Cron
 from axon.project.runner import Runner
 from axon.service.daemons import Schedule, schedules, tick
+from axon.storage.database import Sql
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Clock:
     async def advance(self, now: datetime) -> None:
         """Starts what is due. A schedule that is new owes nothing from before."""
         declarations = await self._runner.project.declarations()
-        declared = schedules(declarations.cast.program)
+        declared = schedules(declarations.registry.program)
         await self._database.migrate("schedules", [_create])
         handled = dict(await self._database.read(lambda sql: sql("SELECT schedule, handled FROM schedules")))
         for key in handled.keys() - {schedule.key for schedule in declared}:

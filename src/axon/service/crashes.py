@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from itertools import groupby
 
-from axon.journal.database import Database, Sql
 from axon.journal.runs import Waiting
+from axon.storage.database import Database, Sql
 
 SUSPECT_AFTER = 2
 FAILED_AFTER = 3

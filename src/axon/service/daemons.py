@@ -7,13 +7,13 @@ from datetime import datetime
 from difflib import get_close_matches
 from zoneinfo import ZoneInfo
 
-from axon.agents import admission
 from axon.errors import ProjectError
 from axon.journal.journal import Once, digest
 from axon.journal.runs import Run
 from axon.lang.program import Cron, Program, Topic
 from axon.project.declarations import Declarations
-from axon.project.runner import DEFAULT_TENANT, Order, Runner
+from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
+from axon.runs import validation
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -46,17 +46,17 @@ async def emit(
     needs_model: bool = True,
 ) -> list[Run]:
     """Each listener spends `once` on its own, so a repeat stores just the runs that a crash left out."""
-    listeners = list(_listeners(declarations.cast.program))
+    listeners = list(_listeners(declarations.registry.program))
     heard = [(daemon, index, key) for daemon, index, trigger, key in listeners if trigger == Topic(topic)]
     if not heard:
         raise _unknown(topic, sorted({trigger.name for _, _, trigger, _ in listeners if isinstance(trigger, Topic)}))
     for daemon, _, _ in heard:  # A listener that refuses the event must do so before another has it.
-        await admission.make_ready(declarations.cast, daemon, Budgets(), needs_model=needs_model)
+        await validation.make_ready(declarations.registry, daemon, Budgets(), needs_model=needs_model)
     return await asyncio.gather(
         *(
             runner.submit(
                 declarations,
-                Order(daemon, payload, tenant=tenant, listener=index),
+                RunRequest(daemon, payload, tenant=tenant, listener=index),
                 once and Once(f"event {key} {once.key}", once.digest),
                 needs_model=needs_model,
             )
@@ -67,12 +67,12 @@ async def emit(
 
 async def tick(runner: Runner, declarations: Declarations, schedule: Schedule, moment: datetime) -> Run | None:
     """One run for each schedule and moment, however often it is asked for. None if the schedule is not declared now."""
-    listeners = {each.key: each.listener for each in schedules(declarations.cast.program)}
+    listeners = {each.key: each.listener for each in schedules(declarations.registry.program)}
     if schedule.key not in listeners:
         return None
     time = moment.astimezone(ZoneInfo(schedule.cron.zone)).isoformat(timespec="seconds")
     once = Once(f"tick {schedule.key} {time}", digest(time))
-    return await runner.submit(declarations, Order(schedule.daemon, time, listener=listeners[schedule.key]), once)
+    return await runner.submit(declarations, RunRequest(schedule.daemon, time, listener=listeners[schedule.key]), once)
 
 
 def _listeners(program: Program) -> Iterator[tuple[str, int, Topic | Cron, str]]:

@@ -16,12 +16,11 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
-from axon.errors import AxonError
-from axon.journal.journal import Conflict
+from axon.errors import AxonError, Conflict
 from axon.journal.runs import Run
 from axon.project.declarations import Declarations
 from axon.project.project import Project
-from axon.project.runner import Order, Runner
+from axon.project.runner import Runner, RunRequest
 from axon.service.offers import Offer, offers
 from axon.service.stdio import take_stdio
 
@@ -61,7 +60,7 @@ class _Offered:
     async def current(self) -> tuple[Declarations, Mapping[str, Offer]]:
         declarations = await self._project.declarations()
         if self._latest is None or self._latest[0] is not declarations:
-            self._latest = declarations, await offers(declarations.cast)
+            self._latest = declarations, await offers(declarations.registry)
         return self._latest
 
 
@@ -81,7 +80,7 @@ async def serve(wire: Wire, runner: Runner, advice: Advice) -> None:
             declarations, by_name = await offered.current()
             if not (offer := by_name.get(params.name)):
                 raise MCPError(types.INVALID_PARAMS, f"There is no tool named {params.name!r}.")
-            run = await _run(runner, declarations, Order(offer.name, offer.input(params.arguments or {})))
+            run = await _run(runner, declarations, RunRequest(offer.name, offer.input(params.arguments or {})))
         except AxonError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         return _result(offer, run, advice)
@@ -98,7 +97,7 @@ def _tool(name: str, offer: Offer) -> types.Tool:
     )
 
 
-async def _run(runner: Runner, declarations: Declarations, order: Order) -> Run:
+async def _run(runner: Runner, declarations: Declarations, order: RunRequest) -> Run:
     with anyio.CancelScope(shield=True):
         run = await runner.submit(declarations, order)
     # In a task of its own, since a cancel scope would also cancel each step of the run's winding down.

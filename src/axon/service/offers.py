@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from axon import typescript
-from axon.agents.cast import Cast
+from axon.agents.registry import Registry
 from axon.errors import ProjectError
 from axon.lang import types
 from axon.lang.program import Maybe, Type
@@ -41,19 +41,21 @@ class Offer:
         return arguments if self.takes is None else arguments.get(self.takes)
 
 
-async def offers(cast: Cast) -> Mapping[str, Offer]:
+async def offers(registry: Registry) -> Mapping[str, Offer]:
     """By the names of their tools, which keep to the characters that every host takes."""
-    names = sorted(name for name, kind in cast.kinds.items() if kind != "daemon")
+    names = sorted(name for name, kind in registry.kinds.items() if kind != "daemon")
     found: dict[str, Offer] = {}
     for name in names:
         odd = _NOT_IN_A_NAME.search(name)
-        found[identifier(_NOT_IN_A_NAME.sub("_", name), {*names, *found}) if odd else name] = await _offer(cast, name)
+        found[identifier(_NOT_IN_A_NAME.sub("_", name), {*names, *found}) if odd else name] = await _offer(
+            registry, name
+        )
     return found
 
 
-async def _offer(cast: Cast, name: str) -> Offer:
-    program = cast.program
-    returns: Type | str = cast.returns(name) or "string"
+async def _offer(registry: Registry, name: str) -> Offer:
+    program = registry.program
+    returns: Type | str = registry.returns(name) or "string"
     takes: str | None = "input"
     if flow := program.flows.get(name):
         members = (
@@ -61,29 +63,29 @@ async def _offer(cast: Cast, name: str) -> Offer:
             for key, type in flow.parameters.items()
         )
         takes = next(iter(flow.parameters)) if len(flow.parameters) == 1 else None
-        input = await _schema(cast, f"{{ {' '.join(members)} }}") if flow.parameters else _object({})
+        input = await _schema(registry, f"{{ {' '.join(members)} }}") if flow.parameters else _object({})
         returns, description = flow.returns or "null", f"Runs the flow {name}."
-    elif saved := cast.scripts.get(name):
-        input = await _schema(cast, saved.input_as_output)
+    elif saved := registry.scripts.get(name):
+        input = await _schema(registry, saved.input_as_output)
         input, takes = (input, None) if input.get("type") == "object" else (_wrapped("input", input), "input")
         returns, description = saved.output, saved.prompt or f"Runs the saved script {name}."
     else:
         input = _wrapped("input", {"type": "string", "description": "The task or the question."})
         description = " ".join(
-            [f"Asks the {cast.kinds[name]} {name}.", *(f"Its goal: {goal}" for goal in _goals(cast, name))]
+            [f"Asks the {registry.kinds[name]} {name}.", *(f"Its goal: {goal}" for goal in _goals(registry, name))]
         )
-    output = await _schema(cast, returns)
+    output = await _schema(registry, returns)
     wraps = output.get("type") != "object"
     return Offer(name, description, input, _wrapped("result", output) if wraps else output, takes, wraps)
 
 
-def _goals(cast: Cast, name: str) -> list[str]:
-    members = ensemble.agents if (ensemble := cast.program.ensembles.get(name)) else (name,)
-    return list(dict.fromkeys(goal for member in members if (goal := cast.program.agents[member].goal)))
+def _goals(registry: Registry, name: str) -> list[str]:
+    members = ensemble.agents if (ensemble := registry.program.ensembles.get(name)) else (name,)
+    return list(dict.fromkeys(goal for member in members if (goal := registry.program.agents[member].goal)))
 
 
-async def _schema(cast: Cast, type: Type | str) -> Schema:
-    wanted = await cast.wanted(type)
+async def _schema(registry: Registry, type: Type | str) -> Schema:
+    wanted = await registry.output_spec(type)
     assert wanted
     return typescript.json_schema(wanted.contract)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from axon.child import Child, ChildDied
+from axon.subprocesses import Subprocess, SubprocessDied
 
 BEAT_SECONDS = 1.0
 HUNG_BEATS = 30
@@ -27,7 +27,7 @@ class Process:
     def __init__(self, label: str, root: Path, on_change: Callable[[], None]) -> None:
         # -P keeps the project's own files from shadowing a module. The label is there for `ps`.
         command = [sys.executable, "-P", "-m", "axon.service.agent_process", label]
-        self._child = Child(f"The process for {label}", command, env=os.environ, cwd=root, echo=True)
+        self._child = Subprocess(f"The process for {label}", command, env=os.environ, cwd=root, echo=True)
         self._on_change = on_change
         self._missed = 0
         self.pid, self.up, self.draining = self._child.pid, False, False
@@ -55,7 +55,7 @@ class Process:
                 if self.runs.pop(id, None) or not self.up:
                     self.up = True
                     self._on_change()
-        except ChildDied as error:
+        except SubprocessDied as error:
             how = str(error).partition("\n")[0].rstrip(":.")
             return f"{how}: it had hung for {HUNG_BEATS * BEAT_SECONDS:g} s" if watchdog.done() else how
         finally:

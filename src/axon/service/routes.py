@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
 
-from axon.agents import admission
 from axon.errors import ProjectError
 from axon.events import Status
 from axon.journal.journal import Once, digest
 from axon.journal.runs import Run
 from axon.project.declarations import Declarations
-from axon.project.runner import DEFAULT_TENANT, Order, Runner
+from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
+from axon.runs import validation
 from axon.service import daemons, shapes
 from axon.service.door import Reply
 from axon.service.executor import Executor
@@ -66,7 +66,7 @@ async def list_agents(service: Served) -> shapes.Agents:
         declarations = await service.runner.project.declarations()
     except ProjectError:  # The console needs this list, also while a file has a fault.
         declarations = service.declarations
-    return roster(declarations.cast, await service.executor.health(declarations.cast.kinds))
+    return roster(declarations.registry, await service.executor.health(declarations.registry.kinds))
 
 
 @router.post("/runs", status_code=202, response_model=shapes.Run)
@@ -75,11 +75,11 @@ async def start_run(service: Served, body: shapes.NewRun, once: Key) -> Reply:
     if not (run := await service.runner.journal.answered(once)):
         declarations = await _current_declarations(service)
         try:
-            admission.kind_of(declarations.cast, body.name)
+            validation.kind_of(declarations.registry, body.name)
         except ProjectError as error:
             raise HTTPException(404, str(error)) from None
         await _require_room(service)
-        order = Order(body.name, body.input, body.output, body.tenant, body.session, body.budgets(), body.after)
+        order = RunRequest(body.name, body.input, body.output, body.tenant, body.session, body.budgets(), body.after)
         run = await service.runner.submit(declarations, order, once)
     return await _waiting(service, run)
 

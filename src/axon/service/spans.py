@@ -20,7 +20,7 @@ from axon import events
 from axon.engine import prompts
 from axon.events import Accepted, Asked, Billed, Called, Claimed, Ended, Event, Replied, Returned, Started, Voted
 from axon.journal.chain import Row
-from axon.journal.claim import Claim
+from axon.journal.lease import Lease
 from axon.values import Json
 
 CONTENT_CHARACTERS = 16_000
@@ -79,12 +79,12 @@ class _Open:
 class Tracing:
     """Holds only the spans that are open. Lanes that an earlier claim left unfinished reopen when work goes on."""
 
-    def __init__(self, instruments: Instruments, claim: Claim) -> None:
-        self._to, self._run = instruments, claim.run
-        self._claimed = _moment(claim.rows[-1])
+    def __init__(self, instruments: Instruments, lease: Lease) -> None:
+        self._to, self._run = instruments, lease.run
+        self._claimed = _moment(lease.rows[-1])
         self._open: dict[str, list[_Open]] = {}
         self._unfinished: dict[str, list[Started | Called]] = {}
-        history = [row.event for row in claim.rows]
+        history = [row.event for row in lease.rows]
         for event in history:
             if event.at and (isinstance(event, Started) or (isinstance(event, Called) and event.child)):
                 self._unfinished.setdefault(event.at, []).append(event)
@@ -93,9 +93,9 @@ class Tracing:
         accepted = history[0]
         assert isinstance(accepted, Accepted)
         self._name = accepted.name
-        self._shared = {"axon.run.id": claim.run, "axon.tenant": accepted.tenant}
+        self._shared = {"axon.run.id": lease.run, "axon.tenant": accepted.tenant}
         self._shared |= {"gen_ai.conversation.id": accepted.session} if accepted.session else {}
-        first = _first_of.set(claim.run if not claim.lane and history.count(Claimed("")) == 1 else None)
+        first = _first_of.set(lease.run if not lease.lane and history.count(Claimed("")) == 1 else None)
         self._root = self._lane("", accepted.name, accepted.declared, self._claimed)
         _first_of.reset(first)
 

@@ -5,9 +5,8 @@ import json
 import time
 from collections.abc import AsyncIterator
 
-from axon.errors import StorageError
+from axon.errors import StorageError, UnknownRun
 from axon.journal.journal import Journal
-from axon.journal.tables import UnknownRun
 
 _POLL_SECONDS = 0.2
 _KEEP_ALIVE_SECONDS = 15

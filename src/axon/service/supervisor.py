@@ -11,13 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from axon.child import ChildDied
 from axon.journal.runs import Run, Waiting
 from axon.project.declarations import Declarations
 from axon.project.runner import Runner
 from axon.service import crashes
 from axon.service.executor import Health
 from axon.service.processes import DRAIN_SECONDS, Process
+from axon.subprocesses import SubprocessDied
 
 MAX_RUNS = 500
 """The most that one process works on at once."""
@@ -46,7 +46,7 @@ class Supervisor:
     owns_schedules = False
 
     def __init__(self, runner: Runner, declarations: Declarations) -> None:
-        self._runner, self._journal, self._cast = runner, runner.journal, declarations.cast
+        self._runner, self._journal, self._registry = runner, runner.journal, declarations.registry
         self._mounts: dict[str, _Mount] = {}
         self._isolated: set[Process] = set()
         self._woken: set[str] = set()
@@ -58,7 +58,7 @@ class Supervisor:
     async def start(self) -> None:
         await self._journal.prepare()
         await crashes.prepare(self._journal.database)
-        for name in self._cast.program.agents:
+        for name in self._registry.program.agents:
             self._mount(name)
         self._spawn(self._dispatch())
 
@@ -83,7 +83,7 @@ class Supervisor:
         return [*(mount.process for mount in self._mounts.values() if mount.process), *self._isolated]
 
     def _home(self, name: str) -> str:
-        return name if name in self._cast.program.agents else _SHARED
+        return name if name in self._registry.program.agents else _SHARED
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -103,7 +103,7 @@ class Supervisor:
             try:
                 mount.process = Process(label, self._runner.project.root, self._changed.set)
                 fault = await mount.process.ended()
-            except (ChildDied, OSError) as error:
+            except (SubprocessDied, OSError) as error:
                 fault = str(error)
             mount.process = None
             if self._draining.is_set():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from axon.journal.chain import Row
-from axon.journal.claim import Claim
+from axon.journal.lease import Lease
 from axon.project.runner import Runner
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ def export(
     claims: dict[tuple[str, str], Tracing] = {}
 
     @contextmanager
-    def on_claim(claim: Claim) -> Iterator[None]:
-        key, traced = (claim.run, claim.lane), None
+    def on_lease(lease: Lease) -> Iterator[None]:
+        key, traced = (lease.run, lease.lane), None
         with _harmless():
-            traced = claims[key] = Tracing(instruments, claim)
+            traced = claims[key] = Tracing(instruments, lease)
         try:
             yield
         finally:
@@ -90,7 +90,7 @@ def export(
         for sender in senders:
             sender.join(FLUSH_SECONDS / len(senders))
 
-    runner.on_claim, runner.on_rows = on_claim, on_rows
+    runner.on_lease, runner.on_rows = on_lease, on_rows
     return flush
 
 

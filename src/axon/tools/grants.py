@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from axon.child import deno_environment
+from axon.subprocesses import deno_environment
 from axon.tools.names import quote
 
 

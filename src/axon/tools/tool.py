@@ -23,6 +23,10 @@ class OutcomeUnknown(Exception):
     """The tool may have acted, but its result was lost or refused. The call is in doubt."""
 
 
+class OutcomeLost(OutcomeUnknown):
+    """An `OutcomeUnknown` whose message already warns that the tool may have acted, so that the gate need not."""
+
+
 def _do_nothing() -> None:
     pass
 

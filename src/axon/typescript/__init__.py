@@ -3,14 +3,14 @@ before a model is called and before a script runs."""
 
 from axon.typescript.output import Contract, contract, json_schema, spelled_out
 from axon.typescript.scope import Scope
-from axon.typescript.script import Draft, Rejected, Script, check, warm
+from axon.typescript.script import CompiledScript, CompileErrors, Draft, check, warm
 
 __all__ = [
+    "CompileErrors",
+    "CompiledScript",
     "Contract",
     "Draft",
-    "Rejected",
     "Scope",
-    "Script",
     "check",
     "contract",
     "json_schema",

@@ -11,7 +11,7 @@ from enum import IntFlag
 from typing import Any, TypeVar
 
 from axon.background import pipes
-from axon.child import ChildDied
+from axon.subprocesses import SubprocessDied
 from axon.typescript.connection import NATIVE, CompilerFailed, Connection, failure
 from axon.typescript.tree import Tree, decode, to_units
 
@@ -301,7 +301,7 @@ class _Shared:
         return await asyncio.shield(task)
 
     async def _attempt(self, job: Callable[[Compiler], Awaitable[T]], shared: Compiler, seconds: float) -> T:
-        with suppress(ChildDied):
+        with suppress(SubprocessDied):
             return await _timed(job, shared, seconds)
         # Any job may have caused that. In a process of its own, only the guilty one fails again.
         async with self._retries:
@@ -314,7 +314,7 @@ async def _alone(job: Callable[[Compiler], Awaitable[T]], seconds: float) -> T:
         await private.parse("")  # A compiler that cannot even start is the machine's fault, not the job's.
         try:
             return await _timed(job, private, seconds)
-        except ChildDied as error:
+        except SubprocessDied as error:
             raise CompilerFailed("The compiler crashed or ran out of memory.") from error
     finally:
         private.connection.child.kill()

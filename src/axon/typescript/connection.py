@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from axon.child import Child, ChildDied
 from axon.errors import AxonError
+from axon.subprocesses import Subprocess, SubprocessDied
 
 NATIVE = Path(__file__).resolve().parent / "native"
 MAX_MEMORY_BYTES = 2 * 2**30
@@ -25,10 +25,10 @@ class CompilerFailed(AxonError):
 class Connection:
     def __init__(self) -> None:
         if not (NATIVE / "tsc").exists():
-            raise ChildDied("The TypeScript compiler is missing. Run: pip install --force-reinstall axon-runtime")
+            raise SubprocessDied("The TypeScript compiler is missing. Run: pip install --force-reinstall axon-runtime")
         command = [str(NATIVE / "tsc"), "--api", "--async", "--cwd", "/", "--useCaseSensitiveFileNames=true"]
         # The live heap is small, so by default Go would collect every few checks.
-        self.child = Child("The compiler", command, env={"GOGC": "300", "GOMEMLIMIT": str(MAX_MEMORY_BYTES // 2)})
+        self.child = Subprocess("The compiler", command, env={"GOGC": "300", "GOMEMLIMIT": str(MAX_MEMORY_BYTES // 2)})
         if sys.platform == "linux":
             with suppress(OSError):  # It has ended already, or its limit is lower.
                 resource.prlimit(self.child.pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
@@ -76,7 +76,7 @@ class Connection:
                     reply.set_exception(failure(message["error"]["message"]))
                 else:
                     reply.set_result(message.get("result"))
-        except (ChildDied, ValueError):
+        except (SubprocessDied, ValueError):
             self.child.kill()
             for reply in self._waiting.values():
                 if not reply.done():

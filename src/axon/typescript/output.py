@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from axon.cache import LruCache
 from axon.errors import OutputTypeError
 from axon.typescript.bindings import declared
 from axon.typescript.compiler import Compiler, CompilerFailed, run
 from axon.typescript.diagnostics import explain, report
 from axon.typescript.edits import apply, blank, clean, without_exports
-from axon.typescript.recent import Recent
 from axon.typescript.rules import Fault, escapes
 from axon.typescript.scope import SCRIPT_FILE, Scope, load
 from axon.typescript.shape import NotJson, dump, shape_of
@@ -46,8 +46,8 @@ class Declarations:
     """The name and source of each enum, which a script also needs at run time."""
 
 
-_contracts: Recent[tuple[str, str], Contract] = Recent(256)
-_declarations: Recent[str, Declarations] = Recent(256)
+_contracts: LruCache[tuple[str, str], Contract] = LruCache(256)
+_declarations: LruCache[str, Declarations] = LruCache(256)
 
 
 async def contract(text: str, scope: Scope) -> Contract:

@@ -39,7 +39,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Script:
+class CompiledScript:
     source: str
     js: str
     """The body of a strict async function. An answer ends with `__answer(…)`."""
@@ -52,19 +52,21 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Rejected:
+class CompileErrors:
     diagnostics: tuple[str, ...]
 
 
-async def check(draft: Draft, scope: Scope, contract: Contract | None, kept: Sequence[str] = ()) -> Script | Rejected:
+async def check(
+    draft: Draft, scope: Scope, contract: Contract | None, kept: Sequence[str] = ()
+) -> CompiledScript | CompileErrors:
     """With no `contract`, an answer may be any value, and may rest on assertions and `any`."""
     size = len(draft.source) + len(draft.expression or "")
     if size > MAX_SCRIPT_CHARS:
-        return Rejected((f"The script has {size:,} characters. The limit is {MAX_SCRIPT_CHARS:,}.",))
+        return CompileErrors((f"The script has {size:,} characters. The limit is {MAX_SCRIPT_CHARS:,}.",))
     try:
         return await run(partial(_check, draft, scope, contract, [load_kept(one) for one in kept]))
     except CompilerFailed as error:
-        return Rejected((f"{error} Write a shorter script, with simpler types.",))
+        return CompileErrors((f"{error} Write a shorter script, with simpler types.",))
 
 
 def warm() -> None:
@@ -80,15 +82,15 @@ class _Parsed:
     length: int
     template: Node | None
 
-    def reject(self, faults: Sequence[Fault]) -> Rejected:
-        return Rejected(report(faults, self.tree.source, self.length + 1))
+    def reject(self, faults: Sequence[Fault]) -> CompileErrors:
+        return CompileErrors(report(faults, self.tree.source, self.length + 1))
 
 
 async def _check(
     draft: Draft, scope: Scope, contract: Contract | None, earlier: list[Kept], compiler: Compiler
-) -> Script | Rejected:
+) -> CompiledScript | CompileErrors:
     parsed = await _parse(compiler, draft)
-    if isinstance(parsed, Rejected):
+    if isinstance(parsed, CompileErrors):
         return parsed
     tree, template = parsed.tree, parsed.template
     has_result = probes.answer_variable(tree, None) is not None
@@ -100,7 +102,7 @@ async def _check(
     if refusals:
         return parsed.reject(refusals)
     if answers and not template and not has_result:
-        return Rejected((_NO_RESULT,))
+        return CompileErrors((_NO_RESULT,))
 
     output = await declarations(compiler, contract.text) if contract else Declarations()
     setting = _Setting.around(tree, await load(compiler, scope), output, earlier)
@@ -113,16 +115,16 @@ async def _check(
     # Only `parse` and `ask` make the code depend on the types. Without them, the compiler does both side by side.
     typing = _first_to_pass(parsed, scope, setting, readings, calls)
     verdict, code = (await typing, None) if calls or tree.is_javascript else await asyncio.gather(typing, to_js({}))
-    if isinstance(verdict, Rejected):
+    if isinstance(verdict, CompileErrors):
         return verdict
     js, lines = code or await to_js(verdict.types)
     kept = _keep(tree, verdict.code, output, scope)
     last_line = tree.source.count("\n", 0, len(tree.source[: parsed.length].rstrip())) + 1
     lines = tuple(min(line, last_line) for line in lines)
-    return Script(draft.source, js, tuple(kept.declares), lines, kept.dump(), answers)
+    return CompiledScript(draft.source, js, tuple(kept.declares), lines, kept.dump(), answers)
 
 
-async def _parse(compiler: Compiler, draft: Draft) -> _Parsed | Rejected:
+async def _parse(compiler: Compiler, draft: Draft) -> _Parsed | CompileErrors:
     # A `#!` line is a comment only at the very start of a file, where the script will not be.
     source = re.sub("^#!", "//", to_units(clean(draft.source)))
     expression = "" if draft.expression is None else f"({clean(draft.expression)}\n);"
@@ -138,8 +140,8 @@ async def _parse(compiler: Compiler, draft: Draft) -> _Parsed | Rejected:
     # What follows a syntax error is mostly its echo, so one for each line is plenty.
     errors = {one.line: one for one in reversed((await compiler.transpile(source)).diagnostics)}
     if errors:
-        return Rejected(report([Fault(one.position, one.text) for one in errors.values()], source))
-    return Rejected((_NOT_ONE_EXPRESSION if expression else "The script's last statement is not finished.",))
+        return CompileErrors(report([Fault(one.position, one.text) for one in errors.values()], source))
+    return CompileErrors((_NOT_ONE_EXPRESSION if expression else "The script's last statement is not finished.",))
 
 
 def _logs(tree: Tree) -> bool:
@@ -169,7 +171,7 @@ class _Passed:
 
 async def _first_to_pass(
     parsed: _Parsed, scope: Scope, setting: _Setting, readings: Iterable[list[Edit]], calls: list[TypedCall]
-) -> _Passed | Rejected:
+) -> _Passed | CompileErrors:
     attempts = []
     for edits in readings:
         edited = apply(parsed.tree.source, edits)

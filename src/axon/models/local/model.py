@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from axon.errors import ProjectError
 from axon.models.draft import ChatDraft
 from axon.models.faults import Reported, Unusable
+from axon.models.local.prefills import prefill
 from axon.models.model import Completion, Message, PromptRefused, ProviderFault
 from axon.models.settings import ModelSettings
 from axon.values import Json
@@ -60,8 +61,8 @@ class LocalModel:
             with suppress(httpx2.RequestError):  # It died, and the next call starts another.
                 # Any question may be the only message, so each one answers for the template's whole frame.
                 marks = {"system": 0, "user": server.frame, "assistant": server.turn}
-                return sum(len(server.tokens(m.text) + server.tokens(m.opening)) + marks[m.role] for m in messages)
-        return sum(len((m.text + m.opening).encode(errors="replace")) + TEMPLATE_BOUND for m in messages)
+                return sum(len(server.tokens(m.text) + server.tokens(prefill(m))) + marks[m.role] for m in messages)
+        return sum(len((m.text + prefill(m)).encode(errors="replace")) + TEMPLATE_BOUND for m in messages)
 
     async def complete(
         self,
@@ -77,7 +78,7 @@ class LocalModel:
         import httpx2
 
         try:
-            turns, opening = [(message.role, message.text) for message in messages], messages[-1].opening
+            turns, opening = [(message.role, message.text) for message in messages], prefill(messages[-1])
             prompt = await asyncio.to_thread(lambda: server.prompt(turns) + server.tokens(opening))
             body = {
                 # A small model that decodes greedily repeats a rejected reply word for word.

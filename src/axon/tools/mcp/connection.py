@@ -16,12 +16,12 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from pydantic import ValidationError
 
 from axon.background import pipes
-from axon.child import ChildDied
 from axon.errors import ProjectError
+from axon.subprocesses import SubprocessDied
 from axon.tools.mcp.outcomes import is_refusal_error, is_refusal_status
 from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.transports import PARTING_SECONDS, Http, HttpStatus, Stdio
-from axon.tools.tool import OutcomeUnknown, ToolDeclined
+from axon.tools.tool import OutcomeLost, ToolDeclined
 from axon.values import Json
 
 START_SECONDS = 30.0
@@ -90,7 +90,7 @@ class Connection:
             if _declined(error):
                 raise ToolDeclined(session.explain(error)) from None
             reason = session.explain(error, lines=1)
-            raise OutcomeUnknown(f"{self._server.title} gave no result, but may have acted. {reason}") from None
+            raise OutcomeLost(f"{self._server.title} gave no result, but may have acted. {reason}") from None
         return result.model_dump(by_alias=True, exclude_unset=True)
 
 
@@ -238,7 +238,7 @@ def _reason(error: BaseException, ending: str) -> str:
     match error, error.__cause__:
         case TimeoutError(), _:
             return f"It gave no answer in {START_SECONDS:g} s. Check that it speaks MCP, and waits for no download."
-        case ChildDied(), _:
+        case SubprocessDied(), _:
             return f"{error}. Check its `command`."
         case _, HttpStatus(status=status) as cause if not is_refusal_status(status):
             return f"It answered {cause}."

@@ -20,7 +20,7 @@ from axon.tools.mcp.subschemas import InputSchema, property_names
 from axon.tools.mcp.unlisted import state_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
 from axon.tools.schema import Converter, Schema
-from axon.tools.tool import OutcomeUnknown, Tool, Toolbox, ToolDeclined, ToolRaised
+from axon.tools.tool import OutcomeLost, Tool, Toolbox, ToolDeclined, ToolRaised
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class _Remote:
     def _failure(self, text: str) -> Exception:
         shown = self._server.masked(text)
         if leaves_doubt(text):
-            return OutcomeUnknown(f"{self._server.title} gave no result, but may have acted. {shown}")
+            return OutcomeLost(f"{self._server.title} gave no result, but may have acted. {shown}")
         return ToolRaised(shown)
 
 

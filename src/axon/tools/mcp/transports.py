@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, jsonrpc_message_adapter
 
-from axon.child import MAX_LINE_BYTES, Child, ChildDied
+from axon.subprocesses import MAX_LINE_BYTES, Subprocess, SubprocessDied
 from axon.tools.mcp.outcomes import is_refusal_status
 from axon.tools.mcp.server import McpServer
 
@@ -38,7 +38,7 @@ class Stdio:
     @asynccontextmanager
     async def open(self) -> AsyncIterator["TransportStreams"]:
         server = self._server
-        child = Child("It", server.command, env={**get_default_environment(), **server.env}, cwd=server.cwd or ".")
+        child = Subprocess("It", server.command, env={**get_default_environment(), **server.env}, cwd=server.cwd or ".")
         arriving, arrived = anyio.create_memory_object_stream[SessionMessage | Exception]()
         leaving, left = anyio.create_memory_object_stream[SessionMessage]()
         try:
@@ -52,13 +52,13 @@ class Stdio:
             await _end(child)
             self.last_words = self.last_words or str(child.died())
 
-    async def _read(self, child: Child, arriving: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+    async def _read(self, child: Subprocess, arriving: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
         with arriving, suppress(anyio.BrokenResourceError):
             try:
                 while True:
                     if message := _message(await child.readline()):
                         await arriving.send(message)
-            except ChildDied as death:
+            except SubprocessDied as death:
                 self.last_words = str(death)
             except (ValueError, RecursionError):
                 # There is no telling which call it answered, and that call would wait forever.
@@ -77,12 +77,12 @@ def _message(line: bytes) -> SessionMessage | None:
     return SessionMessage(jsonrpc_message_adapter.validate_python(message, by_name=False))
 
 
-async def _write(child: Child, left: MemoryObjectReceiveStream[SessionMessage]) -> None:
+async def _write(child: Subprocess, left: MemoryObjectReceiveStream[SessionMessage]) -> None:
     async for sent in left:
         child.send(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
 
-async def _watch(child: Child) -> None:
+async def _watch(child: Subprocess) -> None:
     """A dead server's stdout stays open for as long as a process that it started holds it."""
     with suppress(psutil.Error):
         process = psutil.Process(child.pid)
@@ -91,7 +91,7 @@ async def _watch(child: Child) -> None:
         child.kill()
 
 
-async def _end(child: Child) -> None:
+async def _end(child: Subprocess) -> None:
     """Asks first, so that the server can save its work and close what it opened."""
     if child.alive:
         with suppress(ProcessLookupError, PermissionError):

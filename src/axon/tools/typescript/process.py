@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from axon import capsule
-from axon.child import MAX_LINE_BYTES, Child, ChildDied, deno_path
+from axon.subprocesses import MAX_LINE_BYTES, Subprocess, SubprocessDied, deno_path
 from axon.tools.checks import refused
 from axon.tools.grants import Grants, Permissions
-from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
+from axon.tools.tool import OutcomeLost, ToolDeclined, ToolRaised
 from axon.values import MAX_VALUE_BYTES, Json
 
 STUCK_SECONDS = 5.0
@@ -44,7 +44,7 @@ class Host:
         if self._process is None or not self._process.child.alive:
             try:
                 self._process = _Process(Permissions(self._root, self._grants), self._files)
-            except (ChildDied, OSError) as error:
+            except (SubprocessDied, OSError) as error:
                 raise ToolDeclined(f"The tool did not run: {error}") from None
         match await self._process.ask(request):
             case {"failure": "declined", "message": message}:
@@ -52,7 +52,7 @@ class Host:
             case {"failure": "raised", "message": message}:
                 raise ToolRaised(message)
             case {"failure": "doubt", "message": message}:
-                raise OutcomeUnknown(f"The tool timed out or lost a connection, so it may have acted. {message}")
+                raise OutcomeLost(f"The tool timed out or lost a connection, so it may have acted. {message}")
             case {"refused": reason}:
                 raise refused(reason)
             case reply:
@@ -75,7 +75,7 @@ class _Process:
         self._listener.bind(self._address)
         self._listener.listen()
         self._listener.setblocking(False)
-        self.child = Child(
+        self.child = Subprocess(
             "The tools' process",
             [deno_path(), "run", *_FLAGS, str(_HOST), self._address],
             env=permissions.environment | {"DENO_PERMISSION_BROKER_PATH": self._address},
@@ -104,9 +104,9 @@ class _Process:
                 self._tasks.add(task := asyncio.create_task(self._end_if_stuck(number)))
                 task.add_done_callback(self._tasks.discard)
             raise
-        except ChildDied:
+        except SubprocessDied:
             if request.get("action") == "call":
-                raise OutcomeUnknown(f"The tool may have acted. {self._ending()}") from None
+                raise OutcomeLost(f"The tool may have acted. {self._ending()}") from None
             raise ToolDeclined(f"The tool did not run. {self._ending()}") from None
 
     async def _end_if_stuck(self, cancelled: int) -> None:

@@ -15,8 +15,8 @@ from typing import Any, Literal, TypeVar
 
 from axon.errors import StorageError
 from axon.forks import ForkAware
-from axon.journal.database import Migration, Sql
-from axon.journal.threads import ThreadPool
+from axon.storage.database import Migration, Sql
+from axon.storage.threads import ThreadPool
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Namespace:
     """One tenant's part of a declared memory."""
 
     name: str

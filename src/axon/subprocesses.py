@@ -22,11 +22,11 @@ _CHUNK_BYTES = 2**16
 _WATCHER = 'read line; kill -s KILL -- "-$0"'
 
 
-class ChildDied(AxonError):
+class SubprocessDied(AxonError):
     """The machine's fault: a helper process did not start, or ended. The message holds its last words."""
 
 
-class Child:
+class Subprocess:
     """Starts at once. Make and use it on `axon.background.pipes`; `kill` alone is for any thread.
 
     `name` opens its error messages, as in "The compiler". With `echo`, its stderr is copied to ours.
@@ -38,7 +38,7 @@ class Child:
         self._name, self._echo = name, echo
         self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
-        self._last_words = b""
+        self._stderr_tail = b""
         self._killed = False
         self.stdout = asyncio.StreamReader(MAX_LINE_BYTES)
 
@@ -67,7 +67,7 @@ class Child:
             )
         except OSError as error:
             _close(*self._pipes)
-            raise ChildDied(f"{self._name} could not be started: {error}") from error
+            raise SubprocessDied(f"{self._name} could not be started: {error}") from error
         finally:
             _close(stdin, stdout, stderr, watched)
         _children.add(self)
@@ -92,28 +92,28 @@ class Child:
                     self._loop.add_writer(self._stdin, self._write_rest)
 
     async def readline(self) -> bytes:
-        """The next line with its ending, or `ChildDied`."""
+        """The next line with its ending, or `SubprocessDied`."""
         try:
             return await self.stdout.readuntil(b"\n")
         except asyncio.IncompleteReadError:
             raise self.died() from None
         except asyncio.LimitOverrunError:
             self.kill()
-            raise ChildDied(f"{self._name} was stopped: it sent over {MAX_LINE_BYTES >> 20} MB at once.") from None
+            raise SubprocessDied(f"{self._name} was stopped: it sent over {MAX_LINE_BYTES >> 20} MB at once.") from None
 
     async def readexactly(self, size: int) -> bytes:
-        """The next `size` bytes, or `ChildDied`."""
+        """The next `size` bytes, or `SubprocessDied`."""
         try:
             return await self.stdout.readexactly(size)
         except asyncio.IncompleteReadError:
             raise self.died() from None
 
-    def died(self) -> ChildDied:
+    def died(self) -> SubprocessDied:
         """The error to raise once `stdout` has ended."""
         status = self._process.returncode or 0
         how = f"signal {-status}" if status < 0 else f"exit status {status}"
-        words = self._last_words.decode(errors="replace").strip()
-        return ChildDied(f"{self._name} stopped ({how})" + (f":\n{words}" if words else "."))
+        words = self._stderr_tail.decode(errors="replace").strip()
+        return SubprocessDied(f"{self._name} stopped ({how})" + (f":\n{words}" if words else "."))
 
     def kill(self) -> None:
         """Ends it and all that it started."""
@@ -155,7 +155,7 @@ class Child:
     def _read_stderr(self) -> None:
         with suppress(BlockingIOError):
             if data := os.read(self._stderr, _CHUNK_BYTES):
-                self._last_words = (self._last_words + data)[-_STDERR_TAIL_BYTES:]
+                self._stderr_tail = (self._stderr_tail + data)[-_STDERR_TAIL_BYTES:]
                 if self._echo:
                     os.write(2, data)
             else:
@@ -174,7 +174,7 @@ def deno_path() -> str:
     try:
         return str(find_deno_bin())
     except FileNotFoundError:
-        raise ChildDied("Deno's program is missing. Run: pip install --force-reinstall deno") from None
+        raise SubprocessDied("Deno's program is missing. Run: pip install --force-reinstall deno") from None
 
 
 def deno_environment() -> dict[str, str]:
@@ -183,7 +183,7 @@ def deno_environment() -> dict[str, str]:
     return {"DENO_DIR": os.devnull, "DENO_NO_UPDATE_CHECK": "1", "DENO_NO_PROMPT": "1", "NO_COLOR": "1"}
 
 
-_children: set[Child] = set()
+_children: set[Subprocess] = set()
 _starting = threading.Lock()
 """Makes a fork wait while a child starts. The fork would hold its pipes open, and `Popen` waits for one to close."""
 

@@ -13,9 +13,9 @@ from typing import Any, Literal, TypeVar
 
 from axon.errors import ProjectError, StorageError
 from axon.forks import ForkAware, abandon
-from axon.journal.database import Migration, Sql
-from axon.journal.sqlite import upgrade
-from axon.journal.threads import ThreadPool
+from axon.storage.database import Migration, Sql
+from axon.storage.sqlite import upgrade
+from axon.storage.threads import ThreadPool
 
 try:
     import psycopg

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from axon.events import Breached, Claimed, Event, Resumed, Reviewed, Started, Voted
-from axon.journal.chain import Row
-from axon.journal.claim import Claim
+from axon.events import Breached, Event, Started
+from axon.journal.lease import Lease
 from axon.journal.tables import Entry
 from axon.journal.timing import Timing
 from axon.values import Json
@@ -17,11 +16,11 @@ E = TypeVar("E", bound=Event)
 Watch = Callable[[Event], None]
 
 
-class Record:
+class EventLog:
     """A plain request has no claim, so its events reach no disk."""
 
-    def __init__(self, claim: Claim | None, watch: Watch | None, *, streams: bool = False) -> None:
-        self.claim, self.watch, self.streams = claim, watch, streams
+    def __init__(self, lease: Lease | None, watch: Watch | None, *, streams: bool = False) -> None:
+        self.lease, self.watch, self.streams = lease, watch, streams
         self.earlier: Sequence[Sequence[Event]] = ()
         """The events of each request or run that this one continues, oldest first."""
         self.tainted = False
@@ -33,9 +32,9 @@ class Record:
         self._written: asyncio.Future[None] | None = None
         self._failure: Exception | None = None
         timing = Timing(0.0, {})
-        if claim:
-            timing = _timing(claim)
-            for row in claim.rows:
+        if lease:
+            timing = lease.timing
+            for row in lease.rows:
                 self._index(row.event)
         self._started = dict(timing.lane_starts)
         self._origin = time.monotonic() - timing.seconds
@@ -69,11 +68,11 @@ class Record:
         self._index(event)
         if isinstance(event, Started):
             self._started[event.at] = self.seconds()
-            if self.claim:
-                self.claim.note_lane_start(event.at, self._started[event.at])
-        if self.claim and not self._failure:
+            if self.lease:
+                self.lease.note_lane_start(event.at, self._started[event.at])
+        if self.lease and not self._failure:
             self._unwritten.append(Entry.of(tag, event))
-            self._writer = self._writer or asyncio.create_task(self._write(self.claim))
+            self._writer = self._writer or asyncio.create_task(self._write(self.lease))
         if self.watch:
             self.watch(event)
         return event
@@ -85,13 +84,13 @@ class Record:
         if self._failure:
             raise self._failure
 
-    async def _write(self, claim: Claim) -> None:
+    async def _write(self, lease: Lease) -> None:
         while self._unwritten or self._written:
             entries, self._unwritten = self._unwritten, []
             written, self._written = self._written, None
             try:
                 if entries and not self._failure:
-                    await claim.append(entries, self.seconds())
+                    await lease.append(entries, self.seconds())
             except Exception as error:
                 self._failure = error
             if written:
@@ -99,52 +98,15 @@ class Record:
         self._writer = None
 
     async def hold(self, at: str, content: Json) -> None:
-        assert self.claim, "only a run has shields"
+        assert self.lease, "only a run has shields"
         self.tainted = True
-        await self.claim.hold(at, content)
+        await self.lease.hold(at, content)
 
     async def drop(self, at: str) -> None:
         """Deletes what is held, once all that took its place is on record."""
-        assert self.claim, "only a run has shields"
+        assert self.lease, "only a run has shields"
         await self.flush()
-        await self.claim.drop(at)
+        await self.lease.drop(at)
 
     async def held(self, at: str) -> Json:
-        return await self.claim.held(at) if self.claim else None
-
-
-def _timing(claim: Claim) -> Timing:
-    """The time worked before this claim. A lane whose start was not stored gets an estimate, within the total."""
-    estimated, measured = _estimate(claim.rows), claim.timing
-    if measured is None:
-        return estimated
-    starts = {lane: min(start, measured.seconds) for lane, start in estimated.lane_starts.items()}
-    return Timing(measured.seconds, {**starts, **measured.lane_starts})
-
-
-def _estimate(rows: Sequence[Row]) -> Timing:
-    """The time worked, by the wall clock of the rows. Time spent waiting for a person or a process is not work."""
-    worked, last = 0.0, 0.0
-    starts: dict[str, float] = {}
-    busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
-    for row in rows:
-        moment = row.moment
-        gap = max(0.0, moment - last) if last else 0.0
-        last = max(last, moment) if busy else moment  # The rows of members need not arrive in order of time.
-        match row.event:
-            case Claimed(at) if at[1:].isdigit():
-                # A member ends a wait if it is the first to start, or if its worker died.
-                waited = not busy or at in busy
-                busy.add(at)
-            case Claimed():
-                waited = True
-                busy.clear()
-            case Voted(at):
-                waited = False
-                busy.discard(at)
-            case other:
-                waited = isinstance(other, Resumed | Reviewed)
-        worked += 0.0 if waited else gap
-        if isinstance(row.event, Started):
-            starts[row.event.at] = worked
-    return Timing(worked, starts)
+        return await self.lease.held(at) if self.lease else None

@@ -16,7 +16,7 @@ from tests.provider import Provider
 PRICES = '[prices.scripted]\ninput = 10\noutput = 10\n[prices."openai:mock-1"]\ninput = 10\noutput = 10\n'
 
 
-class Shop:
+class SampleProject:
     """Each `app` is a new `Axon` on the same folder, as a new process would have."""
 
     def __init__(self, root):
@@ -114,9 +114,9 @@ class Shop:
 
 
 @pytest.fixture
-async def shop(tmp_path):
-    shop = Shop(tmp_path)
-    with shop.stack:
-        yield shop
-    for app in shop.apps:
+async def sample(tmp_path):
+    sample = SampleProject(tmp_path)
+    with sample.stack:
+        yield sample
+    for app in sample.apps:
         await app.project.close()

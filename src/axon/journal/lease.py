@@ -11,13 +11,17 @@ from axon.errors import AxonError, StorageError
 from axon.events import Ended, Escalated
 from axon.journal import tables
 from axon.journal.chain import Row
-from axon.journal.database import Database, Sql
 from axon.journal.runs import Run
 from axon.journal.tables import Entry
-from axon.journal.timing import Timing, store_lane_starts
+from axon.journal.timing import Timing, store_lane_starts, time_worked
+from axon.position import Position
+from axon.storage.database import Database, Sql
 from axon.values import Json
 
 T = TypeVar("T")
+
+RowWatcher = Callable[[str, Sequence[Row]], None]
+"""A function that is given a run's id and its new rows, once they are stored."""
 
 _STALE_SECONDS = 2.0
 """A write that took longer may have outlasted its owner's claim, as when the process was frozen."""
@@ -25,20 +29,27 @@ _STALE_SECONDS = 2.0
 _RETRY_SECONDS = 0.5
 
 
-class Disowned(AxonError):
+class LeaseLost(AxonError):
     """The run was cancelled, or another process has it now."""
 
 
-class Claim:
+class Lease:
     def __init__(
-        self, database: Database, run: str, lane: str, owner: str, rows: Sequence[Row], timing: Timing | None = None
+        self,
+        database: Database,
+        run: str,
+        lane: Position,
+        owner: str,
+        rows: Sequence[Row],
+        measured: Timing | None = None,
+        on_rows: RowWatcher | None = None,
     ) -> None:
         self._database, self.run, self.lane, self.owner = database, run, lane, owner
         self.rows = rows
         """The chain as it stood when the claim was made."""
-        self.timing = timing
-        """The time worked until then. Without it, the times of the rows give an estimate."""
-        self.watch: Callable[[str, Sequence[Row]], None] = lambda run, rows: None
+        self.timing = time_worked(rows, measured)
+        """The time worked until then."""
+        self._on_rows = on_rows or _ignore_rows
         self.ending = False
         self._unwritten_starts: dict[str, float] = {}
 
@@ -59,7 +70,7 @@ class Claim:
             return tables.append(sql, self.run, entries, seconds)
 
         began = time.monotonic()
-        self.watch(self.run, await self._write(work))
+        self._on_rows(self.run, await self._write(work))
         while time.monotonic() - began > _STALE_SECONDS:
             began = time.monotonic()
             await self._database.read(self._confirm)
@@ -87,7 +98,7 @@ class Claim:
 
         self.ending = True
         rows, run = await self._write(work)
-        self.watch(self.run, rows)
+        self._on_rows(self.run, rows)
         if scrub:
             await self._database.scrub()
         return run
@@ -115,4 +126,8 @@ class Claim:
 
     def _confirm(self, sql: Sql) -> None:
         if not sql("SELECT 1 FROM owners WHERE run = ? AND lane = ? AND owner = ?", self.run, self.lane, self.owner):
-            raise Disowned(f"Run {self.run} was cancelled, or another process has taken it.")
+            raise LeaseLost(f"Run {self.run} was cancelled, or another process has taken it.")
+
+
+def _ignore_rows(run: str, rows: Sequence[Row]) -> None:
+    pass

@@ -9,9 +9,10 @@ from typing import Any
 from axon import typescript
 from axon.agents.functions import bind_functions
 from axon.agents.saved import SavedScript
+from axon.capsule import ScriptLimits
+from axon.engine.binding import ModelBinding
 from axon.engine.catalogue import Action, Catalogue
-from axon.engine.supply import Supply
-from axon.engine.task import Wanted
+from axon.engine.task import OutputSpec
 from axon.errors import ProjectError
 from axon.events import Kind
 from axon.lang import program as declared
@@ -24,10 +25,11 @@ from axon.tools.tool import Toolbox
 
 
 @dataclass(frozen=True)
-class Kit:
+class Resources:
     """What a project has besides its declarations."""
 
-    supply: Supply
+    binding: ModelBinding
+    limits: ScriptLimits
     toolbox: Toolbox
     memories: Callable[[], Memories]
     detector: Callable[[str], Detector]
@@ -35,11 +37,15 @@ class Kit:
 
 
 @dataclass(frozen=True)
-class Cast:
+class Registry:
     program: Program
     scripts: Mapping[str, SavedScript]
-    kit: Kit
+    resources: Resources
     _scanners: dict[str, Scanner] = field(default_factory=dict)
+
+    @property
+    def binding(self) -> ModelBinding:
+        return self.resources.binding
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:
@@ -55,12 +61,12 @@ class Cast:
 
     @cached_property
     def types(self) -> Mapping[str, str]:
-        return {**self.kit.toolbox.types, **(types.type_declarations(self.program) if self.program.types else {})}
+        return {**self.resources.toolbox.types, **(types.type_declarations(self.program) if self.program.types else {})}
 
     @cached_property
     def functions(self) -> Mapping[str, Action]:
         """The project's tools under their own names, and under those that `tool` declarations give them."""
-        return bind_functions(self.kit.toolbox.tools, self.program.tools.values())
+        return bind_functions(self.resources.toolbox.tools, self.program.tools.values())
 
     @cached_property
     def for_requests(self) -> Catalogue:
@@ -76,20 +82,20 @@ class Cast:
     def bare(self) -> Catalogue:
         return Catalogue((), self.types)
 
-    async def wanted(self, type: declared.Type | str | None) -> Wanted | None:
+    async def output_spec(self, type: declared.Type | str | None) -> OutputSpec | None:
         """For a declared type, or for one in TypeScript."""
         if type is None:
             return None
         if isinstance(type, str):
             if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
                 type = typescript.spelled_out(await typescript.contract(type, self._every_tool.scope))
-            return Wanted(await typescript.contract(type, self.bare.scope))
+            return OutputSpec(await typescript.contract(type, self.bare.scope))
         contract = await typescript.contract(types.typescript(type), self.bare.scope)
-        return Wanted(contract, lambda value: types.violations(value, type, self.program))
+        return OutputSpec(contract, lambda value: types.violations(value, type, self.program))
 
     async def scanner(self, shield: declared.Shield) -> Scanner:
         if shield.name not in self._scanners:
-            detectors: dict[str, Detector] = {scan: self.kit.detector(scan) for scan in shield.scan}
+            detectors: dict[str, Detector] = {scan: self.resources.detector(scan) for scan in shield.scan}
             scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
             await scanner.prepare()
             self._scanners[shield.name] = scanner
@@ -110,7 +116,7 @@ class Cast:
     def strategy(self, agent: declared.Agent) -> Callable[..., Any]:
         if agent.psyche is None:
             raise ProjectError(f"The agent {agent.name} has no psyche.")
-        return self.kit.load_function(self.program.psyches[agent.psyche].source)
+        return self.resources.load_function(self.program.psyches[agent.psyche].source)
 
     def reachable(self, name: str) -> set[str]:
         """The name, and all that can be run from it."""
@@ -155,21 +161,21 @@ class Cast:
     def _targets(self, name: str) -> Iterator[declared.Target]:
         if agent := self.program.agents.get(name):
             yield from agent.tools
-        yield from (step.target for step in self.steps(name) if isinstance(step, declared.Call))
+        yield from (step.target for step in self.steps(name) if isinstance(step, declared.CallStep))
 
     def _callees(self, name: str) -> Iterator[str]:
         yield from (target.name for target in self._targets(name))
         if ensemble := self.program.ensembles.get(name):
             yield from ensemble.agents
 
-    def steps(self, name: str) -> Iterator[declared.Ask | declared.Call]:
+    def steps(self, name: str) -> Iterator[declared.AskStep | declared.CallStep]:
         """Every step of a flow or a daemon, however deep."""
         flow, daemon = self.program.flows.get(name), self.program.daemons.get(name)
         waiting = [*(flow.body if flow else ())]
         waiting += (statement for listener in (daemon.listeners if daemon else ()) for statement in listener.body)
         while waiting:
             match statement := waiting.pop():
-                case declared.Ask() | declared.Call():
+                case declared.AskStep() | declared.CallStep():
                     yield statement
                 case declared.If():
                     waiting += [*statement.then, *statement.otherwise]

@@ -6,12 +6,12 @@ import time
 import psutil
 import pytest
 
-from axon.child import Child, ChildDied, deno_environment, deno_path
+from axon.subprocesses import Subprocess, SubprocessDied, deno_environment, deno_path
 
 PARENT = """
 import os, sys, time
 from axon.background import pipes
-from axon.child import Child
+from axon.subprocesses import Child
 
 async def start(*command):
     return Child("The helper", command, env={})
@@ -23,7 +23,7 @@ async def echo(child):
 
 
 def python(source):
-    return Child("The helper", [sys.executable, "-c", source], env={})
+    return Subprocess("The helper", [sys.executable, "-c", source], env={})
 
 
 def ends_soon(pid):
@@ -38,27 +38,27 @@ def ends_soon(pid):
 
 
 async def test_more_than_a_pipe_holds_arrives_whole_and_in_order():
-    child = Child("The helper", ["/bin/cat"], env={})
+    child = Subprocess("The helper", ["/bin/cat"], env={})
     child.send(b"x" * 5_000_000)
     child.send(b"y\nabc")
     assert await child.readline() == b"x" * 5_000_000 + b"y\n"
     assert await child.readexactly(3) == b"abc"
     child.kill()
-    with pytest.raises(ChildDied, match=r"The helper stopped \(signal 9\)"):
+    with pytest.raises(SubprocessDied, match=r"The helper stopped \(signal 9\)"):
         await child.readline()
 
 
-async def test_a_death_is_reported_with_the_last_words():
-    child = Child("The helper", ["/bin/sh", "-c", "echo no fuel >&2; exit 3"], env={})
-    with pytest.raises(ChildDied, match=r"The helper stopped \(exit status 3\):\nno fuel"):
+async def test_a_death_is_reported_with_the_stderr_tail():
+    child = Subprocess("The helper", ["/bin/sh", "-c", "echo no fuel >&2; exit 3"], env={})
+    with pytest.raises(SubprocessDied, match=r"The helper stopped \(exit status 3\):\nno fuel"):
         await child.readexactly(1)
     child.send(b"too late")
     assert not child.alive
 
 
 async def test_a_missing_program_is_named():
-    with pytest.raises(ChildDied, match=r"The helper could not be started.*no-such-program"):
-        Child("The helper", ["/no-such-program"], env={})
+    with pytest.raises(SubprocessDied, match=r"The helper could not be started.*no-such-program"):
+        Subprocess("The helper", ["/no-such-program"], env={})
 
 
 async def test_a_child_has_its_own_session_and_none_of_our_environment(monkeypatch):
@@ -68,7 +68,7 @@ async def test_a_child_has_its_own_session_and_none_of_our_environment(monkeypat
 
 
 async def test_a_kill_takes_the_childs_own_children():
-    child = Child("The helper", ["/bin/sh", "-c", "/bin/sleep 60 & echo $!; wait"], env={})
+    child = Subprocess("The helper", ["/bin/sh", "-c", "/bin/sleep 60 & echo $!; wait"], env={})
     grandchild = int(await child.readline())
     child.kill()
     await child.stdout.read()
@@ -77,7 +77,7 @@ async def test_a_kill_takes_the_childs_own_children():
 
 async def test_deno_leaves_nothing_behind(tmp_path):
     (tmp_path / "main.ts").write_text("const n: number = 42; console.log(n)")
-    child = Child("Deno", [deno_path(), "run", "main.ts"], env=deno_environment(), cwd=tmp_path)
+    child = Subprocess("Deno", [deno_path(), "run", "main.ts"], env=deno_environment(), cwd=tmp_path)
     assert await child.stdout.read() == b"42\n"
     assert [path.name for path in tmp_path.iterdir()] == ["main.ts"]
 

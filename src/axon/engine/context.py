@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from axon import events
-from axon.engine.evidence import Dossier
+from axon.engine.binding import ModelBinding
+from axon.engine.evidence import EvidenceCollector
 from axon.engine.ledger import Amount, Ledger
-from axon.engine.record import Record
+from axon.engine.log import EventLog
 from axon.engine.stops import Latch, Parked, Stuck
-from axon.engine.supply import Supply
 from axon.errors import ProjectError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
 from axon.journal.keys import KeyStore
@@ -37,20 +37,20 @@ _PHASES: Mapping[type[Event], Phase] = {
 
 
 @dataclass(frozen=True)
-class Layer:
+class ActiveShield:
     """A shield in force, with the lane, the latch and the evidence of the agent that carries it."""
 
     shield: "Shield"
     scanner: "Scanner"
     lane: str
     latch: Latch
-    dossier: Dossier
+    dossier: EvidenceCollector
 
 
 @dataclass(frozen=True)
-class Lane:
-    record: Record
-    supply: Supply
+class RunContext:
+    record: EventLog
+    supply: ModelBinding
     keys: KeyStore
     ledger: Ledger
     latch: Latch
@@ -59,17 +59,17 @@ class Lane:
     """The position of the agent, flow or ensemble that the work is for."""
     path: str = ""
     """The position that the next steps are numbered under."""
-    layers: tuple[Layer, ...] = ()
+    layers: tuple[ActiveShield, ...] = ()
     phase: Phase | None = None
     depth: int = 0
     steps: Iterator[int] = field(default_factory=itertools.count)
 
     @staticmethod
-    def outside(record: Record, supply: Supply, keys: KeyStore, latch: Latch | None = None) -> "Lane":
+    def outside(record: EventLog, supply: ModelBinding, keys: KeyStore, latch: Latch | None = None) -> "RunContext":
         """What a run or a request is entered from."""
-        return Lane(record, supply, keys, Ledger("outside", Budgets(), None, Amount(), 0), latch or Latch())
+        return RunContext(record, supply, keys, Ledger("outside", Budgets(), None, Amount(), 0), latch or Latch())
 
-    def enter(self, at: str, label: str, budgets: Budgets) -> "Lane":
+    def enter(self, at: str, label: str, budgets: Budgets) -> "RunContext":
         """A lane inside this one, with its budgets standing where the journal left them."""
         if self.depth >= MAX_DEPTH:
             raise ProjectError(f"Agents and flows may call each other at most {MAX_DEPTH} deep.")
@@ -85,7 +85,7 @@ class Lane:
         """For the steps or members of what has no loop of its own. The totals reach them through the ledger."""
         return Budgets(max_iterations=self.ledger.budgets.max_iterations)
 
-    def branch(self, path: str) -> "Lane":
+    def branch(self, path: str) -> "RunContext":
         """The same lane, with steps and a latch of its own."""
         return replace(self, path=path, latch=Latch(self.latch), steps=itertools.count())
 

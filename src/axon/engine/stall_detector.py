@@ -18,7 +18,7 @@ MAX_HELD_BACK = 3
 
 
 @dataclass
-class Patience:
+class StallDetector:
     """A request counts its rejections in all. An `agent` counts them in a row, and also notices repeats."""
 
     lane: str

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from axon.capsule import Limits
+from axon.capsule import ScriptLimits
 from axon.errors import ProjectError
 from axon.models.model import Model
 from axon.models.prices import Price, Rates, price_of
@@ -14,17 +14,21 @@ CALL_SIZE = 8192
 
 
 @dataclass(frozen=True)
-class Supply:
+class ModelBinding:
     open_model: Callable[[], Model]
     prices: Mapping[str, Rates]
     currency: str
     call_size: int
-    limits: Limits
+    limits: ScriptLimits
 
     @cached_property
     def model(self) -> Model:
         """Opened on first use, since a saved script or a review may need none."""
         return self.open_model()
+
+    def open(self) -> Model:
+        """Opens the model now, so that a fault in its settings shows before any work."""
+        return self.model
 
     @property
     def price(self) -> Price | None:
