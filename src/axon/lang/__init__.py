@@ -1,5 +1,13 @@
-"""The front end of the `.axon` language: text in, a checked program and its diagnostics out.
-It does no I/O."""
+"""The front end of the `.axon` language: text in, a checked program and its diagnostics out. It does no I/O.
+
+A file passes through these modules, in this order:
+
+1. `tokens` cuts it into tokens, and `outline` groups them by declaration.
+2. `parser` feeds each group to the `grammar`, and `tree` builds the nodes of `syntax` from the result.
+3. `checker` resolves the `names`, reads the `fields`, checks the `flows`, and builds the nodes of `program`.
+
+To add a field to a block, such as a new kind of budget, start at the docstring of `fields`.
+"""
 
 from axon.lang.checker import CheckedProgram, check
 from axon.lang.diagnostics import Diagnostic, DiagnosticCode, render

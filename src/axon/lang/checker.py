@@ -4,15 +4,33 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
-from axon.lang import program as p
 from axon.lang.diagnostics import Diagnostic, DiagnosticCode, Report
 from axon.lang.ensembles import check_ensemble
 from axon.lang.fields import distinct, find_field, read_fields
 from axon.lang.flows import calls, check_body
-from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Names, Reference
+from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Reference, SymbolTable
+from axon.lang.program import (
+    Agent,
+    Cron,
+    Daemon,
+    Flow,
+    Listener,
+    MemoryBlock,
+    Persona,
+    Program,
+    Psyche,
+    Record,
+    Scalar,
+    Shield,
+    Span,
+    Target,
+    ToolBlock,
+    Type,
+    World,
+)
+from axon.lang.readers import UNKNOWN, declared_type, output_type
 from axon.lang.rules import permits
-from axon.lang.settings import UNKNOWN, declared_type, whole_type
-from axon.lang.syntax import KINDS, Block, Values, Word
+from axon.lang.syntax import Block, ListenSyntax, Values, Word
 from axon.lang.triggers import check_trigger
 
 _MAX_CYCLES = 20
@@ -20,64 +38,88 @@ _MAX_CYCLES = 20
 
 @dataclass(frozen=True)
 class CheckedProgram:
-    program: p.Program
+    """The result of `check`: the program, as far as it could be built, and all that is wrong with it."""
+
+    program: Program
     diagnostics: tuple[Diagnostic, ...]
     references: tuple[Reference, ...] = ()
-    world: p.World = p.World()  # noqa: RUF009 (it is frozen)
+    world: World = World()  # noqa: RUF009 (it is frozen)
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
+        """The diagnostics that keep the program from running."""
         return tuple(diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error")
 
 
-def check(sources: Mapping[str, str], world: p.World) -> CheckedProgram:
-    """Finds every fault in `sources`, which holds each file's text by its path."""
+def check(sources: Mapping[str, str], world: World) -> CheckedProgram:
+    """Builds the program and finds every fault in `sources`, which holds each file's text by its path."""
     if not sources:
-        return CheckedProgram(p.Program(), (), world=world)
+        return CheckedProgram(Program(), (), world=world)
     from axon.lang.parser import parse  # A project with no `.axon` file never loads lark.
 
     report = Report()
-    names = Names([block for path in sorted(sources) for block in parse(sources[path], path, report)], world, report)
-    blocks = {kind: [block for block in names.blocks.values() if block.kind == kind] for kind in KINDS}
-    agents = {block.name: _agent(block, names) for block in blocks["agent"]}
-    program = p.Program(
-        types={block.name: p.Record(block.name, _typed(block, names), span=block.span) for block in blocks["type"]},
-        tools={block.name: _tool(block, names) for block in blocks["tool"]},
-        memories={b.name: p.MemoryBlock(b.name, **read_fields(b, names), span=b.span) for b in blocks["memory"]},
-        personas={b.name: p.Persona(b.name, **read_fields(b, names), span=b.span) for b in blocks["persona"]},
-        shields={block.name: _shield(block, names) for block in blocks["shield"]},
-        psyches={
-            b.name: p.Psyche(b.name, read_fields(b, names).get("source", ""), span=b.span) for b in blocks["psyche"]
-        },
-        flows={block.name: _signature(block, names) for block in blocks["flow"]},
-        agents=agents,
-        ensembles={block.name: check_ensemble(block, agents, names) for block in blocks["ensemble"]},
-    )
-    program = replace(
-        program,
-        flows={block.name: _flow(block, program, names) for block in blocks["flow"]},
-        daemons={block.name: _daemon(block, program, names) for block in blocks["daemon"]},
-    )
+    blocks: list[Block] = []
+    for path in sorted(sources):
+        blocks += parse(sources[path], path, report)
+    names = SymbolTable(blocks, world, report)
+    program = _program(names)
     _check_catalogues(program, names)
     _check_cycles(program, report)
     return CheckedProgram(program, report.in_order(), tuple(names.references), world)
 
 
-def _typed(block: Block, names: Names) -> dict[str, p.Type]:
+def _program(names: SymbolTable) -> Program:
+    agents = {block.name: _agent(block, names) for block in names.of_kind("agent")}
+    program = Program(
+        types={block.name: _record(block, names) for block in names.of_kind("type")},
+        tools={block.name: _tool(block, names) for block in names.of_kind("tool")},
+        memories={block.name: _memory(block, names) for block in names.of_kind("memory")},
+        personas={block.name: _persona(block, names) for block in names.of_kind("persona")},
+        shields={block.name: _shield(block, names) for block in names.of_kind("shield")},
+        psyches={block.name: _psyche(block, names) for block in names.of_kind("psyche")},
+        flows={block.name: _flow_without_body(block, names) for block in names.of_kind("flow")},
+        agents=agents,
+        ensembles={block.name: check_ensemble(block, agents, names) for block in names.of_kind("ensemble")},
+    )
+    # A body may call any declaration, so the bodies come last.
+    return replace(
+        program,
+        flows={block.name: _flow(block, program, names) for block in names.of_kind("flow")},
+        daemons={block.name: _daemon(block, program, names) for block in names.of_kind("daemon")},
+    )
+
+
+def _record(block: Block, names: SymbolTable) -> Record:
+    return Record(block.name, _field_types(block, names), span=block.span)
+
+
+def _field_types(block: Block, names: SymbolTable) -> dict[str, Type]:
     return {field.key: declared_type(field.value, names) for field in distinct(block.fields, names.report)}
 
 
-def _tool(block: Block, names: Names) -> p.ToolBlock:
+def _memory(block: Block, names: SymbolTable) -> MemoryBlock:
+    return MemoryBlock(block.name, **read_fields(block, names), span=block.span)
+
+
+def _persona(block: Block, names: SymbolTable) -> Persona:
+    return Persona(block.name, **read_fields(block, names), span=block.span)
+
+
+def _psyche(block: Block, names: SymbolTable) -> Psyche:
+    return Psyche(block.name, read_fields(block, names).get("source", ""), span=block.span)
+
+
+def _tool(block: Block, names: SymbolTable) -> ToolBlock:
     values = read_fields(block, names)
-    effects, once = values.get("effects", ()), find_field(block, "once")
+    effects = values.get("effects", ())
+    once = find_field(block, "once")
     if once and isinstance(once.value, Values) and not once.value.items:
-        names.report.error(
-            DiagnosticCode.VALUE, once.value.span, "`once` names no parameter", "write it as `once: [invoice]`"
-        )
-    if len(effects) + bool(values.get("once")) > 1:
+        hint = "write it as `once: [invoice]`"
+        names.report.error(DiagnosticCode.VALUE, once.value.span, "`once` names no parameter", hint)
+    if len(effects) > 1 or (effects and values.get("once")):
         hint = "keep one of `effects: <read>`, `effects: <repeat>` and `once`"
         names.report.error(DiagnosticCode.CONFLICT, block.span, f"`{block.name}` is marked as two kinds of tool", hint)
-    return p.ToolBlock(
+    return ToolBlock(
         block.name,
         source=values.get("source", ""),
         timeout=values.get("timeout"),
@@ -89,82 +131,106 @@ def _tool(block: Block, names: Names) -> p.ToolBlock:
     )
 
 
-def _shield(block: Block, names: Names) -> p.Shield:
-    errors = len(names.report.diagnostics)
-    shield = p.Shield(block.name, **read_fields(block, names), span=block.span)
-    if block.damaged or len(names.report.diagnostics) > errors:
+def _shield(block: Block, names: SymbolTable) -> Shield:
+    reported_before = len(names.report.diagnostics)
+    shield = Shield(block.name, **read_fields(block, names), span=block.span)
+    if block.damaged or len(names.report.diagnostics) > reported_before:
         return shield
     if not (shield.scan or shield.redact or shield.deny_tools or shield.allow_tools is not None):
         hint = "give it `scan`, `redact`, `allow_tools` or `deny_tools`"
         names.report.warn(DiagnosticCode.NO_EFFECT, block.span, f"`{block.name}` guards nothing", hint)
     for key, policy in (("deflect_message", "deflect"), ("max_retries", "sanitize_and_retry")):
-        if (field := find_field(block, key)) and shield.on_breach != policy:
+        field = find_field(block, key)
+        if field and shield.on_breach != policy:
             message = f"`{key}` has no effect under `on_breach: {shield.on_breach}`"
             names.report.warn(DiagnosticCode.NO_EFFECT, field.span, message, f"it belongs to `{policy}`")
     return shield
 
 
-def _agent(block: Block, names: Names) -> p.Agent:
-    values, report = read_fields(block, names), names.report
-    agent = p.Agent(block.name, returns=values.pop("return", None), **values, span=block.span)
+def _agent(block: Block, names: SymbolTable) -> Agent:
+    report = names.report
+    values = read_fields(block, names)
+    returns = values.pop("return", None)  # Python has no attribute of that name.
+    agent = Agent(block.name, returns=returns, **values, span=block.span)
     if block.damaged:
         return agent
-    strategy, psyche = find_field(block, "strategy"), find_field(block, "psyche")
+
+    strategy = find_field(block, "strategy")
+    psyche = find_field(block, "psyche")
     if strategy and agent.strategy == "custom" and not psyche:
         hint = 'declare `psyche Name { source: "module.function" }` and add `psyche: Name`'
         report.error(DiagnosticCode.MISSING_FIELD, strategy.value.span, "`strategy: custom` needs a psyche", hint)
-    if psyche and agent.strategy != "custom" and (not strategy or "strategy" in values):
-        report.error(
-            DiagnosticCode.CONFLICT, psyche.span, f"`{agent.strategy}` uses no psyche", "write `strategy: custom`"
-        )
+    strategy_is_faulty = strategy is not None and "strategy" not in values
+    if psyche and agent.strategy != "custom" and not strategy_is_faulty:
+        message = f"`{agent.strategy}` uses no psyche"
+        report.error(DiagnosticCode.CONFLICT, psyche.span, message, "write `strategy: custom`")
+
     if not find_field(block, "shield"):
-        say = report.error if names.world.production else report.warn
-        hint = "in production every agent needs `shield: Name`" if names.world.production else "add `shield: Name`"
-        say(DiagnosticCode.NO_SHIELD, block.span, f"the agent `{block.name}` has no shield", hint)
+        message = f"the agent `{block.name}` has no shield"
+        if names.world.production:
+            hint = "in production every agent needs `shield: Name`"
+            report.error(DiagnosticCode.NO_SHIELD, block.span, message, hint)
+        else:
+            report.warn(DiagnosticCode.NO_SHIELD, block.span, message, "add `shield: Name`")
     return agent
 
 
-def _signature(block: Block, names: Names) -> p.Flow:
+def _flow_without_body(block: Block, names: SymbolTable) -> Flow:
     for field in block.fields:
         if field.key in TYPESCRIPT_KEYWORDS:
-            names.report.error(
-                DiagnosticCode.RESERVED, field.span, f"`{field.key}` is a TypeScript keyword", "choose another name"
-            )
-    returns = whole_type(block.returns, names) if block.returns else None
-    return p.Flow(block.name, _typed(block, names), returns, (), span=block.span)
+            message = f"`{field.key}` is a TypeScript keyword"
+            names.report.error(DiagnosticCode.RESERVED, field.span, message, "choose another name")
+    returns = output_type(block.returns, names) if block.returns else None
+    return Flow(block.name, _field_types(block, names), returns, body=(), span=block.span)
 
 
-def _flow(block: Block, program: p.Program, names: Names) -> p.Flow:
-    flow, spans = program.flows[block.name], {field.key: field.span for field in reversed(block.fields)}
-    parameters = [(Word(name, span=spans[name]), type) for name, type in flow.parameters.items()]
-    return replace(flow, body=check_body(block, block.body, parameters, program, names))
+def _flow(block: Block, program: Program, names: SymbolTable) -> Flow:
+    flow = program.flows[block.name]
+    first_spans = {field.key: field.span for field in reversed(block.fields)}
+    parameters = [(Word(name, span=first_spans[name]), type) for name, type in flow.parameters.items()]
+    return replace(flow, body=check_body(block, block.body, parameters, program=program, names=names))
 
 
-def _daemon(block: Block, program: p.Program, names: Names) -> p.Daemon:
+def _daemon(block: Block, program: Program, names: SymbolTable) -> Daemon:
     if not block.listeners and not block.damaged:
         hint = 'add `listen "topic" as event { … }`'
         names.report.error(DiagnosticCode.MISSING_FIELD, block.span, f"`{block.name}` listens to nothing", hint)
-    listeners = []
-    for listen in block.listeners:
-        trigger = check_trigger(listen.trigger, listen.span, names.report)
-        event: p.Type = p.Scalar("Timestamp") if isinstance(trigger, p.Cron) else UNKNOWN
-        body = check_body(block, listen.body, [(listen.variable, event)] if listen.variable else [], program, names)
-        listeners.append(p.Listener(trigger, listen.variable.text if listen.variable else None, body, span=listen.span))
-    return p.Daemon(block.name, tuple(listeners), span=block.span)
+    listeners = tuple(_listener(block, listen, program, names) for listen in block.listeners)
+    return Daemon(block.name, listeners, span=block.span)
 
 
-def _check_catalogues(program: p.Program, names: Names) -> None:
+def _listener(daemon: Block, listen: ListenSyntax, program: Program, names: SymbolTable) -> Listener:
+    trigger = check_trigger(listen.trigger, listen.span, names.report)
+    variable = None
+    parameters: list[tuple[Word, Type]] = []
+    if listen.variable:
+        variable = listen.variable.text
+        event: Type = Scalar("Timestamp") if isinstance(trigger, Cron) else UNKNOWN
+        parameters.append((listen.variable, event))
+    body = check_body(daemon, listen.body, parameters, program=program, names=names)
+    return Listener(trigger, variable, body, span=listen.span)
+
+
+def _check_catalogues(program: Program, names: SymbolTable) -> None:
+    """Reports each tool of an agent that would hide a global of JavaScript, or that the agent's shield denies."""
     aliases: dict[str, set[str]] = {}
     for tool in program.tools.values():
         aliases.setdefault(tool.source, set()).add(tool.name)
 
-    def allowed(shield: p.Shield, target: p.Target) -> bool:
-        functions = [program.tools[target.name].source if target.kind == "tool" else target.name]
-        if target.kind == "namespace":
-            # A shield may carve members out of a namespace, as long as one is left.
-            named = [*(shield.allow_tools or ()), *aliases]
-            inside = [name for name in named if name.startswith(f"{target.name}.")]
-            functions = names.members[target.name] or [target.name, *inside]
+    def functions_of(target: Target, shield: Shield) -> list[str]:
+        if target.kind == "tool":
+            return [program.tools[target.name].source]
+        if target.kind != "namespace":
+            return [target.name]
+        if members := names.members[target.name]:
+            return members
+        # Of an open namespace, only the members that are written somewhere are known.
+        written = [*(shield.allow_tools or ()), *aliases]
+        return [target.name, *(name for name in written if name.startswith(f"{target.name}."))]
+
+    def is_allowed(target: Target, shield: Shield) -> bool:
+        # A shield may deny members of a namespace, as long as one is left.
+        functions = functions_of(target, shield)
         return any(permits(shield, {function, *aliases.get(function, ())}) for function in functions)
 
     for agent in program.agents.values():
@@ -173,25 +239,26 @@ def _check_catalogues(program: p.Program, names: Names) -> None:
             if target.name in GLOBALS and target.name in names.blocks:
                 message = f"as a tool, `{target.name}` would hide JavaScript's own"
                 names.report.error(DiagnosticCode.RESERVED, target.span, message, "rename it")
-            if shield and not allowed(shield, target):
+            if shield and not is_allowed(target, shield):
                 message = f"`{agent.name}` lists `{target.name}`, which its shield `{shield.name}` denies"
-                names.report.error(
-                    DiagnosticCode.DENIED, target.span, message, f"remove it, or change the shield at {shield.span}"
-                )
+                hint = f"remove it, or change the shield at {shield.span}"
+                names.report.error(DiagnosticCode.DENIED, target.span, message, hint)
 
 
-def _check_cycles(program: p.Program, report: Report) -> None:
-    graph = {
-        name: {call.target.name: call.target.span for call in calls(flow.body) if call.target.kind == "flow"}
-        for name, flow in program.flows.items()
-    }
+def _check_cycles(program: Program, report: Report) -> None:
+    """Reports flows that call themselves. Each cycle that is reported is broken, so that the next one shows."""
+    graph = {name: _called_flows(flow) for name, flow in program.flows.items()}
     for _ in range(_MAX_CYCLES):
         try:
-            return TopologicalSorter(graph).prepare()
+            TopologicalSorter(graph).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
             span = graph[cycle[0]].pop(cycle[1])
-            report.error(
-                DiagnosticCode.CYCLE, span, f"a flow cannot call itself: {' → '.join(cycle)}", "repeat with `for`"
-            )
-    return None
+            message = f"a flow cannot call itself: {' → '.join(cycle)}"
+            report.error(DiagnosticCode.CYCLE, span, message, "repeat with `for`")
+        else:
+            return
+
+
+def _called_flows(flow: Flow) -> dict[str, Span]:
+    return {call.target.name: call.target.span for call in calls(flow.body) if call.target.kind == "flow"}

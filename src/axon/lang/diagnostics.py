@@ -1,4 +1,4 @@
-"""One kind of message for the terminal and the editor."""
+"""The errors and warnings about `.axon` files, in one form for the terminal and the editor."""
 
 import re
 import unicodedata
@@ -10,11 +10,13 @@ from typing import Literal
 from axon.lang.program import Span
 from axon.suggestions import closest
 
-_EXCERPT = 160
+_EXCERPT_CHARS = 160
 _MAX_SUGGESTIONS = 200  # Each one reads every name, and nobody reads further than this.
 
 
 class DiagnosticCode(StrEnum):
+    """The stable code of each kind of error and warning. `docs/language.md` lists them all."""
+
     CHARACTER = "axon-E001"
     SYNTAX = "axon-E002"
     UNCLOSED = "axon-E003"
@@ -48,6 +50,8 @@ class DiagnosticCode(StrEnum):
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One error or warning: what is wrong (`message`), where (`span`), and how to fix it (`hint`)."""
+
     code: str
     message: str
     span: Span
@@ -57,7 +61,7 @@ class Diagnostic:
 
 @dataclass
 class Report:
-    """The diagnostics of one pass, as they are found."""
+    """Collects the diagnostics of one pass, as they are found."""
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
@@ -65,62 +69,94 @@ class Report:
         self.diagnostics.append(Diagnostic(code, message, span, hint))
 
     def warn(self, code: DiagnosticCode, span: Span, message: str, hint: str = "") -> None:
-        self.diagnostics.append(Diagnostic(code, message, span, hint, "warning"))
+        self.diagnostics.append(Diagnostic(code, message, span, hint, severity="warning"))
+
+    def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics.extend(diagnostics)
 
     def suggest(self, word: str, options: Iterable[str], otherwise: str = "") -> str:
-        match = closest(word, options) if len(self.diagnostics) < _MAX_SUGGESTIONS else None
-        return f"did you mean `{match}`?" if match else otherwise
+        """Returns a hint that names the option closest to `word`, or `otherwise` if none is close."""
+        if len(self.diagnostics) < _MAX_SUGGESTIONS and (match := closest(word, options)):
+            return f"did you mean `{match}`?"
+        return otherwise
 
     def in_order(self) -> tuple[Diagnostic, ...]:
+        """Returns the diagnostics by file and position, each once."""
         return tuple(sorted(dict.fromkeys(self.diagnostics), key=lambda diagnostic: diagnostic.span))
 
 
 def either(words: Iterable[str]) -> str:
+    """Returns the words as "a, b or c"."""
     *rest, last = words
-    return f"{', '.join(rest)} or {last}" if rest else last
+    if not rest:
+        return last
+    return f"{', '.join(rest)} or {last}"
 
 
 def one_of(words: Iterable[str]) -> str:
+    """Returns the words as "`a`, `b` or `c`"."""
     return either(f"`{word}`" for word in words)
 
 
-def a(noun: str) -> str:
-    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+def with_article(noun: str) -> str:
+    """Returns the noun with "a" or "an" before it."""
+    if noun[0] in "aeiou":
+        return f"an {noun}"
+    return f"a {noun}"
 
 
 def normalise(text: str) -> str:
-    """The text that spans count in."""
+    """Returns the text that spans count in: it has no byte order mark, and only line feeds end its lines."""
     return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
 def render(diagnostic: Diagnostic, text: str) -> str:
-    """The diagnostic with its line of `text`, safe to print on a terminal."""
+    """Returns the diagnostic with its line of `text`, in a form that is safe to print on a terminal."""
     span = diagnostic.span
-    lines = normalise(text).split("\n", span.line)
-    line = lines[span.line - 1] if span.line <= len(lines) else ""
-    start, end = span.column - 1, span.end_column - 1 if span.end_line == span.line else len(line)
-    left = start - _EXCERPT // 4 if start > _EXCERPT * 3 // 4 else 0
-    right = left + _EXCERPT
-    before = _harmless("…" * (left > 0) + line[left:start])
-    marked = _harmless(line[start : min(end, right)])
-    after = _harmless(line[end:right] + "…" * (len(line) > right))
+    before, marked, after = map(_printable, _excerpt(span, text))
     gutter = " " * len(str(span.line))
     carets = " " * _width(before) + "^" * max(_width(marked), 1)
     return "\n".join(
         [
-            f"{diagnostic.severity}[{diagnostic.code}]: {_harmless(diagnostic.message)}",
-            f"{gutter} ┌─ {_harmless(str(span))}",
+            f"{diagnostic.severity}[{diagnostic.code}]: {_printable(diagnostic.message)}",
+            f"{gutter} ┌─ {_printable(str(span))}",
             f"{span.line} │ {before}{marked}{after}".rstrip(),
-            f"{gutter} │ {carets} {_harmless(diagnostic.hint)}".rstrip(),
+            f"{gutter} │ {carets} {_printable(diagnostic.hint)}".rstrip(),
         ]
     )
 
 
-def _harmless(text: str) -> str:
+def _excerpt(span: Span, text: str) -> tuple[str, str, str]:
+    """Returns the parts of the span's first line before, in and after it. A long line is cut around the span."""
+    lines = normalise(text).split("\n", span.line)
+    line = lines[span.line - 1] if span.line <= len(lines) else ""
+    start = span.column - 1
+    end = span.end_column - 1 if span.end_line == span.line else len(line)
+
+    left = 0
+    if start > _EXCERPT_CHARS * 3 // 4:
+        left = start - _EXCERPT_CHARS // 4
+    right = left + _EXCERPT_CHARS
+    before = line[left:start]
+    after = line[end:right]
+    if left > 0:
+        before = f"…{before}"
+    if len(line) > right:
+        after = f"{after}…"
+    return before, line[start : min(end, right)], after
+
+
+def _printable(text: str) -> str:
     # Escape sequences and direction marks would otherwise redraw or reorder the terminal.
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text.replace("\t", "    "))
 
 
 def _width(text: str) -> int:
-    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me"))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
+    """Returns how many columns of a terminal the text takes."""
+    width = 0
+    for character in text:
+        if unicodedata.category(character) in ("Mn", "Me"):  # Combining marks take none.
+            continue
+        is_wide = unicodedata.east_asian_width(character) in "WF"
+        width += 2 if is_wide else 1
+    return width

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any, TypeGuard, assert_never
 
-from axon.errors import ProjectError
+from axon.errors import DeclarationError
 from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, TextLiteral, Unary, Variable
 from axon.lang.types import describe, instant
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, Json
@@ -16,7 +16,10 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
-    """`variables` holds the parameters, the variables and, under each finished step's name, its output."""
+    """Returns the expression's value. Raises `DeclarationError`, with the file and the line, if it has none.
+
+    `variables` holds the parameters, the variables and, under each finished step's name, its output.
+    """
     match expression:
         case Constant(value):
             return value
@@ -50,7 +53,7 @@ def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
 
 
 def holds(condition: Expression, variables: Mapping[str, Json]) -> bool:
-    """The value of an `if`'s condition. Nothing but true and false counts as either."""
+    """Returns the value of an `if`'s condition. Nothing but true and false counts as either."""
     value = evaluate(condition, variables)
     if not isinstance(value, bool):
         raise _fault(condition, f"a condition must be true or false, but this is {describe(value)}")
@@ -58,7 +61,7 @@ def holds(condition: Expression, variables: Mapping[str, Json]) -> bool:
 
 
 def elements(items: Expression, variables: Mapping[str, Json]) -> list[Json]:
-    """What a `for` goes through."""
+    """Returns the list that a `for` goes through."""
     value = evaluate(items, variables)
     if not isinstance(value, list):
         raise _fault(items, f"`for` needs a list, but this is {describe(value)}")
@@ -86,14 +89,18 @@ def _apply(at: Binary, left: Json, right: Json) -> Json:
             return part in whole
         case str(first), str(second) if sign in _ORDER:
             times: tuple[Any, Any] = instant(first), instant(second)
-            return bool(_ORDER[sign](*times) if all(times) else _ORDER[sign](first, second))
+            if all(times):
+                return bool(_ORDER[sign](*times))
+            return bool(_ORDER[sign](first, second))
         case str(first), str(second) if sign == "+":
             return _bounded(first + second, at)
         case list(head), list(tail) if sign == "+":
             return _bounded(head + tail, at)
     if sign == "in" or not (_is_number(left) and _is_number(right)):
         raise _fault(at, f"`{sign}` does not work on {describe(left)} and {describe(right)}")
-    return bool(_ORDER[sign](left, right)) if sign in _ORDER else _calculate(at, left, right)
+    if sign in _ORDER:
+        return bool(_ORDER[sign](left, right))
+    return _calculate(at, left, right)
 
 
 def _calculate(at: Binary, left: float, right: float) -> float:
@@ -103,7 +110,9 @@ def _calculate(at: Binary, left: float, right: float) -> float:
     may_be_rounded = isinstance(result, float) and abs(result) == MAX_SAFE_INTEGER  # 2^53 + 1 rounds to it.
     if may_be_rounded or abs(result) > MAX_SAFE_INTEGER or math.isnan(result):
         raise _fault(at, "the result is past 2^53, where numbers are no longer exact")
-    return int(result) if result == int(result) else result
+    if result == int(result):
+        return int(result)
+    return result
 
 
 def _equal(left: Json, right: Json) -> bool:
@@ -120,7 +129,9 @@ def _is_number(value: Json) -> TypeGuard[int | float]:
 
 
 def _text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _bounded(value: str | list[Json], at: Expression) -> Json:
@@ -129,5 +140,5 @@ def _bounded(value: str | list[Json], at: Expression) -> Json:
     return value
 
 
-def _fault(at: Expression, message: str) -> ProjectError:
-    return ProjectError(f"{at.span}: {message}.")
+def _fault(at: Expression, message: str) -> DeclarationError:
+    return DeclarationError(f"{at.span}: {message}.")

@@ -1,18 +1,28 @@
-"""The fields of each declaration: how one is read, and what the editor says about it."""
+"""The fields of each kind of block: how a value is read, and what the editor says about it.
+
+To add a field, such as a new budget `max_calls` for an agent:
+
+1. Add a row to `FIELDS`, under the block's keyword, with a reader from `axon.lang.readers`.
+2. Add an attribute of the same name, with its default, to the block's class in `axon.lang.program`.
+3. Describe the field in `docs/language.md`, under the block's heading. A test fails until it is there.
+
+The parser, the formatter and the language server need no change, and the runtime finds the value in that attribute.
+`tool`, `psyche` and `ensemble` blocks are built attribute by attribute, so for those also pass the value on, in
+`axon.lang.checker` or `axon.lang.ensembles`. A rule that ties two fields together belongs there too.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
-from axon.lang import settings as read
-from axon.lang.diagnostics import DiagnosticCode, Report, a, one_of
-from axon.lang.names import Names
+from axon.lang import readers as read
+from axon.lang.diagnostics import DiagnosticCode, Report, one_of, with_article
+from axon.lang.names import SymbolTable
 from axon.lang.program import Aggregation, OnBreach, OnStuck, Redaction, Retrieval, Scan, Store, Strategy
-from axon.lang.syntax import Block, Field, Operand, Value, Word
+from axon.lang.syntax import Block, ExpressionField, Field, Value, Word
 
-Keyed = TypeVar("Keyed", bound=Field | Operand)
+Keyed = TypeVar("Keyed", bound=Field | ExpressionField)
 
-CALLABLES = ("tool", "function", "namespace", "flow", "agent")
 
 _REDACTION_SYNONYMS = {
     **dict.fromkeys(("emails", "e_mail", "email_address"), "email"),
@@ -24,70 +34,85 @@ _REDACTION_SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Setting:
+class FieldSpec:
+    """What one field of a block takes."""
+
     read: read.Reader[Any]
     doc: str
+    """What the editor shows about the field."""
     words: tuple[str, ...] = ()
-    """Its catalogue."""
+    """The words that the value is chosen from, for the editor to offer."""
     kinds: tuple[str, ...] = ()
-    """What it may name."""
-    required: bool = False
+    """The kinds of thing that the value may name, for the editor to offer."""
+    hint_if_missing: str | None = None
+    """Set for a field that the block must have."""
 
 
-def _choice(noun: str, words: tuple[str, ...], doc: str) -> Setting:
-    return Setting(read.choice(noun, words), doc, words)
+def _choice(noun: str, words: tuple[str, ...], doc: str) -> FieldSpec:
+    return FieldSpec(read.choice(noun, words), doc, words)
 
 
-def _choices(noun: str, words: tuple[str, ...], doc: str, synonyms: Mapping[str, str] | None = None) -> Setting:
-    return Setting(read.several(read.choice(noun, words, synonyms)), doc, words)
+def _choices(noun: str, words: tuple[str, ...], doc: str, synonyms: Mapping[str, str] | None = None) -> FieldSpec:
+    return FieldSpec(read.several(read.choice(noun, words, synonyms)), doc, words)
 
 
-def _reference(kind: str, doc: str) -> Setting:
-    return Setting(read.reference(kind), doc, kinds=(kind,))
+def _reference(kind: str, doc: str) -> FieldSpec:
+    return FieldSpec(read.reference(kind), doc, kinds=(kind,))
 
 
-def _tools(doc: str) -> Setting:
-    return Setting(read.several(read.reference(*CALLABLES, "ensemble")), doc, kinds=CALLABLES)
+def _tools(doc: str) -> FieldSpec:
+    return FieldSpec(read.several(read.reference(*read.TOOL_KINDS, "ensemble")), doc, kinds=read.TOOL_KINDS)
 
 
-def _decay(value: Value, names: Names) -> float | None:
-    return None if value == Word("none") else read.period(value, names)
+def _decay(value: Value, names: SymbolTable) -> float | None:
+    if value == Word("none"):
+        return None
+    return read.nonzero_duration(value, names)
 
 
-FIELDS: Mapping[str, Mapping[str, Setting]] = {
+FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
     "agent": {
-        "goal": Setting(read.text, "What the agent is for. It stands verbatim in the prompt and the audit chain."),
-        "tools": Setting(read.several(read.grant), "All that the agent may call. The rest is absent.", kinds=CALLABLES),
+        "goal": FieldSpec(read.text, "What the agent is for. It stands verbatim in the prompt and the audit chain."),
+        "tools": FieldSpec(
+            read.several(read.target), "All that the agent may call. The rest is absent.", kinds=read.TOOL_KINDS
+        ),
         "memory": _reference("memory", "The store that the agent reads and writes."),
         "strategy": _choice("strategy", get_args(Strategy), "How the agent works. The default is `react`."),
         "psyche": _reference("psyche", "The Python strategy behind `strategy: custom`."),
         "on_stuck": _choice("stall policy", get_args(OnStuck), "What follows a stall. The default is `escalate`."),
         "shield": _reference("shield", "What scans the agent's inputs and outputs."),
-        "return": Setting(read.whole_type, "The answer's type, or TypeScript in quotes.", kinds=("type",)),
-        "max_iterations": Setting(read.count, "The cap on the inner loop."),
-        "max_tokens": Setting(read.count, "The run's total of tokens. It is never passed."),
-        "max_time": Setting(read.duration, "The run's total time, such as `5m`. Parked time does not count."),
-        "max_cost": Setting(read.number, "The run's total cost. It is never passed."),
+        "return": FieldSpec(read.output_type, "The answer's type, or TypeScript in quotes.", kinds=("type",)),
+        "max_iterations": FieldSpec(read.count, "The cap on the inner loop."),
+        "max_tokens": FieldSpec(read.count, "The run's total of tokens. It is never passed."),
+        "max_time": FieldSpec(read.duration, "The run's total time, such as `5m`. Parked time does not count."),
+        "max_cost": FieldSpec(read.number, "The run's total cost. It is never passed."),
     },
     "tool": {
-        "source": Setting(read.function, 'The function, such as "bank.refund".', kinds=("function",), required=True),
-        "timeout": Setting(read.period, "How long one call may take, such as `10s`."),
+        "source": FieldSpec(
+            read.function,
+            'The function, such as "bank.refund".',
+            kinds=("function",),
+            hint_if_missing='name the function, such as "bank.refund"',
+        ),
+        "timeout": FieldSpec(read.nonzero_duration, "How long one call may take, such as `10s`."),
         "risk": _choice("risk", ("destructive",), "`destructive` parks the run until that call is approved."),
         "effects": _choices(
             "known effect", ("read", "repeat"), "`<read>`: it changes nothing. `<repeat>`: every call is meant to run."
         ),
-        "once": Setting(read.several(read.label), "The parameters that identify its effect, which then happens once."),
+        "once": FieldSpec(
+            read.several(read.word_or_text), "The parameters that identify its effect, which then happens once."
+        ),
     },
     "memory": {
         "store": _choice("store", get_args(Store), "How long memories last. The default is `persistent`."),
         "retrieval": _choice("kind of retrieval", get_args(Retrieval), "How they are found. The default is `exact`."),
-        "decay": Setting(_decay, "The age at which a memory is forgotten, such as `30d`."),
+        "decay": FieldSpec(_decay, "The age at which a memory is forgotten, such as `30d`."),
     },
     "persona": {
-        "domain": Setting(read.several(read.label), "What the persona knows."),
-        "tone": Setting(read.label, "How it writes, such as `precise`."),
-        "language": Setting(read.label, 'The language that it answers in, such as "en".'),
-        "description": Setting(read.text, "Who it is."),
+        "domain": FieldSpec(read.several(read.word_or_text), "What the persona knows."),
+        "tone": FieldSpec(read.word_or_text, "How it writes, such as `precise`."),
+        "language": FieldSpec(read.word_or_text, 'The language that it answers in, such as "en".'),
+        "description": FieldSpec(read.text, "Who it is."),
     },
     "shield": {
         "scan": _choices("scan", get_args(Scan), "What every input and output is scanned for."),
@@ -95,62 +120,79 @@ FIELDS: Mapping[str, Mapping[str, Setting]] = {
         "redact": _choices("kind of secret", get_args(Redaction), "What is masked.", _REDACTION_SYNONYMS),
         "allow_tools": _tools("If given, nothing else may be called."),
         "deny_tools": _tools("What may never be called, by any name. It wins over `allow_tools`."),
-        "max_retries": Setting(read.count, "How often `sanitize_and_retry` tries. The default is 2."),
-        "confidence_threshold": Setting(read.fraction, "The score that counts as a breach. The default is 0.5."),
-        "deflect_message": Setting(read.text, "The answer under `on_breach: deflect`."),
+        "max_retries": FieldSpec(read.count, "How often `sanitize_and_retry` tries. The default is 2."),
+        "confidence_threshold": FieldSpec(read.fraction, "The score that counts as a breach. The default is 0.5."),
+        "deflect_message": FieldSpec(read.text, "The answer under `on_breach: deflect`."),
     },
-    "psyche": {"source": Setting(read.python_function, 'The strategy, such as "strategies.careful".', required=True)},
+    "psyche": {
+        "source": FieldSpec(
+            read.python_function,
+            'The strategy, such as "strategies.careful".',
+            hint_if_missing='name the strategy, such as "strategies.careful"',
+        )
+    },
     "ensemble": {
-        "agents": Setting(
-            read.several(read.reference("agent"), distinct=False), "The members.", kinds=("agent",), required=True
+        "agents": FieldSpec(
+            read.several(read.reference("agent"), distinct=False),
+            "The members.",
+            kinds=("agent",),
+            hint_if_missing="name the members",
         ),
         "aggregation": _choice(
             "way to aggregate", get_args(Aggregation), "How votes count. The default is `majority`."
         ),
-        "weights": Setting(read.several(read.number, distinct=False), "Each member's weight, under `weighted`."),
-        "quorum": Setting(read.number, "The votes, or the weight, that an answer needs: more than half."),
+        "weights": FieldSpec(read.several(read.number, distinct=False), "Each member's weight, under `weighted`."),
+        "quorum": FieldSpec(read.number, "The votes, or the weight, that an answer needs: more than half."),
     },
 }
+"""Every field, by the block's keyword and then by its key. `type`, `flow` and `daemon` have no fixed fields."""
 
 STEP_FIELDS = {
     "ask": "The question for the model. `${…}` puts a value into it.",
     "given": "The data that the question is about.",
     "output": "The type of the step's result, or TypeScript in quotes.",
 }
+"""What the editor shows about each field of a step. `axon.lang.flows` reads their values."""
 
 
 def distinct(fields: Iterable[Keyed], report: Report) -> Iterator[Keyed]:
-    """The first field of each name."""
+    """Yields the first field of each name, and reports the others."""
     seen: dict[str, Keyed] = {}
     for field in fields:
-        if (first := seen.setdefault(field.key, field)) is field:
+        first = seen.setdefault(field.key, field)
+        if first is field:
             yield field
         else:
             hint = f"the first is on line {first.span.line}; keep one"
             report.error(DiagnosticCode.TWICE, field.span, f"`{field.key}` is given twice", hint)
 
 
-def refuse_field(field: Field | Operand, kind: str, known: Iterable[str], report: Report) -> None:
+def report_unknown_field(field: Field | ExpressionField, kind: str, known: Iterable[str], report: Report) -> None:
+    """Reports that a block of this `kind` has no such field, and suggests one of the `known` keys."""
     hint = report.suggest(field.key, known, f"it takes {one_of(known)}")
-    report.error(DiagnosticCode.UNKNOWN_FIELD, field.span, f"{a(kind)} has no field `{field.key}`", hint)
+    report.error(DiagnosticCode.UNKNOWN_FIELD, field.span, f"{with_article(kind)} has no field `{field.key}`", hint)
 
 
-def read_fields(block: Block, names: Names) -> dict[str, Any]:
-    """The values of the block's sound fields."""
-    known, values = FIELDS[block.kind], {}
+def read_fields(block: Block, names: SymbolTable) -> dict[str, Any]:
+    """Returns the values of the block's sound fields by key, and reports the faulty and the missing ones."""
+    specs = FIELDS[block.kind]
+    values = {}
     for field in distinct(block.fields, names.report):
-        if field.key not in known:
-            refuse_field(field, block.kind, known, names.report)
-        elif (value := known[field.key].read(field.value, names)) is not None:
+        if field.key not in specs:
+            report_unknown_field(field, block.kind, specs, names.report)
+        elif (value := specs[field.key].read(field.value, names)) is not None:
             values[field.key] = value
+
     given = {field.key for field in block.fields}
-    for key, setting in known.items():
-        # An unknown field is most likely this one, misspelt.
-        if setting.required and key not in given and given <= known.keys() and not block.damaged:
-            hint = f"name {setting.doc[0].lower()}{setting.doc[1:-1]}"
-            names.report.error(DiagnosticCode.MISSING_FIELD, block.span, f"`{block.name}` needs `{key}:`", hint)
+    # An unknown field is most likely the missing one, misspelt.
+    if given <= specs.keys() and not block.damaged:
+        for key, spec in specs.items():
+            if spec.hint_if_missing and key not in given:
+                message = f"`{block.name}` needs `{key}:`"
+                names.report.error(DiagnosticCode.MISSING_FIELD, block.span, message, spec.hint_if_missing)
     return values
 
 
 def find_field(block: Block, key: str) -> Field | None:
+    """Returns the block's first field with this key, if it has one."""
     return next((field for field in block.fields if field.key == key), None)

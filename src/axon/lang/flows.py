@@ -4,219 +4,314 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import assert_never, get_args
 
-from axon.lang import program as p
-from axon.lang import syntax as s
 from axon.lang.diagnostics import DiagnosticCode
-from axon.lang.fields import STEP_FIELDS, distinct, refuse_field
-from axon.lang.inference import BOOL, NULL, STRING, Inference, Local, Present, label, proven, required
-from axon.lang.names import Names, Reference
-from axon.lang.settings import UNKNOWN, whole_type
+from axon.lang.fields import STEP_FIELDS, distinct, report_unknown_field
+from axon.lang.inference import BOOL, NULL, STRING, Inference, LocalName, NotNull, proven_not_null, type_name
+from axon.lang.names import SymbolTable
+from axon.lang.program import (
+    AskStep,
+    CallStep,
+    Constant,
+    Expression,
+    Flow,
+    For,
+    If,
+    Let,
+    ListOf,
+    Maybe,
+    Member,
+    Program,
+    Return,
+    Statement,
+    Target,
+    TargetKind,
+    Type,
+    Variable,
+)
+from axon.lang.readers import UNKNOWN, output_type
+from axon.lang.syntax import (
+    BindingSyntax,
+    Block,
+    Body,
+    CallSyntax,
+    Field,
+    ForSyntax,
+    IfSyntax,
+    StatementSyntax,
+    StepSyntax,
+    Word,
+)
 
-_CALLABLE: tuple[p.TargetKind, ...] = tuple(kind for kind in get_args(p.TargetKind) if kind != "namespace")
+_CALLABLE: tuple[TargetKind, ...] = tuple(kind for kind in get_args(TargetKind) if kind != "namespace")
 
 
 def check_body(
-    block: s.Block, body: s.Body, parameters: list[tuple[s.Word, p.Type]], program: p.Program, names: Names
-) -> tuple[p.Statement, ...]:
-    """`program` holds every declaration, its flows still without bodies."""
-    returns = program.flows[block.name].returns if block.kind == "flow" else UNKNOWN
-    checker = _Body(program, names, returns, block.damaged)
-    checker.types.elsewhere = {line.name: line.span for line in _lines(body) if _defines(line)}
+    block: Block, body: Body, parameters: list[tuple[Word, Type]], *, program: Program, names: SymbolTable
+) -> tuple[Statement, ...]:
+    """Returns the checked statements of a flow, or of one of a daemon's listeners, and reports their faults.
+
+    `program` holds every declaration, its flows still without bodies.
+    """
+    is_flow = block.kind == "flow"
+    returns = program.flows[block.name].returns if is_flow else UNKNOWN
+    definitions = {statement.name: statement.span for statement in _named_statements(body) if _defines(statement)}
+    types = Inference(program.types, names, definitions, damaged=block.damaged)
+    checker = _BodyChecker(program, types, returns)
     for name, type in parameters:
-        checker.define(name.text, Local(type, name.span))
-    statements, falls_through = checker.block(body, frozenset())
-    if falls_through is not None and returns and block.kind == "flow" and not block.damaged:
-        message = f"`{block.name}` can end without returning {label(returns)}"
+        types.define(name.text, LocalName(type, name.span))
+    statements, after = checker.check_block(body, frozenset())
+    falls_through = after is not None
+    if is_flow and returns and falls_through and not block.damaged:
+        message = f"`{block.name}` can end without returning {type_name(returns)}"
         names.report.error(DiagnosticCode.NO_RETURN, block.span, message, "end every path with `return`")
     return statements
 
 
-def signature(flow: p.Flow) -> str:
-    parameters = ", ".join(f"{name}: {label(type)}" for name, type in flow.parameters.items())
-    return f"{flow.name}({parameters})" + (f" -> {label(flow.returns)}" if flow.returns else "")
+def signature(flow: Flow) -> str:
+    """Returns the flow's name, parameters and result as a file writes them."""
+    parameters = ", ".join(f"{name}: {type_name(type)}" for name, type in flow.parameters.items())
+    if flow.returns:
+        return f"{flow.name}({parameters}) -> {type_name(flow.returns)}"
+    return f"{flow.name}({parameters})"
 
 
-def calls(body: tuple[p.Statement, ...]) -> Iterator[p.CallStep]:
+def calls(body: tuple[Statement, ...]) -> Iterator[CallStep]:
+    """Yields every step that makes a call, however deep in the body."""
     for statement in body:
         match statement:
-            case p.CallStep():
+            case CallStep():
                 yield statement
-            case p.If(_, then, otherwise):
+            case If(_, then, otherwise):
                 yield from calls(then + otherwise)
-            case p.For(_, _, inner):
+            case For(_, _, inner):
                 yield from calls(inner)
 
 
-def _lines(body: s.Body) -> Iterator[s.Step | s.Binding | s.Loop]:
-    for line in body:
-        if isinstance(line, s.Branch):
-            yield from _lines(line.then + line.otherwise)
-        elif not isinstance(line, p.Return):
-            yield line
-            yield from _lines(line.body if isinstance(line, s.Loop) else ())
+def _named_statements(body: Body) -> Iterator[StepSyntax | BindingSyntax | ForSyntax]:
+    """Yields every statement that defines or assigns a name, however deep in the body."""
+    for statement in body:
+        match statement:
+            case IfSyntax():
+                yield from _named_statements(statement.then + statement.otherwise)
+            case ForSyntax():
+                yield statement
+                yield from _named_statements(statement.body)
+            case StepSyntax() | BindingSyntax():
+                yield statement
 
 
-def _defines(line: s.Line) -> bool:
-    return not isinstance(line, s.Binding) or line.declares
+def _defines(statement: StatementSyntax) -> bool:
+    return not isinstance(statement, BindingSyntax) or statement.declares
 
 
-def _forget(present: Present, variables: set[str]) -> Present:
-    def root(expression: p.Expression) -> str | None:
-        return root(expression.owner) if isinstance(expression, p.Member) else getattr(expression, "name", None)
-
-    return frozenset(expression for expression in present if root(expression) not in variables)
+def _forget(not_null: NotNull, variables: set[str]) -> NotNull:
+    """Returns `not_null` less these variables and their fields."""
+    return frozenset(expression for expression in not_null if _root_variable(expression) not in variables)
 
 
-class _Body:
-    def __init__(self, program: p.Program, names: Names, returns: p.Type | None, damaged: bool) -> None:
-        self.program, self.names, self.report = program, names, names.report
-        self.returns, self.damaged = returns, damaged
-        self.types = Inference(program.types, names, damaged)
+def _root_variable(expression: Expression) -> str | None:
+    match expression:
+        case Member(owner):
+            return _root_variable(owner)
+        case Variable(name):
+            return name
+        case _:
+            return None
 
-    def define(self, name: str, local: Local) -> None:
-        if name in s.KEYWORDS:
-            self.report.error(DiagnosticCode.RESERVED, local.span, f"`{name}` is a keyword", "choose another name")
-        if first := self.types.locals.get(name):
-            hint = "choose another name" if local.is_step or first.is_step else f"to change it, write `{name} = …`"
-            self.report.error(
-                DiagnosticCode.NAME_TAKEN, local.span, f"`{name}` is already defined, on line {first.span.line}", hint
-            )
-            return
-        self.types.locals[name] = local
-        self.names.references.append(Reference(local.span, local.span, label(local.type)))
 
-    def block(
-        self, body: s.Body, present: Present, item: tuple[str, Local] | None = None
-    ) -> tuple[tuple[p.Statement, ...], Present | None]:
-        """The checked statements, and what is known after them: None if every path has returned."""
-        outer, statements, returned = len(self.types.locals), [], False
-        if item:
-            self.define(*item)
-        for index, line in enumerate(body, 1):
-            statement, after = self._line(line, present)
+class _BodyChecker:
+    """Checks one body, statement by statement.
+
+    Each method takes what is known not to be null before its statement. Most return what is known after it, which
+    is None if every path through the statement has returned.
+    """
+
+    def __init__(self, program: Program, types: Inference, returns: Type | None) -> None:
+        self.program = program
+        self.types = types
+        self.returns = returns
+        self.names = types.names
+        self.report = types.report
+        self.damaged = types.damaged
+
+    def check_block(
+        self, body: Body, not_null: NotNull, loop_item: tuple[str, LocalName] | None = None
+    ) -> tuple[tuple[Statement, ...], NotNull | None]:
+        """Checks the statements between two braces. The names that they define, and `loop_item`, end with them."""
+        outer_count = len(self.types.locals)
+        if loop_item:
+            self.types.define(*loop_item)
+        statements = []
+        has_returned = False
+        for following, written in enumerate(body, 1):
+            statement, after = self._statement(written, not_null)
             statements.append(statement)
-            if after is None and not returned and index < len(body) and not self.damaged:
-                self.report.warn(
-                    DiagnosticCode.NO_EFFECT, body[index].span, "this never runs", "every path before it returns"
-                )
-            present, returned = after or frozenset(), returned or after is None
-        ended = {self.types.locals.popitem()[0] for _ in range(len(self.types.locals) - outer)}
-        return tuple(statements), None if returned else _forget(present, ended)
+            if after is not None:
+                not_null = after
+                continue
+            if not has_returned and following < len(body) and not self.damaged:
+                hint = "every path before it returns"
+                self.report.warn(DiagnosticCode.NO_EFFECT, body[following].span, "this never runs", hint)
+            has_returned = True
+            not_null = frozenset()
+        ended = self.types.end_scope(keep=outer_count)
+        if has_returned:
+            return tuple(statements), None
+        return tuple(statements), _forget(not_null, ended)
 
-    def _line(self, line: s.Line, present: Present) -> tuple[p.Statement, Present | None]:
-        match line:
-            case s.Binding():
-                return self._binding(line, present)
-            case s.Branch(condition, then, otherwise):
-                condition = self.types.expect(condition, BOOL, present)
-                yes, after_yes = self.block(then, present | proven(condition, True))
-                no, after_no = self.block(otherwise, present | proven(condition, False))
-                ends = [end for end in (after_yes, after_no) if end is not None]
-                return p.If(condition, yes, no, span=line.span), frozenset.intersection(*ends) if ends else None
-            case s.Loop(name, items, body):
-                items, type = self.types.infer(items, present)
-                if not self.types.fits(type, p.ListOf(UNKNOWN)):
-                    self.report.error(
-                        DiagnosticCode.MISMATCH, items.span, f"`for` needs a list, but this is {label(type)}"
-                    )
-                # A later round sees what an earlier one assigned.
-                present = _forget(present, {inner.name for inner in _lines(body)})
-                item = Local(type.item if isinstance(type, p.ListOf) else UNKNOWN, line.span)
-                return p.For(name, items, self.block(body, present, (name, item))[0], span=line.span), present
-            case p.Return():
-                return self._return(line, present), None
-            case s.Step(name):
-                step, type = self._step(line, present)
-                self.define(name, Local(type, line.span, is_step=True))
-                return step, present
+    def _statement(self, written: StatementSyntax, not_null: NotNull) -> tuple[Statement, NotNull | None]:
+        match written:
+            case BindingSyntax():
+                return self._binding(written, not_null)
+            case IfSyntax():
+                return self._if(written, not_null)
+            case ForSyntax():
+                return self._for(written, not_null)
+            case Return():
+                return self._return(written, not_null), None
+            case StepSyntax(name):
+                step, type = self._step(written, not_null)
+                self.types.define(name, LocalName(type, written.span, is_step=True))
+                return step, not_null
             case _:
-                assert_never(line)
+                assert_never(written)
 
-    def _binding(self, line: s.Binding, present: Present) -> tuple[p.Let, Present]:
-        value, type = self.types.infer(line.value, present)
-        if line.declares:
-            self.define(line.name, Local(type, line.span))
-        elif local := self.types.lookup(line.name, line.span):
+    def _if(self, written: IfSyntax, not_null: NotNull) -> tuple[If, NotNull | None]:
+        condition = self.types.expect(written.condition, BOOL, not_null)
+        then, after_then = self.check_block(written.then, not_null | proven_not_null(condition, True))
+        otherwise, after_otherwise = self.check_block(written.otherwise, not_null | proven_not_null(condition, False))
+        statement = If(condition, then, otherwise, span=written.span)
+        if after_then is None:
+            return statement, after_otherwise
+        if after_otherwise is None:
+            return statement, after_then
+        return statement, after_then & after_otherwise
+
+    def _for(self, written: ForSyntax, not_null: NotNull) -> tuple[For, NotNull]:
+        items, type = self.types.infer(written.items, not_null)
+        if not self.types.fits(type, ListOf(UNKNOWN)):
+            message = f"`for` needs a list, but this is {type_name(type)}"
+            self.report.error(DiagnosticCode.MISMATCH, items.span, message)
+        # A later round sees what an earlier one assigned.
+        not_null = _forget(not_null, {inner.name for inner in _named_statements(written.body)})
+        item_type = type.item if isinstance(type, ListOf) else UNKNOWN
+        body, _ = self.check_block(written.body, not_null, (written.name, LocalName(item_type, written.span)))
+        return For(written.name, items, body, span=written.span), not_null
+
+    def _binding(self, written: BindingSyntax, not_null: NotNull) -> tuple[Let, NotNull]:
+        name = written.name
+        value, type = self.types.infer(written.value, not_null)
+        if written.declares:
+            self.types.define(name, LocalName(type, written.span))
+        elif local := self.types.lookup(name, written.span):
             if local.is_step:
-                self.report.error(
-                    DiagnosticCode.WRONG_KIND, line.span, "a step's output cannot be changed", "copy it with `let`"
-                )
+                message = "a step's output cannot be changed"
+                self.report.error(DiagnosticCode.WRONG_KIND, written.span, message, "copy it with `let`")
             elif joined := self.types.join(local.type, type):
-                self.types.locals[line.name] = replace(local, type=joined)
+                self.types.widen(name, joined)
             else:
-                message = f"`{line.name}` holds {label(local.type)}, but this is {label(type)}"
+                message = f"`{name}` holds {type_name(local.type)}, but this is {type_name(type)}"
                 self.report.error(DiagnosticCode.MISMATCH, value.span, message, "use a new variable")
-            present = _forget(present, {line.name}) | ({p.Variable(line.name)} if required(type) == type else set())
-        return p.Let(line.name, value, span=line.span), present
+            not_null = _forget(not_null, {name})
+            if not isinstance(type, Maybe):
+                not_null |= {Variable(name)}
+        return Let(name, value, span=written.span), not_null
 
-    def _return(self, line: p.Return, present: Present) -> p.Return:
-        if line.value is None:
+    def _return(self, written: Return, not_null: NotNull) -> Return:
+        if written.value is None:
             if self.returns and not self.types.fits(NULL, self.returns) and not self.damaged:
-                self.report.error(DiagnosticCode.MISMATCH, line.span, f"this flow must return {label(self.returns)}")
-            return line
+                message = f"this flow must return {type_name(self.returns)}"
+                self.report.error(DiagnosticCode.MISMATCH, written.span, message)
+            return written
         if self.returns:
-            return replace(line, value=self.types.expect(line.value, self.returns, present))
-        value, type = self.types.infer(line.value, present)
+            return replace(written, value=self.types.expect(written.value, self.returns, not_null))
+        value, type = self.types.infer(written.value, not_null)
         if not self.damaged:
-            hint = f"add `-> {label(type)}` after its parameters"
-            self.report.error(DiagnosticCode.MISMATCH, line.span, "this flow does not say what it returns", hint)
-        return replace(line, value=value)
+            hint = f"add `-> {type_name(type)}` after its parameters"
+            self.report.error(DiagnosticCode.MISMATCH, written.span, "this flow does not say what it returns", hint)
+        return replace(written, value=value)
 
-    def _step(self, step: s.Step, present: Present) -> tuple[p.AskStep | p.CallStep, p.Type]:
-        operands: dict[str, p.Expression] = {}
-        output, misspelt = None, False
-        fields = [item for item in step.items if not isinstance(item, s.Invocation)]
+    def _step(self, step: StepSyntax, not_null: NotNull) -> tuple[AskStep | CallStep, Type]:
+        """Returns the checked step and the type of its output."""
+        expressions: dict[str, Expression] = {}
+        output = None
+        may_lack_a_field = self.damaged
+        fields = [item for item in step.items if not isinstance(item, CallSyntax)]
         for field in distinct(fields, self.report):
             if field.key not in STEP_FIELDS:
-                refuse_field(field, "step", STEP_FIELDS, self.report)
-                misspelt = True
-            elif isinstance(field, s.Field):
-                output = whole_type(field.value, self.names)
+                report_unknown_field(field, "step", STEP_FIELDS, self.report)
+                may_lack_a_field = True
+            elif isinstance(field, Field):
+                output = output_type(field.value, self.names)
+            elif field.key == "ask":
+                expressions[field.key] = self.types.expect(field.value, STRING, not_null)
             else:
-                operands[field.key] = self.types.expect(field.value, STRING if field.key == "ask" else UNKNOWN, present)
-        invocations = [item for item in step.items if isinstance(item, s.Invocation)]
-        if invocations:
-            if operands or step.persona or len(invocations) > 1:
+                expressions[field.key] = self.types.expect(field.value, UNKNOWN, not_null)
+
+        if written_calls := [item for item in step.items if isinstance(item, CallSyntax)]:
+            if expressions or step.persona or len(written_calls) > 1:
                 hint = "give each call a step of its own, with no `use`, `ask` or `given`"
                 self.report.error(DiagnosticCode.CONFLICT, step.span, "a step either asks or makes one call", hint)
-            return self._call(step, invocations[0], output, present)
-        unsure = misspelt or self.damaged
-        if "ask" not in operands and not unsure:
+            return self._call(step, written_calls[0], output, not_null)
+
+        if "ask" not in expressions and not may_lack_a_field:
             hint = 'give it `ask: "…"`, or a call such as `Researcher(text)`'
             self.report.error(DiagnosticCode.MISSING_FIELD, step.span, f"the step `{step.name}` does nothing", hint)
-        persona = step.persona.text if step.persona and self.names.resolve(step.persona, "persona") else None
-        ask = p.AskStep(
-            step.name, operands.get("ask", p.Constant("")), operands.get("given"), persona, output, span=step.span
+        persona = None
+        if step.persona and self.names.resolve(step.persona, "persona"):
+            persona = step.persona.text
+        checked = AskStep(
+            step.name,
+            ask=expressions.get("ask", Constant("")),
+            given=expressions.get("given"),
+            persona=persona,
+            output=output,
+            span=step.span,
         )
-        return ask, output or (UNKNOWN if unsure else STRING)
+        if output:
+            return checked, output
+        if may_lack_a_field:
+            return checked, UNKNOWN
+        return checked, STRING
 
     def _call(
-        self, step: s.Step, call: s.Invocation, output: p.Type | None, present: Present
-    ) -> tuple[p.CallStep, p.Type]:
-        name, kind = call.callee.text, self.names.resolve(call.callee, *_CALLABLE)
-        parameters: list[p.Type] = [UNKNOWN] * len(call.arguments)
-        returns: p.Type | None = None
-        otherwise: p.Type = UNKNOWN
+        self, step: StepSyntax, call: CallSyntax, output: Type | None, not_null: NotNull
+    ) -> tuple[CallStep, Type]:
+        name = call.callee.text
+        kind = self.names.resolve(call.callee, *_CALLABLE)
+        parameters: list[Type] = [UNKNOWN] * len(call.arguments)
+        returns: Type | None = None
+        default_type: Type = UNKNOWN  # What the callee gives if it does not say what it returns.
         if kind == "flow" and not self.names.blocks[name].damaged:
             flow = self.program.flows[name]
-            returns, otherwise, count = flow.returns, NULL, len(flow.parameters)
-            if count == len(call.arguments):
+            returns = flow.returns
+            default_type = NULL
+            if len(flow.parameters) == len(call.arguments):
                 parameters = list(flow.parameters.values())
             else:
-                message = f"`{name}` takes {count} argument{'s' * (count != 1)}, not {len(call.arguments)}"
-                self.report.error(DiagnosticCode.ARGUMENTS, call.span, message, f"it is `{signature(flow)}`")
+                self._report_argument_count(flow, call)
         elif kind in ("agent", "ensemble") and not self.names.blocks[name].damaged:
             callee = self.program.agents[name] if kind == "agent" else self.program.ensembles[name]
-            returns, otherwise = callee.returns, STRING
+            returns = callee.returns
+            default_type = STRING
             if len(call.arguments) > 1:
                 hint = "pass several values as one: `{ a: a, b: b }`"
                 self.report.error(DiagnosticCode.ARGUMENTS, call.span, f"an {kind} takes one input", hint)
-        if output and returns and not self.types.fits(returns, output):
-            self.report.error(
-                DiagnosticCode.MISMATCH, output.span, f"`{name}` returns {label(returns)}", "remove this `output:`"
-            )
-        arguments = tuple(self.types.expect(*pair, present) for pair in zip(call.arguments, parameters, strict=True))
-        target = p.Target(name, kind or "function", span=call.callee.span)
-        return p.CallStep(
-            step.name, target, arguments, output or returns, span=step.span
-        ), output or returns or otherwise
+
+        if output is None:
+            output = returns
+        elif returns and not self.types.fits(returns, output):
+            message = f"`{name}` returns {type_name(returns)}"
+            self.report.error(DiagnosticCode.MISMATCH, output.span, message, "remove this `output:`")
+        arguments = tuple(
+            self.types.expect(argument, parameter, not_null)
+            for argument, parameter in zip(call.arguments, parameters, strict=True)
+        )
+        target = Target(name, kind or "function", span=call.callee.span)
+        return CallStep(step.name, target, arguments, output, span=step.span), output or default_type
+
+    def _report_argument_count(self, flow: Flow, call: CallSyntax) -> None:
+        count = len(flow.parameters)
+        noun = "argument" if count == 1 else "arguments"
+        message = f"`{flow.name}` takes {count} {noun}, not {len(call.arguments)}"
+        self.report.error(DiagnosticCode.ARGUMENTS, call.span, message, f"it is `{signature(flow)}`")

@@ -1,4 +1,7 @@
-"""The grammar of one declaration. `tokens` does the lexing, and `parser` feeds `_ERROR` where it skips a fault."""
+"""The grammar of one declaration.
+
+It has no lexer of its own: `tokens` cuts the text, and `parser` feeds `_ERROR` where it skips a fault.
+"""
 
 from functools import cache
 
@@ -54,7 +57,7 @@ _list{x}: x ("," x)* ","?
 %declare OPTIONAL OR AND NOT COMPARE PLUS MINUS TIMES
 """
 
-ROLES = {
+_DECLARED_TERMINALS = {
     "OPTIONAL": ("?",),
     "OR": ("or",),
     "AND": ("and",),
@@ -71,18 +74,19 @@ ROLES = {
 
 @cache
 def grammar() -> Lark:
+    """Returns the LALR parser. It is built on first use."""
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", propagate_positions=True)
 
 
 @cache
 def spellings() -> dict[str, tuple[str, ...]]:
-    """`ROLES`, and the terminals that lark made of the grammar's quoted words."""
-    return {terminal.name: (terminal.pattern.value,) for terminal in grammar().terminals} | ROLES
+    """Returns the words and signs that each terminal stands for, with the terminals that lark made of quoted words."""
+    return {terminal.name: (terminal.pattern.value,) for terminal in grammar().terminals} | _DECLARED_TERMINALS
 
 
 @cache
 def terminals() -> dict[str, list[str]]:
-    """The terminals that a word or sign can be. Where it stands decides."""
+    """Returns the terminals that each word or sign can be. Where it stands decides."""
     found: dict[str, list[str]] = {}
     for terminal, texts in spellings().items():
         for text in texts:

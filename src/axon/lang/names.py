@@ -1,11 +1,11 @@
-"""What each name in a project stands for."""
+"""The symbol table, which knows what each name in a project stands for, and the names that are reserved."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from axon.lang.diagnostics import DiagnosticCode, Report, a, either
-from axon.lang.program import Span, World
+from axon.lang.diagnostics import DiagnosticCode, Report, either, with_article
+from axon.lang.program import Span, Type, World
 from axon.lang.syntax import KEYWORDS, KINDS, Block, Word
 
 Kind = TypeVar("Kind", bound=str)
@@ -31,74 +31,112 @@ _SEEN_BY_SCRIPTS = ("type", "tool", "flow", "agent", "ensemble")
 
 @dataclass(frozen=True)
 class Reference:
-    """A use of a name, for the editor."""
+    """A use of a name and the place where the name is defined, for the editor."""
 
     span: Span
     definition: Span
-    type: str | None = None
-    """A variable's or field's type. None for a declaration."""
+    type: Type | None = None
+    """The type of a variable, of a field or of a step's output. None for a declaration."""
+    is_step: bool = False
 
 
-class Names:
+class SymbolTable:
+    """Every name that a project declares or gets from its tools. It reports faulty names to `report`."""
+
     def __init__(self, blocks: Iterable[Block], world: World, report: Report) -> None:
-        self.world, self.report = world, report
+        self.world = world
+        self.report = report
         self.references: list[Reference] = []
         self.members: dict[str, list[str]] = {name: [] for name in world.open_namespaces}
+        """The functions in each namespace."""
         for function in sorted(world.tools):
             parts = function.split(".")
             for length in range(1, len(parts)):
                 self.members.setdefault(".".join(parts[:length]), []).append(function)
         self.blocks: dict[str, Block] = {}
+        """The first declaration of each name."""
         for block in blocks:
             self._declare(block)
 
+    def of_kind(self, kind: str) -> list[Block]:
+        """Returns the declarations that start with this keyword."""
+        return [block for block in self.blocks.values() if block.kind == kind]
+
     def resolve(self, word: Word, *kinds: Kind) -> Kind | None:
-        """Which of `kinds` the word names: a declaration's keyword, `function` or `namespace`."""
-        name, block = word.text, self.blocks.get(word.text)
-        meanings = [block.kind] if block else []
-        meanings += filter(None, [self._outside(name), "type" * (name in self.world.types)])
-        for meaning in meanings:
+        """Returns which of `kinds` the word names. If it names none, that is reported.
+
+        A kind is a declaration's keyword, `function` or `namespace`.
+        """
+        block = self.blocks.get(word.text)
+        for meaning in self._meanings(word.text):
             if meaning in kinds:
                 if block and block.kind == meaning:
                     self.references.append(Reference(word.span, block.span))
                 return kinds[kinds.index(meaning)]
-        wanted = either(kind for kind in kinds if kind != "function" or "tool" not in kinds)
-        if meanings:
-            hint = f"name one of its functions, such as `{self.members[name][0]}`" if self.members.get(name) else ""
-            self.report.error(
-                DiagnosticCode.WRONG_KIND, word.span, f"`{name}` is {a(meanings[0])}, not {a(wanted)}", hint
-            )
-        else:
-            fix = "declare it" if "function" not in kinds else "functions come from src/tools/ and from MCP servers"
-            hint = self.report.suggest(name, self._options(name, kinds), fix)
-            self.report.error(DiagnosticCode.UNKNOWN_NAME, word.span, f"there is no {wanted} called `{name}`", hint)
+        self._report_unresolved(word, kinds)
         return None
 
-    def _outside(self, name: str) -> Literal["function", "namespace"] | None:
+    def _meanings(self, name: str) -> list[str]:
+        """Returns the kinds of thing that have this name."""
+        meanings = []
+        if block := self.blocks.get(name):
+            meanings.append(block.kind)
+        if kind := self._kind_among_tools(name):
+            meanings.append(kind)
+        if name in self.world.types:
+            meanings.append("type")
+        return meanings
+
+    def _report_unresolved(self, word: Word, kinds: tuple[str, ...]) -> None:
+        name = word.text
+        # To a user, a function is a tool.
+        wanted = either(kind for kind in kinds if kind != "function" or "tool" not in kinds)
+        if meanings := self._meanings(name):
+            message = f"`{name}` is {with_article(meanings[0])}, not {with_article(wanted)}"
+            hint = ""
+            if members := self.members.get(name):
+                hint = f"name one of its functions, such as `{members[0]}`"
+            self.report.error(DiagnosticCode.WRONG_KIND, word.span, message, hint)
+            return
+        advice = "declare it"
+        if "function" in kinds:
+            advice = "functions come from src/tools/ and from MCP servers"
+        hint = self.report.suggest(name, self._candidates(name, kinds), advice)
+        self.report.error(DiagnosticCode.UNKNOWN_NAME, word.span, f"there is no {wanted} called `{name}`", hint)
+
+    def _kind_among_tools(self, name: str) -> Literal["function", "namespace"] | None:
         namespace, _, member = name.partition(".")
         if name in self.world.tools or (member and namespace in self.world.open_namespaces):
             return "function"
-        return "namespace" if name in self.members else None
+        if name in self.members:
+            return "namespace"
+        return None
 
-    def _options(self, name: str, kinds: tuple[str, ...]) -> Iterable[str]:
+    def _candidates(self, name: str, kinds: tuple[str, ...]) -> Iterable[str]:
+        """Yields the names that an unknown one may have been meant as."""
         if "function" in kinds and (qualified := [tool for tool in self.world.tools if tool.endswith(f".{name}")]):
             yield from qualified
             return
         yield from (block.name for block in self.blocks.values() if block.kind in kinds)
-        yield from self.world.tools if "function" in kinds else ()
-        yield from self.members if "namespace" in kinds else ()
-        yield from (*self.world.types, *BUILT_IN_TYPES) if "type" in kinds else ()
+        if "function" in kinds:
+            yield from self.world.tools
+        if "namespace" in kinds:
+            yield from self.members
+        if "type" in kinds:
+            yield from self.world.types
+            yield from BUILT_IN_TYPES
 
     def _declare(self, block: Block) -> None:
         if first := self.blocks.get(block.name):
-            hint = f"the first is {a(first.kind)} at {first.span}; rename one"
+            hint = f"the first is {with_article(first.kind)} at {first.span}; rename one"
             self.report.error(DiagnosticCode.NAME_TAKEN, block.span, f"`{block.name}` is declared twice", hint)
             return
         self.blocks[block.name] = block
-        if owner := self._owner(block):
+        if owner := self._reserved_as(block):
             self.report.error(DiagnosticCode.RESERVED, block.span, f"`{block.name}` is {owner}", "choose another name")
 
-    def _owner(self, block: Block) -> str | None:
+    def _reserved_as(self, block: Block) -> str | None:
+        """Returns what else the block's name means, if the block may therefore not take it."""
         name = block.name
         if name in KEYWORDS or name in KINDS:
             return "a keyword"
@@ -111,8 +149,12 @@ class Names:
         if block.kind == "type":
             if name in BUILT_IN_TYPES or name in _TYPESCRIPT_TYPES:
                 return "a built-in type"
-            return "a type that a tool exports" if name in self.world.types else None
+            if name in self.world.types:
+                return "a type that a tool exports"
+            return None
         # `tool refund { source: "refund" … }` only sets a policy on the function of that name.
         if any(field.key == "source" and getattr(field.value, "text", None) == name for field in block.fields):
             return None
-        return f"the name of a tool {outside}" if (outside := self._outside(name)) else None
+        if kind := self._kind_among_tools(name):
+            return f"the name of a tool {kind}"
+        return None

@@ -1,17 +1,19 @@
 """Splits a file's tokens into declarations, so that a fault in one leaves the others readable."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from lark import Token
 
-from axon.lang.diagnostics import DiagnosticCode, Report, a
+from axon.lang.diagnostics import DiagnosticCode, Report, with_article
 from axon.lang.syntax import KINDS
 from axon.lang.tokens import is_sign, span_of
 
 
 def pair_braces(tokens: Sequence[Token]) -> dict[int, int]:
-    """The index of each `}`, by that of its `{`."""
-    pairs, opened = {}, []
+    """Returns the index of each `}`, by that of its `{`."""
+    pairs = {}
+    opened = []
     for index, token in enumerate(tokens):
         if is_sign(token, "{"):
             opened.append(index)
@@ -20,45 +22,64 @@ def pair_braces(tokens: Sequence[Token]) -> dict[int, int]:
     return pairs
 
 
+@dataclass(frozen=True)
+class _Chunk:
+    """The tokens of one declaration so far, and the indexes of the braces that it has open."""
+
+    tokens: list[Token] = field(default_factory=list)
+    open_braces: list[int] = field(default_factory=list)
+
+
 def split(tokens: Sequence[Token], path: str, report: Report) -> list[list[Token]]:
-    """The tokens of each declaration, and of each stretch between them that is none. A nested one is lifted out."""
+    """Returns the tokens of each declaration, and of each stretch between them that is none.
+
+    A declaration inside another is reported and lifted out.
+    """
     pairs = pair_braces(tokens)
-    chunks: list[list[Token]] = []
-    unfinished: list[tuple[list[Token], list[int]]] = []  # Each with the braces that it has open.
+    chunks: list[_Chunk] = []
+    unfinished: list[_Chunk] = []
+
+    def start_chunk() -> None:
+        chunks.append(_Chunk())
+        unfinished.append(chunks[-1])
+
+    def is_closed_later(chunk: _Chunk) -> bool:
+        return bool(chunk.open_braces) and chunk.open_braces[0] in pairs
+
     for index, token in enumerate(tokens):
         if _starts_declaration(tokens, index):
-            while unfinished and not (unfinished[-1][1] and unfinished[-1][1][0] in pairs):
+            while unfinished and not is_closed_later(unfinished[-1]):
                 unfinished.pop()
             if unfinished:
-                message = f"{a(token)} is a top-level declaration"
+                message = f"{with_article(token)} is a top-level declaration"
                 report.error(DiagnosticCode.NESTED, span_of(token, path), message, "move it out of these braces")
-            unfinished.append(([], []))
-            chunks.append(unfinished[-1][0])
-        elif is_sign(token, "}") and len(unfinished) > 1 and not unfinished[-1][1]:
+            start_chunk()
+        elif is_sign(token, "}") and len(unfinished) > 1 and not unfinished[-1].open_braces:
             unfinished.pop()
         elif not unfinished:
-            unfinished.append(([], []))
-            chunks.append(unfinished[-1][0])
-        chunk, opened = unfinished[-1]
-        chunk.append(token)
+            start_chunk()
+        chunk = unfinished[-1]
+        chunk.tokens.append(token)
         if is_sign(token, "{"):
-            opened.append(index)
-        elif is_sign(token, "}") and opened:
-            opened.pop()
-            if not opened:
+            chunk.open_braces.append(index)
+        elif is_sign(token, "}") and chunk.open_braces:
+            chunk.open_braces.pop()
+            if not chunk.open_braces:
                 unfinished.pop()
-    return chunks
+    return [chunk.tokens for chunk in chunks]
 
 
 def unclosed_brace(tokens: Sequence[Token]) -> Token | None:
-    """The `{` that lacks its `}`. Counting always blames the outermost, so the indentation decides."""
+    """Returns the `{` that lacks its `}`. Counting always blames the outermost, so the indentation decides."""
     pairs = pair_braces(tokens)
     braces = [index for index, token in enumerate(tokens) if is_sign(token, "{")]
     if len(braces) == len(pairs):
         return None
     indents = {token.line: token.column or 1 for token in reversed(tokens)}
-    outdented = [i for i in pairs if indents[tokens[pairs[i]].line] < indents[tokens[i].line]]
-    return tokens[outdented[0] if outdented else max(set(braces) - set(pairs))]
+    for opening, closing in pairs.items():
+        if indents[tokens[closing].line] < indents[tokens[opening].line]:
+            return tokens[opening]
+    return tokens[max(set(braces) - set(pairs))]
 
 
 def _starts_declaration(tokens: Sequence[Token], index: int) -> bool:

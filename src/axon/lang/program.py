@@ -1,4 +1,7 @@
-"""The checked tree of a project's `.axon` files: frozen, with names resolved and defaults filled in."""
+"""The checked tree of a project's `.axon` files: frozen, with names resolved and defaults filled in.
+
+A block's fields are the attributes of its class here. The docstring of `axon.lang.fields` says how to add one.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,7 +35,7 @@ Operator: TypeAlias = Literal["or", "and", "==", "!=", "<", "<=", ">", ">=", "in
 
 @dataclass(frozen=True, order=True)
 class Span:
-    """Lines and columns count from 1, columns in code points. The end is exclusive."""
+    """A stretch of a file. Lines and columns count from 1, columns in code points. The end is exclusive."""
 
     path: str
     line: int
@@ -43,12 +46,25 @@ class Span:
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}"
 
+    @staticmethod
+    def between(path: str, start: tuple[int, int], end: tuple[int, int]) -> "Span":
+        """Returns the span from one line and column to another."""
+        return Span(path, *start, *end)
+
+    @staticmethod
+    def start_of(path: str) -> "Span":
+        """Returns the empty span at the start of a file."""
+        return Span.between(path, (1, 1), (1, 1))
+
 
 @dataclass(frozen=True)
 class Node:
-    """Two nodes that say the same thing are equal, wherever they stand. A declaration's span is its name."""
+    """The base class of everything that is written in a file. A declaration's span is that of its name.
 
-    span: Span = field(default=Span("", 1, 1, 1, 1), kw_only=True, compare=False, repr=False)
+    Two nodes that say the same thing are equal, wherever they stand.
+    """
+
+    span: Span = field(default=Span.start_of(""), kw_only=True, compare=False, repr=False)
 
 
 # Types
@@ -56,7 +72,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Scalar(Node):
-    """`Number` is read as `Float`. The bounds are inclusive."""
+    """A built-in type such as `String` or `Int(0..9)`. `Number` is read as `Float`. The bounds are inclusive."""
 
     name: ScalarName
     bounds: tuple[float, float] | None = None
@@ -64,19 +80,21 @@ class Scalar(Node):
 
 @dataclass(frozen=True)
 class ListOf(Node):
+    """The type `List<T>`."""
+
     item: "Type"
 
 
 @dataclass(frozen=True)
 class Maybe(Node):
-    """`T?`: null, or, as a field, left out."""
+    """The type `T?`: a `T` or null. A field of this type may also be left out."""
 
     item: "Type"
 
 
 @dataclass(frozen=True)
 class Named(Node):
-    """A key of `Program.types`, or else a type that a tool exports."""
+    """A type that is given by name: a key of `Program.types`, or else a type that a tool exports."""
 
     name: str
 
@@ -96,6 +114,8 @@ Type: TypeAlias = Scalar | ListOf | Maybe | Named | TypeScript
 
 @dataclass(frozen=True)
 class Constant(Node):
+    """A literal: a number, a plain string, `true`, `false` or `null`."""
+
     value: bool | int | float | str | None
 
 
@@ -108,11 +128,15 @@ class TextLiteral(Node):
 
 @dataclass(frozen=True)
 class Items(Node):
+    """A list expression, `[a, b]`."""
+
     items: tuple["Expression", ...]
 
 
 @dataclass(frozen=True)
 class Entries(Node):
+    """An object expression, `{ key: value }`."""
+
     entries: tuple[tuple[str, "Expression"], ...]
 
 
@@ -125,20 +149,26 @@ class Variable(Node):
 
 @dataclass(frozen=True)
 class Member(Node):
+    """The expression `owner.name`."""
+
     owner: "Expression"
     name: str
     optional: bool = False
-    """A missing field is null, not an error."""
+    """Whether a missing field is null, and not an error."""
 
 
 @dataclass(frozen=True)
 class Unary(Node):
+    """The expression `not operand` or `-operand`."""
+
     operator: Literal["not", "-"]
     operand: "Expression"
 
 
 @dataclass(frozen=True)
 class Binary(Node):
+    """An operator with its two operands."""
+
     operator: Operator
     left: "Expression"
     right: "Expression"
@@ -164,7 +194,7 @@ class Target(Node):
 
 @dataclass(frozen=True)
 class Let(Node):
-    """Both `let name = value` and a later `name = value`."""
+    """An assignment: both `let name = value` and a later `name = value`."""
 
     name: str
     value: Expression
@@ -172,6 +202,8 @@ class Let(Node):
 
 @dataclass(frozen=True)
 class If(Node):
+    """The statement `if condition { … } else { … }`."""
+
     condition: Expression
     then: tuple["Statement", ...]
     otherwise: tuple["Statement", ...] = ()
@@ -179,6 +211,8 @@ class If(Node):
 
 @dataclass(frozen=True)
 class For(Node):
+    """The statement `for name in items { … }`."""
+
     name: str
     items: Expression
     body: tuple["Statement", ...]
@@ -186,6 +220,8 @@ class For(Node):
 
 @dataclass(frozen=True)
 class Return(Node):
+    """The statement `return`, with or without a value."""
+
     value: Expression | None
 
 
@@ -202,7 +238,7 @@ class AskStep(Node):
 
 @dataclass(frozen=True)
 class CallStep(Node):
-    """A step that calls. An agent or ensemble gets at most one argument, its input."""
+    """A step that makes one call. An agent or ensemble gets at most one argument, its input."""
 
     name: str
     target: Target
@@ -219,12 +255,16 @@ Statement: TypeAlias = Let | If | For | Return | AskStep | CallStep
 
 @dataclass(frozen=True)
 class Record(Node):
+    """A `type` block: an object type with named fields."""
+
     name: str
     fields: Mapping[str, Type]
 
 
 @dataclass(frozen=True)
 class ToolBlock(Node):
+    """A `tool` block: a name and a policy for the project's function `source`."""
+
     name: str
     source: str
     timeout: float | None = None
@@ -237,6 +277,8 @@ class ToolBlock(Node):
 
 @dataclass(frozen=True)
 class MemoryBlock(Node):
+    """A `memory` block: how long an agent's memories last, and how they are found."""
+
     name: str
     store: Store = "persistent"
     retrieval: Retrieval = "exact"
@@ -245,6 +287,8 @@ class MemoryBlock(Node):
 
 @dataclass(frozen=True)
 class Persona(Node):
+    """A `persona` block: who the model is in the steps that `use` it."""
+
     name: str
     domain: tuple[str, ...] = ()
     tone: str | None = None
@@ -254,6 +298,8 @@ class Persona(Node):
 
 @dataclass(frozen=True)
 class Shield(Node):
+    """A `shield` block: what is scanned for and masked, which tools may be called, and what follows a breach."""
+
     name: str
     scan: tuple[Scan, ...] = ()
     redact: tuple[Redaction, ...] = ()
@@ -268,6 +314,8 @@ class Shield(Node):
 
 @dataclass(frozen=True)
 class Psyche(Node):
+    """A `psyche` block: the Python function behind `strategy: custom`."""
+
     name: str
     source: str
     """`module.function`."""
@@ -275,6 +323,8 @@ class Psyche(Node):
 
 @dataclass(frozen=True)
 class Flow(Node):
+    """A `flow` block: statements that run in order, with typed parameters and a typed result."""
+
     name: str
     parameters: Mapping[str, Type]
     returns: Type | None
@@ -284,6 +334,11 @@ class Flow(Node):
 
 @dataclass(frozen=True)
 class Agent(Node):
+    """An `agent` block: a goal, the tools for it, and the policies and budgets that hold meanwhile.
+
+    Its attributes are filled from `FIELDS["agent"]` in `axon.lang.fields`, by name. A budget of None is not set.
+    """
+
     name: str
     goal: str | None = None
     tools: tuple[Target, ...] = ()
@@ -301,6 +356,8 @@ class Agent(Node):
 
 @dataclass(frozen=True)
 class Ensemble(Node):
+    """An `ensemble` block: agents that answer the same input, and the rule by which their answers are counted."""
+
     name: str
     agents: tuple[str, ...]
     weights: tuple[Decimal, ...]
@@ -314,11 +371,15 @@ class Ensemble(Node):
 
 @dataclass(frozen=True)
 class Topic:
+    """The trigger of a listener that runs for each event published under `name`."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Cron:
+    """The trigger of a listener that runs on a schedule."""
+
     expression: str
     """The five fields, as cronsim takes them."""
     zone: str = "UTC"
@@ -326,6 +387,8 @@ class Cron:
 
 @dataclass(frozen=True)
 class Listener(Node):
+    """One `listen` of a daemon: a trigger, and the statements that it starts."""
+
     trigger: Topic | Cron
     variable: str | None
     """The name after `as`: an event's JSON, or a tick's time in RFC 3339."""
@@ -334,6 +397,8 @@ class Listener(Node):
 
 @dataclass(frozen=True)
 class Daemon(Node):
+    """A `daemon` block: listeners that wait for events and schedules."""
+
     name: str
     listeners: tuple[Listener, ...]
 
@@ -343,7 +408,7 @@ Declaration: TypeAlias = Record | ToolBlock | MemoryBlock | Persona | Shield | P
 
 @dataclass(frozen=True)
 class Program:
-    """Every declaration by name; no two share one. Run it only if its check found no error."""
+    """Every declaration of a project, by name. No two share a name. Run it only if its check found no error."""
 
     types: Mapping[str, Record] = field(default_factory=dict)
     tools: Mapping[str, ToolBlock] = field(default_factory=dict)

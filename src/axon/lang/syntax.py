@@ -1,4 +1,7 @@
-"""Declarations as they were written. Expressions and plain statements are already `program`'s nodes."""
+"""The nodes of a file as it was written, before names are resolved and values are checked.
+
+Expressions and `return` look the same before and after the check, so they are the nodes of `axon.lang.program`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -10,6 +13,7 @@ MAX_NESTING = 100
 MAX_SYNTAX_ERRORS = 100
 
 KINDS = ("agent", "daemon", "ensemble", "flow", "memory", "persona", "psyche", "shield", "tool", "type")
+"""The keywords that start a declaration."""
 KEYWORDS = (
     *("let", "if", "else", "for", "in", "return", "step", "use", "listen", "as"),
     *("and", "or", "not", "true", "false", "null"),
@@ -25,6 +29,11 @@ class Word(Node):
     bounds: tuple["Atom", "Atom"] | None = None
     optional: bool = False
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is a name alone, with nothing that only a type may carry."""
+        return self.argument is None and self.bounds is None and not self.optional
+
 
 @dataclass(frozen=True)
 class Atom(Node):
@@ -36,6 +45,8 @@ class Atom(Node):
 
 @dataclass(frozen=True)
 class Values(Node):
+    """A list of values, in `[…]` or `<…>`."""
+
     items: tuple["Value", ...]
 
 
@@ -44,14 +55,14 @@ Value: TypeAlias = Word | Atom | Values
 
 @dataclass(frozen=True)
 class Field(Node):
-    """The span is the key's."""
+    """One `key: value` of a block, or one parameter of a flow. The span is the key's."""
 
     key: str
     value: Value
 
 
 @dataclass(frozen=True)
-class Operand(Node):
+class ExpressionField(Node):
     """A step's field that holds an expression."""
 
     key: str
@@ -59,46 +70,56 @@ class Operand(Node):
 
 
 @dataclass(frozen=True)
-class Invocation(Node):
+class CallSyntax(Node):
+    """The call in a step, `callee(arguments)`."""
+
     callee: Word
     arguments: tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
-class Step(Node):
+class StepSyntax(Node):
+    """The statement `step name use persona { … }`. The check turns it into an `AskStep` or a `CallStep`."""
+
     name: str
     persona: Word | None
-    items: tuple[Field | Operand | Invocation, ...]
+    items: tuple[Field | ExpressionField | CallSyntax, ...]
 
 
 @dataclass(frozen=True)
-class Binding(Node):
+class BindingSyntax(Node):
+    """The statement `let name = value`, which `declares` the name, or `name = value`, which does not."""
+
     name: str
     value: Expression
     declares: bool
 
 
 @dataclass(frozen=True)
-class Branch(Node):
+class IfSyntax(Node):
+    """The statement `if condition { … } else { … }`. An `else if` is an `IfSyntax` inside `otherwise`."""
+
     condition: Expression
     then: "Body"
     otherwise: "Body"
 
 
 @dataclass(frozen=True)
-class Loop(Node):
+class ForSyntax(Node):
+    """The statement `for name in items { … }`."""
+
     name: str
     items: Expression
     body: "Body"
 
 
-Line: TypeAlias = Step | Binding | Branch | Loop | Return
-Body: TypeAlias = tuple[Line, ...]
+StatementSyntax: TypeAlias = StepSyntax | BindingSyntax | IfSyntax | ForSyntax | Return
+Body: TypeAlias = tuple[StatementSyntax, ...]
 
 
 @dataclass(frozen=True)
-class Listen(Node):
-    """The span is the trigger's."""
+class ListenSyntax(Node):
+    """One `listen "trigger" as variable { … }` of a daemon. The span is the trigger's."""
 
     trigger: str
     variable: Word | None
@@ -114,6 +135,6 @@ class Block(Node):
     fields: tuple[Field, ...] = ()
     returns: Value | None = None
     body: Body = ()
-    listeners: tuple[Listen, ...] = ()
+    listeners: tuple[ListenSyntax, ...] = ()
     damaged: bool = False
-    """A part was skipped after a syntax error, so nothing may be called missing."""
+    """Whether a part was skipped after a syntax error. If so, nothing may be reported as missing."""

@@ -1,17 +1,45 @@
-"""Turns lark's parse tree into typed nodes."""
+"""Turns lark's parse tree into the nodes of `axon.lang.syntax`."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from lark import Token, Tree
 
-from axon.lang import program as p
-from axon.lang import syntax as s
 from axon.lang.diagnostics import DiagnosticCode, Report
+from axon.lang.program import (
+    Binary,
+    Constant,
+    Entries,
+    Expression,
+    Items,
+    Member,
+    Return,
+    Span,
+    TextLiteral,
+    Unary,
+    Variable,
+)
+from axon.lang.syntax import (
+    Atom,
+    BindingSyntax,
+    Block,
+    Body,
+    CallSyntax,
+    ExpressionField,
+    Field,
+    ForSyntax,
+    IfSyntax,
+    ListenSyntax,
+    StatementSyntax,
+    StepSyntax,
+    Value,
+    Values,
+    Word,
+)
 from axon.lang.tokens import advance, span_of
 from axon.values import MAX_SAFE_INTEGER
 
@@ -24,133 +52,181 @@ _PIECE_OF_TEMPLATE = re.compile(rf"{_TEXT} | \$\{{[^}}]*+\}}?", re.VERBOSE | re.
 
 
 @dataclass(frozen=True)
-class Builder:
+class SyntaxBuilder:
+    """Builds the nodes of one file. It reports faulty numbers and faulty escapes in strings."""
+
     path: str
     report: Report
-    interpolation: Callable[[str, p.Span], p.Expression]
+    interpolation: Callable[[str, Span], Expression]
+    """Parses the inside of a `${…}`."""
 
-    def block(self, tree: Parsed) -> s.Block:
+    def block(self, tree: Parsed) -> Block:
+        """Returns the declaration that the tree holds."""
         match tree.data, tree.children:
             case "block", [kind, name, *fields]:
-                return s.Block(kind.value, _name(name), tuple(map(self._field, fields)), span=self._span(name))
+                return Block(kind.value, _name(name), tuple(map(self._field, fields)), span=self._span(name))
             case "flow", [name, *fields, returns, body]:
-                block = s.Block("flow", _name(name), tuple(map(self._field, fields)), span=self._span(name))
-                return replace(block, returns=returns and self._value(returns), body=self._body(body))
-            case _:
-                name, *listeners = tree.children
-                return s.Block(
-                    "daemon", _name(name), listeners=tuple(map(self._listen, listeners)), span=self._span(name)
+                return Block(
+                    "flow",
+                    _name(name),
+                    fields=tuple(map(self._field, fields)),
+                    returns=self._optional_value(returns),
+                    body=self._body(body),
+                    span=self._span(name),
                 )
+            case _:
+                name, *listens = tree.children
+                listeners = tuple(map(self._listen, listens))
+                return Block("daemon", _name(name), listeners=listeners, span=self._span(name))
 
-    def expression(self, tree: Parsed) -> p.Expression:
+    def expression(self, tree: Parsed) -> Expression:
+        """Returns the expression that the tree holds."""
         span = self._span(tree)
         children = tree.children
         match tree.data, children:
             case "variable", [name]:
-                return p.Variable(_name(name), span=span)
+                return Variable(_name(name), span=span)
             case "member", [owner, name]:
-                return p.Member(self.expression(owner), _name(name), span=span)
+                return Member(self.expression(owner), _name(name), span=span)
             case "unary", [operator, operand]:
-                return p.Unary(operator.value, self.expression(operand), span=span)
+                return Unary(operator.value, self.expression(operand), span=span)
             case "binary", [left, operator, right]:
-                return p.Binary(operator.value, self.expression(left), self.expression(right), span=span)
+                return Binary(operator.value, self.expression(left), self.expression(right), span=span)
             case "items", _:
-                return p.Items(tuple(map(self.expression, children)), span=span)
+                return Items(tuple(map(self.expression, children)), span=span)
             case "entries", _:
                 pairs = (entry.children for entry in children)
-                return p.Entries(tuple((_name(key), self.expression(value)) for key, value in pairs), span=span)
+                return Entries(tuple((_name(key), self.expression(value)) for key, value in pairs), span=span)
             case _:
                 return self._constant(children[0])
 
-    def _listen(self, tree: Parsed) -> s.Listen:
+    def _listen(self, tree: Parsed) -> ListenSyntax:
         trigger, variable, body = tree.children
-        return s.Listen(
-            self._string(trigger), variable and self._word(variable), self._body(body), span=self._span(trigger)
+        return ListenSyntax(
+            self._string(trigger), self._optional_word(variable), self._body(body), span=self._span(trigger)
         )
 
-    def _body(self, tree: Parsed) -> s.Body:
-        return tuple(map(self._line, tree.children)) if tree.data == "body" else (self._line(tree),)
+    def _body(self, tree: Parsed) -> Body:
+        if tree is None:  # An `if` with no `else`.
+            return ()
+        if tree.data == "branch":  # `else if`
+            return (self._statement(tree),)
+        return tuple(map(self._statement, tree.children))
 
-    def _line(self, tree: Parsed) -> s.Line:
+    def _statement(self, tree: Parsed) -> StatementSyntax:
         match tree.data, tree.children:
             case "let" | "assign", [name, value]:
-                return s.Binding(_name(name), self.expression(value), tree.data == "let", span=self._span(name))
+                declares = tree.data == "let"
+                return BindingSyntax(_name(name), self.expression(value), declares, span=self._span(name))
             case "loop", [name, items, body]:
-                return s.Loop(_name(name), self.expression(items), self._body(body), span=self._span(name))
+                return ForSyntax(_name(name), self.expression(items), self._body(body), span=self._span(name))
             case "step", [name, persona, *items]:
-                return s.Step(
-                    _name(name), persona and self._word(persona), tuple(map(self._item, items)), span=self._span(name)
+                return StepSyntax(
+                    _name(name), self._optional_word(persona), tuple(map(self._item, items)), span=self._span(name)
                 )
             case "branch", [condition, then, otherwise]:
-                rest = self._body(otherwise) if otherwise else ()
-                return s.Branch(self.expression(condition), self._body(then), rest, span=self._span(tree))
+                rest = self._body(otherwise)
+                return IfSyntax(self.expression(condition), self._body(then), rest, span=self._span(tree))
+            case "return", [None]:
+                return Return(None, span=self._span(tree))
             case _:
-                return p.Return(tree.children[0] and self.expression(tree.children[0]), span=self._span(tree))
+                return Return(self.expression(tree.children[0]), span=self._span(tree))
 
-    def _item(self, tree: Parsed) -> s.Field | s.Operand | s.Invocation:
+    def _item(self, tree: Parsed) -> Field | ExpressionField | CallSyntax:
         match tree.data, tree.children:
             case "operand", [key, value]:
-                return s.Operand(_name(key), self.expression(value), span=self._span(key))
+                return ExpressionField(_name(key), self.expression(value), span=self._span(key))
             case "invocation", [path, *arguments]:
-                return s.Invocation(self._word(path), tuple(map(self.expression, arguments)), span=self._span(tree))
+                return CallSyntax(self._word(path), tuple(map(self.expression, arguments)), span=self._span(tree))
             case _:
                 return self._field(tree)
 
-    def _field(self, tree: Parsed) -> s.Field:
+    def _field(self, tree: Parsed) -> Field:
         key, value = tree.children
-        return s.Field(_name(key), self._value(value), span=self._span(key))
+        return Field(_name(key), self._value(value), span=self._span(key))
 
-    def _value(self, tree: Parsed) -> s.Value:
+    def _value(self, tree: Parsed) -> Value:
         match tree.data, tree.children:
             case "values", items:
-                return s.Values(tuple(map(self._value, items)), span=self._span(tree))
+                return Values(tuple(map(self._value, items)), span=self._span(tree))
             case "word", [path, argument, bounds, optional]:
-                ends = bounds and (self._atom(bounds.children[0]), self._atom(bounds.children[1]))
-                text = self._word(path).text
-                return s.Word(text, argument and self._value(argument), ends, bool(optional), span=self._span(tree))
+                return Word(
+                    self._word(path).text,
+                    bounds=self._optional_bounds(bounds),
+                    argument=self._optional_value(argument),
+                    optional=bool(optional),
+                    span=self._span(tree),
+                )
             case _:
                 return self._atom(tree)
 
-    def _word(self, source: Parsed) -> s.Word:
-        names = source.children if isinstance(source, Tree) else [source]
-        return s.Word(".".join(map(_name, names)), span=self._span(source))
+    def _optional_value(self, tree: Parsed) -> Value | None:
+        if tree is None:
+            return None
+        return self._value(tree)
 
-    def _atom(self, tree: Parsed) -> s.Atom:
-        last, span = tree.children[-1], self._span(tree)
+    def _optional_bounds(self, tree: Parsed) -> tuple[Atom, Atom] | None:
+        if tree is None:
+            return None
+        low, high = tree.children
+        return self._atom(low), self._atom(high)
+
+    def _optional_word(self, token: Token | None) -> Word | None:
+        if token is None:
+            return None
+        return self._word(token)
+
+    def _word(self, source: Parsed) -> Word:
+        if isinstance(source, Tree):
+            return Word(".".join(map(_name, source.children)), span=self._span(source))
+        return Word(_name(source), span=self._span(source))
+
+    def _atom(self, tree: Parsed) -> Atom:
+        last = tree.children[-1]
+        span = self._span(tree)
         if last.type == "STRING":
-            return s.Atom("string", self._string(last), span=span)
+            return Atom("string", self._string(last), span=span)
         text = "".join(tree.children).replace("_", "")
-        return s.Atom("number" if last.type == "NUMBER" else "quantity", text, span=span)
+        if last.type == "NUMBER":
+            return Atom("number", text, span=span)
+        return Atom("quantity", text, span=span)
 
-    def _constant(self, token: Token) -> p.Expression:
+    def _constant(self, token: Token) -> Expression:
         span = self._span(token)
         if token.type == "CONSTANT":
-            return p.Constant({"true": True, "false": False, "null": None}[token.value], span=span)
+            return Constant({"true": True, "false": False, "null": None}[token.value], span=span)
         if token.type == "STRING":
-            parts = self._parts(token, _PIECE_OF_TEMPLATE)
-            if all(isinstance(part, str) for part in parts):
-                return p.Constant("".join(map(str, parts)), span=span)
-            return p.TextLiteral(
-                tuple(p.Constant(part) if isinstance(part, str) else part for part in parts), span=span
-            )
+            return self._template(token)
         digits = token.replace("_", "")
         number = float(digits)
         if not math.isfinite(number) or number >= MAX_SAFE_INTEGER:
-            self.report.error(
-                DiagnosticCode.VALUE, span, "this number is too large to be exact", "keep it under 2^53, or quote it"
-            )
+            hint = "keep it under 2^53, or quote it"
+            self.report.error(DiagnosticCode.VALUE, span, "this number is too large to be exact", hint)
             number = 0
-        return p.Constant(int(number) if digits.isdigit() else number, span=span)
+        if digits.isdigit():
+            return Constant(int(number), span=span)
+        return Constant(number, span=span)
+
+    def _template(self, token: Token) -> Constant | TextLiteral:
+        """Returns a string in an expression, where `${…}` puts a value into it."""
+        parts = self._parts(token, _PIECE_OF_TEMPLATE)
+        if all(isinstance(part, str) for part in parts):
+            return Constant("".join(map(str, parts)), span=self._span(token))
+        expressions = tuple(Constant(part) if isinstance(part, str) else part for part in parts)
+        return TextLiteral(expressions, span=self._span(token))
 
     def _string(self, token: Token) -> str:
+        """Returns the content of a string in a field, where `${` is plain text."""
         return "".join(map(str, self._parts(token, _PIECE)))
 
-    def _parts(self, token: Token, pattern: re.Pattern[str]) -> list[str | p.Expression]:
-        parts: list[str | p.Expression] = []
-        start = self._span(token)
-        end = start.line, start.column + 1
+    def _parts(self, token: Token, pattern: re.Pattern[str]) -> list[str | Expression]:
+        parts: list[str | Expression] = []
+        whole = self._span(token)
+        start = whole.line, whole.column + 1
         for piece in pattern.findall(token[1:-1]):
-            span = p.Span(self.path, *end, *(end := advance(*end, piece)))
+            end = advance(start, piece)
+            span = Span.between(self.path, start, end)
+            start = end
             if piece.startswith("\\"):
                 parts.append(self._escape(piece[1:], span))
             elif pattern is _PIECE or not piece.startswith("${"):
@@ -163,7 +239,7 @@ class Builder:
                 )
         return parts
 
-    def _escape(self, code: str, span: p.Span) -> str:
+    def _escape(self, code: str, span: Span) -> str:
         if len(code) > 1:
             return chr(int(code[1:], 16))
         if code not in _ESCAPES:
@@ -172,8 +248,10 @@ class Builder:
             )
         return _ESCAPES.get(code, code)
 
-    def _span(self, source: Parsed) -> p.Span:
-        return span_of(source.meta if isinstance(source, Tree) else source, self.path)  # type: ignore[arg-type]
+    def _span(self, source: Parsed) -> Span:
+        if isinstance(source, Tree):
+            return span_of(source.meta, self.path)  # type: ignore[arg-type]
+        return span_of(source, self.path)
 
 
 def _name(token: Any) -> str:

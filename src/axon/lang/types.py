@@ -1,4 +1,4 @@
-"""What a declared type means: as text, as TypeScript, and as a check on a JSON value."""
+"""What a declared type means: as `.axon` text, as TypeScript, and as a check on a JSON value."""
 
 import json
 import math
@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import assert_never
 
-from axon.lang.program import ListOf, Maybe, Named, Program, Scalar, Type, TypeScript
+from axon.lang.program import ListOf, Maybe, Named, Program, Record, Scalar, Type, TypeScript
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 MAX_VIOLATIONS = 20
@@ -24,17 +24,19 @@ _NOUNS = {
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:[0-5]\d)", re.ASCII)
 
 
-def show(type: Type) -> str:
-    """The type as an `.axon` file writes it."""
+def show(type: Type, *, unknown: str = '"unknown"') -> str:
+    """Returns the type as an `.axon` file writes it. `unknown` is written for TypeScript's type of that name."""
     match type:
-        case Scalar(name, bounds):
-            return f"{name}({_plain(bounds[0])}..{_plain(bounds[1])})" if bounds else name
-        case ListOf(item):
-            return f"List<{show(item)}>"
-        case Maybe(item):
-            return f"{show(item)}?"
-        case Named(name):
+        case Scalar(name, (low, high)):
+            return f"{name}({_plain(low)}..{_plain(high)})"
+        case Scalar(name) | Named(name):
             return name
+        case ListOf(item):
+            return f"List<{show(item, unknown=unknown)}>"
+        case Maybe(item):
+            return f"{show(item, unknown=unknown)}?"
+        case TypeScript("unknown"):
+            return unknown
         case TypeScript(text):
             return json.dumps(text, ensure_ascii=False)
         case _:
@@ -42,14 +44,17 @@ def show(type: Type) -> str:
 
 
 def typescript(type: Type) -> str:
-    """The type for the compiler. What TypeScript cannot say stands in a comment, for the model."""
+    """Returns the type as TypeScript. What TypeScript cannot say stands in a comment, for the model."""
     match type:
         case Scalar(name, bounds):
-            note = f" /* {_noun(type)} */" if bounds or name in ("Int", "Timestamp") else ""
-            return _TYPESCRIPT[name] + note
+            if bounds or name in ("Int", "Timestamp"):
+                return f"{_TYPESCRIPT[name]} /* {_noun(type)} */"
+            return _TYPESCRIPT[name]
         case ListOf(item):
             inner = typescript(item)
-            return f"{inner}[]" if inner.isidentifier() else f"Array<{inner}>"
+            if inner.isidentifier():
+                return f"{inner}[]"
+            return f"Array<{inner}>"
         case Maybe(item):
             return f"{typescript(item)} | null"
         case Named(name):
@@ -61,29 +66,32 @@ def typescript(type: Type) -> str:
 
 
 def type_declarations(program: Program) -> Mapping[str, str]:
-    """The TypeScript declaration of each declared type, by name."""
+    """Returns the TypeScript declaration of each declared type, by name."""
+    return {name: _interface(name, record) for name, record in program.types.items()}
 
-    def member(name: str, type: Type) -> str:
-        return f"  {name}{'?' * isinstance(type, Maybe)}: {typescript(type)};\n"
 
-    return {
-        name: f"interface {name} {{\n{''.join(member(*field) for field in record.fields.items())}}}"
-        for name, record in program.types.items()
-    }
+def _interface(name: str, record: Record) -> str:
+    lines = [f"interface {name} {{"]
+    for key, type in record.fields.items():
+        mark = "?" if isinstance(type, Maybe) else ""
+        lines.append(f"  {key}{mark}: {typescript(type)};")
+    return "\n".join([*lines, "}"])
 
 
 def violations(value: Json, type: Type, program: Program) -> list[str]:
-    """The first ways in which `value` is not a `type`.
+    """Returns the first ways in which `value` is not a `type`.
 
     Undeclared fields pass, as does anything under a tool's type or a quoted one: those are the compiler's to judge.
     """
-    return list(islice(_violations(value, type, program, "$", 0), MAX_VIOLATIONS))
+    return list(islice(_violations(value, type, program, path="$", depth=0), MAX_VIOLATIONS))
 
 
 def instant(text: str) -> datetime | None:
-    """The time that a `Timestamp` names."""
+    """Returns the time that a `Timestamp` names, or None if the text is no `Timestamp`."""
+    if not _TIMESTAMP.fullmatch(text):
+        return None
     try:
-        return datetime.fromisoformat(text.upper()) if _TIMESTAMP.fullmatch(text) else None
+        return datetime.fromisoformat(text.upper())
     except ValueError:
         return None
 
@@ -101,35 +109,37 @@ def describe(value: Json) -> str:
             return json.dumps(value)
         case None:
             return "null"
+        case _ if abs(value) >= 10**9:
+            return "a number"
         case _:
-            return "a number" if abs(value) >= 10**9 else repr(value)
+            return repr(value)
 
 
-def _violations(value: Json, type: Type, program: Program, path: str, depth: int) -> Iterator[str]:
+def _violations(value: Json, type: Type, program: Program, *, path: str, depth: int) -> Iterator[str]:
     if depth > MAX_VALUE_DEPTH:
         yield f"the value nests more than {MAX_VALUE_DEPTH} levels deep"
         return
     match type:
         case Maybe(item) if value is not None:
-            yield from _violations(value, item, program, path, depth)
-        case Scalar() if not _is(value, type):
+            yield from _violations(value, item, program, path=path, depth=depth)
+        case Scalar() if not _is_scalar(value, type):
             yield f"{path} must be {_noun(type)}, but is {describe(value)}"
         case ListOf(item) if isinstance(value, list):
             for index, element in enumerate(value):
-                yield from _violations(element, item, program, f"{path}[{index}]", depth + 1)
+                yield from _violations(element, item, program, path=f"{path}[{index}]", depth=depth + 1)
         case ListOf():
             yield f"{path} must be a list, but is {describe(value)}"
         case Named(name) if name in program.types and isinstance(value, dict):
             for key, field in program.types[name].fields.items():
                 if key in value:
-                    yield from _violations(value[key], field, program, f"{path}.{key}", depth + 1)
+                    yield from _violations(value[key], field, program, path=f"{path}.{key}", depth=depth + 1)
                 elif not isinstance(field, Maybe):
                     yield f"{path}.{key} is missing; it must be {show(field)}"
         case Named(name) if name in program.types:
             yield f"{path} must be an object ({name}), but is {describe(value)}"
 
 
-def _is(value: Json, type: Scalar) -> bool:
+def _is_scalar(value: Json, type: Scalar) -> bool:
     match type.name, value:
         case ("String", str()) | ("Bool", bool()):
             return True
@@ -145,8 +155,10 @@ def _is(value: Json, type: Scalar) -> bool:
 
 
 def _noun(type: Scalar) -> str:
-    bounds = f" from {_plain(type.bounds[0])} to {_plain(type.bounds[1])}" if type.bounds else ""
-    return _NOUNS[type.name] + bounds
+    if type.bounds is None:
+        return _NOUNS[type.name]
+    low, high = type.bounds
+    return f"{_NOUNS[type.name]} from {_plain(low)} to {_plain(high)}"
 
 
 def _plain(number: float) -> str:

@@ -1,26 +1,42 @@
-"""What can be written at the cursor, and what is written there."""
+"""Answers the editor's questions about the cursor: what is written there, and what can be written there."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 
-from lsprotocol.types import CompletionItem
-from lsprotocol.types import CompletionItemKind as Kind
+from lsprotocol.types import CompletionItem, CompletionItemKind
 
 from axon.lang import CheckedProgram
-from axon.lang import program as p
 from axon.lang.fields import FIELDS, STEP_FIELDS
 from axon.lang.flows import signature
+from axon.lang.inference import INT, type_name, without_null
 from axon.lang.names import BUILT_IN_TYPES, Reference
+from axon.lang.program import (
+    Declaration,
+    Flow,
+    ListOf,
+    Maybe,
+    Named,
+    Program,
+    Record,
+    Scalar,
+    Target,
+    ToolBlock,
+    Type,
+    TypeScript,
+)
+from axon.lang.readers import UNKNOWN
 from axon.lang.syntax import KINDS
 from axon.lang.types import show
 from axon.lsp.cursor import Cursor
 
 _STATEMENTS = ("step", "let", "if", "else", "for", "return")
-_CALLED = ("agent", "ensemble", "flow", "tool", "function")
+_CALLABLE = ("agent", "ensemble", "flow", "tool", "function")
 
 
 def find_reference(cursor: Cursor, checked: CheckedProgram) -> Reference | None:
+    """Returns the use or the declaration of a name that the cursor touches."""
     declared = (Reference(node.span, node.span) for node in _declarations(checked.program))
     touched = [reference for reference in (*checked.references, *declared) if cursor.touches(reference.span)]
     # `a.b` and `a` start together; the one that ends first is the nearer.
@@ -28,138 +44,193 @@ def find_reference(cursor: Cursor, checked: CheckedProgram) -> Reference | None:
 
 
 def describe(cursor: Cursor, checked: CheckedProgram) -> str | None:
-    """Markdown for a hover."""
-    if reference := find_reference(cursor, checked):
-        if reference.type:
-            return _code(f"{cursor.word}: {reference.type}")
-        return next(
-            (_code(_summary(n)) for n in _declarations(checked.program) if n.span == reference.definition), None
-        )
-    return None if cursor.in_text or cursor.key else _field_docs(cursor).get(cursor.word)
+    """Returns the Markdown for a hover: a variable's type, a declaration's summary, or what a field is for."""
+    reference = find_reference(cursor, checked)
+    if reference is None:
+        if cursor.in_text or cursor.key:
+            return None
+        return _field_docs(cursor).get(cursor.word)
+    if reference.type:
+        return _code_block(f"{cursor.word}: {type_name(reference.type)}")
+    for node in _declarations(checked.program):
+        if node.span == reference.definition:
+            return _code_block(_summary(node))
+    return None
 
 
 def complete(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
-    block = cursor.blocks[-1] if cursor.blocks else None
-    setting = FIELDS.get(block or "", {}).get(cursor.key or "")
+    """Returns what can be written at the cursor."""
+    spec = FIELDS.get(cursor.block or "", {}).get(cursor.key or "")
     if cursor.in_text:
-        return list(_named(("function",), cursor, checked)) if setting and "function" in setting.kinds[:1] else []
+        if spec and spec.kinds == ("function",):  # A tool's `source` is written in quotes.
+            return _name_items(spec.kinds, cursor, checked)
+        return []
     if "." in cursor.typed:
-        return [*_members(cursor, checked), *_named(("function",), cursor, checked)]
-    if setting:
-        words = (CompletionItem(word, kind=Kind.EnumMember) for word in setting.words)
-        return [*words, *_named(setting.kinds, cursor, checked)]
+        return _member_items(cursor, checked) + _name_items(("function",), cursor, checked)
+    if spec:
+        words = [CompletionItem(word, kind=CompletionItemKind.EnumMember) for word in spec.words]
+        return words + _name_items(spec.kinds, cursor, checked)
     if cursor.key == "use":
-        return list(_named(("persona",), cursor, checked))
-    if cursor.key == "output" or (cursor.key and block in (None, "type")):
-        return list(_named(("type",), cursor, checked))
-    if block is None or block == "daemon":
-        return [CompletionItem(word, kind=Kind.Keyword) for word in (("listen",) if block else KINDS)]
-    if cursor.blocks[0] not in ("flow", "daemon"):
-        return [] if cursor.key else _fields(cursor)
-    variables = [CompletionItem(n, kind=Kind.Variable, detail=r.type) for n, r in _variables(cursor, checked).items()]
+        return _name_items(("persona",), cursor, checked)
+    if cursor.key == "output" or (cursor.key and cursor.block in (None, "type")):
+        return _name_items(("type",), cursor, checked)
+    if cursor.block is None:
+        return _keyword_items(KINDS)
+    if cursor.block == "daemon":
+        return _keyword_items(["listen"])
+    if cursor.blocks[0] in ("flow", "daemon"):
+        return _complete_in_body(cursor, checked)
+    if cursor.key:
+        return []
+    return _field_items(cursor)
+
+
+def _complete_in_body(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
+    variables = [
+        CompletionItem(name, kind=CompletionItemKind.Variable, detail=type_name(reference.type or UNKNOWN))
+        for name, reference in _variables(cursor, checked).items()
+    ]
     if cursor.key or cursor.in_expression:
         return variables
-    if block == "step":
-        return [*_fields(cursor), *_named(_CALLED, cursor, checked)]
-    return [*(CompletionItem(word, kind=Kind.Keyword) for word in _STATEMENTS), *variables]
+    if cursor.block == "step":
+        return _field_items(cursor) + _name_items(_CALLABLE, cursor, checked)
+    return _keyword_items(_STATEMENTS) + variables
+
+
+def _keyword_items(words: Iterable[str]) -> list[CompletionItem]:
+    return [CompletionItem(word, kind=CompletionItemKind.Keyword) for word in words]
 
 
 def _field_docs(cursor: Cursor) -> Mapping[str, str]:
-    block = cursor.blocks[-1] if cursor.blocks else ""
-    return STEP_FIELDS if block == "step" else {key: setting.doc for key, setting in FIELDS.get(block, {}).items()}
+    if cursor.block == "step":
+        return STEP_FIELDS
+    return {key: spec.doc for key, spec in FIELDS.get(cursor.block or "", {}).items()}
 
 
-def _fields(cursor: Cursor) -> list[CompletionItem]:
-    unused = ((key, doc) for key, doc in _field_docs(cursor).items() if key not in cursor.keys)
-    return [CompletionItem(key, kind=Kind.Field, insert_text=f"{key}: ", documentation=doc) for key, doc in unused]
+def _field_items(cursor: Cursor) -> list[CompletionItem]:
+    """Returns the fields that the block has not given yet."""
+    return [
+        CompletionItem(key, kind=CompletionItemKind.Field, insert_text=f"{key}: ", documentation=doc)
+        for key, doc in _field_docs(cursor).items()
+        if key not in cursor.keys
+    ]
 
 
-def _named(kinds: tuple[str, ...], cursor: Cursor, checked: CheckedProgram) -> Iterator[CompletionItem]:
-    world, names = checked.world, {n.name: _kind(n) for n in _declarations(checked.program)}
-    names |= dict.fromkeys((*BUILT_IN_TYPES, *sorted(world.types)), "type")
-    names |= dict.fromkeys(
-        sorted({tool.partition(".")[0] for tool in world.tools} | world.open_namespaces), "namespace"
-    )
-    names |= dict.fromkeys(sorted(world.tools), "function")
-    written = "".join(cursor.typed.rpartition(".")[:2])  # Editors replace only the word after the last dot.
-    for name, kind in names.items():
-        if kind in kinds and name.startswith(written):
-            yield CompletionItem(
-                name[len(written) :], kind=Kind.Class if kind == "type" else Kind.Reference, detail=kind
-            )
+def _name_items(kinds: tuple[str, ...], cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
+    """Returns the project's names of these kinds."""
+    namespace, dot, _ = cursor.typed.rpartition(".")
+    prefix = namespace + dot  # Editors replace only the word after the last dot.
+    items = []
+    for name, kind in _kinds_by_name(checked).items():
+        if kind in kinds and name.startswith(prefix):
+            icon = CompletionItemKind.Class if kind == "type" else CompletionItemKind.Reference
+            items.append(CompletionItem(name.removeprefix(prefix), kind=icon, detail=kind))
+    return items
+
+
+def _kinds_by_name(checked: CheckedProgram) -> dict[str, str]:
+    world = checked.world
+    namespaces = {tool.partition(".")[0] for tool in world.tools} | world.open_namespaces
+    kinds = {node.name: _kind(node) for node in _declarations(checked.program)}
+    kinds |= dict.fromkeys((*BUILT_IN_TYPES, *sorted(world.types)), "type")
+    kinds |= dict.fromkeys(sorted(namespaces), "namespace")
+    kinds |= dict.fromkeys(sorted(world.tools), "function")
+    return kinds
 
 
 def _variables(cursor: Cursor, checked: CheckedProgram) -> dict[str, Reference]:
-    """What this declaration has defined before the cursor."""
-    return {
-        cursor.text_of(reference.span): reference
-        for reference in checked.references
-        if reference.span == reference.definition
-        and reference.span.path == cursor.path
-        and (cursor.start_line, 0) < (reference.span.line, reference.span.end_column) < (cursor.line, cursor.column)
-    }
+    """Returns what the declaration around the cursor has defined before it, by name."""
+    variables = {}
+    for reference in checked.references:
+        span = reference.span
+        is_definition = span == reference.definition and span.path == cursor.path
+        if is_definition and (cursor.start_line, 0) < (span.line, span.end_column) < (cursor.line, cursor.column):
+            variables[cursor.text_of(span)] = reference
+    return variables
 
 
-def _members(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
+def _member_items(cursor: Cursor, checked: CheckedProgram) -> list[CompletionItem]:
+    """Returns the fields that can follow a typed `variable.field.`."""
     name, *path, _ = cursor.typed.split(".")
-    if not (variable := _variables(cursor, checked).get(name)):
+    variable = _variables(cursor, checked).get(name)
+    if variable is None or variable.type is None:
         return []
-
-    def members(type: str) -> Mapping[str, str]:
-        if record := checked.program.types.get(type.removesuffix("?")):
-            return {key: show(field) for key, field in record.fields.items()}
-        return {"length": "Int"} if type.startswith(("List<", "String")) else {}
-
-    is_step = cursor.lines[variable.span.line - 1][: variable.span.column - 1].split()[-1:] == ["step"]
-    found = {"output": variable.type or ""} if is_step else members(variable.type or "")
+    if variable.is_step and not path:
+        return [CompletionItem("output", kind=CompletionItemKind.Field, detail=type_name(variable.type))]
+    members = _members(variable.type, checked.program)
+    if variable.is_step:
+        members = {"output": variable.type}
     for key in path:
-        found = members(found.get(key, ""))
-    return [CompletionItem(key, kind=Kind.Field, detail=type) for key, type in found.items()]
+        members = _members(members.get(key, UNKNOWN), checked.program)
+    return [CompletionItem(key, kind=CompletionItemKind.Field, detail=show(type)) for key, type in members.items()]
 
 
-def _declarations(program: p.Program) -> Iterator[p.Declaration]:
+def _members(type: Type, program: Program) -> Mapping[str, Type]:
+    match without_null(type):
+        case Named(name) if name in program.types:
+            return program.types[name].fields
+        case ListOf() | Scalar("String"):
+            return {"length": INT}
+        case _:
+            return {}
+
+
+def _declarations(program: Program) -> Iterator[Declaration]:
     for group in fields(program):
         yield from getattr(program, group.name).values()
 
 
-def _kind(node: p.Declaration) -> str:
-    return "type" if isinstance(node, p.Record) else type(node).__name__.lower()
+def _kind(node: Declaration) -> str:
+    if isinstance(node, Record):
+        return "type"
+    return type(node).__name__.lower()
 
 
-def _summary(node: p.Declaration) -> str:
-    """The declaration as it takes effect, defaults included."""
-    if isinstance(node, p.Flow):
+def _summary(node: Declaration) -> str:
+    """Returns the declaration as it takes effect, defaults included."""
+    if isinstance(node, Flow):
         return f"flow {signature(node)}"
-    if isinstance(node, p.Record):
-        lines = [f"{key}: {show(type)}" for key, type in node.fields.items()]
-    else:
-        values = (
-            (key, getattr(node, "returns" if key == "return" else key, None)) for key in FIELDS.get(_kind(node), ())
-        )
-        lines = [f"{key}: {_value(key, value)}" for key, value in values if value not in (None, ())]
-        if isinstance(node, p.ToolBlock):
-            lines += ["risk: destructive"] * node.destructive + ["effects: <read>"] * node.read_only
-            lines += ["effects: <repeat>"] * node.repeatable
-    body = "".join(f"\n    {line}" for line in lines) + "\n" * bool(lines)
-    return f"{_kind(node)} {node.name} {{{body}}}"
+    body = "".join(f"    {line}\n" for line in _field_lines(node))
+    if not body:
+        return f"{_kind(node)} {node.name} {{}}"
+    return f"{_kind(node)} {node.name} {{\n{body}}}"
 
 
-def _value(key: str, value: object) -> str:
+def _field_lines(node: Declaration) -> Iterator[str]:
+    if isinstance(node, Record):
+        yield from (f"{key}: {show(type)}" for key, type in node.fields.items())
+        return
+    for key in FIELDS.get(_kind(node), ()):
+        attribute = "returns" if key == "return" else key
+        value = getattr(node, attribute, None)
+        if value not in (None, ()):
+            yield f"{key}: {_as_written(key, value)}"
+    if isinstance(node, ToolBlock):
+        if node.destructive:
+            yield "risk: destructive"
+        if node.read_only:
+            yield "effects: <read>"
+        if node.repeatable:
+            yield "effects: <repeat>"
+
+
+def _as_written(key: str, value: object) -> str:
     match value:
         case tuple():
-            return f"[{', '.join(_value(key, item) for item in value)}]"
-        case p.Target(name):
+            return f"[{', '.join(_as_written(key, item) for item in value)}]"
+        case Target(name):
             return name
-        case p.Scalar() | p.ListOf() | p.Maybe() | p.Named() | p.TypeScript():
+        case Scalar() | ListOf() | Maybe() | Named() | TypeScript():
             return show(value)
-        case float() if key != "confidence_threshold":
+        case float() if key != "confidence_threshold":  # Every other float is a duration.
             return f"{value:.12g}s"
         case str() if not value.isidentifier():
-            return show(p.TypeScript(value))
+            return json.dumps(value, ensure_ascii=False)
         case _:
             return str(value)
 
 
-def _code(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+def _code_block(text: str) -> str:
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}axon\n{text}\n{fence}"

@@ -2,24 +2,31 @@
 
 import asyncio
 import sys
-from collections import defaultdict
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from axon.errors import AxonError, ProjectError
+from axon.errors import AxonError, DeclarationError
 from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, Span, World, check, format_source
 from axon.lang.diagnostics import normalise
 from axon.lsp import CheckProject
 from axon.lsp.cursor import Cursor
 from axon.lsp.lookup import complete, describe, find_reference
 
-_SYNTAX = (
+_CHANGE_NOTIFICATIONS = (
+    lsp.TEXT_DOCUMENT_DID_OPEN,
+    lsp.TEXT_DOCUMENT_DID_CHANGE,
+    lsp.TEXT_DOCUMENT_DID_SAVE,
+    lsp.TEXT_DOCUMENT_DID_CLOSE,
+)
+_SYNTAX_CODES = (
     DiagnosticCode.CHARACTER,
     DiagnosticCode.SYNTAX,
     DiagnosticCode.UNCLOSED,
@@ -29,148 +36,215 @@ _SYNTAX = (
 )
 
 
-class _Project:
-    def __init__(self) -> None:
-        self.lock = asyncio.Lock()
-        self.checked: CheckedProgram | None = None
-        self.is_stale = True
-        self.flagged: set[str] = set()
-        """The files that the editor shows diagnostics for."""
-        self.failure = ""
+class _ProjectFile(NamedTuple):
+    """An `.axon` file: the root of its project, and its path from there."""
+
+    root: Path
+    path: str
 
 
-class Server:
-    def __init__(self, check_project: CheckProject) -> None:
-        self.check_project = check_project
-        self.projects: defaultdict[Path, _Project] = defaultdict(_Project)
-        # pygls applies partial edits by `str.splitlines`, which also breaks at U+2028, where editors do not.
-        self.editor = editor = LanguageServer("axon", version("axon-runtime"), lsp.TextDocumentSyncKind.Full)
+class _Editor:
+    """The editor at the other end: the files that it has open, and how it counts columns."""
 
-        @editor.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
-        @editor.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
-        @editor.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
-        @editor.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
-        async def changed(params: lsp.DidSaveTextDocumentParams) -> None:
-            if place := self._locate(params.text_document.uri):
-                self.projects[place[0]].is_stale = True
-                await self._checked(place[0])
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
 
-        @editor.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=[".", "[", "<"]))
-        async def completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
-            found = await self._cursor(params.text_document.uri, params.position)
-            return complete(*found[1:]) if found else []
-
-        @editor.feature(lsp.TEXT_DOCUMENT_HOVER)
-        async def hover(params: lsp.HoverParams) -> lsp.Hover | None:
-            found = await self._cursor(params.text_document.uri, params.position)
-            text = describe(*found[1:]) if found else None
-            return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text)) if text else None
-
-        @editor.feature(lsp.TEXT_DOCUMENT_DEFINITION)
-        async def definition(params: lsp.DefinitionParams) -> lsp.Location | None:
-            found = await self._cursor(params.text_document.uri, params.position)
-            if not found or not (reference := find_reference(*found[1:])):
-                return None
-            uri, lines = self._open(found[0] / reference.definition.path)
-            return lsp.Location(uri, self._range(reference.definition, lines))
-
-        @editor.feature(lsp.TEXT_DOCUMENT_FORMATTING)
-        def formatting(params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit] | None:
-            text = editor.workspace.get_text_document(params.text_document.uri).source
-            try:
-                formatted = format_source(text)
-            except ProjectError:
-                return None  # The syntax errors are on show already.
-            lines = normalise(text).split("\n")
-            whole = self._range(Span("", 1, 1, len(lines), len(lines[-1]) + 1), lines)
-            return [] if formatted == normalise(text) else [lsp.TextEdit(whole, formatted)]
-
-    def run(self) -> None:
-        wire = sys.stdout.buffer
-        # Checking imports the project's tools, and what they print would corrupt the protocol.
-        with redirect_stdout(sys.stderr):
-            self.editor.start_io(stdout=wire)
-
-    def _locate(self, uri: str) -> tuple[Path, str] | None:
-        """The root of the file's project, and its path from there."""
-        if not (file := _path(uri)) or file.suffix != ".axon":
+    def locate(self, uri: str) -> _ProjectFile | None:
+        """Returns which project the file belongs to, or None if it is no `.axon` file on the disk."""
+        file = _path(uri)
+        if file is None or file.suffix != ".axon":
             return None
-        workspace = self.editor.workspace
+        workspace = self._server.workspace
         folders = {_path(folder) for folder in (workspace.root_uri or "", *workspace.folders)}
         for folder in file.parents:
             if folder in folders or (folder / "axon.toml").is_file() or (folder / "src" / "tools").is_dir():
-                return folder, file.relative_to(folder).as_posix()
-        return file.parent, file.name
+                return _ProjectFile(folder, file.relative_to(folder).as_posix())
+        return _ProjectFile(file.parent, file.name)
 
-    async def _checked(self, root: Path) -> CheckedProgram:
-        project = self.projects[root]
-        async with project.lock:  # The edits that arrive during one check share the next.
-            if project.is_stale or project.checked is None:
-                project.is_stale = False
-                project.checked = await self._check(root, project)
-                self._publish(root, project, project.checked.diagnostics)
-            return project.checked
+    def open_texts(self, root: Path) -> dict[str, str]:
+        """Returns the text of each open file of a project, by its path from the root."""
+        texts = {}
+        for document in self._server.workspace.text_documents.values():
+            file = self.locate(document.uri)
+            if file and file.root == root:
+                texts[file.path] = document.source
+        return texts
 
-    async def _check(self, root: Path, project: _Project) -> CheckedProgram:
-        documents = self.editor.workspace.text_documents.values()
-        texts = {
-            at[1]: document.source for document in documents if (at := self._locate(document.uri)) and at[0] == root
-        }
-        try:
-            checked, project.failure = await self.check_project(root, texts), ""
-        except AxonError as error:
-            if str(error) != project.failure:
-                self.editor.window_show_message(lsp.ShowMessageParams(lsp.MessageType.Error, str(error)))
-            # Without the project's tools and other files, only syntax can be judged.
-            checked, project.failure = check(texts, World()), str(error)
-            return replace(checked, diagnostics=tuple(d for d in checked.diagnostics if d.code in _SYNTAX))
-        return checked
+    def read(self, file: Path) -> tuple[str, list[str]]:
+        """Returns the file's address as the editor spells it, and its lines. A file that is not open is read."""
+        for document in self._server.workspace.text_documents.values():
+            if _path(document.uri) == file:
+                return document.uri, normalise(document.source).split("\n")
+        text = ""
+        if file.is_file():
+            text = file.read_text("utf-8", errors="replace")
+        return file.as_uri(), normalise(text).split("\n")
 
-    def _publish(self, root: Path, project: _Project, diagnostics: tuple[Diagnostic, ...]) -> None:
-        places = (self._locate(document.uri) for document in self.editor.workspace.text_documents.values())
-        flagged = {diagnostic.span.path for diagnostic in diagnostics}
-        for path in sorted(flagged | project.flagged | {at[1] for at in places if at and at[0] == root}):
-            uri, lines = self._open(root / path)
-            found = [self._diagnostic(diagnostic, lines) for diagnostic in diagnostics if diagnostic.span.path == path]
-            self.editor.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found))
-        project.flagged = flagged
+    def cursor(self, file: _ProjectFile, position: lsp.Position) -> Cursor:
+        _, lines = self.read(file.root / file.path)
+        line = min(position.line, len(lines) - 1)
+        codec = self._server.workspace.position_codec
+        character = min(position.character, codec.client_num_units(lines[line]))
+        column = codec.position_from_client_units([lines[line]], lsp.Position(0, character)).character
+        return Cursor.at(file.path, lines, line + 1, column + 1)
+
+    def range(self, span: Span, lines: list[str]) -> lsp.Range:
+        start = self._position(span.line, span.column, lines)
+        end = self._position(span.end_line, span.end_column, lines)
+        return lsp.Range(start, end)
+
+    def show_error(self, message: str) -> None:
+        self._server.window_show_message(lsp.ShowMessageParams(lsp.MessageType.Error, message))
+
+    def publish(self, file: Path, diagnostics: list[Diagnostic]) -> None:
+        """Replaces the diagnostics that the editor shows for the file."""
+        uri, lines = self.read(file)
+        converted = [self._diagnostic(diagnostic, lines) for diagnostic in diagnostics]
+        self._server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, converted))
 
     def _diagnostic(self, diagnostic: Diagnostic, lines: list[str]) -> lsp.Diagnostic:
         return lsp.Diagnostic(
-            range=self._range(diagnostic.span, lines),
+            range=self.range(diagnostic.span, lines),
             message=f"{diagnostic.message}\n{diagnostic.hint}".strip(),
             severity=lsp.DiagnosticSeverity[diagnostic.severity.title()],
             code=str(diagnostic.code),
             source="axon",
         )
 
-    async def _cursor(self, uri: str, position: lsp.Position) -> tuple[Path, Cursor, CheckedProgram] | None:
-        if not (place := self._locate(uri)):
+    def _position(self, line: int, column: int, lines: list[str]) -> lsp.Position:
+        if line > len(lines):
+            return lsp.Position(line - 1, 0)
+        before = lines[line - 1][: column - 1]
+        return lsp.Position(line - 1, self._server.workspace.position_codec.client_num_units(before))
+
+
+class _OpenProject:
+    """A project with a file in the editor. It keeps the newest check, and shows its diagnostics."""
+
+    def __init__(self, root: Path, editor: _Editor, check_project: CheckProject) -> None:
+        self._root = root
+        self._editor = editor
+        self._check_project = check_project
+        self._lock = asyncio.Lock()
+        self._checked: CheckedProgram | None = None
+        self._is_stale = True
+        self._paths_with_diagnostics: set[str] = set()
+        self._shown_failure = ""
+        """Why the project did not load last time. The user is told each reason only once."""
+
+    async def recheck(self) -> None:
+        self._is_stale = True
+        await self.checked()
+
+    async def checked(self) -> CheckedProgram:
+        """Returns a check that has seen every edit so far."""
+        async with self._lock:  # The edits that arrive during one check share the next.
+            if self._is_stale or self._checked is None:
+                self._is_stale = False
+                self._checked = await self._check()
+                self._publish(self._checked.diagnostics)
+            return self._checked
+
+    async def _check(self) -> CheckedProgram:
+        texts = self._editor.open_texts(self._root)
+        try:
+            checked = await self._check_project(self._root, texts)
+        except AxonError as error:
+            if str(error) != self._shown_failure:
+                self._editor.show_error(str(error))
+            self._shown_failure = str(error)
+            # Without the project's tools and other files, only syntax can be judged.
+            checked = check(texts, World())
+            syntax_errors = tuple(found for found in checked.diagnostics if found.code in _SYNTAX_CODES)
+            return replace(checked, diagnostics=syntax_errors)
+        self._shown_failure = ""
+        return checked
+
+    def _publish(self, diagnostics: tuple[Diagnostic, ...]) -> None:
+        paths = {diagnostic.span.path for diagnostic in diagnostics}
+        for path in sorted(paths.union(self._paths_with_diagnostics, self._editor.open_texts(self._root))):
+            own = [diagnostic for diagnostic in diagnostics if diagnostic.span.path == path]
+            self._editor.publish(self._root / path, own)
+        self._paths_with_diagnostics = paths
+
+
+class AxonLanguageServer:
+    """Handles the editor's notifications and requests: diagnostics, completion, hover, definition and formatting."""
+
+    def __init__(self, check_project: CheckProject) -> None:
+        self._check_project = check_project
+        self._projects: dict[Path, _OpenProject] = {}
+        # pygls applies partial edits by `str.splitlines`, which also breaks at U+2028, where editors do not.
+        self._server = LanguageServer("axon", version("axon-runtime"), lsp.TextDocumentSyncKind.Full)
+        self._editor = _Editor(self._server)
+
+        # pygls sets attributes on a handler, which a bound method does not allow.
+        feature = self._server.feature
+        for notification in _CHANGE_NOTIFICATIONS:
+            feature(notification)(partial(self._changed))
+        completion_options = lsp.CompletionOptions(trigger_characters=[".", "[", "<"])
+        feature(lsp.TEXT_DOCUMENT_COMPLETION, completion_options)(partial(self._completion))
+        feature(lsp.TEXT_DOCUMENT_HOVER)(partial(self._hover))
+        feature(lsp.TEXT_DOCUMENT_DEFINITION)(partial(self._definition))
+        feature(lsp.TEXT_DOCUMENT_FORMATTING)(partial(self._formatting))
+
+    def run(self) -> None:
+        """Serves on standard input and output until the editor leaves."""
+        protocol_output = sys.stdout.buffer
+        # Checking imports the project's tools, and what they print would corrupt the protocol.
+        with redirect_stdout(sys.stderr):
+            self._server.start_io(stdout=protocol_output)
+
+    def _project(self, root: Path) -> _OpenProject:
+        if root not in self._projects:
+            self._projects[root] = _OpenProject(root, self._editor, self._check_project)
+        return self._projects[root]
+
+    async def _changed(self, params: lsp.DidSaveTextDocumentParams) -> None:
+        if file := self._editor.locate(params.text_document.uri):
+            await self._project(file.root).recheck()
+
+    async def _completion(self, params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+        file = self._editor.locate(params.text_document.uri)
+        if file is None:
+            return []
+        checked = await self._project(file.root).checked()
+        return complete(self._editor.cursor(file, params.position), checked)
+
+    async def _hover(self, params: lsp.HoverParams) -> lsp.Hover | None:
+        file = self._editor.locate(params.text_document.uri)
+        if file is None:
             return None
-        root, path = place
-        checked, lines = await self._checked(root), self._open(root / path)[1]
-        line = min(position.line, len(lines) - 1)
-        codec = self.editor.workspace.position_codec
-        character = min(position.character, codec.client_num_units(lines[line]))
-        column = codec.position_from_client_units([lines[line]], lsp.Position(0, character)).character
-        return root, Cursor.at(path, lines, line + 1, column + 1), checked
+        checked = await self._project(file.root).checked()
+        if text := describe(self._editor.cursor(file, params.position), checked):
+            return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text))
+        return None
 
-    def _open(self, file: Path) -> tuple[str, list[str]]:
-        """The file's address as the editor spells it, and its lines."""
-        for document in self.editor.workspace.text_documents.values():
-            if _path(document.uri) == file:
-                return document.uri, normalise(document.source).split("\n")
-        text = file.read_text("utf-8", errors="replace") if file.is_file() else ""
-        return file.as_uri(), normalise(text).split("\n")
+    async def _definition(self, params: lsp.DefinitionParams) -> lsp.Location | None:
+        file = self._editor.locate(params.text_document.uri)
+        if file is None:
+            return None
+        checked = await self._project(file.root).checked()
+        reference = find_reference(self._editor.cursor(file, params.position), checked)
+        if reference is None:
+            return None
+        uri, lines = self._editor.read(file.root / reference.definition.path)
+        return lsp.Location(uri, self._editor.range(reference.definition, lines))
 
-    def _range(self, span: Span, lines: list[str]) -> lsp.Range:
-        def position(line: int, column: int) -> lsp.Position:
-            before = lines[line - 1][: column - 1] if line <= len(lines) else ""
-            return lsp.Position(line - 1, self.editor.workspace.position_codec.client_num_units(before))
-
-        return lsp.Range(position(span.line, span.column), position(span.end_line, span.end_column))
+    def _formatting(self, params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit] | None:
+        text = self._server.workspace.get_text_document(params.text_document.uri).source
+        try:
+            formatted = format_source(text)
+        except DeclarationError:
+            return None  # The syntax errors are on show already.
+        if formatted == normalise(text):
+            return []
+        lines = normalise(text).split("\n")
+        whole = Span.between("", (1, 1), (len(lines), len(lines[-1]) + 1))
+        return [lsp.TextEdit(self._editor.range(whole, lines), formatted)]
 
 
 def _path(uri: str) -> Path | None:
-    path = to_fs_path(uri) if uri.startswith("file:") else None
-    return Path(path) if path else None
+    if uri.startswith("file:") and (path := to_fs_path(uri)):
+        return Path(path)
+    return None
