@@ -11,10 +11,10 @@ from axon.subprocesses import Subprocess, SubprocessDied, deno_environment, deno
 PARENT = """
 import os, sys, time
 from axon.background import pipes
-from axon.subprocesses import Child
+from axon.subprocesses import Subprocess
 
 async def start(*command):
-    return Child("The helper", command, env={})
+    return Subprocess("The helper", command, env={})
 
 async def echo(child):
     child.send(b"hello\\n")

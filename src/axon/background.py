@@ -1,9 +1,9 @@
-"""Event loops on threads of their own, for what must outlive the caller's loop."""
+"""Work on background threads: event loops for what must outlive the caller's loop, and pools for what blocks."""
 
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,23 +14,24 @@ T = TypeVar("T")
 
 
 class Background(ForkAware):
-    """An event loop that starts on first use and ends with the program."""
+    """An event loop on a thread of its own. It starts at its first use and ends with the program."""
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._forget()
+        self._reset()
         self.follow_forks()
 
     def after_fork_in_child(self) -> None:
         abandon(self._loop)  # Closing it, or one of its streams, would change the selector that the parent uses.
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
-        self._inner: Background | None = None
+        self._nested: Background | None = None
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Starts `work` on this loop, from any thread, and returns its future."""
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
@@ -44,10 +45,11 @@ class Background(ForkAware):
         return await asyncio.wrap_future(self.submit(work))
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """Blocks until `work` is done. Ctrl-C cancels the work."""
+        """Blocks until `work` is done, and returns its result. Ctrl-C cancels the work."""
         if self._loop and asyncio._get_running_loop() is self._loop:  # This loop cannot work while it waits.
-            self._inner = self._inner or Background(self._name)
-            return self._inner.wait(work)
+            if self._nested is None:
+                self._nested = Background(self._name)
+            return self._nested.wait(work)
         outcome = self.submit(work)
         try:
             return outcome.result()
@@ -55,8 +57,40 @@ class Background(ForkAware):
             outcome.cancel()
 
 
+class ThreadPool(ForkAware):
+    """A thread pool that starts again at its next use, after `close` and in a forked child."""
+
+    def __init__(self, size: int, name: str) -> None:
+        self._size = size
+        self._name = name
+        self._lock = threading.Lock()
+        self._executor: ThreadPoolExecutor | None = None
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.Lock()
+        self._executor = None
+
+    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Starts `work(*arguments)` on one of the threads, and returns its future."""
+        with self._lock:
+            if self._executor is None:
+                self._executor = ThreadPoolExecutor(self._size, self._name)
+            return self._executor.submit(work, *arguments)
+
+    async def close(self) -> None:
+        """Ends the threads, after the work that was submitted is done."""
+        with self._lock:
+            executor, self._executor = self._executor, None
+        if executor:
+            await asyncio.to_thread(executor.shutdown)
+
+
 async def acquire(taking: Coroutine[Any, Any, T | None], release: Callable[[T], Awaitable[None]]) -> T | None:
-    """Awaits a write that takes something. It may go through though the wait is cancelled, and is then released."""
+    """Awaits a write that takes something, such as a lease or a key, and returns what it took.
+
+    The write may go through though the wait is cancelled. What it took is then given to `release`.
+    """
     task = asyncio.create_task(taking)
     try:
         return await asyncio.shield(task)
@@ -68,4 +102,4 @@ async def acquire(taking: Coroutine[Any, Any, T | None], release: Callable[[T], 
 
 
 pipes = Background("axon-pipes")
-"""Holds the pipes to child processes, so that they stay warm from one `asyncio.run` to the next."""
+"""The loop that holds the pipes to subprocesses, so that those keep running from one `asyncio.run` to the next."""

@@ -3,7 +3,7 @@
 A child inherits its parent's memory and descriptors, but only the thread that forked.
 """
 
-# Hooks that were registered later run earlier. Ours wait for threads, so they must run before this takes its locks.
+# Hooks that were registered later run earlier. Ours wait for threads, so they must run before this module locks.
 import concurrent.futures.thread  # noqa: F401
 import os
 import threading
@@ -11,14 +11,18 @@ from weakref import WeakSet
 
 
 class ForkAware:
-    """An object with threads, locks or connections that a child must not share. It calls `follow_forks` once built."""
+    """The base of an object with threads, locks or connections that a forked child must not share.
+
+    A subclass overrides the hooks that it needs, and calls `follow_forks` once it is built.
+    """
 
     def follow_forks(self) -> None:
+        """Has this object's hooks called at every fork, for as long as the object lives."""
         with _lock:
-            _following.add(self)
+            _followers.add(self)
 
     def before_fork(self) -> None:
-        """Runs in the parent, and may wait for other threads."""
+        """Prepares for a fork. It runs in the parent, and may wait for other threads."""
 
     def after_fork_in_parent(self) -> None:
         """Undoes `before_fork`."""
@@ -33,16 +37,16 @@ def abandon(inherited: object) -> None:
 
 
 _lock = threading.RLock()
-_following: WeakSet[ForkAware] = WeakSet()
+_followers: WeakSet[ForkAware] = WeakSet()
 _prepared: list[ForkAware] = []
 _abandoned: list[object] = []
 
 
 def _before() -> None:
     _lock.acquire()
-    for each in list(_following):
-        each.before_fork()
-        _prepared.append(each)
+    for follower in list(_followers):
+        follower.before_fork()
+        _prepared.append(follower)
 
 
 def _after_in_parent() -> None:
@@ -55,8 +59,8 @@ def _after_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     _prepared.clear()
-    for each in list(_following):
-        each.after_fork_in_child()
+    for follower in list(_followers):
+        follower.after_fork_in_child()
 
 
 os.register_at_fork(before=_before, after_in_parent=_after_in_parent, after_in_child=_after_in_child)

@@ -358,7 +358,7 @@ class TestPostgres:
         postgres.stop()
         try:
             kept, dropped = (asyncio.create_task(notes.write(add(id))) for id in (1, 2))
-            while "is away" not in caplog.text:
+            while "is unreachable" not in caplog.text:
                 assert not (await asyncio.wait([kept, dropped], timeout=0.1))[0]
             dropped.cancel()
         finally:

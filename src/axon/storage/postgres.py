@@ -1,4 +1,4 @@
-"""The cluster's store: PostgreSQL, through outages, with no write lost or made twice."""
+"""The cluster's store: PostgreSQL. It waits out outages, and neither loses a write nor makes one twice."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any, Literal, TypeVar
 
-from axon.errors import ProjectError, StorageError
+from axon.background import ThreadPool
+from axon.errors import ConfigError, StorageError
 from axon.forks import ForkAware, abandon
 from axon.storage.database import Migration, Sql
-from axon.storage.sqlite import upgrade
-from axon.storage.threads import ThreadPool
+from axon.storage.migrations import upgrade
 
 try:
     import psycopg
@@ -23,13 +23,13 @@ try:
     from psycopg.pq import TransactionStatus
     from psycopg_pool import ConnectionPool, PoolTimeout
 except ImportError as error:
-    raise ProjectError("PostgreSQL needs an extra. Run `pip install 'axon-runtime[cluster]'`.") from error
+    raise ConfigError("PostgreSQL needs an extra. Run `pip install 'axon-runtime[cluster]'`.") from error
 
 T = TypeVar("T")
 
 _CONNECTIONS = 8
 _LOCK_SCHEMA = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'axon')})"
-# Without these, a server that vanishes without a word would be waited for by the hour.
+# Without these, a server that vanishes without closing its connections would be waited for by the hour.
 _DEFAULTS: dict[str, Any] = {
     "application_name": "axon",
     "client_encoding": "UTF8",
@@ -45,34 +45,35 @@ _log = logging.getLogger(__name__)
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 
-class _Again(Exception):
+class _RetryTransaction(Exception):
     """The transaction was cut off or lost a deadlock, and may go through when tried again."""
 
 
 class Postgres(ForkAware):
-    """A `Database` that waits out any outage after its first contact.
+    """A `Database` on a PostgreSQL server. Once it has connected for the first time, it waits out any outage.
 
     Writes that are in flight together have no order. A `work` runs again if its transaction was undone.
+    The server ends a transaction that is idle for `idle_seconds`, so that a frozen process holds no lock.
     """
 
     def __init__(self, url: str, idle_seconds: float = 10) -> None:
-        """The server ends a transaction that is idle for `idle_seconds`, so that a frozen process holds no lock."""
-        self._settings = _DEFAULTS | _parse(url)
+        self._settings = _DEFAULTS | _parse_url(url)
         self._place = f"PostgreSQL at {self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
         self._idle_seconds = idle_seconds
         self._threads = ThreadPool(_CONNECTIONS, "axon-postgres")
-        self._opening = threading.Lock()
+        self._pool_lock = threading.Lock()
         self._pool: ConnectionPool | None = None
-        self._slots: list[str] = []
-        self._serials = count(1)
-        self._away = False
+        self._free_receipt_slots: list[str] = []
+        """The rows of `receipts` that are this process's, and that no write is using."""
+        self._receipt_serials = count(1)
+        self._is_unreachable = False
         self.follow_forks()
 
     def after_fork_in_child(self) -> None:
         abandon(self._pool)  # Its connections are the parent's.
         self._pool = None
-        self._opening = threading.Lock()
-        self._slots = []  # In a slot that both used, one's receipt would pass for the other's.
+        self._pool_lock = threading.Lock()
+        self._free_receipt_slots = []  # In a slot that both used, one's receipt would pass for the other's.
 
     @property
     def dialect(self) -> Literal["postgres"]:
@@ -83,39 +84,40 @@ class Postgres(ForkAware):
             with self._transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
                 return work(partial(self._run, connection))
 
-        return await self._persist(attempt)
+        return await self._retry_until_done(attempt)
 
     async def write(self, work: Callable[[Sql], T]) -> T:
-        # Each write stamps a receipt in its own transaction, and a second attempt that finds the stamp knows that the
+        # Each write stores a receipt in its own transaction, and a second attempt that finds the receipt knows that the
         # first one committed. `pg_xact_status` cannot tell: a server that crashed gives out the same ids again.
         try:
-            slot = self._slots.pop()
+            slot = self._free_receipt_slots.pop()
         except IndexError:
             slot = secrets.token_hex(16)
+        serial = next(self._receipt_serials)
         begin = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
-            INSERT INTO receipts VALUES ('{slot}', {next(self._serials)}, now()) ON CONFLICT (slot)
+            INSERT INTO receipts VALUES ('{slot}', {serial}, now()) ON CONFLICT (slot)
             DO UPDATE SET serial = excluded.serial, time = excluded.time WHERE receipts.serial < excluded.serial"""
         results: list[T] = []
 
         def attempt(connection: psycopg.Connection) -> T:
-            with self._transaction(connection, begin) as stamped:
-                if stamped:
+            with self._transaction(connection, begin) as is_new_receipt:
+                if is_new_receipt:
                     results.append(work(partial(self._run, connection)))
                 return results[-1]
 
-        result = await self._persist(attempt)
-        self._slots.append(slot)
+        result = await self._retry_until_done(attempt)
+        self._free_receipt_slots.append(slot)
         return result
 
     async def migrate(self, part: str, steps: Sequence[Migration]) -> None:
-        def locked(sql: Sql) -> None:
+        def lock_and_upgrade(sql: Sql) -> None:
             sql(_LOCK_SCHEMA)
             upgrade(sql, part, steps, self._place)
 
-        await self.write(locked)
+        await self.write(lock_and_upgrade)
 
     async def scrub(self) -> None:
-        """No statement erases a row from the server's files, log and backups. Its own vacuum frees the space."""
+        """Does nothing: no statement erases a row from the server's files, log and backups. Vacuum frees the space."""
 
     async def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -123,26 +125,26 @@ class Postgres(ForkAware):
             await asyncio.to_thread(pool.close)
         await self._threads.close()
 
-    async def _persist(self, attempt: Callable[[psycopg.Connection], T]) -> T:
+    async def _retry_until_done(self, attempt: Callable[[psycopg.Connection], T]) -> T:
         pause = 0.01
         while True:
-            with suppress(_Again):
-                return await asyncio.wrap_future(self._threads.submit(self._connected, attempt))
+            with suppress(_RetryTransaction):
+                return await asyncio.wrap_future(self._threads.submit(self._with_connection, attempt))
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.5)
 
-    def _connected(self, attempt: Callable[[psycopg.Connection], T]) -> T:
-        pool = self._open()
+    def _with_connection(self, attempt: Callable[[psycopg.Connection], T]) -> T:
+        pool = self._open_pool()
         try:
             connection = pool.getconn()
         except PoolTimeout as error:
-            if not self._away:
-                _log.warning("%s is away. Work waits until it is back.", self._place)
-            self._away = True
-            raise _Again from error
+            if not self._is_unreachable:
+                _log.warning("%s is unreachable. Work waits until it is back.", self._place)
+            self._is_unreachable = True
+            raise _RetryTransaction from error
         except psycopg.Error as error:
             raise StorageError(f"The connection to {self._place} was closed while work was waiting.") from error
-        self._away = False
+        self._is_unreachable = False
         try:
             return attempt(connection)
         finally:
@@ -151,10 +153,10 @@ class Postgres(ForkAware):
                 pool.drain()
             pool.putconn(connection)
 
-    def _open(self) -> ConnectionPool:
-        with self._opening:
+    def _open_pool(self) -> ConnectionPool:
+        with self._pool_lock:
             if self._pool is None:
-                self._first_contact()
+                self._connect_first_time()
                 self._pool = ConnectionPool(
                     kwargs=self._settings | {"autocommit": True, "cursor_factory": psycopg.RawCursor},
                     configure=self._configure,
@@ -167,7 +169,8 @@ class Postgres(ForkAware):
                 )
             return self._pool
 
-    def _first_contact(self) -> None:
+    def _connect_first_time(self) -> None:
+        """Creates the table of receipts. It does not retry, so that a wrong address or password is told at once."""
         try:
             with psycopg.connect(**self._settings) as connection:
                 self._configure(connection)
@@ -190,13 +193,13 @@ class Postgres(ForkAware):
     def _transaction(self, connection: psycopg.Connection, begin: str) -> Iterator[bool]:
         """Sends `begin` in one round trip, and yields whether it changed a row."""
         try:
-            with self._faults(connection):
+            with self._translating_errors(connection):
                 cursor = connection.execute(begin, prepare=False)
             yield cursor.nextset() is not None and cursor.rowcount > 0
             if connection.info.transaction_status == TransactionStatus.INERROR:
                 # COMMIT would roll back and report success.
                 raise StorageError(f"Cannot use {self._place}: the work went on after one of its statements failed.")
-            with self._faults(connection):
+            with self._translating_errors(connection):
                 connection.commit()
         except BaseException:
             with suppress(psycopg.Error):
@@ -204,36 +207,47 @@ class Postgres(ForkAware):
             raise
 
     def _run(self, connection: psycopg.Connection, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with self._faults(connection):
-            cursor = connection.execute(_numbered(statement), parameters)
-            return cursor.fetchall() if cursor.description else []
+        with self._translating_errors(connection):
+            cursor = connection.execute(_number_parameters(statement), parameters)
+            if not cursor.description:
+                return []
+            return cursor.fetchall()
 
     @contextmanager
-    def _faults(self, connection: psycopg.Connection) -> Iterator[None]:
+    def _translating_errors(self, connection: psycopg.Connection) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
             if connection.broken or isinstance(error, psycopg.errors.DeadlockDetected):
-                raise _Again from error
+                raise _RetryTransaction from error
             # The primary message alone: the details quote the row.
             raise StorageError(f"Cannot use {self._place}: {error.diag.message_primary or error}.") from error
 
 
-def _parse(url: str) -> dict[str, Any]:
-    """A password that is not percent-encoded spills into the other parts, which errors print. So refuse it here."""
+def _parse_url(url: str) -> dict[str, Any]:
+    """The connection settings in a URL.
+
+    A password that is not percent-encoded spills into the other parts, which errors print. So it is refused here.
+    """
     with suppress(psycopg.Error):
         settings = conninfo_to_dict(url.strip())
         place = f"{settings.get('host')}/{settings.get('dbname')}"
         if settings and "@" not in place and re.fullmatch(r"[\d,]*", str(settings.get("port", ""))):
             return dict(settings)
-    raise ProjectError(
+    raise ConfigError(
         "AXON_DATABASE_URL is not like postgresql://user:password@host:5432/database. "
         "In the password, write @ as %40, / as %2F and % as %25."
     )
 
 
 @lru_cache(256)
-def _numbered(statement: str) -> str:
+def _number_parameters(statement: str) -> str:
     """Turns each `?` outside quotes into `$1`, `$2` and so on."""
     numbers = count(1)
-    return re.sub(r"""'[^']*'|"[^"]*"|\?""", lambda hit: f"${next(numbers)}" if hit[0] == "?" else hit[0], statement)
+
+    def number(match: re.Match[str]) -> str:
+        if match[0] == "?":
+            return f"${next(numbers)}"
+        return match[0]
+
+    return re.sub(r"""'[^']*'|"[^"]*"|\?""", number, statement)
