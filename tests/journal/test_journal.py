@@ -111,11 +111,11 @@ async def test_runs_are_listed_newest_first_by_filter_and_by_page(journal):
     assert await journal.count("running") == 2
 
 
-@pytest.mark.parametrize("taken", ["claimed", "cancelled"])
+@pytest.mark.parametrize("taken", ["leased", "cancelled"])
 async def test_a_former_owner_can_write_nothing(journal, other, taken):
     run = await accept(journal)
     former = await journal.lease(run.id)
-    await (other.lease(run.id) if taken == "claimed" else other.stop(run.id, "cancelled"))
+    await (other.lease(run.id) if taken == "leased" else other.stop(run.id, "cancelled"))
     before = await events(other, run.id), await other.owners()
     for write in (
         lambda: former.append(entries(Observed("/0", "late")), 0),
@@ -129,7 +129,7 @@ async def test_a_former_owner_can_write_nothing(journal, other, taken):
     assert (await events(other, run.id), await other.owners()) == before
 
 
-async def test_no_row_of_an_owner_follows_the_claim_of_the_next(journal, other):
+async def test_no_row_of_an_owner_follows_the_lease_of_the_next(journal, other):
     run = await accept(journal)
 
     async def own(each):
@@ -152,7 +152,7 @@ async def test_no_row_of_an_owner_follows_the_claim_of_the_next(journal, other):
     assert await journal.verify(run.id) == []
 
 
-async def test_members_write_side_by_side_until_the_whole_run_is_claimed(journal, other):
+async def test_members_write_side_by_side_until_the_whole_run_is_leased(journal, other):
     run = await accept(journal)
     whole = await journal.lease(run.id)
     members = [await journal.lease(run.id, "/0"), await other.lease(run.id, "/1")]

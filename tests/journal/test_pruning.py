@@ -16,7 +16,7 @@ def journal(database):
     return Journal(database, None)
 
 
-async def conversation(journal, turns, after=None):
+async def finished_conversation(journal, turns, after=None):
     ids = []
     for _ in range(turns):
         after = (await finished(journal, after=after)).id
@@ -25,16 +25,16 @@ async def conversation(journal, turns, after=None):
 
 
 async def test_an_old_run_stays_until_every_branch_of_its_conversation_is_old(journal):
-    first, second, dead_end = await conversation(journal, 3)
-    unrelated = await conversation(journal, 2)
+    first, second, dead_end = await finished_conversation(journal, 3)
+    unrelated = await finished_conversation(journal, 2)
     cutoff = chain.now()
-    [newest] = await conversation(journal, 1, after=second)
+    [newest] = await finished_conversation(journal, 1, after=second)
     assert set(await journal.prune(before=cutoff)) == {dead_end, *unrelated}
     assert set(await journal.prune(before=chain.now())) == {first, second, newest}
 
 
 async def test_a_run_named_by_id_goes_only_with_the_runs_that_continue_it(journal):
-    first, second, third = await conversation(journal, 3)
+    first, second, third = await finished_conversation(journal, 3)
     with pytest.raises(Conflict, match=f"Run {first} is continued by run {third}"):
         await journal.prune([first, second])
     assert await journal.prune([third, second, third]) == [third, second]
@@ -42,7 +42,7 @@ async def test_a_run_named_by_id_goes_only_with_the_runs_that_continue_it(journa
 
 
 async def test_a_run_that_was_just_pruned_gets_no_successor(journal):
-    [pruned] = await conversation(journal, 1)
+    [pruned] = await finished_conversation(journal, 1)
     await journal.prune([pruned])
     with pytest.raises(UnknownRun):
         await accept(journal, after=pruned)
@@ -52,7 +52,7 @@ async def test_a_run_that_was_just_pruned_gets_no_successor(journal):
 @pytest.mark.parametrize("continues", [True, False])
 async def test_a_prune_spares_what_a_run_being_accepted_needs(connect, postgres_url, monkeypatch, continues):
     journal, other = Journal(connect(postgres_url), None), Journal(connect(postgres_url), None)
-    [old] = await conversation(journal, 1)
+    [old] = await finished_conversation(journal, 1)
     await other.prepare()
     inserted, may_commit, append = threading.Event(), threading.Event(), tables.append
 

@@ -8,41 +8,47 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias
 
+from axon.position import Position
 from axon.storage.database import Database, Sql
 from axon.values import Json
 
 KeyState: TypeAlias = Literal["open", "done", "raised", "doubt"]
+"""How the latest call under a key stands: it has begun, it succeeded, it raised, or nobody knows."""
 
 HEARTBEAT_SECONDS = 2.0
+"""How often the holder of an open key says that its call is still under way."""
 SILENT_SECONDS = 10.0
 """An open call whose process has sent no heartbeat for this long is in doubt."""
 
-_WHERE = "tenant = ? AND tool = ? AND digest = ?"
+_WHERE_KEY = "tenant = ? AND tool = ? AND digest = ?"
 
 
 @dataclass(frozen=True)
 class Key:
-    """`digest` is that of the values of the key's parameters."""
+    """A business key: what identifies one effect of one tool, for one tenant."""
 
     tenant: str
     tool: str
     digest: str
+    """A digest of the values of the key's parameters."""
 
     @property
     def columns(self) -> tuple[str, str, str]:
+        """The primary key of its row."""
         return self.tenant, self.tool, self.digest
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One call that was made under a key. `run` is None for a plain request's."""
+    """One call that was made under a key."""
 
     run: str | None
-    at: str
+    """The id of the run that made the call, or None for a plain request."""
+    at: Position
     digests: tuple[str, ...]
-    """Of its arguments, as written and as parsed. Another call is equal if it has one of these."""
+    """The digests of its arguments, as written and as parsed. Another call is equal if it has one of these."""
     arguments: list[Json] | None
-    """None once they are pruned."""
+    """Its arguments, or None once they are pruned."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +59,16 @@ class KeyRecord:
     attempt: Attempt
     attempts: int
     holder: str
-    """A random name for the latest attempt. Only who has it may settle the key."""
+    """A random name for the latest attempt. Only the process that has it may settle the key."""
     heartbeat: float
+    """When the holder last said that the call was under way, in seconds since the epoch."""
     has_result: bool = False
+    """Whether a result is stored. This tells a stored null from a result that was pruned or never kept."""
     result: Json = None
 
     @property
     def is_under_way(self) -> bool:
+        """Whether the call is open and its holder still sends heartbeats."""
         return self.state == "open" and time.time() - self.heartbeat < SILENT_SECONDS
 
 
@@ -67,26 +76,31 @@ class KeyStore:
     """The keys of one tenant. The store is opened at the first use, so a request with no keyed call opens none."""
 
     def __init__(self, open_database: Callable[[], Awaitable[Database]], tenant: str) -> None:
-        self._database, self.tenant = open_database, tenant
+        self._open_database = open_database
+        self.tenant = tenant
 
     async def find(self, key: Key) -> KeyRecord | None:
-        return await (await self._database()).read(lambda sql: _find(sql, key))
+        """What the store knows of `key`, or None if no call was made under it."""
+        database = await self._open_database()
+        return await database.read(lambda sql: _find(sql, key))
 
     async def take(self, key: Key, attempt: Attempt, seen: KeyRecord | None) -> "HeldKey | None":
         """Opens the key for an attempt. None if someone else has changed it since it was `seen`."""
-        database, holder = await self._database(), secrets.token_hex(16)
+        database = await self._open_database()
+        holder = secrets.token_hex(16)
 
         def work(sql: Sql) -> bool:
-            values = ("open", holder, time.time(), *_columns(attempt))
+            values = ("open", holder, time.time(), *_attempt_columns(attempt))
             if seen is None:
                 insert = """INSERT INTO effects (tenant, tool, digest, attempts, state, holder, heartbeat, run, at,
                             digests, arguments) VALUES (?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?)
                             ON CONFLICT DO NOTHING RETURNING holder"""
                 return bool(sql(insert, *key.columns, *values))
             update = f"""UPDATE effects SET attempts = attempts + 1, state = ?, holder = ?, heartbeat = ?, run = ?,
-                         at = ?, digests = ?, arguments = ? WHERE {_WHERE} AND holder = ? AND state = ?
+                         at = ?, digests = ?, arguments = ? WHERE {_WHERE_KEY} AND holder = ? AND state = ?
                          RETURNING holder"""
-            return bool(sql(update, *values, *key.columns, seen.holder, seen.state))
+            unchanged = (*key.columns, seen.holder, seen.state)
+            return bool(sql(update, *values, *unchanged))
 
         if await database.write(work):
             return HeldKey(database, key, holder, seen)
@@ -95,7 +109,10 @@ class KeyStore:
 
 @dataclass(frozen=True)
 class HeldKey:
-    """A key that this process has opened. `before` is what the store knew of it until then."""
+    """A key that this process has opened, and must settle when the call ends.
+
+    `before` is what the store knew of the key until then. Once another holder has the key, no method changes it.
+    """
 
     database: Database
     key: Key
@@ -103,29 +120,33 @@ class HeldKey:
     before: KeyRecord | None
 
     async def beat(self) -> None:
+        """Records that the call is still under way."""
         await self._update("heartbeat = ?", time.time())
 
     async def done(self, result: Json) -> None:
+        """Records that the call succeeded, with its result."""
         await self._update("state = 'done', result = ?", json.dumps(result))
 
     async def done_with_no_result(self) -> None:
+        """Records that the call succeeded, and stores no result."""
         await self._update("state = 'done'")
 
     async def in_doubt(self) -> None:
+        """Records that nobody knows whether the call acted."""
         await self._update("state = 'doubt'")
 
     async def raised(self) -> None:
-        """A failed repeat says nothing about the attempt before it, so a doubt stays one."""
+        """Records that the call raised. That says nothing about the attempt before it, so an earlier doubt stays."""
         await self._update("state = ?", self._unsettled_state)
 
     async def give_back(self) -> None:
-        """For an attempt that did nothing."""
+        """Forgets an attempt that did nothing, and restores the attempt before it, if there was one."""
         if self.before is None:
-            delete = f"DELETE FROM effects WHERE {_WHERE} AND holder = ?"
+            delete = f"DELETE FROM effects WHERE {_WHERE_KEY} AND holder = ?"
             await self.database.write(lambda sql: sql(delete, *self.key.columns, self.holder))
             return
         assignments = "state = ?, run = ?, at = ?, digests = ?, arguments = ?"
-        await self._update(assignments, self._unsettled_state, *_columns(self.before.attempt))
+        await self._update(assignments, self._unsettled_state, *_attempt_columns(self.before.attempt))
 
     @property
     def _unsettled_state(self) -> KeyState:
@@ -134,7 +155,7 @@ class HeldKey:
         return "doubt"
 
     async def _update(self, assignments: str, *values: object) -> None:
-        statement = f"UPDATE effects SET {assignments} WHERE {_WHERE} AND holder = ?"
+        statement = f"UPDATE effects SET {assignments} WHERE {_WHERE_KEY} AND holder = ?"
         await self.database.write(lambda sql: sql(statement, *values, *self.key.columns, self.holder))
 
 
@@ -145,29 +166,31 @@ def erase_content_of_runs(sql: Sql, runs: Collection[str]) -> None:
 
 
 def erase_content_of_requests(sql: Sql, tenant: str | None, before: str | None) -> None:
-    """The same for plain requests, which have no id to be pruned by."""
+    """Deletes the arguments and results of plain requests, which have no id to be pruned by. Their keys stay."""
     statement = """UPDATE effects SET arguments = NULL, result = NULL WHERE run IS NULL AND arguments IS NOT NULL
                    AND tenant = coalesce(?, tenant) AND heartbeat <= coalesce(?, heartbeat)"""
-    sql(statement, tenant, before and datetime.fromisoformat(before).timestamp())
+    latest_heartbeat = datetime.fromisoformat(before).timestamp() if before else None
+    sql(statement, tenant, latest_heartbeat)
 
 
-def _columns(attempt: Attempt) -> tuple[str | None, ...]:
+def _attempt_columns(attempt: Attempt) -> tuple[str | None, ...]:
     arguments = None if attempt.arguments is None else json.dumps(attempt.arguments)
     return attempt.run, attempt.at, " ".join(attempt.digests), arguments
 
 
 def _find(sql: Sql, key: Key) -> KeyRecord | None:
-    query = (
-        f"SELECT state, attempts, holder, heartbeat, run, at, digests, arguments, result FROM effects WHERE {_WHERE}"
+    query = f"""SELECT state, attempts, holder, heartbeat, run, at, digests, arguments, result
+                FROM effects WHERE {_WHERE_KEY}"""
+    found = sql(query, *key.columns)
+    if not found:
+        return None
+    [(state, attempts, holder, heartbeat, run, at, digests, arguments, result)] = found
+    return KeyRecord(
+        state=state,
+        attempt=Attempt(run, Position(at), tuple(digests.split()), json.loads(arguments or "null")),
+        attempts=attempts,
+        holder=holder,
+        heartbeat=heartbeat,
+        has_result=result is not None,
+        result=json.loads(result or "null"),
     )
-    for state, attempts, holder, heartbeat, run, at, digests, arguments, result in sql(query, *key.columns):
-        return KeyRecord(
-            state=state,
-            attempt=Attempt(run, at, tuple(digests.split()), json.loads(arguments or "null")),
-            attempts=attempts,
-            holder=holder,
-            heartbeat=heartbeat,
-            has_result=result is not None,
-            result=json.loads(result or "null"),
-        )
-    return None

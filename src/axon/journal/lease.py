@@ -1,4 +1,4 @@
-"""One owner's right to write a run. A former owner's writes are refused."""
+"""The lease: one owner's right to write a run."""
 
 import asyncio
 import json
@@ -24,16 +24,22 @@ RowWatcher = Callable[[str, Sequence[Row]], None]
 """A function that is given a run's id and its new rows, once they are stored."""
 
 _STALE_SECONDS = 2.0
-"""A write that took longer may have outlasted its owner's claim, as when the process was frozen."""
+"""A write that took longer may have outlasted its lease, as when the process was frozen."""
 
 _RETRY_SECONDS = 0.5
 
 
 class LeaseLost(AxonError):
-    """The run was cancelled, or another process has it now."""
+    """A lease is no longer valid: the run was cancelled, or another process has it now."""
 
 
 class Lease:
+    """One owner's right to write a run, or one member's lane of it. `Journal.lease` gives one.
+
+    Every write first checks, in its own transaction, that the lease still stands. A former owner gets `LeaseLost`.
+    The lease lasts until `end` or `release`, or until the run is stopped or leased anew.
+    """
+
     def __init__(
         self,
         database: Database,
@@ -44,25 +50,32 @@ class Lease:
         measured: Timing | None = None,
         on_rows: RowWatcher | None = None,
     ) -> None:
-        self._database, self.run, self.lane, self.owner = database, run, lane, owner
+        self._database = database
+        self.run = run
+        """The run's id."""
+        self.lane = lane
+        """The root for the whole run, or else the position of one member of its ensemble."""
+        self.owner = owner
+        """A name that no other lease has."""
         self.rows = rows
-        """The chain as it stood when the claim was made."""
+        """The chain as it stood when the lease was taken."""
         self.timing = time_worked(rows, measured)
         """The time worked until then."""
         self._on_rows = on_rows or _ignore_rows
         self.ending = False
-        self._unwritten_starts: dict[str, float] = {}
+        """Whether the owner has begun to give the lease up, so that its loss is no surprise."""
+        self._unwritten_starts: dict[Position, float] = {}
 
     async def open_database(self) -> Database:
-        """The store that holds the run, for what outlasts it."""
+        """Returns the store that holds the run, for data that outlasts the run, such as business keys."""
         return self._database
 
-    def note_lane_start(self, lane: str, seconds: float) -> None:
+    def note_lane_start(self, lane: Position, seconds: float) -> None:
         """Has the next `append` store that `lane` began after `seconds` of work on the run."""
         self._unwritten_starts[lane] = seconds
 
     async def append(self, entries: Sequence[Entry], seconds: float) -> None:
-        """Adds to the chain. `seconds` is the run's time at work so far."""
+        """Adds `entries` to the chain, durably. `seconds` is the run's time at work so far."""
         starts, self._unwritten_starts = self._unwritten_starts, {}
 
         def work(sql: Sql) -> list[Row]:
@@ -70,29 +83,38 @@ class Lease:
             return tables.append(sql, self.run, entries, seconds)
 
         began = time.monotonic()
-        self._on_rows(self.run, await self._write(work))
+        rows = await self._write(work)
+        self._on_rows(self.run, rows)
         while time.monotonic() - began > _STALE_SECONDS:
             began = time.monotonic()
-            await self._database.read(self._confirm)
+            await self._database.read(self._check_still_owner)
 
-    async def hold(self, at: str, content: Json) -> None:
+    async def hold(self, at: Position, content: Json) -> None:
         """Keeps content outside the chain, where it can be deleted."""
-        statement = "INSERT INTO held VALUES (?, ?, ?) ON CONFLICT (run, at) DO UPDATE SET content = excluded.content"
-        await self._write(lambda sql: sql(statement, self.run, at, json.dumps(content)))
+        await self._write(lambda sql: tables.hold(sql, self.run, at, content))
 
-    async def held(self, at: str) -> Json:
+    async def held(self, at: Position) -> Json:
+        """The content that is held at `at`, or None."""
         return await self._database.read(lambda sql: tables.held(sql, self.run, at))
 
-    async def drop(self, at: str) -> None:
-        await self._write(lambda sql: sql("DELETE FROM held WHERE run = ? AND at = ?", self.run, at))
+    async def drop(self, at: Position) -> None:
+        """Deletes the content that is held at `at`, and scrubs it from the store's files."""
+        await self._write(lambda sql: tables.drop(sql, self.run, at))
         await self._database.scrub()
 
     async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> Run:
+        """Records that the run has finished or parked, ends every lease on it, and returns the run.
+
+        A run that cannot be resumed loses its held content. With `scrub`, that is cleared from the store's files too.
+        """
+
         def work(sql: Sql) -> tuple[list[Row], Run]:
             rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ended)], seconds)
-            sql("UPDATE runs SET questions = ? WHERE id = ?", json.dumps([vars(q) for q in questions]), self.run)
+            stored_questions = json.dumps([vars(question) for question in questions])
+            sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
             sql("DELETE FROM owners WHERE run = ?", self.run)
-            if not (run := tables.run(sql, self.run)).resumable:
+            run = tables.run(sql, self.run)
+            if not run.resumable:
                 sql("DELETE FROM held WHERE run = ?", self.run)
             return rows, run
 
@@ -104,8 +126,8 @@ class Lease:
         return run
 
     async def release(self) -> None:
-        """Leaves the run as it stands, for the next owner."""
-        self.ending = True  # Or the work would be cancelled as disowned, and the error that ended it lost.
+        """Gives up the lease, and leaves the run as it stands for the next owner."""
+        self.ending = True  # Or the work would be cancelled for its lost lease, hiding the error that ended it.
         statement = "DELETE FROM owners WHERE run = ? AND owner = ?"
         try:
             await self._database.write(lambda sql: sql(statement, self.run, self.owner))
@@ -117,14 +139,14 @@ class Lease:
         await self.release()
 
     async def _write(self, work: Callable[[Sql], T]) -> T:
-        def fenced(sql: Sql) -> T:
+        def work_if_still_owner(sql: Sql) -> T:
             tables.lock(sql, self.run)
-            self._confirm(sql)
+            self._check_still_owner(sql)
             return work(sql)
 
-        return await self._database.write(fenced)
+        return await self._database.write(work_if_still_owner)
 
-    def _confirm(self, sql: Sql) -> None:
+    def _check_still_owner(self, sql: Sql) -> None:
         if not sql("SELECT 1 FROM owners WHERE run = ? AND lane = ? AND owner = ?", self.run, self.lane, self.owner):
             raise LeaseLost(f"Run {self.run} was cancelled, or another process has taken it.")
 

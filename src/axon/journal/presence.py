@@ -13,7 +13,10 @@ from axon.forks import ForkAware
 
 
 class Presence(ForkAware):
-    """Each process locks one file. The system drops the lock when the process dies, however it dies."""
+    """A way for the processes of one machine to tell which of them are alive.
+
+    Each process locks one file in `folder`. The system drops the lock when the process dies, however it dies.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -29,7 +32,8 @@ class Presence(ForkAware):
                 self._file = _LockFile(self._folder)
             return self._file.name
 
-    def lives(self, name: str) -> bool:
+    def is_alive(self, name: str) -> bool:
+        """Whether the process of that name still holds its lock. The file of a dead one is deleted."""
         path = self._folder / name
         try:
             with path.open("rb") as file:
@@ -42,14 +46,14 @@ class Presence(ForkAware):
         return False
 
     def close(self) -> None:
-        """Gives up the name, and with it any run that is still claimed under it."""
+        """Gives up this process's name, and with it any run that is still leased under that name."""
         with self._lock:
             if self._file:
                 self._file.close()
             self._file = None
 
     def after_fork_in_child(self) -> None:
-        """The lock lasts while any copy of its descriptor is open, so a child that outlived us would keep our runs."""
+        """Closes the child's copy of the descriptor, or a child that outlived us would keep the lock and our runs."""
         self._lock = threading.Lock()
         self.close()
 
@@ -63,7 +67,7 @@ class _LockFile:
         try:
             folder.mkdir(mode=0o700, exist_ok=True)
             descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-            self.close = weakref.finalize(self, _release, descriptor, path, os.getpid())
+            self.close = weakref.finalize(self, _release, descriptor, path, owner=os.getpid())
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         except OSError as error:
             raise StorageError(f"Cannot write in {folder}: {error.strerror}.") from None

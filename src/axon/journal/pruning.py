@@ -1,4 +1,4 @@
-"""The steps of a prune, which share one transaction.
+"""Deletes finished runs, and what only they needed, in one transaction.
 
 Each step locks its rows in one statement and looks for their users in the next. On PostgreSQL, a statement that
 has waited for a lock does not see the run that the lock's holder has added.
@@ -6,11 +6,31 @@ has waited for a lock does not see the run that the lock's holder has added.
 
 from collections.abc import Collection
 
+from axon.errors import Conflict
+from axon.journal import keys
 from axon.journal.runs import UNFINISHED
 from axon.storage.database import Sql
 
 
-def lock_matching(sql: Sql, ids: Collection[str], tenant: str | None, before: str | None) -> list[str]:
+def prune(sql: Sql, ids: Collection[str], tenant: str | None, before: str | None) -> list[str]:
+    """Deletes the finished runs that pass every filter, except those that a kept run continues. Returns their ids.
+
+    Raises `Conflict` if a run that is named in `ids` has to stay.
+    """
+    matching = _lock_matching(sql, ids, tenant, before)
+    needed = _needed_by_kept_runs(sql, matching)
+    for id in ids:
+        if id in needed:
+            raise Conflict(f"Run {id} is continued by run {needed[id]}. Prune both, once they have finished.")
+    pruned = [id for id in matching if id not in needed]
+    _delete(sql, pruned)
+    keys.erase_content_of_runs(sql, pruned)
+    if not ids:
+        keys.erase_content_of_requests(sql, tenant, before)
+    return pruned
+
+
+def _lock_matching(sql: Sql, ids: Collection[str], tenant: str | None, before: str | None) -> list[str]:
     """The finished runs that pass every filter. Until the transaction ends, none can be resumed or continued."""
     lock = f"""UPDATE runs SET head_seq = head_seq WHERE status NOT IN {UNFINISHED!r}
                AND tenant = coalesce(?, tenant) AND updated <= coalesce(?, updated)"""
@@ -19,7 +39,7 @@ def lock_matching(sql: Sql, ids: Collection[str], tenant: str | None, before: st
     return [id for id in dict.fromkeys(ids) if sql(f"{lock} AND id = ? RETURNING id", tenant, before, id)]
 
 
-def needed_by_kept_runs(sql: Sql, matching: Collection[str]) -> dict[str, str]:
+def _needed_by_kept_runs(sql: Sql, matching: Collection[str]) -> dict[str, str]:
     """The runs among `matching` that some other run continues, directly or not, each with one such run."""
     candidates = set(matching)
     predecessors: dict[str, str] = dict(sql("SELECT id, follows FROM runs WHERE follows IS NOT NULL"))
@@ -32,7 +52,7 @@ def needed_by_kept_runs(sql: Sql, matching: Collection[str]) -> dict[str, str]:
     return needed
 
 
-def delete(sql: Sql, ids: Collection[str]) -> None:
+def _delete(sql: Sql, ids: Collection[str]) -> None:
     """Deletes these runs, and the declarations that no run uses any more."""
     for id in ids:
         sql("DELETE FROM runs WHERE id = ?", id)

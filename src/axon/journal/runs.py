@@ -10,58 +10,84 @@ from axon.usage import Usage
 from axon.values import Json
 
 PARKED: tuple[Status, ...] = ("escalated", "hibernated")
+"""The statuses of a run that waits for a person."""
 UNFINISHED: tuple[Status, ...] = ("running", *PARKED)
 
 
 @dataclass(frozen=True)
 class Run:
+    """The state of a run at the moment when it was read from the journal. It does not change as the run goes on."""
+
     id: str
+    """The run's identifier, which `resume`, `review`, `cancel` and the commands take."""
     name: str
+    """The name of what runs, such as an agent, a flow or an ensemble."""
     status: Status
+    """`running`; `done` or `forged`, with an output; `escalated` or `hibernated`, while it is parked;
+    or `exhausted`, `blocked`, `cancelled` or `failed`."""
     output: Any
-    """JSON, or an instance of the Python type that was given as `output`."""
+    """The checked answer, or None if there is none. It is JSON, or an instance of the Python type given as `output`."""
     usage: Usage
+    """The iterations, tokens, seconds and cost that the run has used so far."""
     stuck_on: str | None
-    """A budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum`, `provider` or `sandbox`."""
+    """What stopped the run, if anything: a budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum`,
+    `provider` or `sandbox`."""
     error: str | None
+    """A message that says why the run stopped without an output, if there is one."""
     questions: Sequence[Escalated]
-    """What a reviewer has to decide, first things first."""
+    """What a reviewer has to decide, in the order in which to decide it."""
     tenant: str
+    """The tenant whose memories and business keys the run uses."""
     session: str | None
+    """The session whose memories the run shares, if it was given one."""
     created: str
+    """When the run was accepted, in ISO 8601 and UTC."""
     updated: str
+    """When the run's last row was stored, in ISO 8601 and UTC."""
 
     @property
     def finished(self) -> bool:
+        """Whether the run has ended, which is to say that it is neither running nor parked."""
         return self.status not in UNFINISHED
 
     @property
     def resumable(self) -> bool:
-        """An outage fails a run, but need not cost the work that it has done."""
-        return not self.finished or (self.status == "failed" and self.stuck_on in ("provider", "sandbox"))
+        """Whether the run can go on: it has not finished, or it failed by an outage of the provider or the sandbox."""
+        failed_by_outage = self.status == "failed" and self.stuck_on in ("provider", "sandbox")
+        return failed_by_outage or not self.finished
 
     def result(self) -> Any:
-        """The output or, for a run that has none, an error that says why."""
+        """Returns the output of a run that is `done` or `forged`. For any other run, raises an error that says why.
+
+        The error is `BudgetExhausted` for an `exhausted` run, `ShieldBreach` for a `blocked` one, `ModelError` for one
+        that is stuck on `provider`, and otherwise `AxonError`.
+        """
         if self.status in ("done", "forged"):
             return self.output
         if self.status == "exhausted":
             raise BudgetExhausted(self.stuck_on or "")
         if self.status == "blocked":
             raise ShieldBreach(self.error)
-        advice = f" See `axon {'review' if self.questions else 'audit'} {self.id}`."
-        kind: type[AxonError] = ModelError if self.stuck_on == "provider" else AxonError
-        raise kind(self.error or f"Run {self.id} is {self.status}.{advice}")
+        command = "review" if self.questions else "audit"
+        message = self.error or f"Run {self.id} is {self.status}. See `axon {command} {self.id}`."
+        if self.stuck_on == "provider":
+            raise ModelError(message)
+        raise AxonError(message)
 
     def as_json(self) -> dict[str, Json]:
+        """The run's fields as a JSON object. The cost is a string, so that it stays exact."""
         usage = dict(vars(self.usage), seconds=round(self.usage.seconds, 3), cost=format(self.usage.cost, "f"))
-        questions: list[Json] = [vars(one) | {"arguments": list(one.arguments)} for one in self.questions]
+        questions: list[Json] = [
+            vars(question) | {"arguments": list(question.arguments)} for question in self.questions
+        ]
         return dict(vars(self), usage=usage, questions=questions)
 
 
 @dataclass(frozen=True)
 class Waiting:
-    """A run that waits for work. `lost` names the process that died while it had the run."""
+    """A run that waits for a process to work on it."""
 
     id: str
     name: str
     lost: str | None
+    """The name of the process that died while it had the run, if one did."""

@@ -1,19 +1,34 @@
-"""The journal's tables, and the statements that keep a run's summary in step with its chain."""
+"""The journal's tables, and the statements that keep a run's summary in step with its chain.
+
+| Table | Has a row for each |
+|---|---|
+| `runs` | Run: its status, its usage and the head of its chain |
+| `chain` | Event of a run |
+| `programs` | Set of `.axon` sources that some run started with |
+| `held` | Piece of content that is kept outside the chain, so that it can be deleted |
+| `owners` | Lease |
+| `requests` | Idempotency key |
+| `effects` | Business key |
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from axon.errors import UnknownRun
-from axon.events import Billed, Ended, Escalated, Event, Replied, encode
+from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, encode
 from axon.journal import chain
 from axon.journal.chain import Head, Row
 from axon.journal.runs import Run
+from axon.position import Position
 from axon.storage.database import Migration, Sql
 from axon.usage import Usage
 from axon.values import Json
+
+NO_LIMIT = 2**62
+"""A `LIMIT` that both stores take, and that no table reaches."""
 
 TABLES = {
     "programs": "digest TEXT PRIMARY KEY, sources TEXT NOT NULL",
@@ -30,9 +45,10 @@ TABLES = {
     "owners": "run TEXT NOT NULL, lane TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (run, lane)",
     "requests": "request_key TEXT PRIMARY KEY, run TEXT NOT NULL, digest TEXT NOT NULL",
 }
+"""The columns of each table of format 1. Later migrations add to these."""
 
 
-def _create(sql: Sql) -> None:
+def _create_tables(sql: Sql) -> None:
     for name, columns in TABLES.items():
         sql(f"CREATE TABLE {name} ({columns})")
     for columns in ("created, id", "status, created", "tenant, created", "program", "follows"):
@@ -48,8 +64,8 @@ def _add_business_keys(sql: Sql) -> None:
     sql("CREATE INDEX effects_by_run ON effects (run)")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create, _add_business_keys)
-"""The format version is their count. A released one never changes."""
+MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys)
+"""The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
 
 @dataclass(frozen=True)
@@ -63,25 +79,45 @@ class Entry:
 
     @staticmethod
     def of(tag: str, event: Event) -> "Entry":
+        """The entry for an event that happens now."""
         return Entry(chain.now(), tag, event, encode(event))
 
 
+def insert_run(sql: Sql, id: str, accepted: Accepted, sources: Mapping[str, str]) -> None:
+    """Adds a run with an empty chain, and stores the `sources` of its program unless another run has."""
+    # The update locks the row against a prune that would find it unused.
+    keep = "INSERT INTO programs VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest"
+    sql(keep, accepted.program, json.dumps(sources))
+    insert = """INSERT INTO runs (id, name, tenant, session, program, follows, created, updated, status, head_seq,
+                head_hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, ?)"""
+    now = chain.now()
+    columns = (id, accepted.name, accepted.tenant, accepted.session, accepted.program, accepted.after, now, now)
+    sql(insert, *columns, Head.empty(id).hash)
+
+
 def lock(sql: Sql, run: str) -> tuple[Head, Decimal]:
-    """Keeps other writers off the run until the transaction ends. Gives its head and its cost so far."""
-    for seq, digest, cost in sql(
-        "UPDATE runs SET head_seq = head_seq WHERE id = ? RETURNING head_seq, head_hash, cost", run
-    ):
-        return Head(seq, digest), Decimal(cost)
-    raise UnknownRun(run)
+    """Keeps other writers off the run until the transaction ends. Returns its head and its cost so far."""
+    found = sql("UPDATE runs SET head_seq = head_seq WHERE id = ? RETURNING head_seq, head_hash, cost", run)
+    if not found:
+        raise UnknownRun(run)
+    [(seq, head_hash, cost)] = found
+    return Head(seq, head_hash), Decimal(cost)
 
 
 def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -> list[Row]:
+    """Adds `entries` to a run's chain, brings the run's summary up to date, and returns the new rows.
+
+    `seconds` is the run's total time at work. The stored total never falls.
+    """
     head, cost = lock(sql, run)
-    rows, used = [], Usage(cost=cost)
+    new_rows = []
+    used = Usage(cost=cost)
     for entry in entries:
-        rows.append(row := chain.link(head, entry.time, entry.tag, entry.text))
+        row = chain.link(head, entry.time, entry.tag, entry.text)
+        new_rows.append(row)
         head = Head(row.seq, row.hash)
-        sql("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", run, row.seq, row.time, row.tag, row.text, row.hash)
+        columns = (run, row.seq, row.time, row.tag, row.text, row.hash)
+        sql("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", *columns)
         match entry.event:
             case Billed() as bill:
                 used += Usage(tokens=bill.input_tokens + bill.output_tokens, cost=bill.cost)
@@ -89,63 +125,76 @@ def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -
                 used += Usage(iterations=1)
             case Ended(status=status):
                 sql("UPDATE runs SET status = ?, ending = ?, questions = '[]' WHERE id = ?", status, row.seq, run)
-    sql(
-        """UPDATE runs SET head_seq = ?, head_hash = ?, updated = ?, iterations = iterations + ?, tokens = tokens + ?,
-           cost = ?, seconds = CASE WHEN seconds < ? THEN ? ELSE seconds END WHERE id = ?""",
-        *(
-            head.seq,
-            head.hash,
-            chain.now(),
-            used.iterations,
-            used.tokens,
-            format(used.cost, "f"),
-            seconds,
-            seconds,
-            run,
-        ),
-    )
-    return rows
+    update = """UPDATE runs SET head_seq = ?, head_hash = ?, updated = ?,
+                iterations = iterations + ?, tokens = tokens + ?, cost = ?,
+                seconds = CASE WHEN seconds < ? THEN ? ELSE seconds END WHERE id = ?"""
+    new_head = (head.seq, head.hash, chain.now())
+    new_usage = (used.iterations, used.tokens, format(used.cost, "f"), seconds, seconds)
+    sql(update, *new_head, *new_usage, run)
+    return new_rows
 
 
 def reopen(sql: Sql, run: str) -> None:
+    """Marks a run as `running` again, with no ending and no questions."""
     sql("UPDATE runs SET status = 'running', ending = NULL, questions = '[]' WHERE id = ?", run)
 
 
-def rows(sql: Sql, run: str, after: int = 0, limit: int = 2**62) -> list[Row]:
+def rows(sql: Sql, run: str, after: int = 0, limit: int = NO_LIMIT) -> list[Row]:
+    """The rows of a run's chain that follow row number `after`, in order."""
     query = "SELECT seq, time, tag, data, hash FROM chain WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
     return [Row(*columns) for columns in sql(query, run, after, limit)]
 
 
-def held(sql: Sql, run: str, at: str) -> Json:
+def hold(sql: Sql, run: str, at: Position, content: Json) -> None:
+    """Keeps `content` outside the chain, in place of anything that was held at `at`."""
+    statement = "INSERT INTO held VALUES (?, ?, ?) ON CONFLICT (run, at) DO UPDATE SET content = excluded.content"
+    sql(statement, run, at, json.dumps(content))
+
+
+def held(sql: Sql, run: str, at: Position) -> Json:
+    """The content that is held at `at`, or None."""
     found = sql("SELECT content FROM held WHERE run = ? AND at = ?", run, at)
-    content: Json = json.loads(found[0][0]) if found else None
+    if not found:
+        return None
+    content: Json = json.loads(found[0][0])
     return content
 
 
+def drop(sql: Sql, run: str, at: Position) -> None:
+    """Deletes the content that is held at `at`."""
+    sql("DELETE FROM held WHERE run = ? AND at = ?", run, at)
+
+
 def runs(sql: Sql, where: str, *parameters: object) -> list[Run]:
+    """The runs that a `WHERE` clause selects. The clause may end in `ORDER BY` and `LIMIT`."""
     query = f"""
         SELECT id, name, status, data, questions, iterations, tokens, seconds, cost, tenant, session, created, updated
         FROM runs LEFT JOIN chain ON chain.run = runs.id AND chain.seq = runs.ending WHERE {where}"""
-    return [_run(columns) for columns in sql(query, *parameters)]
+    return [_run_from_columns(columns) for columns in sql(query, *parameters)]
 
 
 def run(sql: Sql, id: str) -> Run:
-    for found in runs(sql, "id = ?", id):
-        return found
-    raise UnknownRun(id)
+    """The run with this id. Raises `UnknownRun` if there is none."""
+    found = runs(sql, "id = ?", id)
+    if not found:
+        raise UnknownRun(id)
+    return found[0]
 
 
-def _run(columns: tuple[Any, ...]) -> Run:
-    id, name, status, ending, questions, iterations, tokens, seconds, cost, *rest = columns
+def _run_from_columns(columns: tuple[Any, ...]) -> Run:
+    id, name, status, ending, questions, iterations, tokens, seconds, cost, tenant, session, created, updated = columns
     ended = json.loads(ending or "{}")
     return Run(
-        id,
-        name,
-        status,
-        ended.get("output"),
-        Usage(iterations, tokens, seconds, Decimal(cost)),
-        ended.get("stuck_on"),
-        ended.get("error"),
-        tuple(Escalated(**question) for question in json.loads(questions)),
-        *rest,
+        id=id,
+        name=name,
+        status=status,
+        output=ended.get("output"),
+        usage=Usage(iterations, tokens, seconds, Decimal(cost)),
+        stuck_on=ended.get("stuck_on"),
+        error=ended.get("error"),
+        questions=tuple(Escalated(**question) for question in json.loads(questions)),
+        tenant=tenant,
+        session=session,
+        created=created,
+        updated=updated,
     )

@@ -8,31 +8,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from axon.events import Claimed, Resumed, Reviewed, Started, Voted
+from axon.journal import tables
 from axon.journal.chain import Row
+from axon.position import ROOT, Position
 from axon.storage.database import Sql
 
-_LANE_START = "/started"
-"""Followed by a lane's position, this is where the lane's start is held."""
+_LANE_STARTS = ROOT / "started"
+"""Extended by a lane's position, this is where the lane's start is held."""
 
 
 @dataclass(frozen=True)
 class Timing:
+    """The seconds for which a run has been worked on. Time spent waiting for a person or a process does not count."""
+
     seconds: float
     """The run's total."""
-    lane_starts: Mapping[str, float]
+    lane_starts: Mapping[Position, float]
     """The run's total at the moment when each lane started. Axon's first release stored none of these."""
 
 
 def read(sql: Sql, run: str) -> Timing:
+    """The timing that the run's owners have stored."""
     [(seconds,)] = sql("SELECT seconds FROM runs WHERE id = ?", run)
-    starts = sql("SELECT at, content FROM held WHERE run = ? AND at LIKE ?", run, f"{_LANE_START}%")
-    return Timing(seconds, {at.removeprefix(_LANE_START): json.loads(content) for at, content in starts})
+    held = sql("SELECT at, content FROM held WHERE run = ? AND at LIKE ?", run, f"{_LANE_STARTS}%")
+    lane_starts = {Position(at).relative_to(_LANE_STARTS): json.loads(content) for at, content in held}
+    return Timing(seconds, lane_starts)
 
 
-def store_lane_starts(sql: Sql, run: str, starts: Mapping[str, float]) -> None:
-    statement = "INSERT INTO held VALUES (?, ?, ?) ON CONFLICT (run, at) DO UPDATE SET content = excluded.content"
+def store_lane_starts(sql: Sql, run: str, starts: Mapping[Position, float]) -> None:
+    """Stores, for each lane, the run's total at the moment when the lane started."""
     for lane, seconds in starts.items():
-        sql(statement, run, f"{_LANE_START}{lane}", json.dumps(seconds))
+        tables.hold(sql, run, _LANE_STARTS.extended_by(lane), seconds)
 
 
 def time_worked(rows: Sequence[Row], measured: Timing | None) -> Timing:
@@ -45,10 +51,11 @@ def time_worked(rows: Sequence[Row], measured: Timing | None) -> Timing:
 
 
 def _estimate(rows: Sequence[Row]) -> Timing:
-    """The time worked, by the wall clock of the rows. Time spent waiting for a person or a process is not work."""
-    worked, last = 0.0, 0.0
-    starts: dict[str, float] = {}
-    busy: set[str] = set()  # The members of an ensemble that a cluster's workers are at.
+    """The time worked, as far as the wall-clock times of the rows tell."""
+    worked = 0.0
+    last = 0.0
+    starts: dict[Position, float] = {}
+    busy: set[Position] = set()  # The members of an ensemble that a cluster's workers are working on.
     for row in rows:
         moment = row.moment
         gap = max(0.0, moment - last) if last else 0.0
@@ -66,7 +73,8 @@ def _estimate(rows: Sequence[Row]) -> Timing:
                 busy.discard(at)
             case other:
                 waited = isinstance(other, Resumed | Reviewed)
-        worked += 0.0 if waited else gap
+        if not waited:
+            worked += gap
         if isinstance(row.event, Started):
             starts[row.event.at] = worked
     return Timing(worked, starts)
