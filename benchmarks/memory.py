@@ -1,7 +1,7 @@
-"""The time of a recall from one full shelf: `python -m benchmarks.memory [--postgres] [SIZE ...]`.
+"""The time of a recall from one full namespace: `python -m benchmarks.memory [--postgres] [SIZE ...]`.
 
-Memories are 8 to 20 words drawn by Zipf's law. To fill the shelf quickly their vectors are random, which does not
-change the cost of a scan; each query is embedded by the real model. The words are made up, so they take more tokens
+Memories are 8 to 20 words drawn by Zipf's law. To fill the namespace quickly their vectors are random, which does
+not change the cost of a scan; each query is embedded by the real model. The words are made up, so they take more tokens
 than English does, and a long query is slower to embed than a real one.
 """
 
@@ -23,15 +23,15 @@ from axon.memory import Memories, Namespace
 from axon.memory.embedding import Embedder
 from axon.storage.sqlite import Sqlite
 
-SHELF = Namespace("Notes", "tenant", "", "hybrid")
-CHANCE = random.Random(0)
-WORDS = ["".join(CHANCE.choices("bcdfgklmnprstvaeiou", k=CHANCE.randint(4, 7))) for _ in range(20_000)]
+NAMESPACE = Namespace("Notes", "tenant", "", "hybrid")
+RANDOM = random.Random(0)
+WORDS = ["".join(RANDOM.choices("bcdfgklmnprstvaeiou", k=RANDOM.randint(4, 7))) for _ in range(20_000)]
 # The commonest ranks of a language are its stop words, which a query drops.
 WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(50, 50 + len(WORDS))))
 
 
 def sentence(words):
-    return " ".join(CHANCE.choices(WORDS, cum_weights=WEIGHTS, k=words))
+    return " ".join(RANDOM.choices(WORDS, cum_weights=WEIGHTS, k=words))
 
 
 async def fill(memories, numbers):
@@ -39,26 +39,34 @@ async def fill(memories, numbers):
     with patch.object(Embedder, "of_memory", lambda self, text: [normal(384).round(4).tolist()]):
         for start in numbers[::500]:
             batch = range(start, min(start + 500, numbers.stop))
-            await asyncio.gather(*(memories.remember(SHELF, sentence(CHANCE.randint(8, 20)), str(n)) for n in batch))
+            await asyncio.gather(
+                *(memories.remember(NAMESPACE, sentence(RANDOM.randint(8, 20)), str(n)) for n in batch)
+            )
+
+
+async def time_recalls(memories, namespace, words):
+    """One cell of the table, from 20 queries of that many words."""
+    wall_times = []
+    cpu_times = []
+    for query in [sentence(words) for _ in range(20)]:
+        began = time.perf_counter()
+        cpu_began = time.process_time()
+        await memories.recall(namespace, query)
+        wall_times.append(1000 * (time.perf_counter() - began))
+        cpu_times.append(1000 * (time.process_time() - cpu_began))
+    return f"{statistics.median(wall_times):6.1f} / {max(wall_times):6.1f} / {statistics.median(cpu_times):6.1f}"
 
 
 async def measure(database, sizes):
     memories = Memories(database)
-    await memories.prepare(SHELF)
+    await memories.prepare(NAMESPACE)
     print(f"{database.dialect}: ms for a recall, as median / slowest of 20 / median CPU time of this process")
     print(f"memories  retrieval {'8 words':^24} {'200 words':^24}")
     for filled, size in itertools.pairwise([0, *sorted(sizes)]):
         await fill(memories, range(filled, size))
         for retrieval in ("exact", "semantic", "hybrid"):
-            cells = []
-            for words in (8, 200):
-                times, work = [], []
-                for query in [sentence(words) for _ in range(20)]:
-                    began, worked = time.perf_counter(), time.process_time()
-                    await memories.recall(replace(SHELF, retrieval=retrieval), query)
-                    times.append(1000 * (time.perf_counter() - began))
-                    work.append(1000 * (time.process_time() - worked))
-                cells.append(f"{statistics.median(times):6.1f} / {max(times):6.1f} / {statistics.median(work):6.1f}")
+            namespace = replace(NAMESPACE, retrieval=retrieval)
+            cells = [await time_recalls(memories, namespace, words) for words in (8, 200)]
             print(f"{size:8,}  {retrieval:9}", *cells, flush=True)
     await database.close()
 

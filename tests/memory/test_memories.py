@@ -38,58 +38,58 @@ def model():
 
 
 @pytest.fixture(params=["exact", "semantic", "hybrid"])
-def shelf(request):
+def namespace(request):
     if request.param != "exact":
         request.getfixturevalue("model")
     return replace(EXACT, retrieval=request.param)
 
 
-async def keep(memories, shelf, *texts):
+async def remember(memories, namespace, *texts):
     for text in texts:
-        await memories.remember(shelf, text, key=text)
+        await memories.remember(namespace, text, key=text)
 
 
-async def found(memories, shelf, query, **options):
-    return [memory.text for memory in await memories.recall(shelf, query, **options)]
+async def recalled(memories, namespace, query, **options):
+    return [memory.text for memory in await memories.recall(namespace, query, **options)]
 
 
 async def listed(memories, **filters):
     return [memory.text for memory in await memories.list(**filters)]
 
 
-async def test_a_memory_lasts_and_stays_on_its_shelf(memories, shelf, connect, location):
-    await keep(memories, shelf, INVOICES)
+async def test_a_memory_lasts_and_stays_in_its_namespace(memories, namespace, connect, location):
+    await remember(memories, namespace, INVOICES)
     later = Memories(connect(location))
-    assert await found(later, shelf, "invoices") == [INVOICES]
+    assert await recalled(later, namespace, "invoices") == [INVOICES]
     for change in ({"tenant": "south"}, {"tenant": "North"}, {"tenant": ""}, {"name": "Other"}, {"scope": "s"}):
-        assert await found(later, replace(shelf, **change), "invoices") == []
+        assert await recalled(later, replace(namespace, **change), "invoices") == []
 
 
-async def test_a_crowded_shelf_hides_nothing_on_another(memories, shelf):
-    await keep(memories, shelf, INVOICES)
-    await keep(memories, replace(shelf, tenant="south"), *(f"invoices {n}" for n in range(30)))
-    assert await found(memories, shelf, "invoices", limit=1) == [INVOICES]
+async def test_a_crowded_namespace_hides_nothing_in_another(memories, namespace):
+    await remember(memories, namespace, INVOICES)
+    await remember(memories, replace(namespace, tenant="south"), *(f"invoices {n}" for n in range(30)))
+    assert await recalled(memories, namespace, "invoices", limit=1) == [INVOICES]
 
 
 async def test_exact_recall_stems_and_ignores_common_words(memories):
-    await keep(memories, EXACT, *FACTS, "The Who")
-    assert await found(memories, EXACT, "When is the INVOICE sent?") == [INVOICES]
-    assert await found(memories, EXACT, "parking") == [PARKING]
-    assert await found(memories, EXACT, "zx-4471") == [TICKET]
-    assert await found(memories, EXACT, "What is the weather?") == []
-    assert await found(memories, EXACT, "the who") == ["The Who"]
+    await remember(memories, EXACT, *FACTS, "The Who")
+    assert await recalled(memories, EXACT, "When is the INVOICE sent?") == [INVOICES]
+    assert await recalled(memories, EXACT, "parking") == [PARKING]
+    assert await recalled(memories, EXACT, "zx-4471") == [TICKET]
+    assert await recalled(memories, EXACT, "What is the weather?") == []
+    assert await recalled(memories, EXACT, "the who") == ["The Who"]
 
 
 async def test_a_rare_word_outranks_common_ones(memories):
-    await keep(memories, EXACT, "Okapi wants a refund", *(f"customer order {n}" for n in range(30)))
-    best = await found(memories, EXACT, "customer order for Okapi", limit=3)
+    await remember(memories, EXACT, "Okapi wants a refund", *(f"customer order {n}" for n in range(30)))
+    best = await recalled(memories, EXACT, "customer order for Okapi", limit=3)
     assert (best[0], len(best)) == ("Okapi wants a refund", 3)
 
 
 async def test_a_long_input_finds_what_bears_on_it(memories):
-    await keep(memories, EXACT, *FACTS)
+    await remember(memories, EXACT, *FACTS)
     pasted = " ".join(f"and then there was the item{n}" for n in range(20_000))
-    assert await found(memories, EXACT, f"{pasted}. So can we serve peanuts?") == [ALLERGY]
+    assert await recalled(memories, EXACT, f"{pasted}. So can we serve peanuts?") == [ALLERGY]
 
 
 async def test_other_scripts_and_spellings_are_found(memories):
@@ -108,19 +108,23 @@ async def test_other_scripts_and_spellings_are_found(memories):
         "before\0after\0nul": "nul\0",
         "ship it 🚀": "🚀",
     }
-    await keep(memories, EXACT, *queries)
-    assert {text: await found(memories, EXACT, query) for text, query in queries.items()} == {t: [t] for t in queries}
+    await remember(memories, EXACT, *queries)
+    assert {text: await recalled(memories, EXACT, query) for text, query in queries.items()} == {
+        t: [t] for t in queries
+    }
 
 
-async def test_any_text_is_a_safe_memory_and_query(memories, shelf):
+async def test_any_text_is_a_safe_memory_and_query(memories, namespace):
     pieces = [*"\"'*^:()-+&|!\\{}%?;#\0 \u0301東\ud83d", "AND", "OR", "NOT", "NEAR(", "words:", "<->", "$1", "x" * 3000]
-    chance = random.Random(0)
-    await keep(memories, replace(shelf, tenant="south"), "x AND near words 東")
-    for n in range(60 if shelf.retrieval == "exact" else 8):
-        noise = "".join(chance.choices(pieces, k=chance.randint(1, 6)))[:5000]
-        await keep(memories, shelf, f"mark{n} {noise}")
-        assert {memory.tenant for memory in await memories.recall(shelf, noise)} <= {"north"}
-        assert any(text.startswith(f"mark{n} ") for text in await found(memories, shelf, f"mark{n} {noise}", limit=99))
+    rng = random.Random(0)
+    await remember(memories, replace(namespace, tenant="south"), "x AND near words 東")
+    for n in range(60 if namespace.retrieval == "exact" else 8):
+        noise = "".join(rng.choices(pieces, k=rng.randint(1, 6)))[:5000]
+        await remember(memories, namespace, f"mark{n} {noise}")
+        assert {memory.tenant for memory in await memories.recall(namespace, noise)} <= {"north"}
+        assert any(
+            text.startswith(f"mark{n} ") for text in await recalled(memories, namespace, f"mark{n} {noise}", limit=99)
+        )
 
 
 async def test_a_key_acts_once_and_equal_texts_are_one_memory(memories):
@@ -142,62 +146,62 @@ async def test_a_text_that_cannot_be_kept_is_refused(memories, text, cause):
     assert await memories.list() == []
 
 
-async def test_a_decayed_memory_is_not_recalled_and_is_deleted(memories, shelf, monkeypatch):
-    shelf = replace(shelf, decay=3600)
+async def test_a_decayed_memory_is_not_recalled_and_is_deleted(memories, namespace, monkeypatch):
+    namespace = replace(namespace, decay=3600)
     with monkeypatch.context() as patch:
         yesterday = time.time() - 86_400
         patch.setattr(time, "time", lambda: yesterday)
-        await keep(memories, shelf, "Invoices went out on Mondays")
-        await keep(memories, replace(shelf, scope="an old session"), PARKING)
-        await keep(memories, replace(shelf, name="Lasting", decay=None), ALLERGY)
-    await keep(memories, shelf, INVOICES)
-    assert await found(memories, shelf, "invoices") == [INVOICES]
-    await memories.prepare(shelf)
+        await remember(memories, namespace, "Invoices went out on Mondays")
+        await remember(memories, replace(namespace, scope="an old session"), PARKING)
+        await remember(memories, replace(namespace, name="Lasting", decay=None), ALLERGY)
+    await remember(memories, namespace, INVOICES)
+    assert await recalled(memories, namespace, "invoices") == [INVOICES]
+    await memories.prepare(namespace)
     assert await listed(memories) == [ALLERGY, INVOICES]
 
 
-async def test_deleting_takes_only_what_matches_every_filter(memories, shelf):
-    await keep(memories, shelf, INVOICES, ALLERGY)
-    await keep(memories, replace(shelf, tenant="south"), INVOICES)
-    await keep(memories, replace(shelf, scope="run"), PARKING)
+async def test_deleting_takes_only_what_matches_every_filter(memories, namespace):
+    await remember(memories, namespace, INVOICES, ALLERGY)
+    await remember(memories, replace(namespace, tenant="south"), INVOICES)
+    await remember(memories, replace(namespace, scope="run"), PARKING)
     first, *_ = await memories.list(name="Notes", tenant="north")
     assert await memories.delete(ids=[first.id], tenant="south") == await memories.delete(ids=[]) == []
     assert await memories.delete(ids=[first.id]) == [first]
     assert [memory.text for memory in await memories.delete(scope="run")] == [PARKING]
     with pytest.raises(ProjectError, match="which memories"):
         await memories.delete()
-    assert INVOICES not in await found(memories, shelf, "invoices")
+    assert INVOICES not in await recalled(memories, namespace, "invoices")
     assert await listed(memories) == [ALLERGY, INVOICES]
 
 
 @pytest.mark.parametrize("others", [0, 300])
 async def test_a_deleted_memory_is_gone_from_the_files(connect, tmp_path, others):
     memories = Memories(connect(tmp_path / "axon.db"))
-    await keep(memories, replace(EXACT, tenant="south"), "the password is swordfish")
-    await asyncio.gather(*(keep(memories, EXACT, f"note {n}") for n in range(others)))
+    await remember(memories, replace(EXACT, tenant="south"), "the password is swordfish")
+    await asyncio.gather(*(remember(memories, EXACT, f"note {n}") for n in range(others)))
     await memories.delete(tenant="south")
     assert not any(b"wordfish" in each.read_bytes() for each in tmp_path.iterdir())
 
 
-async def test_recalling_from_nothing_writes_nothing(connect, tmp_path, shelf):
+async def test_recalling_from_nothing_writes_nothing(connect, tmp_path, namespace):
     memories = Memories(connect(tmp_path / ".axon" / "axon.db"))
-    await memories.prepare(replace(shelf, decay=1))
-    assert await found(memories, shelf, "invoices") == await memories.delete(scope="run") == []
+    await memories.prepare(replace(namespace, decay=1))
+    assert await recalled(memories, namespace, "invoices") == await memories.delete(scope="run") == []
     assert not list(tmp_path.iterdir())
 
 
-async def test_a_copy_is_whole_and_safe_to_repeat(memories, shelf, connect, tmp_path):
+async def test_a_copy_is_whole_and_safe_to_repeat(memories, namespace, connect, tmp_path):
     source = Memories(connect(tmp_path / "source.db"))
-    await keep(source, shelf, *FACTS)
-    await asyncio.gather(*(keep(source, replace(EXACT, tenant="south"), f"note {n}") for n in range(210)))
+    await remember(source, namespace, *FACTS)
+    await asyncio.gather(*(remember(source, replace(EXACT, tenant="south"), f"note {n}") for n in range(210)))
     assert [await source.copy_to(memories), await source.copy_to(memories)] == [214, 214]
-    await memories.remember(shelf, "another text under a spent key", key=INVOICES)
+    await memories.remember(namespace, "another text under a spent key", key=INVOICES)
     assert set(await memories.list()) == set(await source.list())
-    assert await found(memories, shelf, "peanuts", limit=1) == [ALLERGY]
+    assert await recalled(memories, namespace, "peanuts", limit=1) == [ALLERGY]
 
 
 async def test_a_newer_format_is_refused(memories, database):
-    await keep(memories, EXACT, INVOICES)
+    await remember(memories, EXACT, INVOICES)
     await database.write(lambda sql: sql("UPDATE formats SET version = 99"))
     with pytest.raises(StorageError, match="newer version"):
         await Memories(database).recall(EXACT, "invoices")
@@ -206,23 +210,23 @@ async def test_a_newer_format_is_refused(memories, database):
 @pytest.mark.usefixtures("model")
 class TestMeaning:
     async def test_semantic_recall_needs_no_shared_word(self, memories):
-        await keep(memories, SEMANTIC, *FACTS)
-        assert await found(memories, SEMANTIC, "Which day do we bill?", limit=1) == [INVOICES]
-        assert await found(memories, SEMANTIC, "dietary restrictions") == [ALLERGY]
+        await remember(memories, SEMANTIC, *FACTS)
+        assert await recalled(memories, SEMANTIC, "Which day do we bill?", limit=1) == [INVOICES]
+        assert await recalled(memories, SEMANTIC, "dietary restrictions") == [ALLERGY]
 
     async def test_hybrid_recall_finds_by_either(self, memories):
-        await keep(memories, HYBRID, *FACTS)
-        assert set(await found(memories, HYBRID, "dietary restrictions, 4471", limit=2)) == {ALLERGY, TICKET}
+        await remember(memories, HYBRID, *FACTS)
+        assert set(await recalled(memories, HYBRID, "dietary restrictions, 4471", limit=2)) == {ALLERGY, TICKET}
 
     async def test_the_end_of_a_long_memory_counts(self, memories):
         long = "The quarterly report covers revenue and costs. " * 102 + ALLERGY
-        await keep(memories, SEMANTIC, long, PARKING)
-        assert await found(memories, SEMANTIC, "nut allergy") == [long]
+        await remember(memories, SEMANTIC, long, PARKING)
+        assert await recalled(memories, SEMANTIC, "nut allergy") == [long]
 
     async def test_memories_kept_under_exact_retrieval_are_embedded_when_needed(self, memories):
         await memories.prepare(SEMANTIC)
-        await keep(memories, EXACT, *FACTS)
-        assert await found(memories, SEMANTIC, "dietary restrictions") == [ALLERGY]
+        await remember(memories, EXACT, *FACTS)
+        assert await recalled(memories, SEMANTIC, "dietary restrictions") == [ALLERGY]
 
     async def test_a_change_of_model_embeds_again(self, memories, database, tmp_path):
         # The same weights under shuffled tokens: vectors of the same length that mean something else.
@@ -231,14 +235,14 @@ class TestMeaning:
         tokenizer["model"]["vocab"].update(zip(reversed(words), range(2000, 2000 + len(words)), strict=True))
         (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
         (tmp_path / "model.onnx").symlink_to(hub.onnx_file(DEFAULT_MODEL))
-        await keep(memories, SEMANTIC, *FACTS)
+        await remember(memories, SEMANTIC, *FACTS)
         for store in (Memories(database, str(tmp_path)), memories):
-            assert [await found(store, SEMANTIC, fact, limit=1) for fact in FACTS] == [[fact] for fact in FACTS]
+            assert [await recalled(store, SEMANTIC, fact, limit=1) for fact in FACTS] == [[fact] for fact in FACTS]
 
 
 async def test_a_model_that_cannot_be_had_is_an_error_and_no_step_down(database, tmp_path):
     memories = Memories(database, str(tmp_path))
-    await keep(memories, EXACT, INVOICES)
+    await remember(memories, EXACT, INVOICES)
     with pytest.raises(ProjectError, match=r"has no onnx/model\.onnx"):
         await memories.recall(HYBRID, "invoices")
 
@@ -248,7 +252,7 @@ def test_exact_retrieval_needs_no_extra_and_semantic_names_it(tmp_path):
 import asyncio, pathlib, sys
 sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "tokenizers", "huggingface_hub", "psycopg"]))
 from axon.storage.sqlite import Sqlite
-from axon.memory import Memories, Shelf
+from axon.memory import Memories, Namespace
 memories = Memories(Sqlite(pathlib.Path("axon.db")))
 asyncio.run(memories.remember({EXACT!r}, "invoices", "key"))
 print(asyncio.run(memories.recall({EXACT!r}, "invoice"))[0].text)

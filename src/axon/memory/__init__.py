@@ -1,5 +1,7 @@
-"""What agents keep from one run to the next, and find again by its words or by its meaning.
-Each memory lies on one shelf, and no recall reaches past its shelf."""
+"""Memory: what agents keep from one run to the next, and find again by its words or by its meaning.
+
+Each memory belongs to one `Namespace`, and no recall reaches into another. `Memories` is the store.
+"""
 
 from axon.memory.embedding import DEFAULT_MODEL
 from axon.memory.memories import MAX_CHARACTERS, Memories

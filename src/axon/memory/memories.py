@@ -8,89 +8,113 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from axon.errors import ProjectError
-from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, both_ends, load_embedder
-from axon.memory.indexes import PostgresIndexes, SqliteIndexes
+from axon.errors import InvalidInput
+from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, cut_middle, load_embedder
+from axon.memory.indexes import Indexes, PostgresIndexes, SearchBounds, SqliteIndexes
 from axon.memory.namespace import Memory, Namespace, digest
-from axon.memory.words import indexed_words, telling_words
+from axon.memory.words import indexed_words, significant_words
 from axon.storage.database import Database, Sql
 
 MAX_CHARACTERS = 16_000
-"""The longest memory."""
+"""The length of the longest text that can be remembered."""
 
 _QUERY_CHARACTERS = 32_000
-_CANDIDATES = 25
+_CANDIDATES_PER_RESULT = 25
 """How many rows a search fetches for each one wanted: a long memory has several vectors, and fusion needs depth."""
-_PAGE = 200
+_PAGE_ROWS = 200
+_IDS_PER_STATEMENT = 30_000
+"""SQLite takes at most 32,766 parameters."""
+_RANK_OFFSET = 60
+"""The customary constant of reciprocal rank fusion."""
 _COLUMNS = "id, name, tenant, scope, text, time"
 
 
 class Memories:
+    """The store of a project's memories, in a `Database`.
+
+    `embedding_model` is loaded only when a namespace with semantic or hybrid retrieval is first used.
+    """
+
     def __init__(self, database: Database, embedding_model: str = DEFAULT_MODEL) -> None:
         self._database = database
-        self._indexes = SqliteIndexes() if database.dialect == "sqlite" else PostgresIndexes()
+        self._indexes: Indexes = SqliteIndexes() if database.dialect == "sqlite" else PostgresIndexes()
         self._embedding_model = embedding_model
         self._embedder: Embedder | None = None
         self._migrated = False
 
-    async def prepare(self, shelf: Namespace) -> None:
-        """Does the slow work ahead of a run: deletes what has decayed, loads the model and embeds what is not."""
+    async def prepare(self, namespace: Namespace) -> None:
+        """Does the slow work ahead of a run: deletes what has decayed, loads the model and makes missing vectors."""
         await self._migrate()
-        if shelf.decay is not None:
-            # For every tenant and scope, since nobody may ever open an old session's shelf again.
-            await self._delete("name = ? AND time < ?", [shelf.name, _oldest(shelf)])
-        if embedder := await self._embedder_for(shelf):
-            await self._embed_stale(shelf, embedder)
+        if namespace.decay is not None:
+            # For every tenant and scope, since nobody may ever open an old session's namespace again.
+            await self._delete("name = ? AND time < ?", [namespace.name, _decay_cutoff(namespace)])
+        if embedder := await self._embedder_for(namespace):
+            await self._embed_stale(namespace, embedder)
 
-    async def remember(self, shelf: Namespace, text: str, key: str) -> None:
-        """Acts once for each `key`. A text that the shelf already holds is renewed, not added."""
+    async def remember(self, namespace: Namespace, text: str, key: str) -> None:
+        """Stores `text`, once for each `key`. A text that the namespace already holds is renewed, not added."""
         if len(text) > MAX_CHARACTERS:
-            raise ProjectError(
+            raise InvalidInput(
                 f"A memory holds at most {MAX_CHARACTERS:,} characters, and this one has {len(text):,}. "
                 "Split it, or remember a summary."
             )
         if not text.strip():
-            raise ProjectError("There is nothing to remember: the text is empty.")
+            raise InvalidInput("There is nothing to remember: the text is empty.")
         await self._migrate()
         text = text.encode(errors="replace").decode()
-        memory = Memory(digest(shelf.id, text), shelf.name, shelf.tenant, shelf.scope, text, time.time())
-        embedder = await self._embedder_for(shelf)
-        vectors = await asyncio.to_thread(embedder.of_memory, text) if embedder else []
-        key = digest(shelf.id, key)
+        memory = Memory(
+            id=digest(namespace.id, text),
+            name=namespace.name,
+            tenant=namespace.tenant,
+            scope=namespace.scope,
+            text=text,
+            time=time.time(),
+        )
+        vectors = []
+        if embedder := await self._embedder_for(namespace):
+            vectors = await asyncio.to_thread(embedder.of_memory, text)
+        stored_key = digest(namespace.id, key)
 
         def add(sql: Sql) -> None:
-            if not sql("SELECT 1 FROM memory_keys WHERE key = ?", key):
-                self._insert(sql, memory, [key])
-                if embedder:
-                    self._set_vectors(sql, embedder, {memory.id: vectors})
+            if sql("SELECT 1 FROM memory_keys WHERE key = ?", stored_key):
+                return
+            self._insert(sql, memory, [stored_key])
+            if embedder:
+                self._set_vectors(sql, embedder, {memory.id: vectors})
 
         await self._database.write(add)
 
-    async def recall(self, shelf: Namespace, query: str, limit: int = 5) -> builtins.list[Memory]:
+    async def recall(self, namespace: Namespace, query: str, limit: int = 5) -> builtins.list[Memory]:
         """The memories that bear on `query`, best first. Any text is a safe query."""
         await self._migrate()
         if limit <= 0 or not query.strip():
             return []
-        query, since, depth = both_ends(query, _QUERY_CHARACTERS), _oldest(shelf), limit * _CANDIDATES
-        if embedder := await self._embedder_for(shelf):
-            await self._embed_stale(shelf, embedder)
-        vector = await asyncio.to_thread(embedder.of_query, query) if embedder else []
+        query = cut_middle(query, _QUERY_CHARACTERS)
+        bounds = SearchBounds(namespace.id, since=_decay_cutoff(namespace), limit=limit * _CANDIDATES_PER_RESULT)
+        vector: Vector = []
+        if embedder := await self._embedder_for(namespace):
+            await self._embed_stale(namespace, embedder)
+            vector = await asyncio.to_thread(embedder.of_query, query)
 
         def search(sql: Sql) -> builtins.list[Memory]:
             rankings = []
-            if shelf.retrieval != "semantic":
-                # A query of common words alone, like "The Who", finds only what has them all.
-                telling = telling_words(query)
-                words = telling or sorted(set(indexed_words(query)))
-                rankings.append(
-                    self._indexes.matching(sql, words, 1 if telling else len(words), shelf.id, since, depth)
-                )
+            if namespace.retrieval != "semantic":
+                rankings.append(self._rank_by_words(sql, query, bounds))
             if embedder:
-                rankings.append(self._indexes.nearest(sql, vector, shelf.id, since, embedder.identity, depth))
-            select = f"SELECT {_COLUMNS} FROM memories WHERE number = ?"
-            return [_memory(row) for number in fuse(rankings)[:limit] for row in sql(select, number)]
+                rankings.append(self._indexes.nearest(sql, vector, embedder.identity, bounds))
+            rows = []
+            for number in _fuse_rankings(rankings)[:limit]:
+                rows += sql(f"SELECT {_COLUMNS} FROM memories WHERE number = ?", number)
+            return [_memory_from_row(row) for row in rows]
 
         return await self._database.read(search)
+
+    def _rank_by_words(self, sql: Sql, query: str, bounds: SearchBounds) -> builtins.list[int]:
+        if words := significant_words(query):
+            return self._indexes.matching(sql, words, needed=1, bounds=bounds)
+        # A query of common words alone, like "The Who", finds only what has them all.
+        words = sorted(set(indexed_words(query)))
+        return self._indexes.matching(sql, words, needed=len(words), bounds=bounds)
 
     async def list(
         self, name: str | None = None, tenant: str | None = None, scope: str | None = None
@@ -99,7 +123,8 @@ class Memories:
         await self._migrate()
         condition, values = _where(name=name, tenant=tenant, scope=scope)
         select = f"SELECT {_COLUMNS} FROM memories WHERE {condition} ORDER BY time, number"
-        return [_memory(row) for row in await self._database.read(lambda sql: sql(select, *values))]
+        rows = await self._database.read(lambda sql: sql(select, *values))
+        return [_memory_from_row(row) for row in rows]
 
     async def delete(
         self,
@@ -111,14 +136,15 @@ class Memories:
         """Deletes the memories that match every filter given, and returns them."""
         condition, values = _where(name=name, tenant=tenant, scope=scope)
         if ids is None and not values:
-            raise ProjectError("Say which memories to delete: by id, name, tenant or scope.")
+            raise InvalidInput("Say which memories to delete: by id, name, tenant or scope.")
         await self._migrate()
         if ids is None:
             return await self._delete(condition, values)
         deleted = []
-        for start in range(0, len(ids), 30_000):  # SQLite takes 32,766 parameters.
-            some = ids[start : start + 30_000]
-            deleted += await self._delete(f"{condition} AND id IN ({', '.join('?' * len(some))})", [*values, *some])
+        for start in range(0, len(ids), _IDS_PER_STATEMENT):
+            batch = ids[start : start + _IDS_PER_STATEMENT]
+            placeholders = ", ".join("?" * len(batch))
+            deleted += await self._delete(f"{condition} AND id IN ({placeholders})", [*values, *batch])
         return deleted
 
     async def copy_to(self, other: "Memories") -> int:
@@ -127,18 +153,20 @@ class Memories:
         await other._migrate()
 
         def read(after: str, sql: Sql) -> dict[Memory, builtins.list[str]]:
-            rows = sql(f"SELECT {_COLUMNS} FROM memories WHERE id > ? ORDER BY id LIMIT ?", after, _PAGE)
+            rows = sql(f"SELECT {_COLUMNS} FROM memories WHERE id > ? ORDER BY id LIMIT ?", after, _PAGE_ROWS)
             keys = "SELECT key FROM memory_keys WHERE id = ?"
-            return {_memory(row): [key for (key,) in sql(keys, row[0])] for row in rows}
+            return {_memory_from_row(row): [key for (key,) in sql(keys, row[0])] for row in rows}
 
         def write(page: dict[Memory, builtins.list[str]], sql: Sql) -> None:
             for memory, keys in page.items():
                 other._insert(sql, memory, keys)
 
-        count, last = 0, ""
+        count = 0
+        last = ""
         while page := await self._database.read(partial(read, last)):
             await other._database.write(partial(write, page))
-            count, last = count + len(page), next(reversed(page)).id
+            count += len(page)
+            last = next(reversed(page)).id
         return count
 
     async def _migrate(self) -> None:
@@ -146,8 +174,8 @@ class Memories:
             await self._database.migrate("memory", [self._indexes.create])
             self._migrated = True
 
-    async def _embedder_for(self, shelf: Namespace) -> Embedder | None:
-        if shelf.retrieval == "exact":
+    async def _embedder_for(self, namespace: Namespace) -> Embedder | None:
+        if namespace.retrieval == "exact":
             return None
         if self._embedder is None:
             embedder = await asyncio.to_thread(load_embedder, self._embedding_model)
@@ -156,30 +184,31 @@ class Memories:
             self._embedder = embedder
         return self._embedder
 
-    async def _embed_stale(self, shelf: Namespace, embedder: Embedder) -> None:
+    async def _embed_stale(self, namespace: Namespace, embedder: Embedder) -> None:
         """Embeds the memories that were stored with another model, or with none."""
 
         def stale(sql: Sql) -> builtins.list[tuple[Any, ...]]:
-            # Two ranges use the index, where `<>` would scan the shelf.
+            # Two ranges use the index, where `<>` would scan the whole namespace.
             side = "SELECT id, text FROM memories WHERE shelf = ? AND model {} ?"
             select = f"{side.format('<')} UNION ALL {side.format('>')} LIMIT ?"
-            return sql(select, shelf.id, embedder.identity, shelf.id, embedder.identity, _PAGE)
+            for_side = (namespace.id, embedder.identity)
+            return sql(select, *for_side, *for_side, _PAGE_ROWS)
 
         while rows := await self._database.read(stale):
             vectors = {id: await asyncio.to_thread(embedder.of_memory, text.decode()) for id, text in rows}
             await self._database.write(partial(self._set_vectors, embedder=embedder, vectors=vectors))
-            if len(rows) < _PAGE:
+            if len(rows) < _PAGE_ROWS:
                 break
 
     def _insert(self, sql: Sql, memory: Memory, keys: Sequence[str]) -> None:
-        shelf = Namespace(memory.name, memory.tenant, memory.scope).id
-        added = sql(
-            f"""INSERT INTO memories (shelf, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT (id) DO NOTHING RETURNING number""",
-            *(shelf, memory.id, memory.name, memory.tenant, memory.scope, memory.text.encode(), memory.time),
-        )
-        if added:
-            self._indexes.add_words(sql, added[0][0], shelf, indexed_words(memory.text))
+        """Adds a memory, or renews the equal one that is there, and records `keys` as used."""
+        namespace_id = Namespace(memory.name, memory.tenant, memory.scope).id
+        insert = f"""INSERT INTO memories (shelf, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (id) DO NOTHING RETURNING number"""
+        columns = (memory.id, memory.name, memory.tenant, memory.scope, memory.text.encode(), memory.time)
+        if added := sql(insert, namespace_id, *columns):
+            [(number,)] = added
+            self._indexes.add_words(sql, number, namespace_id, indexed_words(memory.text))
         else:
             sql("UPDATE memories SET time = ? WHERE id = ? AND time < ?", memory.time, memory.id, memory.time)
         for key in keys:
@@ -198,31 +227,39 @@ class Memories:
             self._indexes.drop_deleted_words(sql)
             return rows
 
-        if not await self._database.read(lambda sql: sql(f"SELECT 1 FROM memories WHERE {condition} LIMIT 1", *values)):
+        # A write would create the store, even with nothing to delete.
+        select = f"SELECT 1 FROM memories WHERE {condition} LIMIT 1"
+        if not await self._database.read(lambda sql: sql(select, *values)):
             return []
         rows = await self._database.write(remove)
         await self._database.scrub()
-        return sorted(map(_memory, rows), key=lambda memory: memory.time)
+        return sorted(map(_memory_from_row, rows), key=lambda memory: memory.time)
 
 
-def fuse(rankings: Sequence[Sequence[int]]) -> list[int]:
-    """Reciprocal rank fusion, with its customary constant."""
+def _fuse_rankings(rankings: Sequence[Sequence[int]]) -> list[int]:
+    """Merges several rankings into one, by reciprocal rank fusion."""
     scores: defaultdict[int, float] = defaultdict(float)
     for ranking in rankings:
         for rank, number in enumerate(ranking, 1):
-            scores[number] += 1 / (60 + rank)
+            scores[number] += 1 / (_RANK_OFFSET + rank)
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
-def _oldest(shelf: Namespace) -> float:
-    return 0.0 if shelf.decay is None else time.time() - shelf.decay
+def _decay_cutoff(namespace: Namespace) -> float:
+    """The time before which a memory has decayed."""
+    if namespace.decay is None:
+        return 0.0
+    return time.time() - namespace.decay
 
 
 def _where(**filters: str | None) -> tuple[str, list[str]]:
+    """An SQL condition for the filters that are not None, and its parameters."""
     given = {column: value for column, value in filters.items() if value is not None}
-    return " AND ".join(f"{column} = ?" for column in given) or "TRUE", list(given.values())
+    if not given:
+        return "TRUE", []
+    return " AND ".join(f"{column} = ?" for column in given), list(given.values())
 
 
-def _memory(row: tuple[Any, ...]) -> Memory:
+def _memory_from_row(row: tuple[Any, ...]) -> Memory:
     id, name, tenant, scope, text, stored = row
-    return Memory(id, name, tenant, scope, text.decode(), stored)
+    return Memory(id=id, name=name, tenant=tenant, scope=scope, text=text.decode(), time=stored)

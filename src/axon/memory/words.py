@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
-_LONGEST = 64
+_MAX_WORD_CHARACTERS = 64
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U000323af"
 _HIRAGANA = "\u3041-\u309f"
 _OTHER_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u30a1-\u30ff\uac00-\ud7a3"
@@ -27,35 +27,54 @@ _STOP_WORDS = re.compile(
 
 
 def indexed_words(text: str) -> list[str]:
-    """Scripts that have no spaces are indexed by each character and each pair of neighbours."""
-    return [word for run, spaced in _runs(text) for word in ([run] if spaced else [*run, *_pairs(run)])]
+    """The words under which a text is indexed.
+
+    A script that has no spaces is indexed by each character and each pair of neighbours.
+    """
+    words = []
+    for run, spaced in _runs(text):
+        if spaced:
+            words.append(run)
+        else:
+            words += [*run, *_pairs(run)]
+    return words
 
 
-def telling_words(query: str) -> list[str]:
+def significant_words(query: str) -> list[str]:
     """The distinct words of a query, less those that nearly every text has."""
-    words = (
-        word
-        for run, spaced in _runs(_CHINESE_PARTICLES.sub(" ", query))
-        if not _STOP_WORDS.fullmatch(run) and not _JAPANESE_ENDINGS.fullmatch(run)
-        for word in ([run] if spaced or len(run) == 1 else _pairs(run))
-    )
+    words = []
+    for run, spaced in _runs(_CHINESE_PARTICLES.sub(" ", query)):
+        if _STOP_WORDS.fullmatch(run) or _JAPANESE_ENDINGS.fullmatch(run):
+            continue
+        if spaced or len(run) == 1:
+            words.append(run)
+        else:
+            words += _pairs(run)
     return list(dict.fromkeys(words))
 
 
 def _runs(text: str) -> Iterator[tuple[str, bool]]:
     """Each stretch of letters in one script, and whether that script puts spaces between its words."""
-    folded = unicodedata.normalize("NFC", _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    folded = unicodedata.normalize("NFC", _IGNORED.sub("", decomposed))
     for kind, characters in groupby(folded, _kind):
         if kind == "symbol":
             yield from ((symbol, True) for symbol in characters)
         elif kind == "letter":
             for run in _SCRIPT_RUNS.finditer("".join(characters)):
-                yield (run[0], False) if run["unspaced"] else (run[0][:_LONGEST], True)
+                if run["unspaced"]:
+                    yield run[0], False
+                else:
+                    yield run[0][:_MAX_WORD_CHARACTERS], True
 
 
 def _kind(character: str) -> str:
     category = unicodedata.category(character)
-    return "letter" if category[0] in "LMN" else "symbol" if category == "So" else "gap"
+    if category[0] in "LMN":
+        return "letter"
+    if category == "So":
+        return "symbol"
+    return "gap"
 
 
 def _pairs(run: str) -> list[str]:

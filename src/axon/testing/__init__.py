@@ -1,5 +1,8 @@
-"""Tests for agents, with no network.
-A scripted model gives the replies; the compiler, the capsule and the tools stay real."""
+"""Helpers for testing agents with no network.
+
+A `ScriptedModel` gives the replies that you wrote, and `answer` and `look` build those replies from scripts.
+The compiler, the capsule and the tools stay real.
+"""
 
 from axon.testing.scripted import ScriptedModel, answer, look
 

@@ -1,5 +1,6 @@
-"""A model that says what it was told to."""
+"""A model that gives the replies that a test wrote for it."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -8,29 +9,45 @@ from axon.errors import ModelError
 from axon.models.model import Completion, Message, Tokens
 
 Reply = str | Callable[[Sequence[Message]], str]
+"""One reply of a `ScriptedModel`: a text, or a function that makes the text from the messages of the call."""
 
 BYTES_PER_TOKEN = 4
 
 
 def answer(script: str) -> str:
-    """A reply whose script defines `result`."""
+    """Returns a reply that runs `script` and gives its variable `result` as the final answer.
+
+    `script` is TypeScript that defines `result`, such as `const result = 3;`.
+    """
     return f'{look(script)}\n<template lang="json">{{{{ result }}}}</template>\n<done/>'
 
 
 def look(script: str) -> str:
-    """A reply whose script logs something for the model to read."""
+    """Returns a reply that runs `script` and gives no answer, so the model is called again with what the script logged.
+
+    `script` is TypeScript, such as `console.log(await search("invoices"));`.
+    """
     return f'<script lang="ts">\n{script}\n</script>'
 
 
 class ScriptedModel:
-    """Gives `replies` in order. Each is text, or a function from the messages to text.
+    """A model for tests, which gives `replies` in order, one for each call.
 
-    A call past the last reply fails, and so does leaving a `with` block while replies are left.
+    Each reply is a text, or a function that makes the text from the messages of the call. `answer` and `look` build
+    such texts. A call past the last reply raises `ModelError`.
+
+    As a context manager, it raises `AssertionError` if the `with` block ends normally while replies are left.
+
+    It counts one token for every four bytes, and cuts a reply off at the call's output cap, so budgets work as they
+    do with a real model.
     """
 
     name = "scripted"
+    """The name under which its calls are recorded and priced."""
     window: int | None = None
+    """The context window in tokens. None means no limit."""
     max_output: int | None = None
+    """The most tokens that one reply may have. None means no limit of its own."""
 
     def __init__(self, *replies: Reply) -> None:
         for reply in replies:
@@ -40,7 +57,7 @@ class ScriptedModel:
                 )
         self._replies = deque(replies)
         self.prompts: list[str] = []
-        """The text of each call's messages, joined by newlines."""
+        """What the model was told, as one text for each call so far: the call's messages, joined by newlines."""
 
     def __enter__(self) -> Self:
         return self
@@ -50,10 +67,11 @@ class ScriptedModel:
             raise AssertionError(f"The scripted model has {len(self._replies)} left over, from: {self._replies[0]!r}")
 
     async def prepare(self) -> None:
-        """There is nothing to load."""
+        """Does nothing, since there is nothing to load."""
 
     def input_bound(self, messages: Sequence[Message]) -> int:
-        return sum(_count(message.text) for message in messages)
+        """Returns the number of input tokens that these messages count as."""
+        return sum(_count_tokens(message.text) for message in messages)
 
     async def complete(
         self,
@@ -63,6 +81,7 @@ class ScriptedModel:
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
+        """Adds the messages to `prompts`, and returns the next reply, cut off at `max_output` tokens."""
         self.prompts.append("\n".join(message.text for message in messages))
         if not self._replies:
             raise ModelError(
@@ -72,12 +91,12 @@ class ScriptedModel:
         reply = self._replies.popleft()
         whole = reply if isinstance(reply, str) else reply(messages)
         text = whole
-        if max_output is not None and _count(whole) > max_output:
+        if max_output is not None and _count_tokens(whole) > max_output:
             text = whole.encode(errors="replace")[: max_output * BYTES_PER_TOKEN].decode(errors="ignore")
         if on_text:
             on_text(text)
-        return Completion(text, cut_off=text != whole, tokens=Tokens(self.input_bound(messages), _count(text)))
+        return Completion(text, cut_off=text != whole, tokens=Tokens(self.input_bound(messages), _count_tokens(text)))
 
 
-def _count(text: str) -> int:
-    return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
+def _count_tokens(text: str) -> int:
+    return math.ceil(len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
