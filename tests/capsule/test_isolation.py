@@ -174,10 +174,10 @@ async def test_hundreds_of_capsules_each_get_their_own_answer(new_capsule):
 def test_capsules_work_across_loops_and_forks_and_end_quietly():
     source = """
 import asyncio, gc, os
-from axon.capsule import Capsule, Code, warm
+from axon.capsule import Capsule, ScriptCode, warm
 
 def answer(n):
-    print(asyncio.run(Capsule((), 0).run(Code(f"__answer({n})"), None, 0)).outcome.value, flush=True)
+    print(asyncio.run(Capsule((), 0).run(ScriptCode(f"__answer({n})"), None, 0)).outcome.value, flush=True)
 
 warm()
 answer(1)

@@ -1,4 +1,4 @@
-"""One run's scripts and variables, kept as a list of steps that any process can play again."""
+"""`Capsule`, which keeps a run's scripts and variables as a list of steps that any process can play again."""
 
 import asyncio
 import hashlib
@@ -10,14 +10,15 @@ from functools import lru_cache
 
 from axon.background import pipes
 from axon.capsule.messages import MAX_CALLS, Misshapen, Progress, ScriptCode, ScriptLimits, ScriptValue, Settled, Threw
-from axon.capsule.process import Cause, Process, Stopped, shared
+from axon.capsule.process import CapsuleLost, LossCause, SandboxProcess, shared_process
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 # A script that wants more than this of the shared process moves to one of its own.
-_SLICE_SECONDS = 0.25
-_SLICE_MEGABYTES = 64
+_SHARED_SECONDS = 0.25
+_SHARED_MEGABYTES = 64
 
 _GARBAGE_MEGABYTES = 64  # What V8 may not have collected yet, and must not count against a script.
+_REPLAY_TIME_FACTOR = 4
 
 _ids = itertools.count()
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -26,7 +27,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 class Capsule:
     """A sandbox whose scripts share variables. Call `run`, then `settle` until there is an outcome.
 
-    A script that is cancelled, or left unfinished when the next one runs, is undone.
+    `tools` names the functions that scripts may call, `seed` starts their random numbers, and `constants` are
+    global variables. A script that is cancelled, or left unfinished when the next one runs, is undone.
     """
 
     def __init__(
@@ -36,29 +38,39 @@ class Capsule:
         constants: Mapping[str, Json] | None = None,
         limits: ScriptLimits = ScriptLimits(),  # noqa: B008 (frozen)
     ) -> None:
-        opening = {"tools": _by_namespace(tuple(tools)), "seed": _words(seed), "constants": {**(constants or {})}}
-        self._opening = _encode(["open", opening])
+        opening = {
+            "tools": _by_namespace(tuple(tools)),
+            "seed": _seed_words(seed),
+            "constants": dict(constants or {}),
+        }
+        self._open_step = _encode(["open", opening])
         self._limits = limits
-        self._past: list[str] = []  # The steps of the scripts that have ended.
-        self._last_script = 0  # Where its steps begin among those.
-        self._current: list[str] = []
+        self._ended_steps: list[str] = []  # The steps of the scripts that have ended.
+        self._last_script_start = 0  # Where its steps begin among those.
+        self._current_steps: list[str] = []
         self._open_calls: set[int] = set()
-        self._seconds = 0.0
-        self._undone = False
-        self._process: Process | None = None
-        self._private = False
+        self._seconds_spent = 0.0
+        self._is_undone = False
+        self._process: SandboxProcess | None = None
+        self._needs_own_process = False
         self._id = -1
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def run(self, code: ScriptCode, shape: str | None, now: float) -> Progress:
         """Starts a script. Its answer, if it gives one, must have `shape`; `None` stands for any JSON."""
-        script = {"js": code.js, "variables": list(code.variables), "lines": list(code.lines)}
-        seed = None if code.seed is None else _words(code.seed)
-        return await pipes.call(self._run(_encode(["run", {**script, "shape": shape, "now": now, "seed": seed}])))
+        script = {
+            "js": code.js,
+            "variables": list(code.variables),
+            "lines": list(code.lines),
+            "shape": shape,
+            "now": now,
+            "seed": None if code.seed is None else _seed_words(code.seed),
+        }
+        return await pipes.call(self._run(_encode(["run", script])))
 
     async def settle(self, results: Sequence[Settled]) -> Progress:
-        """Ends open calls, one after another."""
-        steps = [_settling(result) for result in results]
+        """Ends open calls, one after another, and returns what the script did next."""
+        steps = [_settle_step(result) for result in results]
         return await pipes.call(self._settle([result.id for result in results], steps))
 
     async def undo(self) -> None:
@@ -74,125 +86,148 @@ class Capsule:
         pipes.submit(self._close())
 
     async def _run(self, step: str) -> Progress:
-        async with self._turn:
-            if self._current:
+        async with self._lock:
+            if self._current_steps:
                 self._undo()
-            self._seconds, self._undone = 0, False
+            self._seconds_spent = 0
+            self._is_undone = False
             return await self._advance([step])
 
     async def _settle(self, calls: list[int], steps: list[str]) -> Progress:
-        async with self._turn:
+        async with self._lock:
             if len(self._open_calls.intersection(calls)) != len(calls):
                 raise ValueError("Only an open call can be settled, and only once.")
             self._open_calls.difference_update(calls)
-            return await self._advance(steps) if steps else Progress()
+            if not steps:
+                return Progress()
+            return await self._advance(steps)
 
     async def _undo_last_script(self) -> None:
-        async with self._turn:
-            if not self._current and not self._undone:
-                del self._past[self._last_script :]
+        async with self._lock:
+            if not self._current_steps and not self._is_undone:
+                del self._ended_steps[self._last_script_start :]
             self._undo()
 
     async def _forget(self) -> None:
-        async with self._turn:
-            if self._current:
+        async with self._lock:
+            if self._current_steps:
                 self._undo()
-            if self._undone:
+            if self._is_undone:
                 return
             step = _encode(["forget", {}])
-            self._past.append(step)
+            self._ended_steps.append(step)
             if self._process:
                 try:
-                    await self._process.play(self._id, [step], _SLICE_SECONDS, self._limits.megabytes)
-                except Stopped:
-                    self._leave()
+                    await self._process.play(self._id, [step], _SHARED_SECONDS, self._limits.megabytes)
+                except CapsuleLost:
+                    self._leave_process()
 
     async def _close(self) -> None:
-        async with self._turn:
+        async with self._lock:
             self._undo()
 
     async def _advance(self, steps: list[str]) -> Progress:
+        """Plays new steps and keeps them. If they cannot be played, the whole script is undone."""
         try:
-            progress = await self._play_somewhere(steps)
-        except Stopped as stop:
+            progress = await self._play_or_move(steps)
+        except CapsuleLost as loss:
             self._undo()
-            if stop.failure:
-                raise stop.failure from None
-            return Progress(outcome=Threw(_explain(stop.cause, self._limits), lost=True))
+            if loss.start_failure:
+                raise loss.start_failure from None
+            return Progress(outcome=Threw(_explain(loss.cause, self._limits), lost=True))
         except BaseException:
             self._undo()
             raise
-        self._current += steps
+        self._current_steps += steps
         self._open_calls.update(call.id for call in progress.calls)
         if progress.outcome:
-            self._last_script = len(self._past)
-            self._past += self._current
-            self._current = []
+            self._last_script_start = len(self._ended_steps)
+            self._ended_steps += self._current_steps
+            self._current_steps = []
         return progress
 
-    async def _play_somewhere(self, steps: list[str]) -> Progress:
-        """Only a process of its own can convict a script: in the shared one, the fault may be a neighbour's."""
+    async def _play_or_move(self, steps: list[str]) -> Progress:
+        """Plays steps, and moves to another process if this one loses the capsule.
+
+        A script is blamed only in a process of its own: in the shared one, the fault may be a neighbour's.
+        """
         crashed = False
         while True:
             try:
                 return await self._play(steps)
-            except Stopped as stop:
-                self._leave()
-                if stop.cause == "neighbour" and not self._private:
+            except CapsuleLost as loss:
+                self._leave_process()
+                if loss.cause == "neighbour" and not self._needs_own_process:
                     continue
-                if stop.cause == "calls":
+                if loss.cause == "calls":
                     raise
-                if self._private:
+                if self._needs_own_process:
                     # One crash may be a kill from outside.
-                    if crashed or stop.cause in ("time", "memory"):
+                    if crashed or loss.cause in ("time", "memory"):
                         raise
                     crashed = True
-                self._private = True
+                self._needs_own_process = True
 
     async def _play(self, steps: list[str]) -> Progress:
-        if self._private:
-            seconds, megabytes = self._limits.seconds, self._limits.megabytes + _GARBAGE_MEGABYTES
+        """Plays steps in the capsule's process. In a new process, it first replays all earlier steps."""
+        if self._needs_own_process:
+            seconds = self._limits.seconds
+            megabytes = self._limits.megabytes + _GARBAGE_MEGABYTES
         else:
-            seconds = min(self._limits.seconds, _SLICE_SECONDS)
-            megabytes = min(self._limits.megabytes, _SLICE_MEGABYTES)
+            seconds = min(self._limits.seconds, _SHARED_SECONDS)
+            megabytes = min(self._limits.megabytes, _SHARED_MEGABYTES)
         if self._process is None or not self._process.alive:
-            self._process = Process(self._limits.megabytes) if self._private else shared()
+            self._process = self._next_process()
             self._id = next(_ids)
-            if earlier := self._past + self._current:
-                # These steps kept to the limit once, and must not fail now because the machine is busier.
-                scripts = sum(step.startswith('["run"') for step in earlier)
-                allowance = 4 * scripts * seconds if self._private else _SLICE_SECONDS
-                await self._process.play(self._id, [self._opening, *earlier], allowance, megabytes)
+            if earlier := self._ended_steps + self._current_steps:
+                await self._process.play(
+                    self._id, [self._open_step, *earlier], self._replay_seconds(earlier), megabytes
+                )
             else:
-                steps = [self._opening, *steps]
-        progress, spent = await self._process.play(self._id, steps, seconds - self._seconds, megabytes)
-        self._seconds += spent
+                steps = [self._open_step, *steps]
+        progress, spent = await self._process.play(self._id, steps, seconds - self._seconds_spent, megabytes)
+        self._seconds_spent += spent
         return progress
 
-    def _leave(self) -> None:
-        if self._process and self._private:
+    def _next_process(self) -> SandboxProcess:
+        if self._needs_own_process:
+            return SandboxProcess(self._limits.megabytes)
+        return shared_process()
+
+    def _replay_seconds(self, steps: list[str]) -> float:
+        if not self._needs_own_process:
+            return _SHARED_SECONDS
+        # These steps kept to the limit once, and must not fail now because the machine is busier.
+        scripts = sum(step.startswith('["run"') for step in steps)
+        return _REPLAY_TIME_FACTOR * scripts * self._limits.seconds
+
+    def _leave_process(self) -> None:
+        if self._process and self._needs_own_process:
             self._process.kill()
         elif self._process:
             self._process.drop(self._id)
         self._process = None
 
     def _undo(self) -> None:
-        self._leave()
-        self._current, self._open_calls = [], set()
-        self._private, self._undone = False, True
+        """Drops the current script's steps and leaves the process, so the next script starts from a replay."""
+        self._leave_process()
+        self._current_steps = []
+        self._open_calls = set()
+        self._needs_own_process = False
+        self._is_undone = True
 
 
 async def conform(value: Json, shape: str | None) -> ScriptValue | Misshapen:
-    """Checks a value as a script's answer is checked."""
+    """Checks a value against a shape as a script's answer is checked, and returns it or its faults."""
     try:
         json.loads(_encode(value), parse_int=_refuse_if_rounded)
     except RecursionError:
         return Misshapen((f"The value is nested more than {MAX_VALUE_DEPTH} deep.",))
     except ValueError as error:
         return Misshapen((f"JSON cannot carry the value: {error}",))
-    capsule = Capsule((), 0, {"value": value})
+    capsule = Capsule(tools=(), seed=0, constants={"value": value})
     try:
-        outcome = (await capsule.run(ScriptCode("__answer(value)"), shape, 0)).outcome
+        outcome = (await capsule.run(ScriptCode("__answer(value)"), shape, now=0)).outcome
     finally:
         capsule.close()
     if isinstance(outcome, Threw):
@@ -201,13 +236,14 @@ async def conform(value: Json, shape: str | None) -> ScriptValue | Misshapen:
     return outcome
 
 
-def _words(seed: int) -> tuple[int, ...]:
-    """The state that the generator of random numbers starts from."""
+def _seed_words(seed: int) -> tuple[int, ...]:
+    """Returns the state that the generator of random numbers starts from."""
     return struct.unpack("<4i", hashlib.sha256(str(seed).encode()).digest()[:16])
 
 
 @lru_cache(maxsize=32)
 def _by_namespace(tools: tuple[str, ...]) -> dict[str, str]:
+    """Returns the tools' names in the form that runtime.js reads: for each namespace, one string with spaces."""
     groups: dict[str, list[str]] = {}
     for tool in tools:
         groups.setdefault(tool.partition(".")[0], []).append(tool)
@@ -219,7 +255,7 @@ def _refuse_if_rounded(digits: str) -> None:
         raise ValueError("an integer past 2^53 would be rounded. Write it as a string.")
 
 
-def _settling(result: Settled) -> str:
+def _settle_step(result: Settled) -> str:
     step: dict[str, Json] = {"id": result.id, "now": result.now}
     if result.error is not None:
         step["error"] = result.error
@@ -228,7 +264,7 @@ def _settling(result: Settled) -> str:
     return _encode(["settle", step])
 
 
-def _explain(cause: Cause, limits: ScriptLimits) -> str:
+def _explain(cause: LossCause, limits: ScriptLimits) -> str:
     match cause:
         case "time":
             return f"The script passed its time limit of {limits.seconds:g} seconds. Look for a loop that never ends."

@@ -54,17 +54,22 @@ function conform(root, shape, isRounded) {
     const { head, required, rest, tail } = type;
     const length = array.length;
     if (length < required + tail.length || (rest === null && length > head.length)) {
-      return fault(() => `expected ${spell(type)}, got ${length} item${length === 1 ? "" : "s"}`);
+      return fault(() => `expected ${typeText(type)}, got ${length} item${length === 1 ? "" : "s"}`);
     }
     const outcome = { value: [], size: 1 };
-    const tailStart = length - tail.length;
     for (let i = 0; i < length && !isFull(outcome); i++) {
       const item = array[i];
       if (item === undefined && i >= required && i < head.length && array.slice(i).every((x) => x === undefined)) break;
-      const part = visit(item, at(i >= tailStart ? tail[i - tailStart] : i < head.length ? head[i] : rest));
+      const part = visit(item, at(itemType(type, i, length)));
       if (absorb(outcome, part, i)) outcome.value.push(part.value);
     }
     return outcome;
+  }
+
+  function itemType({ head, rest, tail }, index, length) {
+    const tailStart = length - tail.length;
+    if (index >= tailStart) return tail[index - tailStart];
+    return index < head.length ? head[index] : rest;
   }
 
   function visitObject(object, type) {
@@ -197,7 +202,8 @@ function conform(root, shape, isRounded) {
     return holes.every((hole, i) => {
       if (i === holes.length - 1) return fitsText(rest, at(hole));
       const next = texts[i + 1];
-      const end = next ? rest.indexOf(next) : rest ? 1 : -1;
+      if (!next && !rest) return false;
+      const end = next ? rest.indexOf(next) : 1;
       const part = rest.slice(0, end);
       rest = rest.slice(end + next.length);
       return end >= 0 && fitsText(part, at(hole));
@@ -210,7 +216,7 @@ function conform(root, shape, isRounded) {
   }
 
   function mismatch(value, type) {
-    return fault(() => `expected ${cut(spell(type), 300)}, got ${cut(describe(value), 300)}`);
+    return fault(() => `expected ${cut(typeText(type), 300)}, got ${cut(describe(value), 300)}`);
   }
 
   function absorb(outcome, part, key) {
@@ -232,8 +238,8 @@ function conform(root, shape, isRounded) {
     return `${cut(path, 200)}: ${fault.words()}`;
   }
 
-  function spell(type, depth = 0) {
-    const inner = (index) => spell(at(index), depth + 1);
+  function typeText(type, depth = 0) {
+    const inner = (index) => typeText(at(index), depth + 1);
     switch (type.kind) {
       case "unknown":
         return depth ? "unknown" : "a JSON value";
@@ -244,7 +250,7 @@ function conform(root, shape, isRounded) {
       case "template":
         return `\`${type.texts.map((text, i) => (i ? `\${${inner(type.holes[i - 1])}}` : "") + text).join("")}\``;
       case "union":
-        return some(type.members, (member) => spell(at(member), depth), " | ") || "nothing";
+        return some(type.members, (member) => typeText(at(member), depth), " | ") || "nothing";
       case "array": {
         if (depth > 2) return "[…]";
         const many = () => (at(type.rest).kind === "union" ? `(${inner(type.rest)})[]` : `${inner(type.rest)}[]`);
@@ -254,8 +260,10 @@ function conform(root, shape, isRounded) {
       }
       case "object": {
         if (depth > 1) return "{…}";
-        const member = ({ name, key, type, optional }) =>
-          `${name === undefined ? `[key: ${inner(key)}]` : label(name) + (optional ? "?" : "")}: ${inner(type)}`;
+        const member = ({ name, key, type, optional }) => {
+          if (name === undefined) return `[key: ${inner(key)}]: ${inner(type)}`;
+          return `${label(name)}${optional ? "?" : ""}: ${inner(type)}`;
+        };
         return `{ ${some([...type.properties, ...type.indexes], member, ", ")} }`;
       }
       default:
@@ -273,7 +281,8 @@ function conform(root, shape, isRounded) {
       case "scalar":
         return value === null ? "null" : typeof value;
       case "array":
-        return depth > 3 ? "[…]" : value.length ? `${outline(value[0], depth + 1)}[]` : "[]";
+        if (depth > 3) return "[…]";
+        return value.length ? `${outline(value[0], depth + 1)}[]` : "[]";
       case "object": {
         const member = (key) => `${label(key)}: ${outline(value[key], depth + 1)}`;
         return depth > 2 ? "{…}" : `{ ${some(Object.keys(value), member, ", ")} }`.replace("{  }", "{}");

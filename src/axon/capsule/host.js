@@ -14,34 +14,36 @@ const { sources, limits } = JSON.parse(requests.next().value);
 const conformSource = `(() => { "use strict"; ${sources.conform}\nreturn conform; })()`;
 const conform = vm.runInThisContext(conformSource);
 const prelude = new vm.Script(
-  `(function (marks) { "use strict";
+  `(function (callMode) { "use strict";
     // A tool may take one of these names.
     const { Array, Error, JSON, Map, Math, Number, Object, Promise, Reflect, Set, String, Symbol } = globalThis;
     const LIMITS = ${JSON.stringify(limits)};
     const conform = ${conformSource};
     ${sources.text}
-    ${sources.world}
+    ${sources.determinism}
     ${sources.runtime}
-    return install(marks);
+    return install(callMode);
   })`,
   { filename: "prelude" },
 );
 const STEP = new vm.Script("__step()", { filename: "prelude" });
 const WORK = new vm.Script("work()", { filename: "prelude" });
-const timed = vm.createContext(vm.constants.DONT_CONTEXTIFY);
+const timeoutContext = vm.createContext(vm.constants.DONT_CONTEXTIFY);
 
 // Only V8 can follow `again` and `earlier` across an await. The prelude keeps these two functions to itself.
-const marked = new AsyncLocalStorage();
-const marks = {
-  get: () => marked.getStore() ?? "plain",
-  set: (mode) => void marked.enterWith(mode === "again" || mode === "earlier" ? mode : "plain"),
+const modeStorage = new AsyncLocalStorage();
+const callMode = {
+  get: () => modeStorage.getStore() ?? "plain",
+  set: (mode) => void modeStorage.enterWith(mode === "again" || mode === "earlier" ? mode : "plain"),
 };
 
 const capsules = new Map();
 const byPromisePrototype = new WeakMap();
 
-class Passed extends Error {}
+// Ends a capsule. Its message is the `LossCause` that process.py reports.
+class LimitExceeded extends Error {}
 
+// One vm context, with the time and the memory that its scripts have used.
 class Capsule {
   rejections = new Map();
   running = false;
@@ -49,7 +51,7 @@ class Capsule {
     codeGeneration: { strings: false, wasm: false },
     microtaskMode: "afterEvaluate",
   });
-  #port = prelude.runInContext(this.#context)(marks);
+  #port = prelude.runInContext(this.#context)(callMode);
   #scripts = 0;
   #shape = null;
   #deadline = 0;
@@ -59,6 +61,7 @@ class Capsule {
     byPromisePrototype.set(this.#port.promisePrototype, this);
   }
 
+  // Plays the steps of one request, and returns the reply's line.
   async play(steps, seconds, megabytes) {
     const start = performance.now();
     const before = bytesInUse();
@@ -66,11 +69,11 @@ class Capsule {
     let outcome = null;
     steps.reverse();
     while (steps.length > 0) {
-      if (this.#inTime(() => this.#playUntilAnEnd(steps))) outcome = await this.#outcome();
+      if (this.#withinDeadline(() => this.#playUntilAnEnd(steps))) outcome = await this.#outcome();
     }
     this.running = outcome === null;
     this.#bytes = Math.max(0, this.#bytes + bytesInUse() - before);
-    if (this.#bytes > megabytes * 2 ** 20) throw new Passed("memory");
+    if (this.#bytes > megabytes * 2 ** 20) throw new LimitExceeded("memory");
     const { calls, logs } = this.#port;
     this.#port.calls = this.#port.logs = "";
     const spent = (performance.now() - start) / 1000;
@@ -91,7 +94,7 @@ class Capsule {
     }
   }
 
-  // Says whether a script ended.
+  // Plays steps until a script ends or none is left, and returns whether a script ended.
   #playUntilAnEnd(steps) {
     while (steps.length > 0) {
       const step = steps.pop();
@@ -107,23 +110,23 @@ class Capsule {
   #enter(step, script = STEP) {
     this.#port.step = step;
     script.runInContext(this.#context, { displayErrors: false });
-    if (marks.get() !== "plain") marks.set("plain");
-    if (this.#port.tooManyCalls) throw new Passed("calls");
+    if (callMode.get() !== "plain") callMode.set("plain");
+    if (this.#port.tooManyCalls) throw new LimitExceeded("calls");
   }
 
   // Each timeout starts a thread, which costs more than most steps, so one timeout covers many.
-  #inTime(work) {
+  #withinDeadline(work) {
     const timeout = Math.min(Math.ceil(this.#deadline - performance.now()), 2 ** 31 - 1);
-    if (timeout <= 0) throw new Passed("time");
-    timed.work = work;
+    if (timeout <= 0) throw new LimitExceeded("time");
+    timeoutContext.work = work;
     try {
-      return WORK.runInContext(timed, { timeout, displayErrors: false });
+      return WORK.runInContext(timeoutContext, { timeout, displayErrors: false });
     } catch {
-      if (marks.get() !== "plain") marks.set("plain");
-      if (this.#port.tooManyCalls) throw new Passed("calls");
-      throw new Passed(performance.now() + 1 >= this.#deadline ? "time" : "crash");
+      if (callMode.get() !== "plain") callMode.set("plain");
+      if (this.#port.tooManyCalls) throw new LimitExceeded("calls");
+      throw new LimitExceeded(performance.now() + 1 >= this.#deadline ? "time" : "crash");
     } finally {
-      timed.work = null;
+      timeoutContext.work = null;
     }
   }
 
@@ -133,7 +136,7 @@ class Capsule {
     if (this.rejections.size > 0) {
       this.#port.reason = this.rejections.values().next().value;
       this.rejections.clear();
-      this.#inTime(() => this.#enter('["reject",{}]'));
+      this.#withinDeadline(() => this.#enter('["reject",{}]'));
     }
     const { outcome, answer } = this.#port;
     this.#port.answer = undefined;
@@ -154,6 +157,7 @@ function bytesInUse() {
   return used_heap_size + external_memory;
 }
 
+// Returns the capsule in which a promise was made.
 function owner(promise) {
   for (let link = promise; link && !isProxy(link); link = Object.getPrototypeOf(link)) {
     if (byPromisePrototype.has(link)) return byPromisePrototype.get(link);
@@ -206,9 +210,9 @@ for (const request of requests) {
   try {
     writeLine(await capsules.get(id).play(steps, seconds, megabytes));
   } catch (error) {
-    if (!(error instanceof Passed)) throw error;
+    if (!(error instanceof LimitExceeded)) throw error;
     capsules.delete(id);
-    writeLine(JSON.stringify({ passed: error.message }));
+    writeLine(JSON.stringify({ limit: error.message }));
   }
   // Made once a script has ended, when no one is likely to wait for us.
   if (!capsules.get(id)?.running) spare ??= new Capsule();

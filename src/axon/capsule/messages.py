@@ -1,4 +1,4 @@
-"""What goes into a capsule, and what comes out."""
+"""The messages that go into a capsule, and those that come out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from axon.values import Json
 
 CallMode: TypeAlias = Literal["plain", "again", "earlier"]
-"""Which of the two built-ins, if any, is the nearest around a call."""
+"""Which of the built-ins `again` and `earlier` is the nearest around a call. With neither, the call is plain."""
 
 MAX_CALLS = 200_000
 """The most calls that one script may make."""
@@ -18,6 +18,8 @@ MAX_LOG_CHARACTERS = 64_000
 
 @dataclass(frozen=True, slots=True)
 class ScriptLimits:
+    """The time and the memory that one script may use."""
+
     seconds: float = 30
     """Computing time for one script. Waiting for a tool does not count."""
     megabytes: int = 1024
@@ -25,6 +27,8 @@ class ScriptLimits:
 
 @dataclass(frozen=True, slots=True)
 class ScriptCode:
+    """A script that has been compiled to JavaScript."""
+
     js: str
     """The body of a strict async function."""
     variables: Sequence[str] = ()
@@ -37,6 +41,8 @@ class ScriptCode:
 
 @dataclass(frozen=True, slots=True)
 class ScriptCall:
+    """A tool call that a script has made, and that stays open until it is settled."""
+
     id: int
     """Counts from 0 in each script."""
     tool: str
@@ -57,16 +63,20 @@ class Settled:
 
 @dataclass(frozen=True, slots=True)
 class ScriptValue:
+    """The outcome of a script that gave an answer of the right shape."""
+
     value: Json
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """The script ran to its end and gave no answer."""
+    """The outcome of a script that ran to its end and gave no answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class Threw:
+    """The outcome of a script that threw an error or passed a limit."""
+
     message: str
     lost: bool = False
     """The script passed a limit. Its open calls are void, and the capsule stands where it did before the script."""
@@ -74,6 +84,8 @@ class Threw:
 
 @dataclass(frozen=True, slots=True)
 class Misshapen:
+    """The outcome of a script whose answer does not have the right shape. `faults` says where and how."""
+
     faults: tuple[str, ...]
 
 

@@ -1,4 +1,4 @@
-"""A Deno process that holds capsules, and the watch on its time and memory. All of it runs on the pipes loop."""
+"""Runs the Deno processes that hold capsules, and enforces their limits. All of it runs on the pipes loop."""
 
 import asyncio
 import json
@@ -26,32 +26,38 @@ from axon.subprocesses import Subprocess, SubprocessDied, deno_environment, deno
 from axon.values import MAX_VALUE_BYTES, MAX_VALUE_DEPTH
 
 _HERE = Path(__file__).parent
-_SHARED_MEGABYTES = 1024
+_SHARED_PROCESS_MEGABYTES = 1024
 _DENO_MEGABYTES = 160  # What Deno itself and its young heap may take, beside a script's memory.
 _GRACE_SECONDS = 2  # V8 stops most scripts itself, but cannot interrupt every built-in.
 _START_SECONDS = 60
-_WATCH_SECONDS = 0.02
+_CHECK_INTERVAL_SECONDS = 0.02
 
-Cause: TypeAlias = Literal["time", "memory", "calls", "crash", "neighbour"]
+LossCause: TypeAlias = Literal["time", "memory", "calls", "crash", "neighbour"]
+"""The limit that a script passed, or a crash. With "neighbour", the process ended over another capsule's request."""
 
 
-class Stopped(Exception):
+class CapsuleLost(Exception):
     """A request got no reply, and the process no longer holds its capsule."""
 
-    def __init__(self, cause: Cause, failure: SubprocessDied | None = None) -> None:
+    def __init__(self, cause: LossCause, start_failure: SubprocessDied | None = None) -> None:
         self.cause = cause
-        self.failure = failure
+        self.start_failure = start_failure
         """Set when Deno did not even start, which is no script's fault."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Request:
-    reply: asyncio.Future[bytes | Stopped]
+class _OpenRequest:
+    """A request that waits for its reply, and the time that it may take."""
+
+    reply: asyncio.Future[bytes | CapsuleLost]
     seconds: float
 
 
-class Process:
-    """Answers requests in order, so when it dies, the oldest open request is the one that it was working on."""
+class SandboxProcess:
+    """A Deno process that has no permissions, and holds any number of capsules.
+
+    It answers requests in order, so when it dies, the oldest open request is the one that it was working on.
+    """
 
     def __init__(self, megabytes: int) -> None:
         flags = ["--no-config", "--no-lock", "--no-npm", "--no-remote", "--no-prompt", "--no-code-cache"]
@@ -62,14 +68,14 @@ class Process:
             [deno_path(), "run", *flags, v8, str(_HERE / "host.js")],
             env=deno_environment() | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
         )
-        self._child.send(_greeting())
+        self._child.send(_setup_message())
         self._megabytes = megabytes
         self._loop = asyncio.get_running_loop()
-        self._requests: deque[_Request] = deque()
+        self._requests: deque[_OpenRequest] = deque()
         self._ready = False
         self._busy_since = self._loop.time()
-        self._watching = False
-        self._cause: Cause | None = None
+        self._is_check_scheduled = False
+        self._cause: LossCause | None = None
         self._reader = self._loop.create_task(self._read())
 
     @property
@@ -80,25 +86,29 @@ class Process:
         self._child.kill()
 
     def drop(self, capsule: int) -> None:
+        """Frees the capsule with this id."""
         self._child.send(b'{"drop":%d}\n' % capsule)
 
     async def play(self, capsule: int, steps: Sequence[str], seconds: float, megabytes: int) -> tuple[Progress, float]:
-        """What the steps led to, and how many seconds they took."""
+        """Plays steps in a capsule, and returns what they led to and how many seconds they took.
+
+        A new id makes a new capsule. Raises `CapsuleLost` if the steps pass a limit or the process ends.
+        """
         if self._reader.done():
-            raise Stopped("neighbour")
+            raise CapsuleLost("neighbour")
         header = json.dumps({"capsule": capsule, "seconds": seconds, "megabytes": megabytes})
         self._child.send("\t".join([header, *steps]).encode() + b"\n")
         if not self._requests:
             self._busy_since = self._loop.time()
-        request = _Request(self._loop.create_future(), seconds)
+        request = _OpenRequest(self._loop.create_future(), seconds)
         self._requests.append(request)
-        self._watch_soon()
+        self._schedule_check()
         line = await request.reply
-        if isinstance(line, Stopped):
+        if isinstance(line, CapsuleLost):
             raise line
         reply = json.loads(line)
-        if "passed" in reply:
-            raise Stopped(reply["passed"])
+        if "limit" in reply:
+            raise CapsuleLost(reply["limit"])
         calls = tuple(ScriptCall(*call) for call in reply["calls"])
         return Progress(calls, tuple(reply["logs"]), _outcome(reply["outcome"])), reply["seconds"]
 
@@ -108,46 +118,58 @@ class Process:
             self._ready = True
             while True:
                 self._busy_since = self._loop.time()
-                self._answer(await self._child.readline())
-        except SubprocessDied as death:
-            cause = self._cause or ("memory" if "out of memory" in str(death) else "crash")
-            while self._requests:
-                self._answer(Stopped(cause) if self._ready else Stopped("crash", death))
-                cause = "neighbour"
+                self._resolve_oldest(await self._child.readline())
+        except SubprocessDied as error:
+            self._fail_open_requests(error)
 
-    def _answer(self, reply: bytes | Stopped) -> None:
+    def _fail_open_requests(self, error: SubprocessDied) -> None:
+        cause: LossCause = "crash"
+        if self._cause:
+            cause = self._cause
+        elif "out of memory" in str(error):  # V8 says so on stderr, and in no other way.
+            cause = "memory"
+        while self._requests:
+            if self._ready:
+                self._resolve_oldest(CapsuleLost(cause))
+            else:
+                self._resolve_oldest(CapsuleLost("crash", start_failure=error))
+            cause = "neighbour"
+
+    def _resolve_oldest(self, reply: bytes | CapsuleLost) -> None:
         waiting = self._requests.popleft().reply
         if not waiting.cancelled():
             waiting.set_result(reply)
 
-    def _watch_soon(self) -> None:
-        if not self._watching:
-            self._watching = True
-            self._loop.call_later(_WATCH_SECONDS, self._watch)
+    def _schedule_check(self) -> None:
+        if not self._is_check_scheduled:
+            self._is_check_scheduled = True
+            self._loop.call_later(_CHECK_INTERVAL_SECONDS, self._check_limits)
 
-    def _watch(self) -> None:
-        self._watching = False
+    def _check_limits(self) -> None:
+        self._is_check_scheduled = False
         if not self._requests or not self.alive:
             return
-        patience = self._requests[0].seconds + _GRACE_SECONDS if self._ready else _START_SECONDS
-        if self._loop.time() - self._busy_since > patience:
+        allowed_seconds: float = _START_SECONDS
+        if self._ready:
+            allowed_seconds = self._requests[0].seconds + _GRACE_SECONDS
+        if self._loop.time() - self._busy_since > allowed_seconds:
             self._cause = "time"
         elif self._ready and _resident_megabytes(self._child.pid) > self._megabytes + _DENO_MEGABYTES:
             self._cause = "memory"  # V8's own cap leaves out array buffers and what Intl holds.
         if self._cause:
             self.kill()
         else:
-            self._watch_soon()
+            self._schedule_check()
 
 
-_shared: Process | None = None
+_shared: SandboxProcess | None = None
 
 
-def shared() -> Process:
-    """The warm process in which every capsule starts."""
+def shared_process() -> SandboxProcess:
+    """Returns the process in which every capsule starts, after starting it if need be."""
     global _shared
     if _shared is None or not _shared.alive:
-        _shared = Process(_SHARED_MEGABYTES)
+        _shared = SandboxProcess(_SHARED_PROCESS_MEGABYTES)
     return _shared
 
 
@@ -155,15 +177,16 @@ def warm() -> None:
     """Starts Deno in the background. If that fails, the first script says why."""
 
     async def start() -> None:
-        shared()
+        shared_process()
 
     pipes.submit(start())
 
 
 @cache
-def _greeting() -> bytes:
-    """Deno may read no file, so it is sent the code that goes inside each capsule."""
-    sources = {name: (_HERE / f"{name}.js").read_text("utf-8") for name in ("conform", "text", "world", "runtime")}
+def _setup_message() -> bytes:
+    """Returns the first line for host.js. Deno may read no file, so this has the code that goes into capsules."""
+    names = ("conform", "text", "determinism", "runtime")
+    sources = {name: (_HERE / f"{name}.js").read_text("utf-8") for name in names}
     limits = {"bytes": MAX_VALUE_BYTES, "depth": MAX_VALUE_DEPTH, "calls": MAX_CALLS, "log": MAX_LOG_CHARACTERS}
     return json.dumps({"sources": sources, "limits": limits}).encode() + b"\n"
 

@@ -1,7 +1,7 @@
 // Inside a capsule: the built-ins, the tools and the variables that scripts share.
 // The host and this code speak through `port`, which no script can reach.
 
-function install(marks) {
+function install(callMode) {
   const { create, defineProperty, entries, getOwnPropertyDescriptor, keys, setPrototypeOf } = Object;
   const { parse } = JSON;
   const port = {
@@ -16,7 +16,7 @@ function install(marks) {
     outcome: "",
     answer: undefined,
   };
-  const world = fixWorld();
+  const determinism = makeDeterministic();
   let scope = create(null);
   let earlierScope = scope;
   let scripts = 0;
@@ -28,11 +28,12 @@ function install(marks) {
   const lock = (object, name, value) =>
     defineProperty(object, name, { __proto__: null, value, configurable: false, writable: false });
 
+  // Returns the mode of calls, and sets a new one if it is given.
   // An error thrown in the host's functions, as on a full stack, would lead a script to the host's realm.
-  function marking(mode) {
+  function swapMode(mode) {
     try {
-      const before = marks.get();
-      if (mode !== undefined) marks.set(mode);
+      const before = callMode.get();
+      if (mode !== undefined) callMode.set(mode);
       return before;
     } catch {
       throw new RangeError("Maximum call stack size exceeded");
@@ -40,14 +41,15 @@ function install(marks) {
   }
 
   function inMode(mode, action) {
-    const before = marking(mode);
+    const before = swapMode(mode);
     try {
       return action();
     } finally {
-      marking(before);
+      swapMode(before);
     }
   }
 
+  // Queues a tool call for the host, and returns the promise that a `settle` step ends.
   function call(tool, values) {
     if (!script?.running) throw new Error(`${tool} was called after the script had ended.`);
     let count = values.length;
@@ -57,7 +59,7 @@ function install(marks) {
       port.tooManyCalls = true;
       throw new RangeError("Too many tool calls.");
     }
-    const mode = marking();
+    const mode = swapMode();
     // Made now, so that a failure names the line of the call.
     const waiting = { error: new Error(), resolve: null, reject: null };
     const promise = new Promise((resolve, reject) => {
@@ -169,7 +171,7 @@ function install(marks) {
 
   const steps = {
     open({ tools, seed, constants }) {
-      world.seed(seed);
+      determinism.seed(seed);
       for (const [name, value] of entries(constants)) define(globalThis, name, value);
       // A script uses few of its tools, so a namespace is built when it is first named.
       for (const name in tools) {
@@ -183,9 +185,9 @@ function install(marks) {
       refuseRoundedIntegers(seed !== null); // Only a script of format 1 has no seed.
       if (seed !== null && stringify(seed) !== lastSeed) {
         lastSeed = stringify(seed);
-        world.seed(seed);
+        determinism.seed(seed);
       }
-      world.setClock(now);
+      determinism.setClock(now);
       script = {
         __proto__: null,
         file: `script-${scripts++}`,
@@ -204,7 +206,7 @@ function install(marks) {
 
     settle(result) {
       const { id, now, value, error } = setPrototypeOf(result, null);
-      world.setClock(now);
+      determinism.setClock(now);
       const waiting = script.waiting[id];
       script.waiting[id] = undefined;
       script.open--;

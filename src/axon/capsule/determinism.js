@@ -1,6 +1,7 @@
 // Inside a capsule: takes away whatever could make a script act differently when it is replayed, or round an id unseen.
 
-function fixWorld() {
+// Returns the two functions that set the random numbers' state and the clock.
+function makeDeterministic() {
   guardJsonParse();
   let now = 0;
   let [a, b, c, counter] = [0, 0, 0, 0];
