@@ -12,7 +12,7 @@ from axon.errors import ProjectError
 from axon.tools.declarations import declare
 from axon.tools.kinds import ReadOnly, Repeatable, Unmarked
 from axon.tools.mcp import McpServer, connect, connection
-from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
+from axon.tools.tool import OutcomeLost, OutcomeUnknown, ToolDeclined, ToolRaised
 from axon.typescript import CompileErrors, Draft, Scope, check
 
 ODD_SERVER = str(Path(__file__).with_name("odd_server.py"))
@@ -381,9 +381,9 @@ async def test_only_some_error_codes_prove_that_the_tool_did_not_run(odd):
     for code in (-32601, -32602, -32020, -32022, -32042):
         assert await failure_of(server("reply", error={"code": code, "message": "No"})) is ToolDeclined, code
     for code in (-32000, -32001, -32603, -32600, -32700, -32800, -32021, 0, 408):
-        assert await failure_of(server("reply", error={"code": code, "message": "No"})) is OutcomeUnknown, code
+        assert await failure_of(server("reply", error={"code": code, "message": "No"})) is OutcomeLost, code
     after_the_work = {"code": -32602, "message": "MCP error -32602: Invalid structured content for tool pay"}
-    assert await failure_of(server("reply", error=after_the_work)) is OutcomeUnknown
+    assert await failure_of(server("reply", error=after_the_work)) is OutcomeLost
 
 
 async def test_an_error_result_is_a_doubt_if_it_may_be_a_timeout_or_a_lost_connection(odd):
@@ -413,7 +413,7 @@ async def test_an_error_result_is_a_doubt_if_it_may_be_a_timeout_or_a_lost_conne
         "There is no connection named prod",
         "Invoice 504 is overdrawn by -320010",
     ]
-    for texts, outcome in (doubts, OutcomeUnknown), (failures, ToolRaised):
+    for texts, outcome in (doubts, OutcomeLost), (failures, ToolRaised):
         for words in texts:
             result = {"content": [text(words)], "isError": True}
             assert await failure_of(server("reply", result=result)) is outcome, words

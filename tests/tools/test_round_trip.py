@@ -390,22 +390,22 @@ def test_a_key_of_two_fields_is_an_error_with_file_and_line():
 @pytest.mark.parametrize(
     "value", [Account(id=1, credit_limit=500), Required(opened_on=date(2030, 1, 2), max=5), Square(side=3)]
 )
-async def test_a_script_passes_a_result_to_a_tool_and_to_the_caller(shop, value):
+async def test_a_script_passes_a_result_to_a_tool_and_to_the_caller(sample, value):
     store = Store(type(value), value)
-    app = shop.app(answer("const result = await load(); await save({ ...result })"), tools=store.functions)
+    app = sample.app(answer("const result = await load(); await save({ ...result })"), tools=store.functions)
     assert await app.request("Copy it.", output=type(value), retries=0) == value
     assert store.saved == [value]
 
 
-async def test_a_required_field_is_still_required_by_the_compiler(shop):
+async def test_a_required_field_is_still_required_by_the_compiler(sample):
     store = Store(Required, None)
-    app = shop.app(answer('await save({ opened_on: "2030-01-02" }); const result = 1'), tools=store.functions)
+    app = sample.app(answer('await save({ opened_on: "2030-01-02" }); const result = 1'), tools=store.functions)
     with pytest.raises(OutputError, match="not assignable"):
         await app.request("Save it.", output=int, retries=0)
 
 
-async def test_the_caller_never_gets_a_mask_for_a_secret(shop):
-    app = shop.app(answer("const result = await load()"), tools=Store(Login, Login(token="hunter2")).functions)
+async def test_the_caller_never_gets_a_mask_for_a_secret(sample):
+    app = sample.app(answer("const result = await load()"), tools=Store(Login, Login(token="hunter2")).functions)
     with pytest.raises(OutputError, match=r"result\.token is the mask"):
         await app.request("Get it.", output=Login, retries=0)
 
@@ -452,14 +452,14 @@ async def test_any_mix_of_aliases_and_settings_goes_back_in_unchanged(seed):
         assert Output.of(model).build(to_json(value)) == value
 
 
-async def test_a_saved_script_reads_its_input_under_the_keys_of_a_result(shop):
-    app = shop.app(answer("const result = input.creditLimit ?? 0"))
+async def test_a_saved_script_reads_its_input_under_the_keys_of_a_result(sample):
+    app = sample.app(answer("const result = input.creditLimit ?? 0"))
     script = await app.compile("Give the limit.", input=Account, output=int)
     assert await script(Account(id=1, credit_limit=500)) == 500
 
 
-def test_a_hidden_field_is_not_lost_by_a_process_that_resumes_the_run(shop):
-    shop.write(
+def test_a_hidden_field_is_not_lost_by_a_process_that_resumes_the_run(sample):
+    sample.write(
         "src/tools/crm.py",
         """
 import pathlib
@@ -476,8 +476,8 @@ def save(customer: Customer) -> None:
     pathlib.Path("saved").write_text(str(customer.rating))
 """,
     )
-    shop.declare('tool Save { source: "crm.save" risk: destructive }\nagent A { tools: [crm] return: String }')
-    shop.serve(answer("const result = await crm.save(await crm.load()).then(() => 'saved', (error) => `${error}`)"))
-    id = json.loads(shop.command("run", "A", "go", "--json", status=3).stdout)["id"]
-    assert "customer.rating is hidden from scripts" in shop.command("review", id, "--approve").stdout
-    assert not (shop.root / "saved").exists()
+    sample.declare('tool Save { source: "crm.save" risk: destructive }\nagent A { tools: [crm] return: String }')
+    sample.serve(answer("const result = await crm.save(await crm.load()).then(() => 'saved', (error) => `${error}`)"))
+    id = json.loads(sample.command("run", "A", "go", "--json", status=3).stdout)["id"]
+    assert "customer.rating is hidden from scripts" in sample.command("review", id, "--approve").stdout
+    assert not (sample.root / "saved").exists()

@@ -5,8 +5,8 @@ import jsonschema
 import jsonschema_rs
 import pytest
 
-from axon.tools.mcp.dialects import standard
-from axon.tools.schema import Converter
+from axon.tools.mcp.dialects import normalize_schema
+from axon.tools.schema import SchemaConverter
 from axon.typescript import CompileErrors, Draft, Scope, check
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
@@ -21,14 +21,14 @@ def closed(**properties):
 
 
 def converted(schema, prefix="", **options):
-    document = standard(schema)
-    converter = Converter(document, naming=lambda key: prefix + (key or "Root"), **options)
+    document = normalize_schema(schema)
+    converter = SchemaConverter(document, naming=lambda key: prefix + (key or "Root"), **options)
     return converter.convert(document), list(converter.declarations.values())
 
 
 def accepts(schema, value):
     # Not through `SchemaCheck`, which would hide a schema that does not compile.
-    return jsonschema_rs.validator_for(standard(schema), offline=True, validate_formats=False).is_valid(value)
+    return jsonschema_rs.validator_for(normalize_schema(schema), offline=True, validate_formats=False).is_valid(value)
 
 
 def script(schema, values, prefix=""):

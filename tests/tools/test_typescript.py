@@ -13,7 +13,7 @@ from axon.errors import ProjectError
 from axon.tools.declarations import declare
 from axon.tools.grants import Grants
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, Unmarked
-from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised, current_key
+from axon.tools.tool import OutcomeLost, OutcomeUnknown, ToolDeclined, ToolRaised, current_key
 from axon.tools.typescript import load_files, process
 from axon.typescript import Scope, contract
 
@@ -350,7 +350,7 @@ async def test_a_tools_own_timeout_or_lost_connection_is_a_doubt(project):
         address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
         await project.load(source, net=(address,))
         for name in ("hang", "abort", "drop", "cut", "node", "cause", "any", "library"):
-            assert "may have acted" in await project.error(name, f"http://{address}/{name}", kind=OutcomeUnknown)
+            assert "may have acted" in await project.error(name, f"http://{address}/{name}", kind=OutcomeLost)
         assert "Invalid URL" in await project.error("drop", "nowhere", kind=ToolRaised)
         assert "must be 1" in await project.error("cycle", kind=ToolRaised)
         project.box.close()
@@ -590,9 +590,9 @@ export function spin() { while (true); }
 async def test_a_death_fails_the_calls_in_flight_and_the_next_call_starts_afresh(project):
     await project.load(LIFE)
     first = await project.call("pid")
-    deaths = await asyncio.gather(*(project.error(name, kind=OutcomeUnknown) for name in ("wait", "exit")))
+    deaths = await asyncio.gather(*(project.error(name, kind=OutcomeLost) for name in ("wait", "exit")))
     assert deaths == ["The tool may have acted. The tools' process stopped (exit status 3)."] * 2
-    assert (await project.error("stray", kind=OutcomeUnknown)).endswith("uncaught Error: stray")
+    assert (await project.error("stray", kind=OutcomeLost)).endswith("uncaught Error: stray")
     second = await project.call("pid")
     project.box.close()
     assert await gone(second)

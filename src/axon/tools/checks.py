@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from axon.tools.names import is_identifier, quote
+from axon.tools.names import is_identifier, string_literal
 from axon.tools.tool import OutcomeUnknown
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, MAX_VALUE_DEPTH, Json
 
@@ -18,11 +18,12 @@ MAX_COMPLAINTS = 10
 ROUNDED_INTEGER = "holds an integer of 2^53 or more, which a script cannot state exactly"
 
 _MAX_COMPLAINT_LENGTH = 300
+_MAX_PATH_STEPS = 12
 _SAFE_RANGE = {"exclusiveMinimum": -MAX_SAFE_INTEGER, "exclusiveMaximum": MAX_SAFE_INTEGER}
 
 
 class SchemaCheck:
-    """A JSON Schema, compiled at its first use."""
+    """A check of values against one JSON Schema, which is compiled at its first use."""
 
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self._schema = schema
@@ -40,11 +41,11 @@ class SchemaCheck:
                 dict(self._schema), offline=True, validate_formats=False, mask="the value"
             )
         except (ValueError, jsonschema_rs.ReferencingError):
-            # A schema that is itself at fault must not put its tool out of reach. The tool has the last word.
+            # A schema that is itself at fault must not make its tool unusable. The tool can still refuse the value.
             return None
 
     def complaints(self, value: Json, name: str) -> str:
-        """What is wrong with the value called `name`, or nothing. It may be a secret, so it is not quoted."""
+        """Returns what is wrong with the value called `name`, or "". It never quotes the value, which may be secret."""
         if complaints := self._violations(value, name):
             return complaints
         # To JSON Schema, 1e22 is an integer. As one, it has lost digits.
@@ -58,29 +59,37 @@ class SchemaCheck:
             if self._validator is None or self._validator.is_valid(value):
                 return ""
             errors = islice(self._validator.iter_errors(value), MAX_COMPLAINTS)
-            return "; ".join(f"{path(name, error.instance_path)}: {_shorten(error.message)}" for error in errors)
+            return "; ".join(f"{value_path(name, error.instance_path)}: {_shorten(error.message)}" for error in errors)
         except ValueError as error:  # Half of a surrogate pair, which is no text.
             return f"{name}: {error}"
 
 
-def path(name: str, steps: Iterable[str | int]) -> str:
+def value_path(name: str, steps: Iterable[str | int]) -> str:
+    """Returns the JavaScript expression for a part of the value called `name`, such as `order.items[0]`."""
+    path = name
     for step in steps:
-        name += f"[{step}]" if isinstance(step, int) else f".{step}" if is_identifier(step) else f"[{quote(step)}]"
-    return name
+        if isinstance(step, int):
+            path += f"[{step}]"
+        elif is_identifier(step):
+            path += f".{step}"
+        else:
+            path += f"[{string_literal(step)}]"
+    return path
 
 
 def flaw(value: object, name: str) -> str:
-    """Why a script could not get `value` as it is, or nothing. A refused number is never quoted."""
-    if found := _flaw(value, 0):
+    """Returns why a script could not receive `value` unchanged, or "". It never quotes a refused number."""
+    if found := _find_flaw(value, depth=0):
         problem, steps = found
-        return f"{path(name, reversed(steps[-12:]))} {problem}"
-    if len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")) > MAX_VALUE_BYTES:
+        return f"{value_path(name, reversed(steps[-_MAX_PATH_STEPS:]))} {problem}"
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if len(text.encode(errors="replace")) > MAX_VALUE_BYTES:
         return f"{name} is over the limit of {MAX_VALUE_BYTES >> 20} MB"
     return ""
 
 
 def large_numbers(value: Json) -> Iterator[float]:
-    """The numbers in `value` of 2^53 or more, either way."""
+    """Yields each number in `value` whose magnitude is 2^53 or more."""
     pending = [value]
     while pending:
         item = pending.pop()
@@ -92,18 +101,21 @@ def large_numbers(value: Json) -> Iterator[float]:
             yield item
 
 
-def refused(reason: str) -> OutcomeUnknown:
+def result_refused(reason: str) -> OutcomeUnknown:
+    """Returns the error for a call that ran, but whose result cannot be given to the script."""
     return OutcomeUnknown(f"The tool ran, but its result was refused: {reason}.")
 
 
-def _flaw(value: object, depth: int) -> tuple[str, list[str | int]] | None:
+def _find_flaw(value: object, depth: int) -> tuple[str, list[str | int]] | None:
+    """Returns the first problem in `value`, and the steps that lead to it, innermost first."""
     if isinstance(value, dict | list):
         if depth >= MAX_VALUE_DEPTH:
             return f"is nested more than {MAX_VALUE_DEPTH} deep", []
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if type(item) is not str and (found := _flaw(item, depth + 1)):
-                found[1].append(step)
-                return found
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for step, item in items:
+            if type(item) is not str and (found := _find_flaw(item, depth + 1)):
+                problem, steps = found
+                return problem, [*steps, step]
     elif isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
         return "is an integer past 2^53, which a script would round; it has to be a string", []
     elif isinstance(value, float) and not math.isfinite(value):
@@ -112,7 +124,7 @@ def _flaw(value: object, depth: int) -> tuple[str, list[str | int]] | None:
 
 
 def _bound_integers(schema: Any) -> Any:
-    """A copy of a JSON Schema in which each integer lies under 2^53."""
+    """Returns a copy of a JSON Schema in which each integer must lie under 2^53."""
     if isinstance(schema, list):
         return [_bound_integers(part) for part in schema]
     if not isinstance(schema, Mapping):
@@ -125,5 +137,7 @@ def _bound_integers(schema: Any) -> Any:
 
 
 def _shorten(text: str) -> str:
+    if len(text) <= _MAX_COMPLAINT_LENGTH:
+        return text
     half = _MAX_COMPLAINT_LENGTH // 2
-    return text if len(text) <= _MAX_COMPLAINT_LENGTH else f"{text[:half]} … {text[-half:]}"
+    return f"{text[:half]} … {text[-half:]}"

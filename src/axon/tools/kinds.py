@@ -30,17 +30,18 @@ ToolKind: TypeAlias = ReadOnly | Repeatable | Keyed | Unmarked
 
 
 def fault_of_key(key: Keyed, parameters: tuple[str, ...]) -> str:
-    """Why a tool with these parameters cannot have this key, or nothing."""
+    """Returns why a tool with these parameters cannot have this key, or "" if it can."""
     if not key.parameters:
         return "its key names no parameter"
     for name in key.parameters:
         if name not in parameters:
-            return f"its key names `{name}`, which is none of its parameters ({', '.join(parameters) or 'it has none'})"
+            listed = ", ".join(parameters) or "it has none"
+            return f"its key names `{name}`, which is none of its parameters ({listed})"
     return ""
 
 
 def mark(kind: ToolKind) -> str:
-    """The kind as a doc comment states it."""
+    """Returns the tag that states the kind in a doc comment, such as `@readonly`. An unmarked tool has ""."""
     match kind:
         case ReadOnly():
             return "@readonly"

@@ -1,10 +1,10 @@
-"""What a Python tool can say about itself, and ask about its call."""
+"""The decorators that give a Python tool its kind, and the idempotency key of the call in progress."""
 
 import inspect
 from collections.abc import Callable
 from typing import TypeVar
 
-from axon.errors import ProjectError
+from axon.errors import ProjectError, ToolDefinitionError
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind
 from axon.tools.tool import current_key
 
@@ -14,41 +14,82 @@ _MARK = "__axon_kind__"
 
 
 def read_only(function: F) -> F:
-    """Marks a tool that changes nothing. Its calls always run, after a crash too."""
+    """Marks a Python tool as read-only: one that changes nothing, such as a search or a look-up.
+
+    Use it as the decorator `@axon.read_only`. It returns the same function.
+
+    Every call of a read-only tool runs, also if it equals an earlier call or if a crash interrupted it.
+    Axon believes the mark, so a tool that does change something may then do so twice.
+
+    Raises `ToolDefinitionError` if the function has a different mark already, or is a bound method or a built-in.
+    """
     return _mark(function, ReadOnly(), "read_only")
 
 
 def repeatable(function: F) -> F:
-    """Marks a tool whose every call is meant to run, such as a shell, a test run or a file write."""
+    """Marks a Python tool as repeatable: one whose every call is meant to run, such as a shell or a file write.
+
+    Use it as the decorator `@axon.repeatable`. It returns the same function.
+
+    A call of a repeatable tool runs even if it equals an earlier call. A call that a crash interrupted is in doubt,
+    since it may have acted. Axon believes the mark, so a payment that is marked repeatable is repeated.
+
+    Raises `ToolDefinitionError` if the function has a different mark already, or is a bound method or a built-in.
+    """
     return _mark(function, Repeatable(), "repeatable")
 
 
 def once(*parameters: str) -> Callable[[F], F]:
-    """Marks a tool that acts once for each value of the named parameters, across all runs of a tenant."""
+    """Returns a decorator that marks a Python tool as keyed: one that acts once for each key, such as a payment.
+
+    `parameters` names the function's parameters whose values make up the key. With `@axon.once("invoice")`, the tool
+    acts once for each invoice, across all scripts, runs and workers of a tenant. The decorator returns the same
+    function.
+
+    Raises `ToolDefinitionError` if no name is given, if the function has a different mark already, or if it is a
+    bound method or a built-in. A name that is none of the function's parameters is refused when the tool is loaded.
+    """
     if not parameters or not all(isinstance(name, str) for name in parameters):
-        raise ProjectError('@axon.once takes the names of the parameters that identify the effect: @axon.once("id").')
-    return lambda function: _mark(function, Keyed(tuple(dict.fromkeys(parameters))), "once")
+        raise ToolDefinitionError(
+            '@axon.once takes the names of the parameters that identify the effect: @axon.once("id").'
+        )
+    kind = Keyed(tuple(dict.fromkeys(parameters)))
+    return lambda function: _mark(function, kind, "once")
 
 
 def _mark(function: F, kind: ToolKind, decorator: str) -> F:
     # Bound methods and built-ins take no attributes, and a mark on the former's function would reach every instance.
     if inspect.ismethod(function) or inspect.isbuiltin(function):
-        raise ProjectError(f"Put @axon.{decorator} on the definition of `{function.__name__}`, or on a wrapper of it.")
+        raise ToolDefinitionError(
+            f"Put @axon.{decorator} on the definition of `{function.__name__}`, or on a wrapper of it."
+        )
     marked = getattr(function, "__func__", function)
     if mark_of(marked) not in (None, kind):
         name = getattr(function, "__name__", "The function")
-        raise ProjectError(f"`{name}` has two marks. Keep one of @axon.read_only, @axon.repeatable and @axon.once.")
+        raise ToolDefinitionError(
+            f"`{name}` has two marks. Keep one of @axon.read_only, @axon.repeatable and @axon.once."
+        )
     setattr(marked, _MARK, kind)
     return function
 
 
 def mark_of(function: object) -> ToolKind | None:
+    """Returns the kind that one of the decorators gave `function`, or None."""
     mark = getattr(function, _MARK, None)
-    return mark if isinstance(mark, ReadOnly | Repeatable | Keyed) else None
+    if isinstance(mark, ReadOnly | Repeatable | Keyed):
+        return mark
+    return None
 
 
 def idempotency_key() -> str:
-    """A key for the tool call in progress, the same on every attempt at it. Hand it to an API that takes one."""
+    """Returns a string that identifies the tool call in progress, to hand to an API that takes an idempotency key.
+
+    Call it inside a Python tool. The string is the same when a call that raised, or whose outcome is unknown, is made
+    again, so the API can tell a retry from a new request. For a tool marked with `once`, the string follows from the
+    tenant, the tool and the values of its key.
+
+    Raises `ProjectError` if no script is calling the tool.
+    """
     try:
         return current_key.get()
     except LookupError:

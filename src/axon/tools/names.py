@@ -1,10 +1,11 @@
-"""What TypeScript allows as a name, and where a type's text uses the names of other types."""
+"""Makes valid TypeScript names, and finds the names of other types in the text of a type."""
 
 import json
 import re
 from collections.abc import Container, Iterable, Mapping
 
 BUILT_INS = frozenset({"console", "again", "earlier", "parse", "ask", "memory", "result", "input"})
+"""The names that scripts already use, which no tool or namespace may take."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -33,14 +34,17 @@ _TOKEN = re.compile(
 
 
 def is_identifier(name: str) -> bool:
+    """Whether `name` has the form of a TypeScript identifier. A keyword has that form too."""
     return name.replace("$", "_").isidentifier()
 
 
 def identifier(wanted: str, taken: Container[str] = ()) -> str:
-    """The nearest identifier to `wanted` that is not taken: `list-orders` gives `list_orders`."""
+    """Returns the nearest identifier to `wanted` that is not taken: `list-orders` gives `list_orders`."""
     stem = "".join(letter if is_identifier("_" + letter) else "_" for letter in wanted)
-    stem = stem if is_identifier(stem) else "_" + stem
-    name, count = stem, 1
+    if not is_identifier(stem):
+        stem = "_" + stem
+    name = stem
+    count = 1
     while name in taken:
         count += 1
         name = f"{stem}_{count}"
@@ -48,38 +52,51 @@ def identifier(wanted: str, taken: Container[str] = ()) -> str:
 
 
 def type_name(wanted: str, taken: Container[str] = ()) -> str:
+    """Returns the nearest name to `wanted` that a type may have and that is not taken."""
     name = identifier(wanted)
-    return identifier(name + "_" if name in RESERVED_TYPES else name, taken)
+    if name in RESERVED_TYPES:
+        name += "_"
+    return identifier(name, taken)
 
 
 def parameter_name(wanted: str, taken: Container[str] = ()) -> str:
-    return identifier(wanted + "_" if wanted in KEYWORDS else wanted, taken)
+    """Returns the nearest name to `wanted` that a parameter may have and that is not taken."""
+    if wanted in KEYWORDS:
+        wanted += "_"
+    return identifier(wanted, taken)
 
 
-def quote(text: str) -> str:
-    """A string literal. Other scripts stay readable; what cannot be seen is escaped."""
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in json.dumps(text, ensure_ascii=False))
+def string_literal(text: str) -> str:
+    """Returns `text` as a TypeScript string. Letters of any alphabet stay readable; what cannot be seen is escaped."""
+    literal = json.dumps(text, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in literal)
 
 
-def member(name: str) -> str:
-    # A bare `new(…)` would declare a constructor.
-    return name if is_identifier(name) and name != "new" else quote(name)
+def member_name(name: str) -> str:
+    """Returns `name` as it is written for a member of an object type: bare if it can be, and otherwise quoted."""
+    if is_identifier(name) and name != "new":  # A bare `new(…)` would declare a constructor.
+        return name
+    return string_literal(name)
 
 
-def mentions(text: str) -> Iterable[str]:
+def referenced_names(text: str) -> Iterable[str]:
+    """Returns the words in the TypeScript `text` that may name a type."""
     return filter(None, _TOKEN.findall(text))
 
 
-def rename(text: str, names: Mapping[str, str]) -> str:
-    return _TOKEN.sub(lambda token: names.get(token["name"], token[0]), text) if names else text
+def rename_types(text: str, names: Mapping[str, str]) -> str:
+    """Returns the TypeScript `text`, with each type that is a key of `names` under its new name."""
+    if not names:
+        return text
+    return _TOKEN.sub(lambda token: names.get(token["name"], token[0]), text)
 
 
 def needed(text: str, types: Mapping[str, str]) -> dict[str, str]:
-    """Those of `types` that `text` names, directly or not."""
+    """Returns those of the declarations in `types` that `text` refers to, directly or not, by name."""
     found: dict[str, str] = {}
     texts = [text]
     while texts:
-        for name in mentions(texts.pop()):
+        for name in referenced_names(texts.pop()):
             if name in types and name not in found:
                 found[name] = types[name]
                 texts.append(types[name])

@@ -1,14 +1,19 @@
-"""JSON Schema 2020-12 as readable TypeScript. A type accepts all that its schema does; the call checks the rest."""
+"""Converts JSON Schema 2020-12 to readable TypeScript.
+
+A type accepts all that its schema does, and sometimes more. The call checks the rest against the schema itself.
+"""
 
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from types import UnionType
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from axon.tools.declarations import block, doc_comment, documented
-from axon.tools.names import member, mentions, quote, type_name
+from axon.tools.names import member_name, referenced_names, string_literal, type_name
 
 Schema: TypeAlias = Mapping[str, Any]
 
@@ -17,11 +22,12 @@ MAX_DEPTH = 40
 
 # An intersection of unions multiplies out, and the compiler gives up on one of 100,000 members.
 _MAX_PRODUCT = 2000
-_LINE = 100
+_MAX_LINE_LENGTH = 100
+_MAX_ENUM_EXAMPLES = 5
 _KINDS = ("object", "array", "string", "number", "boolean", "null")
-_SHAPING = {"properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems"}
+_STRUCTURE_KEYWORDS = {"properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems"}
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
-_NOTED = ("format", "contentEncoding", "pattern", *_BOUNDS, "default")
+_COMMENTED_KEYWORDS = ("format", "contentEncoding", "pattern", *_BOUNDS, "default")
 # The compiler sees these on every object, so it would refuse one that leaves such a property out.
 _INHERITED = (
     "constructor",
@@ -36,16 +42,20 @@ _INHERITED = (
 
 @dataclass(frozen=True)
 class _Member:
+    """One member of a union type."""
+
     text: str
     kind: str = ""
     """One of `_KINDS`, if it is known to be of just one."""
     width: int = 1
     """At most how many members the compiler will see, once names and intersections are spelled out."""
-    intersection: bool = False
+    is_intersection: bool = False
 
 
 @dataclass(frozen=True)
 class _Type:
+    """A TypeScript type, held as a union. `str` gives its text."""
+
     members: tuple[_Member, ...]
     """The members of a union. With none, it is `never`."""
 
@@ -54,26 +64,33 @@ class _Type:
 
     @property
     def operand(self) -> str:
-        return f"({self})" if len(self.members) > 1 or any(each.intersection for each in self.members) else str(self)
+        """The text, in parentheses if it needs them before `[]` or beside `&`."""
+        if len(self.members) > 1 or any(member.is_intersection for member in self.members):
+            return f"({self})"
+        return str(self)
 
     @property
     def width(self) -> int:
         return sum(member.width for member in self.members)
 
 
-def _one(text: str, kind: str = "", width: int = 1) -> _Type:
+def _single(text: str, kind: str = "", width: int = 1) -> _Type:
     return _Type((_Member(text, kind, width),))
 
 
-_UNKNOWN, _NEVER = _one("unknown"), _Type(())
-_WHOLE = {
-    "object": _one("{ [key: string]: unknown }", "object"),
-    "array": _one("unknown[]", "array"),
-    **{kind: _one(kind, kind, 2 if kind == "boolean" else 1) for kind in _KINDS[2:]},
+_UNKNOWN = _single("unknown")
+_NEVER = _Type(())
+_ANY_OF_KIND = {
+    "object": _single("{ [key: string]: unknown }", "object"),
+    "array": _single("unknown[]", "array"),
+    "string": _single("string", "string"),
+    "number": _single("number", "number"),
+    "boolean": _single("boolean", "boolean", width=2),
+    "null": _single("null", "null"),
 }
 
 
-class Converter:
+class SchemaConverter:
     """Converts the schemas of one document, and gathers the named types that they refer to.
 
     With `extras`, an object takes properties that its schema neither lists nor forbids, as JSON Schema has it;
@@ -101,26 +118,30 @@ class Converter:
         self._declarations: dict[str, str] = {}
 
     def convert(self, schema: object) -> str:
-        """The type of `schema`, which is the document or a part of it."""
+        """Returns the TypeScript type of `schema`, which is the document or a part of it."""
         converted = self._type(schema, 0)
         while self._pending:
             name, target = self._pending.pop()
-            self._declarations[name] = documented(describe(target), f"type {name} = {self._type(target, 0)};")
+            self._declarations[name] = documented(describe_schema(target), f"type {name} = {self._type(target, 0)};")
         return str(self._named.get(id(schema), converted))
 
     @property
     def declarations(self) -> Mapping[str, str]:
+        """The declaration of each named type that the schemas converted so far refer to, by name."""
         return self._declarations
 
     def _type(self, schema: object, depth: int, kinds: Sequence[str] = _KINDS) -> _Type:
-        """`kinds` are those that an enclosing schema of the same value has left open."""
+        """Converts one schema. `kinds` are those that an enclosing schema of the same value has left open."""
+        if schema is False:
+            return _NEVER
         if not isinstance(schema, dict) or depth > MAX_DEPTH:
-            return _NEVER if schema is False else _UNKNOWN
-        kinds = _kinds(schema, kinds)
+            return _UNKNOWN
+        kinds = _stated_kinds(schema, kinds)
 
-        if isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
+        values = [schema["const"]] if "const" in schema else schema.get("enum")
+        if isinstance(values, list):
             if len(values) > self._longest_enum:
-                return _abridged(values)
+                return _abridged_enum(values)
             return _union(_literal(value, depth) for value in values)
 
         parts = [self._reference(schema.get("$ref"))]
@@ -128,25 +149,31 @@ class Converter:
         for keyword in ("anyOf", "oneOf"):
             if choices := _list(schema, keyword):
                 parts.append(_union(self._type(choice, depth + 1, kinds) for choice in choices))
-        if _SHAPING & schema.keys() or ("type" in schema and set(parts) == {_UNKNOWN}):
-            parts.insert(0, _union(self._kind(kind, schema, depth + 1) for kind in kinds))
+        if _STRUCTURE_KEYWORDS & schema.keys() or ("type" in schema and set(parts) == {_UNKNOWN}):
+            parts.insert(0, _union(self._type_of_kind(kind, schema, depth + 1) for kind in kinds))
         return _intersection(parts)
 
-    def _kind(self, kind: str, schema: Schema, depth: int) -> _Type:
+    def _type_of_kind(self, kind: str, schema: Schema, depth: int) -> _Type:
         if kind == "object":
-            return _one(self._object(schema, depth), kind)
+            return _single(self._object(schema, depth), kind)
         if kind == "array":
-            return _one(self._array(schema, depth), kind)
-        return _WHOLE[kind]
+            return _single(self._array(schema, depth), kind)
+        return _ANY_OF_KIND[kind]
 
     def _object(self, schema: Schema, depth: int) -> str:
-        required = dict.fromkeys((key for key in _list(schema, "required") if isinstance(key, str)), True)
-        properties = _dict(schema, "properties")
+        required = dict.fromkeys(key for key in _list(schema, "required") if isinstance(key, str))
+        properties = dict(_dict(schema, "properties"))
+        for key in required:
+            properties.setdefault(key, True)
         members = []
-        for key, part in {**properties, **{key: True for key in required if key not in properties}}.items():
-            optional = key not in required
-            value = _UNKNOWN if optional and key in _INHERITED else self._type(part, depth)
-            members.append(documented(describe(part), f"{member(key)}{'?' * optional}: {value}"))
+        for key, part in properties.items():
+            if key in required:
+                member = f"{member_name(key)}: {self._type(part, depth)}"
+            elif key in _INHERITED:
+                member = f"{member_name(key)}?: {_UNKNOWN}"
+            else:
+                member = f"{member_name(key)}?: {self._type(part, depth)}"
+            members.append(documented(describe_schema(part), member))
 
         others = [*_dict(schema, "patternProperties").values()]
         others.append(schema.get("additionalProperties", self._extras or not members))
@@ -158,50 +185,70 @@ class Converter:
         return object_type(members)
 
     def _array(self, schema: Schema, depth: int) -> str:
-        head, tail = _list(schema, "prefixItems"), schema.get("items")
-        rest = self._type(tail, depth)
-        if not head:
+        prefix = _list(schema, "prefixItems")
+        rest = self._type(schema.get("items"), depth)
+        if not prefix:
             return f"{rest.operand}[]"
-        least, most = _count(schema, "minItems", 0), _count(schema, "maxItems", math.inf)
-        types = [self._type(item, depth) for item in head]
-        items = [str(item) if index < least else f"{self._lazy(item).operand}?" for index, item in enumerate(types)]
-        if rest != _NEVER and most > len(head):
-            items.append(f"...{self._lazy(rest).operand}[]")
+        min_items = _count(schema, "minItems", 0)
+        max_items = _count(schema, "maxItems", math.inf)
+        types = [self._type(item, depth) for item in prefix]
+        items = []
+        for index, item in enumerate(types):
+            if index < min_items:
+                items.append(str(item))
+            else:
+                items.append(f"{self._without_cycle(item).operand}?")
+        if rest != _NEVER and max_items > len(prefix):
+            items.append(f"...{self._without_cycle(rest).operand}[]")
         return f"[{', '.join(items)}]"
 
-    def _lazy(self, element: _Type) -> _Type:
-        """The compiler reads an array in a tuple's optional element at once, and calls `type A = [A[]?]` circular."""
-        arrays = (each.text for each in element.members if each.kind != "object" and "[" in each.text)
-        return element if all(self._taken.isdisjoint(mentions(text)) for text in arrays) else _UNKNOWN
+    def _without_cycle(self, element: _Type) -> _Type:
+        """Returns the type for a tuple's optional element: `unknown` if it has an array that names another type.
+
+        The compiler reads an array in such an element at once, and calls `type A = [A[]?]` circular.
+        """
+        for member in element.members:
+            has_array = member.kind != "object" and "[" in member.text
+            if has_array and not self._taken.isdisjoint(referenced_names(member.text)):
+                return _UNKNOWN
+        return element
 
     def _reference(self, reference: object) -> _Type:
         target = self._target(reference)
+        if target is False:
+            return _NEVER
         if not isinstance(target, dict):
-            return _NEVER if target is False else _UNKNOWN
+            return _UNKNOWN
         if id(target) not in self._named:
             width = self._width(target, 0)
             if width == math.inf:
                 return _UNKNOWN
-            wanted = self._naming(unquote(str(reference).partition("#")[2]).rpartition("/")[2])
-            self._taken.add(name := type_name(wanted, self._taken))
-            self._named[id(target)] = _one(name, width=int(width))
+            pointer = unquote(str(reference).partition("#")[2])
+            key = pointer.rpartition("/")[2]
+            name = type_name(self._naming(key), self._taken)
+            self._taken.add(name)
+            self._named[id(target)] = _single(name, width=int(width))
             self._pending.append((name, target))
         return self._named[id(target)]
 
     def _target(self, reference: object) -> object:
-        is_pointer = isinstance(reference, str) and reference[:2] in ("#", "#/")
-        return pointed_at(self._root, str(reference)[1:]) if is_pointer else None
+        if isinstance(reference, str) and reference[:2] in ("#", "#/"):
+            return resolve_pointer(self._root, reference.removeprefix("#"))
+        return None
 
     def _width(self, schema: object, depth: int) -> float:
-        """A bound on `_Type.width`. Infinite for a schema that is its own member, which no type alias can be."""
+        """Returns a bound on `_Type.width`: infinite for a schema that is its own member, as no type alias can be."""
         if not isinstance(schema, dict):
             return 1
         if id(schema) not in self._widths:
             self._widths[id(schema)] = math.inf
             if depth > MAX_DEPTH:
                 return math.inf
-            own = len(_kinds(schema, _KINDS)) + 1 if (_SHAPING | {"type"}) & schema.keys() else 1
-            parts = [max(own, len(_list(schema, "enum"))), self._width(self._target(schema.get("$ref")), depth + 1)]
+            own = 1
+            if "type" in schema or _STRUCTURE_KEYWORDS & schema.keys():
+                own = len(_stated_kinds(schema, _KINDS)) + 1  # A boolean is two members.
+            parts: list[float] = [max(own, len(_list(schema, "enum")))]
+            parts.append(self._width(self._target(schema.get("$ref")), depth + 1))
             parts += (self._width(part, depth + 1) for part in _list(schema, "allOf"))
             for keyword in ("anyOf", "oneOf"):
                 parts.append(sum(self._width(part, depth + 1) for part in _list(schema, keyword)) or 1)
@@ -209,52 +256,75 @@ class Converter:
         return self._widths[id(schema)]
 
 
-def describe(schema: object) -> str:
-    """What a schema says that its type cannot."""
+def describe_schema(schema: object) -> str:
+    """Returns the text of a comment with what a schema says and its type cannot: its description and constraints."""
     if not isinstance(schema, dict):
         return ""
     # An optional value keeps its constraints in the branch that is not null.
     branches = [part for part in _list(schema, "anyOf") if part != {"type": "null"}]
     if len(branches) == 1 and isinstance(branches[0], dict):
         schema = branches[0] | schema
-    notes = [
-        f"{key}: {note}"
-        for key in (*_NOTED, *(() if "prefixItems" in schema else ("minItems", "maxItems")))
-        if schema.get(key) is not None and len(note := json.dumps(schema[key], ensure_ascii=False)) <= _LINE
-    ]
-    description = text.strip() if isinstance(text := schema.get("description"), str) else ""
-    return f"{description} ({', '.join(notes)})" if description and notes else description or ", ".join(notes)
+    constraints = _constraints(schema)
+    description = schema.get("description")
+    if not isinstance(description, str) or not description.strip():
+        return constraints
+    if not constraints:
+        return description.strip()
+    return f"{description.strip()} ({constraints})"
+
+
+def _constraints(schema: Schema) -> str:
+    keywords = list(_COMMENTED_KEYWORDS)
+    if "prefixItems" not in schema:
+        keywords += ["minItems", "maxItems"]
+    notes = []
+    for keyword in keywords:
+        if schema.get(keyword) is None:
+            continue
+        value = json.dumps(schema[keyword], ensure_ascii=False)
+        if len(value) <= _MAX_LINE_LENGTH:
+            notes.append(f"{keyword}: {value}")
+    return ", ".join(notes)
 
 
 def object_type(members: Sequence[str]) -> str:
+    """Returns the object type with these members, on one line if it fits."""
     line = f"{{ {'; '.join(members)} }}"
-    return line if len(line) <= _LINE and "\n" not in line else block(f"{text};" for text in members)
+    if len(line) <= _MAX_LINE_LENGTH and "\n" not in line:
+        return line
+    return block(f"{member};" for member in members)
 
 
 def _union(types: Iterable[_Type]) -> _Type:
     parts = list(types)
-    members = dict.fromkeys(member for part in parts for member in part.members)
-    return _UNKNOWN if _UNKNOWN in parts else _Type(tuple(members))
+    if _UNKNOWN in parts:
+        return _UNKNOWN
+    members = chain.from_iterable(part.members for part in parts)
+    return _Type(tuple(dict.fromkeys(members)))
 
 
 def _intersection(types: Sequence[_Type]) -> _Type:
-    """Kind by kind where it can be: to the compiler, a string that is also an object is not impossible."""
-    sortable = [part for part in types if all(member.kind for member in part.members)]
-    if len(sortable) < 2:
-        return _joined(types)
-    others = [part for part in types if part not in sortable]
-    return _joined([*others, _union(_within(kind, sortable) for kind in _KINDS)])
+    """Intersects types kind by kind where it can: to the compiler, a string that is also an object is possible."""
+    of_known_kinds = [part for part in types if all(member.kind for member in part.members)]
+    if len(of_known_kinds) < 2:
+        return _plain_intersection(types)
+    others = [part for part in types if part not in of_known_kinds]
+    return _plain_intersection([*others, _union(_intersection_of_kind(kind, of_known_kinds) for kind in _KINDS)])
 
 
-def _within(kind: str, types: Iterable[_Type]) -> _Type:
+def _intersection_of_kind(kind: str, types: Iterable[_Type]) -> _Type:
     parts = (_Type(tuple(member for member in part.members if member.kind == kind)) for part in types)
-    narrower = [part for part in parts if part != _WHOLE[kind]] or [_WHOLE[kind]]
-    # The compiler misreads literals against an intersection of arrays, so one of them stands for all.
-    return _joined(narrower[:1] if kind == "array" and _NEVER not in narrower else narrower, kind)
+    narrower = [part for part in parts if part != _ANY_OF_KIND[kind]]
+    if not narrower:
+        return _ANY_OF_KIND[kind]
+    if kind == "array" and _NEVER not in narrower:
+        # The compiler misreads literals against an intersection of arrays, so one of them stands for all.
+        narrower = narrower[:1]
+    return _plain_intersection(narrower, kind)
 
 
-def _joined(types: Iterable[_Type], kind: str = "") -> _Type:
-    """Leaving a part out only widens the type, so those that would make it too complex are left out."""
+def _plain_intersection(types: Iterable[_Type], kind: str = "") -> _Type:
+    """Joins types with `&`. Those that would make the result too complex are left out, which only widens it."""
     parts: list[_Type] = []
     width = 1
     for part in dict.fromkeys(types):
@@ -263,9 +333,12 @@ def _joined(types: Iterable[_Type], kind: str = "") -> _Type:
         if part != _UNKNOWN and (not parts or width * part.width <= _MAX_PRODUCT):
             parts.append(part)
             width *= part.width
-    if len(parts) < 2:
-        return parts[0] if parts else _UNKNOWN
-    return _Type((_Member(" & ".join(part.operand for part in parts), kind, width, intersection=True),))
+    if not parts:
+        return _UNKNOWN
+    if len(parts) == 1:
+        return parts[0]
+    text = " & ".join(part.operand for part in parts)
+    return _Type((_Member(text, kind, width, is_intersection=True),))
 
 
 def _literal(value: object, depth: int) -> _Type:
@@ -273,24 +346,26 @@ def _literal(value: object, depth: int) -> _Type:
         return _UNKNOWN
     match value:
         case str():
-            text = quote(value)
+            text = string_literal(value)
         case list():
             text = f"[{', '.join(str(_literal(item, depth + 1)) for item in value)}]"
         case dict():
-            members = [f"{member(key)}: {_literal(item, depth + 1)}" for key, item in value.items()]
+            members = [f"{member_name(key)}: {_literal(item, depth + 1)}" for key, item in value.items()]
             text = object_type(members or ["[key: string]: never"])
         case float() if not math.isfinite(value):
             text = "number"
         case _:
             text = json.dumps(value)
-    return _one(text, _kind_of(value))
+    return _single(text, _kind_of(value))
 
 
-def _abridged(values: Sequence[object]) -> _Type:
-    kinds = _union(_WHOLE[_kind_of(value)] for value in values)
-    examples = ", ".join(json.dumps(value, ensure_ascii=False)[:_LINE] for value in values[:5])
+def _abridged_enum(values: Sequence[object]) -> _Type:
+    kinds = _union(_ANY_OF_KIND[_kind_of(value)] for value in values)
+    examples = ", ".join(
+        json.dumps(value, ensure_ascii=False)[:_MAX_LINE_LENGTH] for value in values[:_MAX_ENUM_EXAMPLES]
+    )
     comment = doc_comment(f"one of {len(values):,} values, such as {examples}")
-    return _one(f"{comment} {kinds.operand}", width=kinds.width)
+    return _single(f"{comment} {kinds.operand}", width=kinds.width)
 
 
 def _kind_of(value: object) -> str:
@@ -298,14 +373,16 @@ def _kind_of(value: object) -> str:
     return kinds.get(type(value), "number")
 
 
-def _kinds(schema: Schema, otherwise: Sequence[str]) -> Sequence[str]:
+def _stated_kinds(schema: Schema, otherwise: Sequence[str]) -> Sequence[str]:
     stated = _list(schema, "type") or [schema.get("type")]
     kinds = ["number" if kind == "integer" else kind for kind in stated]
-    return list(dict.fromkeys(kinds)) if all(kind in _KINDS for kind in kinds) else otherwise
+    if all(kind in _KINDS for kind in kinds):
+        return list(dict.fromkeys(kinds))
+    return otherwise
 
 
-def pointed_at(document: object, pointer: str) -> object:
-    """What a JSON Pointer names, as it is written after the `#` of an address, or None."""
+def resolve_pointer(document: object, pointer: str) -> object:
+    """Returns the part of `document` that a JSON Pointer names, or None. The pointer is as written after a `#`."""
     for step in unquote(pointer).split("/")[1:]:
         if isinstance(document, list):
             document = {str(index): item for index, item in enumerate(document)}
@@ -315,13 +392,22 @@ def pointed_at(document: object, pointer: str) -> object:
     return document
 
 
+def keyword_value(schema: Schema, keyword: str, expected: type | UnionType, default: Any) -> Any:
+    """Returns the value of a keyword, or `default` if it is missing or not of the `expected` type."""
+    value = schema.get(keyword)
+    if isinstance(value, expected):
+        return value
+    return default
+
+
 def _list(schema: Schema, keyword: str) -> list[Any]:
-    return value if isinstance(value := schema.get(keyword), list) else []
+    return list(keyword_value(schema, keyword, list, default=()))
 
 
 def _dict(schema: Schema, keyword: str) -> Schema:
-    return value if isinstance(value := schema.get(keyword), dict) else {}
+    return dict(keyword_value(schema, keyword, dict, default=()))
 
 
-def _count(schema: Schema, keyword: str, otherwise: float) -> float:
-    return value if isinstance(value := schema.get(keyword), int | float) else otherwise
+def _count(schema: Schema, keyword: str, default: float) -> float:
+    count: float = keyword_value(schema, keyword, int | float, default)
+    return count

@@ -1,4 +1,4 @@
-"""What the gate needs from a tool, wherever it comes from."""
+"""`Tool` and `Toolbox`, which are the same for every source of tools, and the ways in which a call can fail."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -8,7 +8,7 @@ from axon.tools.kinds import ReadOnly, ToolKind, Unmarked
 from axon.values import Json
 
 current_key: ContextVar[str] = ContextVar("axon_idempotency_key")
-"""The gate sets this for each call. It is the same on every replay of that call."""
+"""The idempotency key of the call in progress. The gate sets it, and it is the same on every replay of that call."""
 
 
 class ToolRaised(Exception):
@@ -37,11 +37,14 @@ async def _by_position(arguments: list[Json]) -> dict[str, Json]:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that a script may call: its declaration for the model, and the means to run it."""
+
     name: str
     """What a script calls: `bank.charge`, or `my_function` for one with no namespace."""
     signature: str
     """TypeScript, such as `(amount: number, note?: string): Promise<number>`."""
     doc: str
+    """The description that the model reads."""
     call: Callable[[list[Json]], Awaitable[Json]]
     """Checks the positional arguments and runs. Raises only `ToolRaised` and `OutcomeUnknown`.
 
@@ -64,7 +67,7 @@ class Tool:
     Two calls are equal when these are. It raises `ToolDeclined` for arguments that `call` would refuse.
     """
     on_recorded_result: Callable[[], None] = _do_nothing
-    """Told when a script gets a result of this tool from the store, which another process may have written."""
+    """Is called when a script gets a stored result of this tool, which another process may have written."""
 
     @property
     def read_only(self) -> bool:
@@ -73,6 +76,8 @@ class Tool:
 
 @dataclass(frozen=True)
 class Toolbox:
+    """The tools and the exported types of one source, such as a file or an MCP server, or of several merged."""
+
     tools: tuple[Tool, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     """Declarations of the exported types, which output types may name, by name."""

@@ -1,4 +1,4 @@
-"""MCP servers as tools. The SDK takes a second to import, so it loads at the first `connect`."""
+"""Turns the tools of an MCP server into Axon's. The SDK takes a second to import, so the first `connect` loads it."""
 
 from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.toolbox import connect

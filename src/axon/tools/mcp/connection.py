@@ -16,49 +16,53 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from pydantic import ValidationError
 
 from axon.background import pipes
-from axon.errors import ProjectError
+from axon.errors import ToolDefinitionError
 from axon.subprocesses import SubprocessDied
 from axon.tools.mcp.outcomes import is_refusal_error, is_refusal_status
 from axon.tools.mcp.server import McpServer
-from axon.tools.mcp.transports import PARTING_SECONDS, Http, HttpStatus, Stdio
+from axon.tools.mcp.transports import SHUTDOWN_SECONDS, HttpStatusError, HttpTransport, StdioTransport
 from axon.tools.tool import OutcomeLost, ToolDeclined
 from axon.values import Json
 
 START_SECONDS = 30.0
-"""For the handshake, and again for the list of tools."""
+"""How long a server may take for the handshake, and again for the list of tools."""
 
 MAX_PAGES = 10_000
 
-_LAST_LINES, _LAST_CHARACTERS = 12, 1500
+_STDERR_LINES = 12
+_STDERR_CHARACTERS = 1500
 
 # With no handler, Python prints the SDK's tracebacks, and the keys in them, for faults that we report ourselves.
 for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
-class Connection:
-    """For any thread and any loop."""
+class McpConnection:
+    """The connection to one MCP server, which opens a session when one is needed. Any thread or loop may use it."""
 
     def __init__(self, server: McpServer) -> None:
         self._server = server
         self._sessions: list[_Session] = []
 
     async def tools(self) -> list[dict[str, Any]]:
-        """Each tool as the server listed it, however malformed, so long as it has a name."""
+        """Returns each tool as the server listed it, however malformed, so long as it has a name."""
         return await pipes.call(self._tools())
 
     async def call(self, tool: str, arguments: dict[str, Json]) -> dict[str, Any]:
+        """Calls a tool and returns the server's result. Raises `ToolDeclined` or `OutcomeLost` if there is none."""
         return await pipes.call(self._call(tool, arguments))
 
     def close(self) -> None:
+        """Ends the open sessions, and waits a few seconds for that. A later call opens a new one."""
         atexit.unregister(self.close)
         if sessions := [session for session in self._sessions if not session.task.done()]:
             closing = pipes.submit(_close(sessions))
+            # The thread that has to do the closing cannot wait for it.
             if threading.current_thread() is not sessions[0].thread:
                 with suppress(TimeoutError):
-                    closing.result(3 * PARTING_SECONDS)
+                    closing.result(3 * SHUTDOWN_SECONDS)
 
-    def _session(self) -> "_Session":
+    def _current_session(self) -> "_Session":
         self._sessions = [session for session in self._sessions if session.running]
         if not self._sessions or self._sessions[-1].lost:
             self._sessions.append(_Session(self._server))
@@ -67,27 +71,27 @@ class Connection:
         return self._sessions[-1]
 
     async def _tools(self) -> list[dict[str, Any]]:
-        session = self._session()
+        session = self._current_session()
         async with session.use() as client:
             try:
                 with anyio.fail_after(START_SECONDS):
-                    return await _list(client)
+                    return await _list_tools(client)
             except Exception as error:
                 failure = error
         await _close([session])
-        raise ProjectError(f"{self._server.title} did not list its tools. {session.explain(failure)}")
+        raise ToolDefinitionError(f"{self._server.title} did not list its tools. {session.explain(failure)}")
 
     async def _call(self, tool: str, arguments: dict[str, Json], *, renew: bool = True) -> dict[str, Any]:
-        session = self._session()
+        session = self._current_session()
         try:
             async with session.use() as client:
                 result = await client.call_tool(tool, arguments)
-        except ProjectError as error:
+        except ToolDefinitionError as error:
             raise ToolDeclined(str(error)) from None
         except Exception as error:
             if isinstance(error, SessionNotFoundError) and renew:
                 return await self._call(tool, arguments, renew=False)
-            if _declined(error):
+            if _surely_did_not_run(error):
                 raise ToolDeclined(session.explain(error)) from None
             reason = session.explain(error, lines=1)
             raise OutcomeLost(f"{self._server.title} gave no result, but may have acted. {reason}") from None
@@ -95,95 +99,112 @@ class Connection:
 
 
 class _Session:
-    """The SDK must open and close a client in one task, so each has a task of its own."""
+    """One session with a server, from its handshake until it is lost or closed.
+
+    The SDK must open and close a client in one task, so each session has a task of its own.
+    """
 
     def __init__(self, server: McpServer) -> None:
         self._server = server
-        self._transport: Stdio | Http
+        self._transport: StdioTransport | HttpTransport
         self._client: Client | None = None
         self._failure: BaseException = TimeoutError()
-        self._settled = asyncio.Event()
-        self._users = 0
+        self._handshake_ended = asyncio.Event()
+        self._calls_in_progress = 0
         self.lost = False
-        self.scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self.thread = threading.current_thread()
         self.task = asyncio.create_task(self._run())
 
     @property
     def running(self) -> bool:
-        """False in a fork, too."""
+        """Whether the session's task still runs. In a fork of this process it does not."""
         return not self.task.done() and self.thread.is_alive()
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[Client]:
-        self._users += 1
+        """Waits for the handshake and gives the client. A lost session stays open until its last user has left."""
+        self._calls_in_progress += 1
         try:
-            await self._settled.wait()
+            await self._handshake_ended.wait()
             if self._client is None:
-                raise ProjectError(f"{self._server.title} is not available. {self.explain(self._failure)}")
+                raise ToolDefinitionError(f"{self._server.title} is not available. {self.explain(self._failure)}")
             yield self._client
         finally:
-            self._users -= 1
-            if self.lost and not self._users:
-                self.scope.cancel()
+            self._calls_in_progress -= 1
+            if self.lost and not self._calls_in_progress:
+                self._scope.cancel()
 
-    def explain(self, error: BaseException, lines: int = _LAST_LINES) -> str:
-        ending, _, stderr = self._server.masked(self._transport.last_words).partition("\n")
-        reason = self._server.masked(_reason(error, ending.removesuffix(":")))
-        stderr = "\n".join(stderr.splitlines()[-lines:])[-_LAST_CHARACTERS:]
-        text = f"{reason}\nThe end of its stderr:\n{stderr}" if stderr else reason
+    def end(self) -> None:
+        """Closes the session, and with it the calls in progress."""
+        self.lost = True
+        self._scope.cancel()
+
+    def explain(self, error: BaseException, lines: int = _STDERR_LINES) -> str:
+        """Returns what went wrong, with the last `lines` of the server's stderr and without the server's secrets."""
+        ending, _, stderr = self._server.masked(self._transport.exit_report).partition("\n")
+        text = self._server.masked(_reason(error, ending.removesuffix(":")))
+        stderr = "\n".join(stderr.splitlines()[-lines:])[-_STDERR_CHARACTERS:]
+        if stderr:
+            text += f"\nThe end of its stderr:\n{stderr}"
         return "".join(letter for letter in text if letter.isprintable() or letter in "\n\t")
 
     async def _run(self) -> None:
         try:
-            with self.scope:
+            with self._scope:
                 async with AsyncExitStack() as stack:
                     self._client = await self._handshake(stack)
-                    self.scope.deadline = float("inf")
-                    self._settled.set()
+                    self._scope.deadline = float("inf")
+                    self._handshake_ended.set()
                     await anyio.sleep_forever()
         except Exception as error:
-            self._failure = _first(error)
+            self._failure = _first_error(error)
         finally:
             self.lost = True
-            self._settled.set()
+            self._handshake_ended.set()
 
     async def _handshake(self, stack: AsyncExitStack) -> Client:
         # `initialize` comes first: older servers ignore the newer `server/discover`, or exit when they get it.
         try:
             return await stack.enter_async_context(self._new_client("legacy"))
         except Exception as error:
-            if isinstance(refusal := _first(error), ConnectionClosedError) or not isinstance(refusal, MCPError):
+            refusal = _first_error(error)
+            if isinstance(refusal, ConnectionClosedError) or not isinstance(refusal, MCPError):
                 raise
         self.lost = False
         return await stack.enter_async_context(self._new_client("auto"))
 
     def _new_client(self, mode: str) -> Client:
-        self._transport = (Http if self._server.url else Stdio)(self._server, self._lose)
-        return Client(self._transport.open(), mode=mode, middleware=[_tolerate], validate_tool_results=False)
+        if self._server.url:
+            self._transport = HttpTransport(self._server, self._on_lost)
+        else:
+            self._transport = StdioTransport(self._server, self._on_lost)
+        return Client(
+            self._transport.open(), mode=mode, middleware=[_tolerate_malformed_tools], validate_tool_results=False
+        )
 
-    def _lose(self) -> None:
-        """Calls in progress may still finish."""
+    def _on_lost(self) -> None:
+        """Takes the session out of use. Calls in progress may still finish."""
         self.lost = True
-        if not self._users:
-            self.scope.cancel()
+        if not self._calls_in_progress:
+            self._scope.cancel()
 
 
 async def _close(sessions: list[_Session]) -> None:
     if running := [session for session in sessions if session.running]:
         for session in running:
-            session.lost = True
-            session.scope.cancel()
+            session.end()
         await asyncio.wait([session.task for session in running])
 
 
-async def _list(client: Client) -> list[dict[str, Any]]:
+async def _list_tools(client: Client) -> list[dict[str, Any]]:
     tools: dict[str, dict[str, Any]] = {}
-    cursor, seen = None, set[str | None]()
+    cursor = None
+    seen: set[str | None] = set()
     # The first page has no cursor, so the list ends at a page that gives none, or one that was given before.
     while cursor not in seen:
         if len(seen) == MAX_PAGES:
-            raise ProjectError(f"Its list goes on for over {MAX_PAGES:,} pages.")
+            raise ToolDefinitionError(f"Its list goes on for over {MAX_PAGES:,} pages.")
         seen.add(cursor)
         try:
             page = await client.list_tools(cursor=cursor)
@@ -198,16 +219,19 @@ async def _list(client: Client) -> list[dict[str, Any]]:
     return list(tools.values())
 
 
-async def _tolerate(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
-    """The SDK refuses a whole page for one odd tool. It is shown only what it needs, with the rest in `_meta`."""
+async def _tolerate_malformed_tools(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """Shows the SDK only what it needs of each listed tool, since it refuses a whole page for one malformed tool.
+
+    The tool as it was listed travels in `_meta`.
+    """
     result = await send(message)
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
     named = (tool for tool in result["tools"] if isinstance(tool, dict) and isinstance(tool.get("name"), str))
-    return result | {"tools": [_plain(tool) for tool in named]}
+    return result | {"tools": [_minimal_tool(tool) for tool in named]}
 
 
-def _plain(tool: dict[str, Any]) -> dict[str, Any]:
+def _minimal_tool(tool: dict[str, Any]) -> dict[str, Any]:
     match tool:
         case {"inputSchema": {"properties": dict(listed)}}:
             # The SDK copies arguments into HTTP headers where their schemas ask for it.
@@ -218,14 +242,16 @@ def _plain(tool: dict[str, Any]) -> dict[str, Any]:
     return {"name": tool["name"], "inputSchema": schema, "_meta": {"listed": json.dumps(tool)}}
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_error(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
-def _declined(error: Exception) -> bool:
+def _surely_did_not_run(error: Exception) -> bool:
     """Whether the server surely did not run the tool."""
     if isinstance(error, ConnectionClosedError):
-        if isinstance(cause := error.__cause__, HttpStatus):
+        if isinstance(cause := error.__cause__, HttpStatusError):
             return is_refusal_status(cause.status)
         # A stream that broke, and could not be resumed, has the same cause under another message.
         return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and "request failed" in error.message
@@ -235,21 +261,25 @@ def _declined(error: Exception) -> bool:
 
 
 def _reason(error: BaseException, ending: str) -> str:
+    """Returns a sentence on what `error` means. `ending` says how the server's process ended, if it has."""
     match error, error.__cause__:
         case TimeoutError(), _:
             return f"It gave no answer in {START_SECONDS:g} s. Check that it speaks MCP, and waits for no download."
         case SubprocessDied(), _:
             return f"{error}. Check its `command`."
-        case _, HttpStatus(status=status) as cause if not is_refusal_status(status):
+        case _, HttpStatusError(status=status) as cause if not is_refusal_status(status):
             return f"It answered {cause}."
-        case _, HttpStatus(status=status) as cause:
-            return f"It answered {cause}. Check its `{'headers' if status in (401, 403) else 'url'}`."
+        case _, HttpStatusError(status=status) as cause:
+            setting = "headers" if status in (401, 403) else "url"
+            return f"It answered {cause}. Check its `{setting}`."
         case _, httpx2.ConnectError() | httpx2.ConnectTimeout() as cause:
             return f"It cannot be reached ({str(cause) or 'timed out'}). Check its `url`, and that it is running."
         case _, httpx2.LocalProtocolError():
             return "One of its `headers` holds a character that HTTP does not allow, such as a line break."
+        case ConnectionClosedError(), _ if ending:
+            return ending.removesuffix(".") + "."
         case ConnectionClosedError(), _:
-            return ending.removesuffix(".") + "." if ending else "The connection was lost."
+            return "The connection was lost."
         case ValidationError(), _:
             return "Its reply does not follow the protocol."
     return str(error) or type(error).__name__

@@ -1,4 +1,4 @@
-"""What a server's error says about a call: the tool did nothing, it failed, or nobody knows."""
+"""Tells from a server's error whether the tool did nothing, failed, or may have acted."""
 
 import re
 from http import HTTPStatus

@@ -1,29 +1,36 @@
-"""What a script gets for a tool's result."""
+"""Turns the result of an MCP tool into the value or the error text that a script gets."""
 
 import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from axon.tools.checks import refused
+from axon.tools.checks import result_refused
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 
-def value_of(result: Mapping[str, Any]) -> Json:
-    if (structured := result.get("structuredContent")) is not None:
-        value: Json = structured
-        return value
-    values = [_block(block) for block in result.get("content", ())]
-    return values if len(values) > 1 else values[0] if values else None
+def result_value(result: Mapping[str, Any]) -> Json:
+    """Returns the structured content of a result or, without that, its one block, a list of its blocks, or None."""
+    structured: Json = result.get("structuredContent")
+    if structured is not None:
+        return structured
+    values = [_block_value(block) for block in result.get("content", ())]
+    if not values:
+        return None
+    if len(values) == 1:
+        return values[0]
+    return values
 
 
-def complaint_of(result: Mapping[str, Any]) -> str:
+def error_text(result: Mapping[str, Any]) -> str:
+    """Returns what a result that has `isError` says went wrong."""
     if text := "\n".join(block["text"] for block in result.get("content", ()) if block["type"] == "text"):
         return text
-    structured = result.get("structuredContent")
-    return json.dumps(structured, ensure_ascii=False) if structured else "The tool failed, and did not say why."
+    if structured := result.get("structuredContent"):
+        return json.dumps(structured, ensure_ascii=False)
+    return "The tool failed, and did not say why."
 
 
-def _block(block: Mapping[str, Any]) -> Json:
+def _block_value(block: Mapping[str, Any]) -> Json:
     if block["type"] == "text":
         return _parsed(block["text"])
     fields = {**block, **block.get("resource", {})}
@@ -31,17 +38,20 @@ def _block(block: Mapping[str, Any]) -> Json:
 
 
 def _parsed(text: str) -> Json:
+    """Returns the value of `text` if it is JSON that parses without loss, and otherwise the text itself."""
     try:
-        value: Json = json.loads(text.removeprefix("\ufeff"), parse_constant=_not_json)
+        value: Json = json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant)
     except ValueError:
         return text
     except RecursionError:
-        raise refused(f"result is nested more than {MAX_VALUE_DEPTH} deep") from None
+        raise result_refused(f"result is nested more than {MAX_VALUE_DEPTH} deep") from None
     # The version 1.10, the commit 12345e6 and a long id are valid JSON too, and would not survive as numbers.
     if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
         return text
-    return text if isinstance(value, float) and repr(value) != text.strip() else value
+    if isinstance(value, float) and repr(value) != text.strip():
+        return text
+    return value
 
 
-def _not_json(word: str) -> NoReturn:
+def _refuse_constant(word: str) -> NoReturn:
     raise ValueError(word)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from axon.tools.checks import SchemaCheck
-from axon.tools.schema import MAX_DEPTH, Schema, pointed_at
+from axon.tools.schema import MAX_DEPTH, Schema, resolve_pointer
 from axon.values import Json
 
 _UNIONS = ("anyOf", "oneOf")
@@ -29,7 +30,7 @@ class Subschemas:
 
 
 class InputSchema:
-    """A tool's input schema, as `dialects.standard` wrote it.
+    """A tool's input schema, as `dialects.normalize_schema` wrote it.
 
     Where a method takes a `value`, it narrows each union to the branches that the value fits. None keeps them all.
     """
@@ -41,10 +42,13 @@ class InputSchema:
         self._pattern_checks: dict[str, SchemaCheck] = {}
 
     def expand(self, given: Subschemas, value: Json) -> Subschemas:
-        """`given`, with every schema that they apply to the same value, as through `$ref` and `allOf`."""
-        certain, alternative, conditional = [*given.certain], [*given.alternative], [*given.conditional]
+        """Returns `given`, with every schema that they apply to the same value, as through `$ref` and `allOf`."""
+        certain = list(given.certain)
+        alternative = list(given.alternative)
+        conditional = list(given.conditional)
         expanded = Subschemas()
         seen: set[int] = set()
+        # Each group has its schemas to read, the list that the branches of their unions join, and its result.
         for pending, of_unions, found in (
             (certain, alternative, expanded.certain),
             (alternative, alternative, expanded.alternative),
@@ -65,10 +69,10 @@ class InputSchema:
         return expanded
 
     def inside(self, expanded: Subschemas, step: str | int) -> Subschemas:
-        """The schemas of one property or item of the value that `expanded` describes."""
+        """Returns the schemas of one property or item of the value that `expanded` describes."""
 
         def of(schemas: list[Schema]) -> list[Schema]:
-            return _schemas(inner for schema in schemas for inner in self._at(schema, step))
+            return _schemas(chain.from_iterable(self._at(schema, step) for schema in schemas))
 
         return Subschemas(of(expanded.certain), of(expanded.alternative), of(expanded.conditional))
 
@@ -93,6 +97,7 @@ class InputSchema:
         return any(lists(schema, 0) for schema in given.certain) or all_list(given.alternative, 0)
 
     def matches(self, pattern: str, name: str) -> bool:
+        """Whether a property's `name` matches a `pattern`, as JSON Schema reads patterns."""
         if pattern not in self._pattern_checks:
             self._pattern_checks[pattern] = SchemaCheck({"pattern": pattern})
         return not self._pattern_checks[pattern].complaints(name, "name")
@@ -107,12 +112,14 @@ class InputSchema:
         return found or [schema.get("additionalProperties")]
 
     def _conjuncts(self, schema: Schema) -> list[Schema]:
+        """Returns the schemas that hold wherever `schema` does: those of its `allOf` and its `$ref`."""
         parts = list(schema.get("allOf", ()))
         if "$ref" in schema:
-            parts.append(pointed_at(self._document, schema["$ref"].removeprefix("#")))
+            parts.append(resolve_pointer(self._document, schema["$ref"].removeprefix("#")))
         return _schemas(parts)
 
     def _unions(self, schema: Schema, value: Json) -> Iterator[list[Schema]]:
+        """Yields, for each union of `schema`, the branches that `value` fits, or all of them if it fits none."""
         for keyword in _UNIONS:
             branches = _schemas(schema.get(keyword, ()))
             fitting = [branch for branch in branches if value is not None and self._fits(branch, value)]
@@ -128,7 +135,7 @@ class InputSchema:
 
 
 def property_names(schemas: Iterable[Schema]) -> list[str]:
-    """The properties that any of the schemas lists or requires."""
+    """Returns the names of the properties that any of the schemas lists or requires."""
     names: list[str] = []
     for schema in schemas:
         names += [*schema.get("properties", ()), *schema.get("required", ()), *schema.get("dependentSchemas", ())]
@@ -138,7 +145,7 @@ def property_names(schemas: Iterable[Schema]) -> list[str]:
 
 
 def _schemas(parts: Iterable[Any]) -> list[Schema]:
-    """Those of `parts` that some value fits, with `true` written as an object."""
+    """Returns those of `parts` that some value fits, with `true` written as an object."""
     return [_ANYTHING if part is True else part for part in parts if part not in (None, False)]
 
 

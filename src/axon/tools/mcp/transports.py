@@ -1,4 +1,4 @@
-"""The two ways to a server, as the SDK's streams of messages."""
+"""The two transports to an MCP server, stdio and HTTP. Each gives the SDK its streams of messages."""
 
 import json
 import os
@@ -23,51 +23,65 @@ from axon.tools.mcp.server import McpServer
 if TYPE_CHECKING:
     from mcp.client._transport import TransportStreams
 
-PARTING_SECONDS = 1.0
-_PULSE_SECONDS = 0.25
+SHUTDOWN_SECONDS = 1.0
+"""How long a server may take to exit after SIGTERM."""
+
+_POLL_SECONDS = 0.25
 _CONNECT_SECONDS = 10.0
 
 
-class Stdio:
-    """Unlike the SDK's own, this process ends with ours even when ours is killed, and keeps its stderr to itself."""
+class StdioTransport:
+    """Starts a server as a subprocess, and exchanges messages over its stdin and stdout.
 
-    def __init__(self, server: McpServer, lost: Callable[[], None]) -> None:
-        self._server, self._lost = server, lost
-        self.last_words = ""
+    Unlike with the SDK's own transport, the process ends with ours even when ours is killed, and its stderr is not
+    shown. `on_lost` is called when the server stops answering.
+    """
+
+    def __init__(self, server: McpServer, on_lost: Callable[[], None]) -> None:
+        self._server = server
+        self._on_lost = on_lost
+        self.exit_report = ""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["TransportStreams"]:
         server = self._server
         child = Subprocess("It", server.command, env={**get_default_environment(), **server.env}, cwd=server.cwd or ".")
-        arriving, arrived = anyio.create_memory_object_stream[SessionMessage | Exception]()
-        leaving, left = anyio.create_memory_object_stream[SessionMessage]()
+        incoming_send, incoming_receive = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        outgoing_send, outgoing_receive = anyio.create_memory_object_stream[SessionMessage]()
         try:
-            async with arriving, arrived, leaving, left, anyio.create_task_group() as tasks:
-                tasks.start_soon(self._read, child, arriving)
-                tasks.start_soon(_write, child, left)
-                tasks.start_soon(_watch, child)
-                yield arrived, leaving
+            async with (
+                incoming_send,
+                incoming_receive,
+                outgoing_send,
+                outgoing_receive,
+                anyio.create_task_group() as tasks,
+            ):
+                tasks.start_soon(self._read, child, incoming_send)
+                tasks.start_soon(_write, child, outgoing_receive)
+                tasks.start_soon(_kill_group_at_exit, child)
+                yield incoming_receive, outgoing_send
                 tasks.cancel_scope.cancel()
         finally:
-            await _end(child)
-            self.last_words = self.last_words or str(child.died())
+            await _shut_down(child)
+            if not self.exit_report:
+                self.exit_report = str(child.died())
 
-    async def _read(self, child: Subprocess, arriving: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
-        with arriving, suppress(anyio.BrokenResourceError):
+    async def _read(self, child: Subprocess, incoming_send: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+        with incoming_send, suppress(anyio.BrokenResourceError):
             try:
                 while True:
-                    if message := _message(await child.readline()):
-                        await arriving.send(message)
-            except SubprocessDied as death:
-                self.last_words = str(death)
+                    if message := _parse_message(await child.readline()):
+                        await incoming_send.send(message)
+            except SubprocessDied as error:
+                self.exit_report = str(error)
             except (ValueError, RecursionError):
                 # There is no telling which call it answered, and that call would wait forever.
-                self.last_words = "It sent a message that is not valid JSON-RPC."
-            self._lost()
+                self.exit_report = "It sent a message that is not valid JSON-RPC."
+            self._on_lost()
 
 
-def _message(line: bytes) -> SessionMessage | None:
-    """None for the banners and logs that servers print to stdout, though they must not."""
+def _parse_message(line: bytes) -> SessionMessage | None:
+    """Returns the message on a line, or None for the banners and logs that some servers print to stdout."""
     text = line.decode("utf-8-sig", errors="replace").strip()
     if not text.startswith("{") or '"jsonrpc"' not in text:
         return None
@@ -77,45 +91,50 @@ def _message(line: bytes) -> SessionMessage | None:
     return SessionMessage(jsonrpc_message_adapter.validate_python(message, by_name=False))
 
 
-async def _write(child: Subprocess, left: MemoryObjectReceiveStream[SessionMessage]) -> None:
-    async for sent in left:
+async def _write(child: Subprocess, outgoing_receive: MemoryObjectReceiveStream[SessionMessage]) -> None:
+    async for sent in outgoing_receive:
         child.send(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
 
-async def _watch(child: Subprocess) -> None:
-    """A dead server's stdout stays open for as long as a process that it started holds it."""
+async def _kill_group_at_exit(child: Subprocess) -> None:
+    """Kills what a server started once it has exited, since those processes would hold its stdout open."""
     with suppress(psutil.Error):
         process = psutil.Process(child.pid)
         while process.status() != psutil.STATUS_ZOMBIE:
-            await anyio.sleep(_PULSE_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
         child.kill()
 
 
-async def _end(child: Subprocess) -> None:
-    """Asks first, so that the server can save its work and close what it opened."""
+async def _shut_down(child: Subprocess) -> None:
+    """Ends the server: with SIGTERM first, so that it can save its work and close what it opened."""
     if child.alive:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGTERM)
     for _ in range(2):
-        with anyio.move_on_after(PARTING_SECONDS, shield=True):
+        with anyio.move_on_after(SHUTDOWN_SECONDS, shield=True):
             await child.stdout.read()
         child.kill()
 
 
-class HttpStatus(httpx2.RequestError):
+class HttpStatusError(httpx2.RequestError):
     """An error status that decides what became of a request, as a gateway's does. The SDK would drop the number."""
 
     def __init__(self, status: int, message: str = "") -> None:
         text = f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}"
-        super().__init__(f"{text} ({message})" if message else text)
+        if message:
+            text += f" ({message})"
+        super().__init__(text)
         self.status = status
 
 
-class Http:
-    last_words = ""
+class HttpTransport:
+    """Exchanges messages with a server over streamable HTTP. `on_lost` is called when the server drops the session."""
 
-    def __init__(self, server: McpServer, lost: Callable[[], None]) -> None:
-        self._server, self._lost = server, lost
+    exit_report = ""
+
+    def __init__(self, server: McpServer, on_lost: Callable[[], None]) -> None:
+        self._server = server
+        self._on_lost = on_lost
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["TransportStreams"]:
@@ -139,12 +158,12 @@ class Http:
             return
         # The protocol has 404 for a forgotten session, and many servers say 400.
         if response.status_code in (400, 404) and "mcp-session-id" in response.request.headers:
-            self._lost()
+            self._on_lost()
             if response.status_code == 404:
                 return
         try:
             reply = JSONRPCError.model_validate_json(await response.aread())
         except ValueError:
-            raise HttpStatus(response.status_code) from None
+            raise HttpStatusError(response.status_code) from None
         if not is_refusal_status(response.status_code):
-            raise HttpStatus(response.status_code, reply.error.message)
+            raise HttpStatusError(response.status_code, reply.error.message)

@@ -5,23 +5,23 @@ An object is closed if its schemas list properties and say nothing of others.
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from axon.tools.checks import MAX_COMPLAINTS, path
+from axon.tools.checks import MAX_COMPLAINTS, value_path
 from axon.tools.mcp.subschemas import InputSchema, Subschemas, property_names
 from axon.tools.schema import Schema
 from axon.values import Json
 
-_ABOUT_OTHERS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
+_KEYWORDS_ON_OTHER_PROPERTIES = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 
 
 def unlisted_properties(schema: InputSchema, arguments: Json) -> str:
-    """A complaint about each closed object in `arguments` that has other properties, or nothing."""
+    """Returns a complaint about each closed object in `arguments` that has other properties, or ""."""
     return "; ".join(islice(_complaints(schema, schema.root, arguments, "args"), MAX_COMPLAINTS))
 
 
-def state_open_objects(document: dict[str, Any]) -> None:
+def mark_open_objects(document: dict[str, Any]) -> None:
     """Adds `additionalProperties` to each object that a type must leave open. A type closes all the others."""
     schema = InputSchema(document)
     pending = [schema.root]
@@ -48,18 +48,18 @@ def _complaints(schema: InputSchema, given: Subschemas, value: Json, name: str) 
     expanded = schema.expand(given, value)
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _complaints(schema, schema.inside(expanded, index), item, path(name, [index]))
+            yield from _complaints(schema, schema.inside(expanded, index), item, value_path(name, [index]))
         return
     if not schema.lists_properties(given, value):
         # The free-form branch of a union takes anything, whatever the other branches say of its properties.
         expanded = Subschemas(expanded.certain)
     elif not _allows_others(expanded):
-        yield from _complaint(schema, expanded, value, name)
+        yield from _object_complaints(schema, expanded, value, name)
     for key, item in value.items():
-        yield from _complaints(schema, schema.inside(expanded, key), item, path(name, [key]))
+        yield from _complaints(schema, schema.inside(expanded, key), item, value_path(name, [key]))
 
 
-def _complaint(schema: InputSchema, expanded: Subschemas, value: dict[str, Json], name: str) -> Iterator[str]:
+def _object_complaints(schema: InputSchema, expanded: Subschemas, value: dict[str, Json], name: str) -> Iterator[str]:
     names = property_names(expanded)
     patterns = _patterns(expanded)
     unlisted = [key for key in value if key not in names and not any(schema.matches(one, key) for one in patterns)]
@@ -70,23 +70,29 @@ def _complaint(schema: InputSchema, expanded: Subschemas, value: dict[str, Json]
 
 
 def _patterns(expanded: Subschemas) -> list[str]:
-    return [pattern for part in expanded for pattern in part.get("patternProperties", ())]
+    return list(chain.from_iterable(part.get("patternProperties", ()) for part in expanded))
 
 
 def _allows_others(expanded: Subschemas) -> bool:
-    is_forbidden = any(part.get("additionalProperties") is False for part in expanded.certain)
-    return not is_forbidden and any(part.get(key, False) is not False for part in expanded for key in _ABOUT_OTHERS)
+    """Whether the schemas say that the object may have properties which they do not list."""
+    if any(part.get("additionalProperties") is False for part in expanded.certain):
+        return False
+    for part in expanded:
+        if any(part.get(keyword, False) is not False for keyword in _KEYWORDS_ON_OTHER_PROPERTIES):
+            return True
+    return False
 
 
 def _has_hidden_names(expanded: Subschemas) -> bool:
     """Whether the object may have a property that its type cannot show, such as one that only a `then` lists."""
-    stated = [*expanded.certain, *expanded.alternative]
-    shown = {name for part in stated for name in (*part.get("properties", ()), *part.get("required", ()))}
+    shown: set[str] = set()
+    for part in [*expanded.certain, *expanded.alternative]:
+        shown.update(part.get("properties", ()), part.get("required", ()))
     return bool(_patterns(expanded)) or not shown.issuperset(property_names(expanded))
 
 
 def _children(schema: InputSchema, expanded: Subschemas) -> Iterator[Subschemas]:
-    """The schemas of each property and item that the value may have."""
+    """Yields the schemas of each property and item that the value may have."""
     longest = max((len(part.get("prefixItems", ())) for part in expanded), default=0)
     steps: list[str | int] = [*property_names(expanded), *range(longest + 1)]
     for step in steps:

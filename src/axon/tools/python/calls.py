@@ -1,57 +1,115 @@
-"""The call of a Python tool: how a script's arguments reach its parameters, and how its result comes back."""
+"""Calls a Python tool: how a script's arguments reach its parameters, and how its result or error comes back."""
 
 import asyncio
 import contextvars
 import functools
 import inspect
+import re
 import threading
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, TypeVar
 
 from pydantic.fields import FieldInfo
 
-from axon.tools.checks import SchemaCheck, flaw, refused
+from axon.errors import ToolError
+from axon.tools.checks import SchemaCheck, flaw, result_refused
 from axon.tools.declarations import doc_comment
 from axon.tools.names import parameter_name
-from axon.tools.python.comparison import compared
-from axon.tools.python.failures import failure_of
-from axon.tools.python.modules import summary
-from axon.tools.python.types import Codec
-from axon.tools.schema import Converter, Schema, describe
-from axon.tools.tool import ToolDeclined, ToolRaised
+from axon.tools.python.codec import Codec
+from axon.tools.python.comparison import comparable
+from axon.tools.python.modules import describe_error
+from axon.tools.schema import Schema, SchemaConverter, describe_schema
+from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 from axon.values import Json
 
 T = TypeVar("T")
 
+# Many clients have classes of their own for these faults, which derive from neither of Python's.
+_LOST_CONTACT = re.compile(
+    "Timeout|TimedOut|DeadlineExceeded|ConnectionError|ConnectionClosed|Disconnected|NetworkError|RemoteProtocolError"
+    "|IncompleteRead"
+)
+
 
 @dataclass(frozen=True)
-class Value:
-    """A parameter's type, or the result's."""
+class ValueType:
+    """The type of a parameter or of a result: its JSON Schema, the check by that schema, and its codec."""
 
     codec: Codec
     schema: Schema
     check: SchemaCheck
 
     def load(self, value: Json, name: str) -> object:
+        """Returns the Python value for the argument called `name`. Raises `ValueError` if it is refused."""
         if complaints := self.check.complaints(value, name):
             raise ValueError(complaints)
         return self.codec.load(value, name)
 
     def dump(self, value: object) -> Json:
+        """Returns the JSON for a result. Raises `OutcomeUnknown` if it is refused, since the tool has run."""
         try:
             plain = self.codec.dump(value)
         except Exception as error:  # The user's serializers run here.
-            raise refused(f"JSON cannot carry it ({error})") from None
+            raise result_refused(f"JSON cannot carry it ({error})") from None
         if problem := flaw(plain, "result"):
-            raise refused(problem)
+            raise result_refused(problem)
         if complaints := self.check.complaints(plain, "result"):
-            raise refused(f"it does not match its annotation ({complaints})")
+            raise result_refused(f"it does not match its annotation ({complaints})")
         return plain
+
+
+@dataclass(frozen=True)
+class TypedParameter:
+    """A parameter of a function, with the type that its annotation gives it."""
+
+    parameter: Parameter
+    type: ValueType
+
+    @property
+    def name(self) -> str:
+        return self.parameter.name
+
+    @property
+    def is_optional(self) -> bool:
+        default = self.parameter.default
+        if isinstance(default, FieldInfo):
+            return not default.is_required()
+        return default is not Parameter.empty
+
+    @property
+    def takes_none(self) -> bool:
+        return not self.type.check.complaints(None, self.name)
+
+    @property
+    def schema(self) -> Schema:
+        """The JSON Schema of its type, with its default if that is a string, a number or a boolean."""
+        default = self.parameter.default
+        if isinstance(default, FieldInfo):
+            default = default.default
+        if type(default) in (str, int, float, bool):
+            return {**self.type.schema, "default": default}
+        return self.type.schema
+
+    def default(self) -> object:
+        """Returns the value that the function gets if a script leaves the argument out."""
+        default = self.parameter.default
+        if isinstance(default, FieldInfo):
+            return default.get_default(call_default_factory=True)
+        return default
+
+
+@dataclass(frozen=True)
+class _ScriptParameter:
+    """A parameter of the TypeScript signature: a positional one, or the object that holds the keyword-only ones."""
+
+    name: str
+    schema: Schema
+    is_optional: bool
 
 
 @dataclass(frozen=True)
@@ -62,8 +120,8 @@ class _Argument:
     given: Json
     parse: Callable[[], object]
 
-    def compared(self) -> Json:
-        return compared(self.parse, self.given)
+    def comparable(self) -> Json:
+        return comparable(self.parse, self.given)
 
 
 @dataclass(frozen=True)
@@ -72,114 +130,148 @@ class _Arguments:
 
     positional: list[_Argument]
     keywords: list[_Argument]
-    rest: list[_Argument] = field(default_factory=list)
-    others: list[_Argument] = field(default_factory=list)
+    rest: list[_Argument]
+    others: list[_Argument]
 
 
-class Call:
-    """Scripts pass the positional parameters in order, then the keyword-only ones as one object, then `*args`."""
+class FunctionCaller:
+    """Calls a Python function with a script's arguments, and declares the parameters that scripts see.
 
-    def __init__(self, function: Callable[..., Any], parameters: Sequence[tuple[Parameter, Value]], result: Value):
+    Scripts pass the positional parameters in order, then the keyword-only ones as one object, then `*args`.
+    """
+
+    def __init__(self, function: Callable[..., Any], parameters: Sequence[TypedParameter], result: ValueType) -> None:
         self._function = function
         self._result = result
-        self._positional = [(p, value) for p, value in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._keywords = {p.name: (p, value) for p, value in parameters if p.kind is p.KEYWORD_ONLY}
-        self._rest = next(((p, value) for p, value in parameters if p.kind is p.VAR_POSITIONAL), None)
-        self._others = next(((p, value) for p, value in parameters if p.kind is p.VAR_KEYWORD), None)
+        self._positional: list[TypedParameter] = []
+        self._keywords: dict[str, TypedParameter] = {}
+        self._rest: TypedParameter | None = None  # `*args`
+        self._others: TypedParameter | None = None  # `**kwargs`
+        for typed in parameters:
+            match typed.parameter.kind:
+                case Parameter.KEYWORD_ONLY:
+                    self._keywords[typed.name] = typed
+                case Parameter.VAR_POSITIONAL:
+                    self._rest = typed
+                case Parameter.VAR_KEYWORD:
+                    self._others = typed
+                case _:
+                    self._positional.append(typed)
         self._has_options = bool(self._keywords or self._others)
 
-    def declare(self, converter: Converter) -> str:
-        slots = [(p.name, _with_default(p, value), _is_optional(p)) for p, value in self._positional]
-        for index, (p, value) in enumerate(self._positional[: None if self._has_options or self._rest else -1]):
-            # Skipped with `undefined`, it would get None and not its default. So scripts have to state it.
-            if _is_optional(p) and p.default is not None and not value.check.complaints(None, p.name):
-                slots[index] = (*slots[index][:2], False)
-        if self._has_options:
-            required = [name for name, (p, _) in self._keywords.items() if not _is_optional(p)]
-            options = {
-                "type": "object",
-                "properties": {name: _with_default(p, value) for name, (p, value) in self._keywords.items()},
-                "required": required,
-                "additionalProperties": self._others[1].schema if self._others else False,
-            }
-            slots.append(("options", options, not required))
-
+    def declare(self, converter: SchemaConverter) -> str:
+        """Returns the parameter list of the TypeScript signature, without its parentheses."""
+        parameters = self._script_parameters()
         declared: dict[str, str] = {}
-        for index, (name, schema, optional) in enumerate(slots):
-            name, text = parameter_name(name, declared), converter.convert(schema)
-            if not optional:
-                text = f"{name}: {text}"
-            elif all(later for _, _, later in slots[index:]):
-                text = f"{name}?: {text}"
+        for index, parameter in enumerate(parameters):
+            name = parameter_name(parameter.name, declared)
+            type_text = converter.convert(parameter.schema)
+            if not parameter.is_optional:
+                text = f"{name}: {type_text}"
+            elif all(later.is_optional for later in parameters[index:]):
+                text = f"{name}?: {type_text}"
             else:
-                text = f"{name}: {text} | undefined"
-            declared[name] = f"{doc_comment(describe(schema))} {text}".lstrip()
+                text = f"{name}: {type_text} | undefined"
+            declared[name] = f"{doc_comment(describe_schema(parameter.schema))} {text}".lstrip()
         if self._rest:
-            name = parameter_name(self._rest[0].name, declared)
-            declared[name] = f"...{name}: {converter.convert({'type': 'array', 'items': self._rest[1].schema})}"
+            name = parameter_name(self._rest.name, declared)
+            type_text = converter.convert({"type": "array", "items": self._rest.type.schema})
+            declared[name] = f"...{name}: {type_text}"
         return ", ".join(declared.values())
 
+    def _script_parameters(self) -> list[_ScriptParameter]:
+        parameters = []
+        for typed in self._positional:
+            is_last = typed is self._positional[-1] and not self._has_options and not self._rest
+            is_optional = typed.is_optional
+            if is_optional and not is_last and typed.parameter.default is not None and typed.takes_none:
+                # Skipped with `undefined`, it would get None and not its default. So scripts have to state it.
+                is_optional = False
+            parameters.append(_ScriptParameter(typed.name, typed.schema, is_optional))
+        if self._has_options:
+            required = [name for name, typed in self._keywords.items() if not typed.is_optional]
+            options = {
+                "type": "object",
+                "properties": {name: typed.schema for name, typed in self._keywords.items()},
+                "required": required,
+                "additionalProperties": self._others.type.schema if self._others else False,
+            }
+            parameters.append(_ScriptParameter("options", options, is_optional=not required))
+        return parameters
+
     async def __call__(self, arguments: list[Json]) -> Json:
+        """Runs the function and returns its result as JSON. This is the tool's `Tool.call`."""
         try:
             if inspect.iscoroutinefunction(self._function):
                 result = self._start(arguments)
             else:
-                result = await _on_a_thread(functools.partial(self._start, arguments))
+                result = await _in_new_thread(functools.partial(self._start, arguments))
             if inspect.isawaitable(result):
                 result = await result
             if isinstance(result, abc.AsyncIterator):
                 result = [item async for item in result]
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            if task and task.cancelling():
                 raise
             raise ToolRaised("CancelledError: something that the tool waited for was cancelled") from None
         except (Exception, SystemExit) as error:
-            raise failure_of(error) from None
+            raise _classify_failure(error) from None
         return self._result.dump(result)
 
     async def by_name(self, arguments: list[Json]) -> dict[str, Json]:
-        """Parses where a call would, since a validator may block."""
+        """Returns the arguments as `Tool.by_name` does. It parses where a call would, since a validator may block."""
         if inspect.iscoroutinefunction(self._function):
             return self._by_name(arguments)
-        return await _on_a_thread(functools.partial(self._by_name, arguments))
+        return await _in_new_thread(functools.partial(self._by_name, arguments))
 
     def _by_name(self, arguments: list[Json]) -> dict[str, Json]:
-        with _refusing():
-            given = self._sort(arguments)
-            named = {each.name: each.compared() for each in (*given.positional, *given.keywords)}
+        with _declining_on_error():
+            given = self._bind(arguments)
+            named = {each.name: each.comparable() for each in (*given.positional, *given.keywords)}
             if self._rest:
-                named[self._rest[0].name] = [each.compared() for each in given.rest]
+                named[self._rest.name] = [each.comparable() for each in given.rest]
             if self._others:
-                named[self._others[0].name] = {each.name: each.compared() for each in given.others}
+                named[self._others.name] = {each.name: each.comparable() for each in given.others}
             return named
 
     def _start(self, arguments: list[Json]) -> object:
-        with _refusing():
-            given = self._sort(arguments)
+        with _declining_on_error():
+            given = self._bind(arguments)
             positional = [each.parse() for each in (*given.positional, *given.rest)]
             keywords = {each.name: each.parse() for each in (*given.keywords, *given.others)}
         result = self._function(*positional, **keywords)
-        return list(result) if isinstance(result, abc.Iterator) else result
+        if isinstance(result, abc.Iterator):
+            return list(result)
+        return result
 
-    def _sort(self, arguments: list[Json]) -> _Arguments:
-        count = len(self._positional)
-        given = dict(zip((p.name for p, _ in self._positional), arguments, strict=False))
-        options = self._options(arguments[count:])
-        rest = arguments[count + self._has_options :]
-        others = {name: item for name, item in options.items() if name not in self._keywords}
-        if rest and self._rest is None:
-            raise ValueError(f"it takes at most {count + self._has_options}, not {len(arguments)}")
-        if others and self._others is None:
-            raise ValueError(f"there is no option `{next(iter(others))}`; there are {', '.join(self._keywords)}")
-        sorted_out = _Arguments(
-            positional=[_argument(p, value, given) for p, value in self._positional],
-            keywords=[_argument(p, value, options) for p, value in self._keywords.values()],
-        )
+    def _bind(self, arguments: list[Json]) -> _Arguments:
+        """Assigns a script's arguments to the function's parameters. Raises `ValueError` if they do not fit."""
+        given = {typed.name: item for typed, item in zip(self._positional, arguments, strict=False)}
+        options = self._options(arguments[len(self._positional) :])
+        declared_count = len(self._positional) + int(self._has_options)
+        surplus = arguments[declared_count:]
+        unknown_options = {name: item for name, item in options.items() if name not in self._keywords}
+
+        rest: list[_Argument] = []
         if self._rest:
-            sorted_out.rest.extend(_stated(self._rest[0].name, self._rest[1], item) for item in rest)
+            rest = [_given_argument(self._rest.name, self._rest.type, item) for item in surplus]
+        elif surplus:
+            raise ValueError(f"it takes at most {declared_count}, not {len(arguments)}")
+
+        others: list[_Argument] = []
         if self._others:
-            sorted_out.others.extend(_stated(name, self._others[1], item) for name, item in others.items())
-        return sorted_out
+            others = [_given_argument(name, self._others.type, item) for name, item in unknown_options.items()]
+        elif unknown_options:
+            first = next(iter(unknown_options))
+            raise ValueError(f"there is no option `{first}`; there are {', '.join(self._keywords)}")
+
+        return _Arguments(
+            positional=[_argument_or_default(typed, given) for typed in self._positional],
+            keywords=[_argument_or_default(typed, options) for typed in self._keywords.values()],
+            rest=rest,
+            others=others,
+        )
 
     def _options(self, after_positional: list[Json]) -> dict[str, Json]:
         if not self._has_options or not after_positional or after_positional[0] is None:
@@ -190,47 +282,34 @@ class Call:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
-    """Whatever a validator raises, the tool has not run."""
+def _declining_on_error() -> Iterator[None]:
+    """Turns whatever a validator raises into `ToolDeclined`, since the tool has not run."""
     try:
         yield
     except ValueError as error:
         raise ToolDeclined(f"The arguments were refused: {error}") from None
     except Exception as error:
-        raise ToolDeclined(f"The arguments were refused: {summary(error)}") from None
+        raise ToolDeclined(f"The arguments were refused: {describe_error(error)}") from None
 
 
-def _is_optional(parameter: Parameter) -> bool:
-    default = parameter.default
-    return not default.is_required() if isinstance(default, FieldInfo) else default is not Parameter.empty
+def _given_argument(name: str, value_type: ValueType, given: Json) -> _Argument:
+    return _Argument(name, given, parse=functools.partial(value_type.load, given, name))
 
 
-def _default(parameter: Parameter) -> object:
-    default = parameter.default
-    return default.get_default(call_default_factory=True) if isinstance(default, FieldInfo) else default
+def _argument_or_default(typed: TypedParameter, given: Mapping[str, Json]) -> _Argument:
+    if typed.name in given:
+        value = given[typed.name]
+        # A script's `undefined` arrives as None, so where None is not allowed it can only mean "left out".
+        is_skipped = value is None and typed.is_optional and not typed.takes_none
+        if not is_skipped:
+            return _given_argument(typed.name, typed.type, value)
+    if not typed.is_optional:
+        raise ValueError(f"`{typed.name}` is missing")
+    return _Argument(typed.name, given=None, parse=typed.default)
 
 
-def _with_default(parameter: Parameter, value: Value) -> Schema:
-    default = parameter.default.default if isinstance(parameter.default, FieldInfo) else parameter.default
-    return {**value.schema, "default": default} if type(default) in (str, int, float, bool) else value.schema
-
-
-def _stated(name: str, value: Value, given: Json) -> _Argument:
-    return _Argument(name, given, functools.partial(value.load, given, name))
-
-
-def _argument(parameter: Parameter, value: Value, given: Mapping[str, Json]) -> _Argument:
-    name = parameter.name
-    # A script's `undefined` arrives as None, so where None is not allowed it can only mean "left out".
-    if name in given and not (given[name] is None and _is_optional(parameter) and value.check.complaints(None, name)):
-        return _stated(name, value, given[name])
-    if not _is_optional(parameter):
-        raise ValueError(f"`{name}` is missing")
-    return _Argument(name, None, functools.partial(_default, parameter))
-
-
-async def _on_a_thread(work: Callable[[], T]) -> T:
-    """A thread for each call: a pool would fill up with blocked calls, and would hold the program open at exit."""
+async def _in_new_thread(work: Callable[[], T]) -> T:
+    """Runs `work` on a thread of its own. A pool would fill up with blocked calls, and would delay the exit."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -238,7 +317,40 @@ async def _on_a_thread(work: Callable[[], T]) -> T:
             try:
                 outcome.set_result(work())
             except BaseException as error:
-                outcome.set_exception(failure_of(error))
+                outcome.set_exception(_classify_failure(error))
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), name="axon-tool", daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def _classify_failure(error: BaseException) -> ToolRaised | OutcomeUnknown:
+    """Returns the error that tells the gate whether a tool that raised `error` may have acted.
+
+    A `ToolError` is the tool's own statement that it did nothing, whatever caused it.
+    """
+    if isinstance(error, ToolRaised | OutcomeUnknown):
+        return error
+    if isinstance(error, ToolError):
+        return ToolDeclined(describe_error(error))
+    if any(_is_lost_contact(each) for each in _with_causes(error)):
+        return OutcomeUnknown(describe_error(error))
+    return ToolRaised(describe_error(error))
+
+
+def _is_lost_contact(error: BaseException) -> bool:
+    return any(_LOST_CONTACT.search(kind.__name__) for kind in type(error).__mro__)
+
+
+def _with_causes(error: BaseException) -> Iterator[BaseException]:
+    """Yields the error and all that led to it: its cause, its context and the members of a group, at any depth."""
+    seen: set[int] = set()
+    waiting: list[BaseException | None] = [error]
+    while waiting:
+        each = waiting.pop()
+        if each is None or id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each
+        waiting += [each.__cause__, each.__context__]
+        if isinstance(each, BaseExceptionGroup):
+            waiting += each.exceptions

@@ -22,8 +22,8 @@ class _Opaque(Exception):
     """The value is of a class whose content is not known."""
 
 
-def compared(parse: Callable[[], object], given: Json) -> Json:
-    """The argument that `parse` builds from `given`, in a form to compare.
+def comparable(parse: Callable[[], object], given: Json) -> Json:
+    """Returns the argument that `parse` builds from `given`, as JSON to compare.
 
     It is `given` itself where the parsed value is opaque, or differs each time, as with a default made by `uuid4`.
     """
@@ -74,9 +74,11 @@ def _without_trailing_zeros(amount: Decimal) -> str:
 
 def _key(key: object) -> str:
     plain = _plain(key)
-    return plain if isinstance(plain, str) else canonical(plain)
+    if isinstance(plain, str):
+        return plain
+    return canonical(plain)
 
 
 def _record(fields: Mapping[str, object]) -> Json:
-    """Without the fields that are None, so that a class can gain an optional field and keep its stored keys."""
+    """Leaves out the fields that are None, so that a class can gain an optional field and keep its stored keys."""
     return _plain({name: value for name, value in fields.items() if value is not None})

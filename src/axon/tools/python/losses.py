@@ -17,7 +17,7 @@ from weakref import WeakSet
 
 from pydantic import Secret, SecretBytes, SecretStr, ValidationError
 
-from axon.tools.checks import path
+from axon.tools.checks import value_path
 from axon.tools.python.nodes import (
     RECORDS,
     SCALARS,
@@ -30,8 +30,8 @@ from axon.tools.python.nodes import (
     result_names,
     unwrapped,
 )
-from axon.tools.python.parts import Part, Steps, Walk, attribute, is_instance, is_preprocessed, key_in, leaves
-from axon.tools.python.results import names_of
+from axon.tools.python.parts import Part, PartWalker, Steps, attribute, is_instance, is_preprocessed, key_in, leaves
+from axon.tools.python.result_form import names_of
 from axon.values import Json, canonical
 
 Validate: TypeAlias = Callable[[Node, Json], object]
@@ -52,20 +52,25 @@ _INCOMPLETE = "holds data from a Python object that a script gets only in part, 
 
 
 class _Note(NamedTuple):
-    """Says that a part with a certain JSON stands for a certain Python value."""
+    """A record that a part with a certain JSON stands for a certain Python value."""
 
     key: Hashable
     """Where the part belongs, and its JSON."""
     fingerprint: int | None
-    """Of the Python value. None if values that differ have gone out under this key."""
+    """A hash of the Python value. None if values that differ have gone out under this key."""
     steps: Steps
     problem: str
+    """What a script is told if the same JSON comes back as another Python value."""
     is_derived: Callable[[], bool] | None = None
     """Whether the class works the value out from its other fields, in which case a new one is right."""
 
 
-class _Notes:
-    """The latest notes on what has gone out, by key."""
+class _NoteStore:
+    """The latest notes on what has gone out to scripts, by key.
+
+    It is no cache: a lost note lets a changed value pass. So notes are dropped in the order in which their values
+    last went out, and reading one does not keep it longer.
+    """
 
     def __init__(self) -> None:
         self._notes: OrderedDict[Hashable, _Note] = OrderedDict()
@@ -86,7 +91,7 @@ class _Notes:
         with self._lock:
             self._notes.setdefault(note.key, note)
 
-    def contradict(self, note: _Note) -> bool:
+    def contradicts(self, note: _Note) -> bool:
         """Whether the same JSON has gone out for another Python value."""
         with self._lock:
             earlier = self._notes.get(note.key, note)
@@ -95,15 +100,15 @@ class _Notes:
         return not (earlier.is_derived and earlier.is_derived())
 
 
-_notes = _Notes()
+_notes = _NoteStore()
 
 
-class Losses:
-    """Watches the values of one schema as they go to scripts and come back."""
+class LossDetector:
+    """Notes the values of one schema as they go to scripts, and finds what they have lost when they come back."""
 
     def __init__(self, schema: Any, validate: Validate) -> None:
         self._schema = schema
-        self._walk = Walk(schema)
+        self._walker = PartWalker(schema)
         self._validate = validate
 
     @cached_property
@@ -112,52 +117,56 @@ class Losses:
 
     @cached_property
     def _has_parts_at_risk(self) -> bool:
-        """Most schemas have none, and their values need no walk unless they may hold a subclass."""
+        """Whether any node is at risk. If none is, a value needs no walk unless it may hold a subclass."""
         return any(self._is_at_risk(node) for node in nodes_in(self._schema))
 
     def note(self, value: object, plain: Json) -> None:
         """Notes that a script gets `plain` for `value`."""
         if not self._has_parts_at_risk and not any(cls.__subclasses__() for cls in self._classes):
             return
-        for part in self._walk.parts(value, plain):
-            notes = [*self._notes_on(part)] if self._has_parts_at_risk else []
+        for part in self._walker.parts(value, plain):
+            notes: list[_Note] = []
+            if self._has_parts_at_risk:
+                notes += self._notes_on(part)
             if _is_record(part) and _is_incomplete(part):
                 _notes.incomplete.add(part.node["cls"])
                 notes += _notes_on_class(part)
             for note in notes:
                 _notes.add(note)
 
-    def note_unseen(self) -> None:
+    def note_recorded_result(self) -> None:
         """Notes that a script gets a value that went out in another process, whose hidden fields are not known."""
         for cls, name in self._hidden_fields:
-            _notes.add_if_new(_Note((cls, name), None, (), _HIDDEN))
+            _notes.add_if_new(_Note((cls, name), fingerprint=None, steps=(), problem=_HIDDEN))
 
     @cached_property
     def _hidden_fields(self) -> list[tuple[object, str]]:
-        records = [node for node in nodes_in(self._schema) if node["type"] in RECORDS]
-        return [
-            (record.get("cls"), name)
-            for record in records
-            for name, field in _fields_of(record).items()
-            if field.get("serialization_exclude")
-        ]
+        hidden: list[tuple[object, str]] = []
+        for node in nodes_in(self._schema):
+            if node["type"] not in RECORDS:
+                continue
+            for name, field in _fields_of(node).items():
+                if field.get("serialization_exclude"):
+                    hidden.append((node.get("cls"), name))
+        return hidden
 
     def complaints(self, value: object, plain: Json, name: str) -> Iterator[str]:
-        """Why `value` must not be taken for the `plain` that a script gave. It quotes no value."""
+        """Yields each reason why `value` must not be taken for the `plain` that a script gave. It quotes no value."""
         if not self._has_parts_at_risk and not any(cls in _notes.incomplete for cls in self._classes):
             return
         for steps, leaf in leaves(value):
             if _is_mask(leaf):
-                yield f"{path(name, steps)} {_MASKED}"
-        for part in self._walk.parts(value, plain):
+                yield f"{value_path(name, steps)} {_MASKED}"
+        for part in self._walker.parts(value, plain):
             notes = [*self._notes_on(part)]
             if _is_record(part) and part.node.get("cls") in _notes.incomplete:
                 notes += _notes_on_class(part)
             for note in notes:
-                if _notes.contradict(note):
-                    yield f"{path(name, note.steps)} {note.problem}"
-            if classes := self._lookalikes(part):
-                yield f"{path(name, part.steps)} could be {classes}. Those classes need a `Literal` field that differs"
+                if _notes.contradicts(note):
+                    yield f"{value_path(name, note.steps)} {note.problem}"
+            if classes := self._ambiguous_classes(part):
+                path = value_path(name, part.steps)
+                yield f"{path} could be {classes}. Those classes need a `Literal` field that differs"
 
     def _is_at_risk(self, node: Node) -> bool:
         """Whether a node can give a note or a complaint. A secret has a serializer, as its mask."""
@@ -184,7 +193,7 @@ class Losses:
             yield from self._notes_on_fields(part)
 
     def _serializer_of(self, node: Node) -> object:
-        """The user's own serializer for a node. Items of a set and keys of a dict are taken as a whole."""
+        """Returns the user's own serializer for a node, or None. A set's items and a dict's keys count as a whole."""
         if node["type"] in ("set", "frozenset", "dict"):
             inner = node.get("items_schema") or node.get("keys_schema")
             if inner and (serializer := self._serializer_of(inner)):
@@ -192,20 +201,23 @@ class Losses:
         function = node.get("serialization", {}).get("function")
         if function is None or str(getattr(function, "__module__", "")).startswith("pydantic"):
             return None
-        return function if isinstance(function, Hashable) else id(function)
+        if isinstance(function, Hashable):
+            return function
+        return id(function)
 
     def _confusable_members(self, union: Node) -> frozenset[object]:
-        """The classes and kinds of a union's members, if two of them may have the same JSON."""
-        members = [unwrapped(member, self._walk.definitions) for member in members_of(union)]
+        """Returns the classes and kinds of a union's members if two of them may have the same JSON, or else none."""
+        members = [unwrapped(member, self._walker.definitions) for member in members_of(union)]
         kinds = [member["type"] for member in members]
-        forms = [_form_of(member) for member in members]
-        if SCALARS.issuperset(kinds) or len(set(forms)) == len(forms):
+        json_kinds = [_json_kind_of(member) for member in members]
+        if SCALARS.issuperset(kinds) or len(set(json_kinds)) == len(json_kinds):
             return frozenset()
         return frozenset(member.get("cls", member["type"]) for member in members)
 
     def _notes_on_fields(self, record: Part) -> Iterator[_Note]:
         assert isinstance(record.json, dict)
-        cls, fields = record.node.get("cls"), _fields_of(record.node)
+        cls = record.node.get("cls")
+        fields = _fields_of(record.node)
         for name, field in fields.items():
             key = key_in(record.json, name, field)
             if key is None:
@@ -215,8 +227,10 @@ class Losses:
             elif problem := self._risk_to(record, name, field):
                 place = (cls, name, _digest(record.json[key]))
                 fingerprint = _fingerprint(attribute(record.value, name))
-                is_derived = self._derivation_test(record, name, fingerprint) if problem == _OVERWRITTEN else None
-                yield _Note(place, fingerprint, (*record.steps, key), problem, is_derived)
+                is_derived = None
+                if _is_set_by_post_init(record, field):
+                    is_derived = self._derivation_test(record, name, fingerprint)
+                yield _Note(place, fingerprint, (*record.steps, key), problem, is_derived=is_derived)
         for name in _unlisted_fields(record.node):
             fingerprint = _fingerprint(attribute(record.value, name), _MAX_HIDDEN_LEAVES)
             yield _Note((cls, name, _digest(record.json)), fingerprint, record.steps, _INCOMPLETE)
@@ -228,8 +242,8 @@ class Losses:
         return bool(self._serializer_of(record.node)) and not is_preprocessed(record)
 
     def _risk_to(self, record: Part, name: str, field: Node) -> str | None:
-        """What may change a field that a script does get."""
-        if field.get("init") is False and record.node.get("post_init"):
+        """Returns the problem that may change a field which a script does get, or None."""
+        if _is_set_by_post_init(record, field):
             return _OVERWRITTEN
         if self._serializer_of(record.node):
             return _SERIALIZED
@@ -239,8 +253,13 @@ class Losses:
         return None
 
     def _derivation_test(self, record: Part, name: str, fingerprint: int) -> Callable[[], bool]:
-        """The test is put off until it is needed, since it runs the user's `__post_init__` once more."""
-        node, plain = record.node, record.json
+        """Returns a test of whether the class works a field out from its other fields.
+
+        The test is put off until it is needed, since it runs the user's `__post_init__` once more.
+        """
+        # The test outlives the call, so it must not hold the record's Python value.
+        node = record.node
+        plain = record.json
 
         def is_derived() -> bool:
             try:
@@ -250,19 +269,21 @@ class Losses:
 
         return is_derived
 
-    def _lookalikes(self, part: Part) -> str:
+    def _ambiguous_classes(self, part: Part) -> str:
         """Names the chosen class of a union and another one that has the same JSON, if there is one."""
         if part.node["type"] != "union" or not isinstance(part.json, dict):
             return ""
         chosen = type(part.value)
-        members = [(member, unwrapped(member, self._walk.definitions)) for member in members_of(part.node)]
+        members = [(member, unwrapped(member, self._walker.definitions)) for member in members_of(part.node)]
         for member, record in members:
             if record["type"] not in RECORDS or not (body := body_of(record)):
                 continue
-            if result_names(body) == part.json.keys() and chosen is not dict and record.get("cls") is not chosen:
-                with suppress(ValidationError):
-                    if type(other := self._validate(member, part.json)) is not chosen:
-                        return f"{chosen.__name__} or {type(other).__name__}"
+            if result_names(body) != part.json.keys() or chosen is dict or record.get("cls") is chosen:
+                continue
+            with suppress(ValidationError):
+                other = type(self._validate(member, part.json))
+                if other is not chosen:
+                    return f"{chosen.__name__} or {other.__name__}"
         return ""
 
 
@@ -276,13 +297,19 @@ def _is_record(part: Part) -> bool:
     return part.node["type"] in RECORDS and isinstance(part.json, dict) and is_instance(part.value, part.node)
 
 
+def _is_set_by_post_init(record: Part, field: Node) -> bool:
+    return field.get("init") is False and bool(record.node.get("post_init"))
+
+
 def _fields_of(record: Node) -> Mapping[str, Node]:
     body = body_of(record)
-    return fields_of(body) if body else {}
+    if body is None:
+        return {}
+    return fields_of(body)
 
 
 def _unlisted_fields(record: Node) -> list[str]:
-    """A dataclass's `init=False` fields that have no default. pydantic neither writes nor reads them."""
+    """Returns a dataclass's `init=False` fields that have no default. pydantic neither writes nor reads them."""
     if record["type"] != "dataclass":
         return []
     listed = _fields_of(record)
@@ -307,25 +334,26 @@ def _is_incomplete(record: Part) -> bool:
 
 
 def _notes_on_class(record: Part) -> Iterator[_Note]:
-    """A script may change some fields of an incomplete object, so each of its telling values gets a note."""
+    """Yields a note on an object, and one on each of its distinctive values, since a script may change some."""
     assert isinstance(record.json, dict)
-    cls, fingerprint = record.node.get("cls"), hash((type(record.value), _is_incomplete(record)))
+    cls = record.node.get("cls")
+    fingerprint = hash((type(record.value), _is_incomplete(record)))
     yield _Note((cls, _digest(record.json)), fingerprint, record.steps, _INCOMPLETE)
     for name, field in _fields_of(record.node).items():
         key = key_in(record.json, name, field)
-        if key and _is_telling(record.json[key], field["schema"]):
+        if key and _is_distinctive(record.json[key], field["schema"]):
             yield _Note(("class", cls, name, _digest(record.json[key])), fingerprint, record.steps, _INCOMPLETE)
 
 
-def _is_telling(plain: Json, node: Node) -> bool:
+def _is_distinctive(plain: Json, node: Node) -> bool:
     """Whether a field's value is unlikely to turn up in an unrelated object."""
     if not plain or plain is True or plain == node.get("default"):
         return False
     return unwrapped(node, {})["type"] not in ("literal", "enum")
 
 
-def _form_of(node: Node) -> str:
-    """What kind of JSON a node is written as."""
+def _json_kind_of(node: Node) -> str:
+    """Returns the kind of JSON that a node is written as."""
     if node["type"] in RECORDS or "values_schema" in node:
         return "object"
     if node["type"] == "named-tuple" or "items_schema" in node:
@@ -348,7 +376,10 @@ def _digest(plain: Json) -> int:
 
 
 def _fingerprint(value: object, max_leaves: int | None = None) -> int:
-    """Equal for equal values, whatever the order of their keys. A note holds this, since the value may change."""
+    """Returns a hash that is equal for equal values, whatever the order of their keys.
+
+    A note holds this and not the value, which may change.
+    """
     return sum(hash((steps, _comparable(leaf))) for steps, leaf in islice(leaves(value), max_leaves))
 
 

@@ -1,4 +1,4 @@
-"""Goes through a Python value: alone, or side by side with its JSON and its core schema."""
+"""Walks through a Python value: alone, or side by side with its JSON and its core schema."""
 
 import dataclasses
 from collections import deque
@@ -22,26 +22,28 @@ from axon.tools.python.nodes import (
 from axon.values import Json
 
 Steps = tuple[str | int, ...]
+"""The keys and indexes that lead from a value to one of its parts."""
 
 _SEQUENCES = (list, tuple, deque)
 _SINGLE_VALUES = SCALARS | {"any", "date", "datetime", "decimal", "enum", "uuid"}
 
 
 def leaves(root: object) -> Iterator[tuple[Steps, object]]:
-    """What a value holds that is no container and no record, each with its path. The items of a set share one."""
+    """Yields what a value holds that is no container and no record, with its path. A set's items share one."""
     pending: list[tuple[Steps, object]] = [((), root)]
     seen: set[int] = set()
     while pending:
         steps, value = pending.pop()
-        if not (contents := _contents(value)):
-            if contents is None:
-                yield steps, value
-        elif id(value) not in seen:
+        contents = _contents(value)
+        if contents is None:
+            yield steps, value
+        elif contents and id(value) not in seen:
             seen.add(id(value))
             pending += (((*steps, step), item) for step, item in contents)
 
 
 def _contents(value: object) -> list[tuple[str | int, object]] | None:
+    """Returns the items of a container or the fields of a record, each with its step. A leaf has None."""
     if isinstance(value, str | int | float | None):
         return None
     if isinstance(value, BaseModel):
@@ -72,11 +74,14 @@ class Part(NamedTuple):
 
 
 def attribute(record: object, name: str) -> object:
-    """A field of a model, a dataclass or a TypedDict, or None."""
-    return record.get(name) if isinstance(record, dict) else getattr(record, name, None)
+    """Returns a field of a model, a dataclass or a TypedDict, or None if it is missing."""
+    if isinstance(record, dict):
+        return record.get(name)
+    return getattr(record, name, None)
 
 
 def is_instance(value: object, record: Node) -> bool:
+    """Whether `value` is of the class that the node `record` describes."""
     if record["type"] == "typed-dict":
         return isinstance(value, dict)
     return isinstance(value, record.get("generic_origin") or record["cls"])
@@ -88,7 +93,7 @@ def is_preprocessed(record: Part) -> bool:
     return record.is_preprocessed or has_validator or bool(record.node.get("custom_init"))
 
 
-class Walk:
+class PartWalker:
     """Pairs the parts of values with the parts of their JSON, by one schema."""
 
     def __init__(self, schema: Any) -> None:
@@ -96,7 +101,10 @@ class Walk:
         self.definitions = definitions_in(schema)
 
     def parts(self, value: object, json: Json) -> Iterator[Part]:
-        """Outermost first. Strings, numbers, dates and the like are left out, unless they have a serializer."""
+        """Yields the parts of a value, outermost first.
+
+        Strings, numbers, dates and the like are left out, unless they have a serializer.
+        """
         pending = [Part(self._schema, value, json)]
         while pending:
             part = pending.pop()
@@ -104,11 +112,12 @@ class Walk:
             pending += self._inside(part)
 
     def member_for(self, union: Node, value: object) -> Node | None:
-        """The member of a union that describes `value`, if that is a record or a container."""
-        members = [(member, unwrapped(member, self.definitions)) for member in members_of(union)]
-        exact = (member for member, node in members if node.get("cls") is type(value))
-        fitting = (member for member, node in members if self._fits(node, value))
-        return next(exact, None) or next(fitting, None)
+        """Returns the member of a union that describes `value`, if that is a record or a container."""
+        members = members_of(union)
+        for member in members:
+            if unwrapped(member, self.definitions).get("cls") is type(value):
+                return member
+        return next((member for member in members if self._fits(member, value)), None)
 
     def _fits(self, node: Node, value: object) -> bool:
         node = unwrapped(node, self.definitions)
@@ -126,12 +135,16 @@ class Walk:
 
     def _may_hold(self, item_node: Node | list[Node], items: Iterable[object]) -> bool:
         """Tells `list[Cat]` from `list[Dog]`, by the first item."""
-        if isinstance(item_node, list) or (node := unwrapped(item_node, self.definitions))["type"] not in RECORDS:
+        if isinstance(item_node, list):
+            return True
+        node = unwrapped(item_node, self.definitions)
+        if node["type"] not in RECORDS:
             return True
         return is_instance(next(iter(items), None), node)
 
     def _inside(self, part: Part) -> Iterator[Part]:
-        node, value = part.node, part.value
+        node = part.node
+        value = part.value
         if node["type"] in RECORDS:
             if is_instance(value, node):
                 yield from _fields(part)
@@ -145,7 +158,14 @@ class Walk:
         else:
             for step, item_node, item, json in _items(part):
                 if not _is_plain(item_node):
-                    yield Part(item_node, item, json, (*part.steps, step), part.field, part.is_preprocessed)
+                    yield Part(
+                        item_node,
+                        item,
+                        json,
+                        steps=(*part.steps, step),
+                        field=part.field,
+                        is_preprocessed=part.is_preprocessed,
+                    )
 
 
 def _is_plain(node: Node) -> bool:
@@ -175,13 +195,16 @@ def _fields(record: Part) -> Iterator[Part]:
 
 
 def key_in(json: Mapping[str, Json], name: str, field: Node) -> str | None:
-    """The key that a field is read from, of those that `json` has."""
+    """Returns the key that a field is read from, of those that `json` has, or None."""
     paths = field.get("validation_alias") or [[result_name(name, field)]]
     return next((path[0] for path in paths if len(path) == 1 and path[0] in json), None)
 
 
 def _items(part: Part) -> Iterator[tuple[str | int, Node, object, Json]]:
-    node, value, json = part.node, part.value, part.json
+    """Yields the step, the node, the value and the JSON of each item of a list, a tuple or a dict."""
+    node = part.node
+    value = part.value
+    json = part.json
     if not isinstance(json, dict | list) or not isinstance(value, (Mapping, *_SEQUENCES)) or len(json) != len(value):
         return
     if isinstance(json, dict) and isinstance(value, Mapping) and "values_schema" in node:
@@ -193,8 +216,10 @@ def _items(part: Part) -> Iterator[tuple[str | int, Node, object, Json]]:
 
 
 def _item_nodes(sequence: Node) -> list[Node]:
-    """The node for each position. The last one stands for all that follow."""
+    """Returns the node for each index of a sequence. The last one stands for all that follow."""
     if sequence["type"] == "named-tuple":
         return [field["schema"] for field in sequence["fields"]]
     items = sequence.get("items_schema", [])
-    return items if isinstance(items, list) else [items]
+    if isinstance(items, list):
+        return items
+    return [items]

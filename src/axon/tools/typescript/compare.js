@@ -4,7 +4,7 @@
 export function comparable(values, parameters) {
   const entries = parameters.map(({ isRest, defaults }, position) => {
     const value = isRest ? values.slice(position) : values[position];
-    return [position, spelled(withDefaults(value, defaults))];
+    return [position, canonical(withDefaults(value, defaults))];
   });
   return Object.fromEntries(entries);
 }
@@ -23,12 +23,12 @@ function evaluate(literal) {
 }
 
 // Each date and each run of bytes has one spelling, and each object one order.
-function spelled(value) {
+function canonical(value) {
   if (value instanceof Date) return value.toISOString();
   if (value instanceof Uint8Array) return value.toBase64();
-  if (Array.isArray(value)) return value.map(spelled);
+  if (Array.isArray(value)) return value.map(canonical);
   if (!isRecord(value)) return value;
-  return Object.fromEntries(Object.keys(value).sort().map((key) => [key, spelled(value[key])]));
+  return Object.fromEntries(Object.keys(value).sort().map((key) => [key, canonical(value[key])]));
 }
 
 function isRecord(value) {

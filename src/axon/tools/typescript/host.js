@@ -1,8 +1,8 @@
 // Runs a project's TypeScript tools for process.py: a line of JSON for each call, and one for each reply.
 import { Buffer } from "node:buffer";
 import { comparable } from "./compare.js";
+import { idempotencyKeys } from "./environment.js";
 import { failureOf } from "./failures.js";
-import { keys } from "./world.js";
 
 const connection = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const writer = connection.writable.getWriter();
@@ -45,7 +45,7 @@ async function call({ id, file, tool, given, key }) {
   }
   try {
     const owner = route.length > 1 ? module[route[0]] : module;
-    returned = await keys.run(key, () => owner[route.at(-1)](...values));
+    returned = await idempotencyKeys.run(key, () => owner[route.at(-1)](...values));
   } catch (error) {
     return send({ id, failure: failureOf(error), message: summary(error) });
   }
@@ -61,8 +61,10 @@ async function call({ id, file, tool, given, key }) {
   }
 }
 
+// Arguments or a result that do not fit the tool's declaration.
 class Refusal extends Error {}
 
+// Checks a script's arguments, and returns the values that the tool is called with.
 function bind(given, parameters, types) {
   try {
     if (given.length > parameters.length && !parameters.at(-1)?.isRest) {
@@ -181,10 +183,14 @@ function toJson(value, copies) {
 
 function summary(error) {
   if (error instanceof Refusal) return error.message;
-  const text = error instanceof Error
-    ? [error, error.cause].filter((one) => one instanceof Error).map((one) => `${one.name}: ${one.message}`).join(": ")
-    : typeof error === "string" ? error : Deno.inspect(error);
-  return text.replace(/\n\s+at .*/g, "").slice(0, 100_000).toWellFormed();
+  return errorText(error).replace(/\n\s+at .*/g, "").slice(0, 100_000).toWellFormed();
+}
+
+function errorText(error) {
+  if (typeof error === "string") return error;
+  if (!(error instanceof Error)) return Deno.inspect(error);
+  const errors = [error, error.cause].filter((one) => one instanceof Error);
+  return errors.map((one) => `${one.name}: ${one.message}`).join(": ");
 }
 
 function encode(message) {

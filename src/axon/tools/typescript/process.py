@@ -1,4 +1,7 @@
-"""The Deno process that runs a project's TypeScript tools. All but `close` runs on the pipes loop."""
+"""Starts and talks to the Deno process that runs a project's TypeScript tools. host.js is its other side.
+
+All but `ToolHost.close` runs on the pipes loop.
+"""
 
 import asyncio
 import itertools
@@ -13,7 +16,7 @@ from typing import Any
 
 from axon import capsule
 from axon.subprocesses import MAX_LINE_BYTES, Subprocess, SubprocessDied, deno_path
-from axon.tools.checks import refused
+from axon.tools.checks import result_refused
 from axon.tools.grants import Grants, Permissions
 from axon.tools.tool import OutcomeLost, ToolDeclined, ToolRaised
 from axon.values import MAX_VALUE_BYTES, Json
@@ -21,7 +24,7 @@ from axon.values import MAX_VALUE_BYTES, Json
 STUCK_SECONDS = 5.0
 """After a call is cancelled, how long the process may stay too busy to answer before it is killed."""
 
-_LAST_WORDS_SECONDS = 0.5
+_EXIT_WAIT_SECONDS = 0.5
 _FLAGS = (
     *("--quiet", "--no-config", "--no-lock", "--no-remote", "--no-code-cache"),
     # Deno finds what the compiler found, such as "./helper" or an installed package, and downloads nothing.
@@ -33,20 +36,24 @@ _CONFORM = Path(capsule.__file__).with_name("conform.js")
 _log = logging.getLogger("axon.tools")
 
 
-class Host:
-    """Starts a process at the first call, and a new one after that has ended."""
+class ToolHost:
+    """Runs a project's TypeScript tools. It starts a process at the first call, and a new one after that has ended.
 
-    def __init__(self, root: Path, grants: Grants, files: Json) -> None:
-        self._root, self._grants, self._files = root, grants, files
-        self._process: _Process | None = None
+    `manifests` describes the tool files to host.js.
+    """
+
+    def __init__(self, root: Path, grants: Grants, manifests: Json) -> None:
+        self._root, self._grants, self._manifests = root, grants, manifests
+        self._process: _HostProcess | None = None
 
     async def call(self, request: Mapping[str, Json]) -> Json:
+        """Sends host.js a request and returns its value. Raises `ToolRaised` or `OutcomeUnknown`."""
         if self._process is None or not self._process.child.alive:
             try:
-                self._process = _Process(Permissions(self._root, self._grants), self._files)
+                self._process = _HostProcess(Permissions(self._root, self._grants), self._manifests)
             except (SubprocessDied, OSError) as error:
                 raise ToolDeclined(f"The tool did not run: {error}") from None
-        match await self._process.ask(request):
+        match await self._process.send(request):
             case {"failure": "declined", "message": message}:
                 raise ToolDeclined(message)
             case {"failure": "raised", "message": message}:
@@ -54,20 +61,24 @@ class Host:
             case {"failure": "doubt", "message": message}:
                 raise OutcomeLost(f"The tool timed out or lost a connection, so it may have acted. {message}")
             case {"refused": reason}:
-                raise refused(reason)
+                raise result_refused(reason)
             case reply:
                 value: Json = reply["value"]
                 return value
 
     def close(self) -> None:
+        """Kills the process, if there is one. Any thread may call this."""
         if self._process:
             self._process.child.kill()
 
 
-class _Process:
-    """Calls travel over a socket, so that nothing a tool or its subprocess prints can be taken for a reply."""
+class _HostProcess:
+    """One Deno process that runs host.js.
 
-    def __init__(self, permissions: Permissions, files: Json) -> None:
+    Calls travel over a socket, so that nothing a tool or its subprocess prints can be taken for a reply.
+    """
+
+    def __init__(self, permissions: Permissions, manifests: Json) -> None:
         self._permissions = permissions
         self._folder = TemporaryDirectory(prefix="axon-")
         self._address = f"{self._folder.name}/socket"
@@ -81,38 +92,41 @@ class _Process:
             env=permissions.environment | {"DENO_PERMISSION_BROKER_PATH": self._address},
             cwd=permissions.root,
         )
-        self._greeting = {"files": files, "conform": _CONFORM.read_text("utf-8"), "limit": MAX_VALUE_BYTES}
+        self._setup = {"files": manifests, "conform": _CONFORM.read_text("utf-8"), "limit": MAX_VALUE_BYTES}
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._connected = asyncio.Event()
-        self._calls: asyncio.StreamWriter | None = None
+        self._call_writer: asyncio.StreamWriter | None = None
         self._last_error = ""
         self._refused_program = ""
         self._tasks = {asyncio.create_task(self._serve())}
 
-    async def ask(self, request: Mapping[str, Json]) -> Any:
+    async def send(self, request: Mapping[str, Json]) -> Any:
+        """Sends a request and returns its reply. An empty request only tests whether the process answers."""
         await self._connected.wait()
-        if self._calls is None or not self.child.alive:
-            raise ToolDeclined(f"The tool did not run. {self._ending()}")
+        if self._call_writer is None or not self.child.alive:
+            raise ToolDeclined(f"The tool did not run. {self._describe_exit()}")
         number = next(self._ids)
-        reply = self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._calls.write(_line({"id": number, **request}))
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting[number] = reply
+        self._call_writer.write(_line({"id": number, **request}))
         try:
             return await reply
         except asyncio.CancelledError:
             if request.get("action") == "call":
-                self._tasks.add(task := asyncio.create_task(self._end_if_stuck(number)))
+                task = asyncio.create_task(self._kill_if_stuck(number))
+                self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
             raise
         except SubprocessDied:
             if request.get("action") == "call":
-                raise OutcomeLost(f"The tool may have acted. {self._ending()}") from None
-            raise ToolDeclined(f"The tool did not run. {self._ending()}") from None
+                raise OutcomeLost(f"The tool may have acted. {self._describe_exit()}") from None
+            raise ToolDeclined(f"The tool did not run. {self._describe_exit()}") from None
 
-    async def _end_if_stuck(self, cancelled: int) -> None:
-        """A tool that spins would hold up every later call. One that only waits is left to finish."""
+    async def _kill_if_stuck(self, cancelled: int) -> None:
+        """Kills the process if a cancelled call spins, which would hold up every later call. One that waits stays."""
         try:
-            await asyncio.wait_for(self.ask({}), STUCK_SECONDS)
+            await asyncio.wait_for(self.send({}), STUCK_SECONDS)
         except TimeoutError:
             if cancelled in self._waiting:
                 self._last_error = "a cancelled call kept it busy"
@@ -121,13 +135,15 @@ class _Process:
             pass
 
     async def _serve(self) -> None:
-        tasks = [asyncio.create_task(self._talk()), asyncio.create_task(self._relay_output())]
+        """Serves the process until its socket or its output ends, and then fails the requests that are open."""
+        reading = asyncio.create_task(self._accept_and_read())
+        tasks = [reading, asyncio.create_task(self._relay_output())]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         self.child.kill()
         # The exit status comes with the end of the output, which a detached subprocess may be holding open.
-        await asyncio.wait(tasks, timeout=_LAST_WORDS_SECONDS)
-        tasks[0].cancel()
-        await asyncio.wait(tasks[:1])
+        await asyncio.wait(tasks, timeout=_EXIT_WAIT_SECONDS)
+        reading.cancel()
+        await asyncio.wait([reading])
         self._stop_listening()
         for reply in self._waiting.values():
             if not reply.done():
@@ -139,34 +155,38 @@ class _Process:
                 text = line.decode(errors="replace").rstrip()
                 _log.warning("%s", "".join(letter if letter.isprintable() else " " for letter in text))
 
-    async def _talk(self) -> None:
-        """Deno connects first, to ask for permissions; then our code in it does, for the calls."""
+    async def _accept_and_read(self) -> None:
+        """Accepts and reads two connections: first Deno's, for permissions, and then that of host.js, for calls."""
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._permit(*await self._accept()))
-            replies, self._calls = await self._accept()
+            group.create_task(self._answer_permission_requests(*await self._accept()))
+            replies, self._call_writer = await self._accept()
             self._stop_listening()
-            self._calls.write(_line(self._greeting))
-            async for reply in _messages(replies, self._calls):
+            self._call_writer.write(_line(self._setup))
+            async for reply in _messages(replies, self._call_writer):
                 if "fatal" in reply:
                     self._last_error = reply["fatal"]
-                elif not (waiting := self._waiting.pop(reply["id"])).done():
-                    waiting.set_result(self._explained(reply))
+                    continue
+                waiting = self._waiting.pop(reply["id"])
+                if not waiting.done():
+                    waiting.set_result(self._with_refused_program(reply))
 
-    def _explained(self, reply: dict[str, Any]) -> dict[str, Any]:
-        """Node's `execSync` and its kin say only that a refused command failed."""
+    def _with_refused_program(self, reply: dict[str, Any]) -> dict[str, Any]:
+        """Adds the refusal to the error of Node's `execSync` and the like, which says only that a command failed."""
         if self._refused_program and "Command failed" in reply.get("message", ""):
             reply["message"] += f"\n{self._refused_program}"
         if "failure" in reply or not self._waiting:
             self._refused_program = ""
         return reply
 
-    async def _permit(self, questions: asyncio.StreamReader, answers: asyncio.StreamWriter) -> None:
-        async for asked in _messages(questions, answers):
-            is_ours = not self._connected.is_set()  # No tool has been loaded yet.
-            reason = "" if is_ours else self._permissions.refusal(asked["permission"], asked["value"])
-            if asked["permission"] == "run" and asked["value"]:
+    async def _answer_permission_requests(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async for request in _messages(reader, writer):
+            reason = ""
+            if self._connected.is_set():  # Until then no tool has been loaded, so the request is our own code's.
+                reason = self._permissions.refusal(request["permission"], request["value"])
+            if request["permission"] == "run" and request["value"]:
                 self._refused_program = reason
-            answers.write(_line({"id": asked["id"], "result": "deny" if reason else "allow", "reason": reason}))
+            result = "deny" if reason else "allow"
+            writer.write(_line({"id": request["id"], "result": result, "reason": reason}))
 
     async def _accept(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
@@ -177,13 +197,18 @@ class _Process:
         self._folder.cleanup()
         self._connected.set()
 
-    def _ending(self) -> str:
-        # Once tools have run, the process's last words may be a traceback or their private logs.
-        death = str(self.child.died())
-        if self._calls is None:
-            return death
-        cause = self._last_error or ("it ran out of memory" if "out of memory" in death else "")
-        return death.partition("\n")[0].rstrip(":.") + (f": {cause}" if cause else ".")
+    def _describe_exit(self) -> str:
+        """Returns a sentence on how the process ended."""
+        report = str(self.child.died())
+        if self._call_writer is None:
+            return report
+        # Once tools have run, the end of stderr may be a traceback or their private logs, so it is left out.
+        ending = report.partition("\n")[0].rstrip(":.")
+        if self._last_error:
+            return f"{ending}: {self._last_error}"
+        if "out of memory" in report:  # V8 says so on stderr, and in no other way.
+            return f"{ending}: it ran out of memory"
+        return f"{ending}."
 
 
 async def _messages(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> AsyncIterator[Any]:

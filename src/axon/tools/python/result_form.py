@@ -27,7 +27,7 @@ from axon.tools.python.nodes import (
 )
 
 _Path: TypeAlias = list[str | int]
-_NAMES = "axon_names"
+_NAMES_METADATA_KEY = "axon_names"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class FieldNames:
     own: str
     """The key that the class itself reads. It wins if a script gives both."""
     result: str
+    """The key under which a script gets the field."""
     is_ambiguous: bool
     """The key that a script gets for this field is also the key of another field."""
 
@@ -46,26 +47,27 @@ class FieldNames:
 
 
 def names_of(field: Node) -> FieldNames | None:
-    """For a field of a schema that `with_result_names` has made."""
-    names: FieldNames | None = field.get("metadata", {}).get(_NAMES)
+    """Returns the keys of a field in a schema that `with_result_names` has made. Any other node has None."""
+    names: FieldNames | None = field.get("metadata", {}).get(_NAMES_METADATA_KEY)
     return names
 
 
 def with_result_names(schema: Any) -> Any:
-    """A copy of a schema in which each field is also read from the key that it is written to."""
-    schema = rewritten(schema, _name_fields)
-    return rewritten(schema, partial(_name_tag, definitions_in(schema)))
+    """Returns a copy of a schema in which each field is also read from the key that it is written to."""
+    schema = rewritten(schema, _add_field_names)
+    return rewritten(schema, partial(_add_tag_names, definitions_in(schema)))
 
 
 def with_result_values(schema: Any) -> Any:
-    """A copy of a schema, for a validator only, that takes parsed `Json`, computed fields and `init=False` fields."""
+    """Returns a copy of a schema, for validators only, that takes parsed `Json`, computed and `init=False` fields."""
     return rewritten(schema, _take_result_value)
 
 
-def _name_fields(record: Node) -> Node:
+def _add_field_names(record: Node) -> Node:
     if record["type"] not in RECORDS or not (body := body_of(record)):
         return record
-    config, fields = record.get("config", {}), fields_of(body)
+    config = record.get("config", {})
+    fields = fields_of(body)
     own_paths = {name: _own_paths(name, field, config) for name, field in fields.items()}
     own_keys = {name: _first_key(paths) or name for name, paths in own_paths.items()}
     written = [*(result_name(name, field) for name, field in fields.items()), *computed_names(body)]
@@ -76,7 +78,7 @@ def _name_fields(record: Node) -> Node:
         is_read_by_another = result != own_keys[name] and result in own_keys.values()
         is_written_twice = result in result_names(body) and written.count(result) > 1
         names = FieldNames(own_keys[name], result, is_read_by_another or is_written_twice)
-        field["metadata"] = field.get("metadata", {}) | {_NAMES: names}
+        field["metadata"] = field.get("metadata", {}) | {_NAMES_METADATA_KEY: names}
         paths = own_paths[name]
         if name not in [*own_keys.values(), *written] or name == names.own:
             paths = [*paths, [name]]  # A dataclass that a tool returns with no annotation has these keys.
@@ -86,7 +88,7 @@ def _name_fields(record: Node) -> Node:
 
 
 def _own_paths(name: str, field: Node, config: Mapping[str, Any]) -> list[_Path]:
-    """Where the class itself looks for a field."""
+    """Returns the paths at which the class itself looks for a field."""
     alias = field.get("validation_alias")
     if alias is None or not config.get("validate_by_alias", True):
         return [[name]]
@@ -98,7 +100,9 @@ def _own_paths(name: str, field: Node, config: Mapping[str, Any]) -> list[_Path]
 def _as_paths(alias: Any) -> list[_Path]:
     if isinstance(alias, str):
         return [[alias]]
-    return list(alias) if isinstance(alias[0], list) else [alias]
+    if isinstance(alias[0], list):
+        return list(alias)
+    return [alias]
 
 
 def _first_key(paths: list[_Path]) -> str | None:
@@ -106,13 +110,13 @@ def _first_key(paths: list[_Path]) -> str | None:
 
 
 def _in_order(paths: list[_Path], result: str, written: Collection[str]) -> list[_Path]:
-    """The paths to try. One that leads into another field's key comes last, since every result holds that key."""
+    """Returns the paths to try. One that leads into another field's key comes last: every result has that key."""
     first = [path for path in paths if path[0] == result or path[0] not in written]
     ordered: list[_Path] = [*first, [result], *paths]
     return [list(path) for path in dict.fromkeys(map(tuple, ordered))]
 
 
-def _name_tag(definitions: Mapping[str, Node], union: Node) -> Node:
+def _add_tag_names(definitions: Mapping[str, Node], union: Node) -> Node:
     """Lets a discriminated union find its tag under each of the tag's names."""
     if union["type"] != "tagged-union" or callable(union["discriminator"]):
         return union
@@ -120,8 +124,9 @@ def _name_tag(definitions: Mapping[str, Node], union: Node) -> Node:
     tag = str(paths[0][0])
     for member in members_of(union):
         body = body_of(unwrapped(member, definitions))
-        field = fields_of(body).get(tag, {}) if body else {}
-        paths += [path for path in field.get("validation_alias", ()) if path not in paths]
+        if body:
+            field = fields_of(body).get(tag, {})
+            paths += [path for path in field.get("validation_alias", ()) if path not in paths]
     return union | {"discriminator": paths}
 
 
@@ -138,7 +143,9 @@ def _take_result_value(node: Node) -> Any:
 
 
 def _as_json_text(value: object) -> object:
-    return value if isinstance(value, str | bytes | bytearray) else json.dumps(value)
+    if isinstance(value, str | bytes | bytearray):
+        return value
+    return json.dumps(value)
 
 
 def _ignoring_computed_fields(body: Node) -> Any:

@@ -1,21 +1,25 @@
-"""The JSON Schema that is declared for a Python type, in each direction."""
+"""Makes the JSON Schemas that are declared for Python types, in each direction."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, cast
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from axon.tools.python.codec import Codec, Undeclarable, raising_undeclarable
 from axon.tools.python.nodes import Node, computed_names
-from axon.tools.python.results import FieldNames, names_of
+from axon.tools.python.result_form import FieldNames, names_of
+from axon.tools.schema import Schema, SchemaConverter
+
+Direction: TypeAlias = Literal["validation", "serialization"]
+"""Into Python, or out of it. They differ: a field with a default may be left out, but always arrives."""
+
+Use: TypeAlias = tuple[Codec, Direction]
+"""A type, and the direction in which its values travel."""
 
 
-class Undeclarable(Exception):
-    """JSON cannot carry this type. The message says why."""
-
-
-class TrueSchemas(GenerateJsonSchema):
-    """Says what really crosses, where pydantic's schema says more or less."""
+class SchemaGenerator(GenerateJsonSchema):
+    """A generator of JSON Schemas that describe what a `Codec` reads and writes, where pydantic's own differ."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
 
@@ -49,14 +53,14 @@ class TrueSchemas(GenerateJsonSchema):
         return self._with_computed_fields(super().dataclass_args_schema(schema), cast(Node, schema))
 
     def _with_computed_fields(self, declared: JsonSchemaValue, body: Node) -> JsonSchemaValue:
-        """A class that checks its extra keys must still take the computed fields that it has written itself."""
+        """Lets a class that checks its extra keys take the computed fields that it has written itself."""
         if self.mode == "validation" and (self._config.extra == "forbid" or "extras_schema" in body):
             for key in computed_names(body):
                 declared["properties"].setdefault(key, {"description": "Computed. A value given here is ignored."})
         return declared
 
     def _named_required_fields_schema(self, named_required_fields: Sequence[tuple[str, bool, Any]]) -> JsonSchemaValue:
-        """On the way into Python, a field has its own key and the key that it has in a result."""
+        """Declares a field that goes into Python under its own key, and under the key that it has in a result."""
         if self.mode == "serialization":
             return super()._named_required_fields_schema(named_required_fields)
         entries: list[tuple[str, bool, Any]] = []
@@ -83,8 +87,29 @@ class TrueSchemas(GenerateJsonSchema):
         return declared
 
 
-class InputSchemas(TrueSchemas):
-    """For what a caller gives a script: it has a result's keys, but may leave out a field that has a default."""
+class InputSchemaGenerator(SchemaGenerator):
+    """The generator for a script's input, which has a result's keys but may leave out a field with a default."""
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         return GenerateJsonSchema.field_is_required(self, field, total)
+
+
+def json_schemas(
+    uses: Sequence[Use], generator: type[SchemaGenerator] = SchemaGenerator
+) -> tuple[list[Schema], Schema]:
+    """Returns the schema of each use, and the document that holds what they refer to. Raises `Undeclarable`."""
+    with raising_undeclarable():
+        schemas, definitions = generator().generate_definitions(
+            [(index, direction, codec.schema) for index, (codec, direction) in enumerate(uses)]
+        )
+    return list(schemas.values()), {"$defs": definitions}
+
+
+def converter_for(document: Schema) -> SchemaConverter:
+    """Returns the converter to TypeScript for a document that `json_schemas` has made."""
+    return SchemaConverter(document, extras=False, naming=_type_name)
+
+
+def _type_name(key: str) -> str:
+    """A class whose two directions differ keeps its own name for what a script gets: `Invoice` and `InvoiceInput`."""
+    return key.removesuffix("-Output").replace("-Input", "Input")

@@ -5,9 +5,10 @@ import process from "node:process";
 import { fileURLToPath } from "node:url";
 import { ToolError } from "./failures.js";
 
-export const keys = new AsyncLocalStorage();
+export const idempotencyKeys = new AsyncLocalStorage();
 globalThis.axon = {
-  idempotencyKey: () => keys.getStore() ?? fail("There is an idempotency key only while a script is calling a tool."),
+  idempotencyKey: () =>
+    idempotencyKeys.getStore() ?? fail("There is an idempotency key only while a script is calling a tool."),
   ToolError,
 };
 
