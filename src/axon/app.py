@@ -20,11 +20,12 @@ from axon.journal.chain import Row
 from axon.journal.runs import Run
 from axon.models.model import Model
 from axon.project import requests
-from axon.project.current import CurrentProject
 from axon.project.outputs import Output
-from axon.project.project import Project
+from axon.project.project import CurrentProject, Project
 from axon.project.requests import Paths, read_attachments
-from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
+from axon.runs.execution import Validator
+from axon.runs.runner import Runner
+from axon.runs.submission import DEFAULT_TENANT, RunRequest
 from axon.usage import BudgetKeywords, Budgets, count, seconds
 from axon.values import Json
 
@@ -149,9 +150,19 @@ class Axon:
             wanted = Output.of(output)
             project.warm()
             attached, limits = read_attachments(attachments), Budgets.read(**budgets)
-            order = RunRequest(name, _json(input), wanted.text, tenant, session, limits, after, attached)
+            request = RunRequest(
+                name,
+                _json(input),
+                output=wanted.text,
+                tenant=tenant,
+                session=session,
+                budgets=limits,
+                after=after,
+                attached=attached,
+            )
             runner = Runner(project)
-            return await _finish(runner, await runner.submit(await project.declarations(), order), wanted, watch)
+            run = await runner.submit(await project.declarations(), request)
+            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
 
     async def resume(
         self, id: str, *, output: object = None, watch: Watch | None = None, **budgets: Unpack[BudgetKeywords]
@@ -159,7 +170,8 @@ class Axon:
         """Continues a parked or interrupted run. `output` repeats the Python type that it was started with, if any."""
         with self._in_use() as project:
             runner, wanted = await _take_up(project, id, output)
-            return await _finish(runner, await runner.resume(id, Budgets.read(**budgets)), wanted, watch)
+            run = await runner.resume(id, Budgets.read(**budgets))
+            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
 
     async def review(
         self,
@@ -187,7 +199,7 @@ class Axon:
             runner, wanted = await _take_up(project, id, output)
             value = guide if answer is ... else _json(answer)
             run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
-            return await _finish(runner, run, wanted, watch)
+            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
 
     async def cancel(self, id: str) -> Run:
         with self._in_use() as project:
@@ -269,8 +281,12 @@ async def _take_up(project: Project, id: str, output: object) -> tuple[Runner, O
     return runner, wanted
 
 
-async def _finish(runner: Runner, run: Run, output: Output, watch: Watch | None) -> Run:
-    run = await runner.finish(run, watch, output.complaints if output.text else None)
+def _validator(output: Output) -> Validator | None:
+    return output.complaints if output.text else None
+
+
+def _with_output(run: Run, output: Output) -> Run:
+    """Returns the run with its output, if it has one, as an instance of the caller's type."""
     if run.status not in ("done", "forged"):
         return run
     if complaints := output.complaints(run.output):  # A reviewer or another process, without the type, built it.

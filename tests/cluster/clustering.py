@@ -11,7 +11,8 @@ from collections import Counter
 from unittest.mock import patch
 
 from axon.project.project import Project
-from axon.project.runner import Runner, RunRequest
+from axon.runs.runner import Runner
+from axon.runs.submission import RunRequest
 from tests.service.serving import write
 
 FILES = {
@@ -132,8 +133,8 @@ class Cluster:
         return [row.event for row in await self.journal.rows(id) if isinstance(row.event, kind)]
 
     async def workflow(self, id):
-        dispatch = await self.project.dispatch()
-        return dispatch.client.get_workflow_handle(dispatch.workflow_id(id))
+        queue = await self.project.queue()
+        return queue.client.get_workflow_handle(queue.workflow_id(id))
 
     def effects(self):
         """What the tools have done, each with the id of the process that did it."""

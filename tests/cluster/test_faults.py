@@ -3,9 +3,9 @@ import signal
 
 import pytest
 
-from axon.cluster.activities import MAX_DEATHS
 from axon.cluster.workflows import HEARTBEAT_TIMEOUT
 from axon.events import Claimed, Escalated
+from axon.runs.crashes import MAX_DEATHS_AT_STEP
 from tests.cluster.clustering import play, until
 
 pytestmark = pytest.mark.timeout(900)
@@ -133,5 +133,5 @@ async def test_a_run_that_kills_its_workers_fails_and_its_neighbour_does_not(clu
 
     await until(both_ended, 600)
     run = await cluster.journal.run(killer)
-    assert (run.status, "died" in run.error, len(cluster.workers)) == ("failed", True, MAX_DEATHS + 1)
+    assert (run.status, "died" in run.error, len(cluster.workers)) == ("failed", True, MAX_DEATHS_AT_STEP + 1)
     assert (await cluster.journal.run(neighbour)).status == "done"

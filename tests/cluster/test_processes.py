@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from axon.cluster.chores import Chores
+from axon.cluster.schedules import Schedules
 from axon.cluster.workflows import Tick
 from tests.project.programs import reports
 from tests.service.serving import write
@@ -28,9 +28,9 @@ async def test_a_forked_client_makes_runs_and_a_worker_that_ignores_sigint_drain
 
 async def test_a_workers_tick_applies_a_rule_that_is_newer_than_the_worker(cluster):
     write(cluster.root, {"d.axon": 'daemon D { listen "cron:* * * * *" { step S { bank.pay("rent") } } }'})
-    chores = Chores(cluster.runner, await cluster.project.declarations(), await cluster.project.dispatch())
+    schedules = Schedules(cluster.runner, await cluster.project.declarations(), await cluster.project.queue())
     write(cluster.root, {"policies/pay.axon": 'tool Pay { source: "bank.pay"  risk: destructive }'})
-    [schedule] = chores._crons
-    await chores.tick(Tick(schedule, datetime.now(UTC).replace(second=0, microsecond=0).isoformat()))
+    [schedule] = schedules._crons
+    await schedules.tick(Tick(schedule, datetime.now(UTC).replace(second=0, microsecond=0).isoformat()))
     [run] = await cluster.journal.runs()
     assert (await cluster.runner.work(run.id)).stuck_on == "approval"

@@ -57,8 +57,8 @@ async def test_a_run_that_parked_on_one_worker_is_approved_through_the_api_and_f
 
 async def test_a_review_that_lands_as_the_workflow_ends_is_not_lost(cluster):
     await cluster.start()
-    dispatch = await cluster.project.dispatch()
-    await dispatch.client.get_schedule_handle(f"{dispatch.queue}/sweep").pause()
+    queue = await cluster.project.queue()
+    await queue.client.get_schedule_handle(f"{queue.name}/sweep").pause()
 
     async def approve_at_once(number):
         id = await cluster.submit("Refunder", f"<<Refund r{number}>>")
@@ -74,7 +74,7 @@ async def test_a_run_that_was_stored_but_never_started_is_started(cluster, monke
     async def die_first(id):
         pass
 
-    monkeypatch.setattr(await cluster.project.dispatch(), "wake", die_first)
+    monkeypatch.setattr(await cluster.project.queue(), "wake", die_first)
     id = await cluster.submit("Talker")
     await cluster.start()
     assert (await cluster.settled(id)).output == "Hello."
@@ -103,7 +103,7 @@ async def test_projects_that_share_a_temporal_keep_to_their_own_runs(cluster, po
     async with Cluster(*place, cluster.provider) as other:
         id = await other.submit("Talker")
         assert (await cluster.settled(await cluster.submit("Talker"))).status == "done"
-        assert not await (await other.project.dispatch()).is_served()
+        assert not await (await other.project.queue()).is_served()
         assert len((await (await other.workflow(id)).fetch_history()).events) == 3  # Started, woken, and waiting.
 
 

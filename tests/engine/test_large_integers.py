@@ -6,7 +6,8 @@ import pytest
 
 import axon
 from axon.errors import OutputError, ProjectError
-from axon.project.runner import Runner, RunRequest
+from axon.runs.runner import Runner
+from axon.runs.submission import RunRequest
 from axon.testing import answer
 from axon.tools.checks import SchemaCheck
 

@@ -8,7 +8,8 @@ import pytest
 
 import axon
 from axon.errors import StorageError
-from axon.project.runner import Runner, RunRequest
+from axon.runs.runner import Runner
+from axon.runs.submission import RunRequest
 from axon.testing import ScriptedModel, answer, look
 from tests.properties.stage import Stage
 from tests.properties.world import POISON

@@ -10,9 +10,9 @@ from axon.journal.journal import Once
 from axon.lang.program import Cron
 from axon.position import INPUT
 from axon.project.project import Project
-from axon.project.runner import Runner
+from axon.runs.runner import Runner
 from axon.service import daemons
-from axon.service.clock import Clock, newest_tick
+from axon.service.cron import CronScheduler, newest_tick
 from tests.provider import Provider
 from tests.service.serving import Serving, until, write
 
@@ -40,16 +40,14 @@ async def load(tmp_path):
 
 
 async def ticks(loaded, *moments):
-    """The times of the ticks that a new clock starts as it sees these moments."""
-    times = []
-
-    async def wake(run):
-        times.append(await loaded[0].journal.held(run.id, INPUT))
-
-    clock = Clock(loaded[0], wake)
+    """Returns the times of the ticks that a new scheduler starts as it sees these moments."""
+    runner, _ = loaded
+    woken = []
+    runner.project.local_queue.listen(woken.append)
+    scheduler = CronScheduler(runner)
     for moment in moments:
-        await clock.advance(moment)
-    return times
+        await scheduler.advance(moment)
+    return [await runner.journal.held(id, INPUT) for id in woken]
 
 
 async def test_a_new_schedule_owes_nothing_and_then_ticks_once_each_time(load):

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from axon.project.project import Project
-from axon.project.runner import Runner
+from axon.runs.runner import Runner
 from axon.service import daemons
-from axon.service.clock import Clock
+from axon.service.cron import CronScheduler
 from tests.service.serving import Serving, write
 from tests.service.test_mcp import host
 
@@ -48,15 +48,14 @@ async def test_the_mcp_server_applies_a_new_rule_and_starts_nothing_while_it_has
 
 async def test_a_tick_applies_a_new_rule(tmp_path):
     write(tmp_path, FILES)
-    runner, stuck_on = Runner(Project(tmp_path)), []
-
-    async def work(run):
-        stuck_on.append((await runner.work(run.id)).stuck_on)
-
-    clock = Clock(runner, work)
+    runner = Runner(Project(tmp_path))
+    woken = []
+    runner.project.local_queue.listen(woken.append)
+    scheduler = CronScheduler(runner)
     for hour, edit in enumerate([{}, {}, RULE]):
         write(tmp_path, edit)
-        await clock.advance(datetime(2026, 6, 1, hour, tzinfo=UTC))
+        await scheduler.advance(datetime(2026, 6, 1, hour, tzinfo=UTC))
+    stuck_on = [(await runner.work(id)).stuck_on for id in woken]
     await runner.project.close()
     assert stuck_on == [None, "approval"]
 

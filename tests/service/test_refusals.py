@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from axon.project.project import Project
-from axon.project.runner import Runner
+from axon.runs.runner import Runner
 from axon.service import routes
 from axon.service.api import application
 from axon.service.server import is_public
@@ -26,7 +26,9 @@ async def http(tmp_path):
     write(tmp_path, FLOWS)
     project = Project(tmp_path)
     runner, declarations = Runner(project), await project.declarations()
-    app = application(routes.Service(runner, declarations, Supervisor(runner, declarations), asyncio.Event()), "t")
+    app = application(
+        routes.Service(runner, declarations, Supervisor(project, runner, declarations), asyncio.Event()), "t"
+    )
     headers = {"Authorization": "Bearer t"}
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://x", headers=headers) as http:
         yield http

@@ -15,8 +15,10 @@ import pytest
 
 from axon.journal.runs import Waiting
 from axon.project.project import Project
-from axon.project.runner import Runner, RunRequest
-from axon.service import crashes, processes, supervisor
+from axon.runs import crashes
+from axon.runs.runner import Runner
+from axon.runs.submission import RunRequest
+from axon.service import processes, supervisor
 from tests.provider import Provider
 from tests.service.serving import TOKEN, Serving, until, write
 
@@ -234,7 +236,7 @@ async def supervised(tmp_path, provider, monkeypatch):
         monkeypatch.setenv(name, value)
     project = Project(tmp_path)
     runner, declarations = Runner(project), await project.declarations()
-    executor = supervisor.Supervisor(runner, declarations)
+    executor = supervisor.Supervisor(project, runner, declarations)
     await executor.start()
     yield executor, lambda input: runner.submit(declarations, RunRequest("Worker", input)), runner.journal
     await executor.drain()
@@ -246,7 +248,7 @@ async def test_a_process_that_hangs_is_replaced(supervised, tmp_path, monkeypatc
     run = await submit(job("freeze()"))
     await asyncio.to_thread(until, (tmp_path / "froze").exists)
     with monkeypatch.context() as patch:
-        patch.setattr(processes, "HUNG_BEATS", 2)
+        patch.setattr(processes, "MAX_MISSED_HEARTBEATS", 2)
         while not (health := (await executor.health(["Worker"]))["Worker"]).restarts:
             await asyncio.sleep(0.02)
     assert "hung" in health.fault
@@ -256,11 +258,11 @@ async def test_a_process_that_hangs_is_replaced(supervised, tmp_path, monkeypatc
 
 
 async def test_runs_past_a_process_s_limit_wait_their_turn(supervised, tmp_path, monkeypatch):
-    executor, submit, journal = supervised
+    _, submit, journal = supervised
     monkeypatch.setattr(supervisor, "MAX_RUNS", 2)
     hold(tmp_path, 0, 1)
     for n in range(4):
-        await executor.wake(await submit(job(f"look('{n}')")))
+        await submit(job(f"look('{n}')"))
     await asyncio.to_thread(until, lambda: len(lines(tmp_path, "looks")) >= 2)
     assert [run.lost for run in await journal.waiting()] == [None, None]
     assert sorted(lines(tmp_path, "looks")) == ["0", "1"]
@@ -273,7 +275,7 @@ async def test_runs_past_a_process_s_limit_wait_their_turn(supervised, tmp_path,
 def test_halving_leaves_a_run_alone_in_few_steps(size):
     runs, steps = [Waiting(str(n), "A", "p") for n in range(size)], 0
     while len(runs) > 1:
-        groups = list(crashes.halves(runs, {run.id: crashes.Crashes("p", 2, 0, len(runs)) for run in runs}))
+        groups = list(crashes.halves(runs, {run.id: crashes.CrashRecord("p", 2, 0, len(runs)) for run in runs}))
         assert [run for group in groups for run in group] == runs
         runs, steps = max(groups, key=len), steps + 1
     assert steps == (size - 1).bit_length()

@@ -10,7 +10,7 @@ from axon.cli.terminal import fail, say, show
 from axon.errors import ProjectError
 
 if TYPE_CHECKING:
-    from axon.cluster.moving import Moved
+    from axon.cluster.migrate import Migrated
     from axon.project.project import Project
 
 app = typer.Typer()
@@ -25,13 +25,13 @@ def worker(
 
 
 async def _work(project: "Project", concurrency: int) -> None:
-    from axon.cluster.worker import work
-    from axon.project.runner import Runner
+    from axon.cluster.queue import TemporalQueue
+    from axon.cluster.worker import run_worker
+    from axon.runs.runner import Runner
     from axon.service import telemetry
-    from axon.service.processes import start_logging
+    from axon.service.process_setup import start_logging
 
     project.warm()
-    runner = Runner(project)
     try:
         declarations = await project.declarations()
         if not declarations.registry.kinds:
@@ -39,11 +39,13 @@ async def _work(project: "Project", concurrency: int) -> None:
         if warnings := declarations.report():
             say(f"{warnings}\n", "yellow")
         start_logging()
-        dispatch = await project.dispatch()
-        assert dispatch
-        flush = telemetry.attach(runner)
-        await work(runner, declarations, dispatch, concurrency, lambda: show(f"Working on {dispatch.queue}"))
-        flush()
+        queue = await TemporalQueue.of(project)
+        observer = telemetry.from_environment()
+        runner = Runner(project, observer)
+        await run_worker(
+            runner, declarations, queue, concurrency=concurrency, on_ready=lambda: show(f"Working on {queue.name}")
+        )
+        observer.flush()
     finally:
         await project.close()
 
@@ -51,7 +53,7 @@ async def _work(project: "Project", concurrency: int) -> None:
 @app.command()
 def migrate() -> None:
     """Move the runs and memories in .axon/ to the cluster's PostgreSQL. It is safe to repeat."""
-    if not (moved := options.complete(_move(_clustered("axon migrate")))):
+    if not (moved := options.complete(_migrate(_clustered("axon migrate")))):
         return say("There is nothing left to move.")
     say(f"Moved {moved.runs:,} run(s) and {moved.memories:,} memories. The old file is kept, and takes no more runs.")
     if moved.broken:
@@ -59,21 +61,21 @@ def migrate() -> None:
     return None
 
 
-async def _move(project: "Project") -> "Moved | None":
-    from axon.cluster.moving import move
-    from axon.project.storage import STATE, local_journal
+async def _migrate(project: "Project") -> "Migrated | None":
+    from axon.cluster.migrate import migrate_store
+    from axon.project.parts import STATE_FOLDER, local_journal
 
     local = local_journal(project.root)
     try:
-        return await move(local, project.journal) if any((project.root / STATE).glob("*.db")) else None
+        return await migrate_store(local, project.journal) if any((project.root / STATE_FOLDER).glob("*.db")) else None
     finally:
         await local.database.close()
         await project.close()
 
 
 def _clustered(command: str) -> "Project":
+    from axon.project.parts import temporal_address
     from axon.project.project import Project
-    from axon.project.storage import temporal_address
 
     if not temporal_address():
         raise ProjectError(f"`{command}` needs a cluster. Set AXON_DATABASE_URL and AXON_TEMPORAL.")

@@ -110,14 +110,14 @@ def _rewrite(file: Path, text: str) -> None:
 def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
     """Serve .axon files to an editor, over standard input and output."""
     from axon.lsp import serve
-    from axon.project.files import edits
+    from axon.project.files import settings_and_tools_stamp
     from axon.project.project import Project
 
     projects: dict[Path, tuple[object, Project]] = {}
 
     async def check_project(root: Path, edited: Mapping[str, str]) -> "CheckedProgram":
-        if root not in projects or projects[root][0] != edits(root):
-            projects[root] = edits(root), Project(root, servers=False)
+        if root not in projects or projects[root][0] != settings_and_tools_stamp(root):
+            projects[root] = settings_and_tools_stamp(root), Project(root, servers=False)
         return (await projects[root][1].check(edited)).checked
 
     serve(check_project)

@@ -17,7 +17,7 @@ app = typer.Typer()
 def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host may start anywhere.")] = Path()) -> None:
     """Offer the agents, flows, ensembles and saved scripts as MCP tools, over standard input and output."""
     from axon.project.project import Project
-    from axon.project.runner import Runner
+    from axon.runs.runner import Runner
     from axon.service import telemetry
     from axon.service.mcp import Wire, serve
 
@@ -26,8 +26,8 @@ def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host m
 
     async def offer() -> None:
         project.warm()
-        runner = Runner(project)
-        flush = telemetry.attach(runner)
+        observer = telemetry.from_environment()
+        runner = Runner(project, observer)
         try:
             declarations = await project.declarations()
             if warnings := declarations.report():
@@ -35,6 +35,6 @@ def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host m
             await serve(wire, runner, next_steps)
         finally:
             await project.close()
-            flush()
+            observer.flush()
 
     options.complete(offer())

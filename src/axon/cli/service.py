@@ -16,7 +16,8 @@ from axon.errors import ProjectError
 if TYPE_CHECKING:
     from axon.journal.runs import Run
     from axon.project.declarations import Declarations
-    from axon.project.runner import Runner
+    from axon.project.project import Project
+    from axon.runs.runner import Runner
     from axon.service.executor import Executor
 
 app = typer.Typer()
@@ -36,17 +37,17 @@ def serve(
 
 async def _serve(host: str, port: int, given: str) -> None:
     from axon.project.project import Project
-    from axon.project.runner import Runner
-    from axon.service import server
-    from axon.service.processes import start_logging
+    from axon.runs.runner import Runner
+    from axon.service import server, telemetry
+    from axon.service.process_setup import start_logging
 
     def announce() -> None:
         url = server.url_of(listener)
         show(f"Serving on {url}" if given else f"Serving on {url}\nToken: {token}\nConsole: {url}/#token={token}")
 
-    token, project = given or secrets.token_urlsafe(32), Project(Path.cwd())
+    token = given or secrets.token_urlsafe(32)
     with server.listen(host, port) as listener:
-        project.production |= server.is_public(listener)
+        project = Project(Path.cwd(), production=server.is_public(listener))
         declarations = await project.declarations()
         if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
@@ -54,9 +55,13 @@ async def _serve(host: str, port: int, given: str) -> None:
             say(f"{warnings}\n", "yellow")
         _warn_of_no_model(declarations)
         start_logging()
-        runner = Runner(project)
+        observer = telemetry.from_environment()
+        runner = Runner(project, observer)
         try:
-            await server.serve(runner, declarations, _executor(runner, declarations), listener, token, announce)
+            await server.serve(
+                runner, declarations, _executor(project, runner, declarations), listener, token, announce
+            )
+            observer.flush()
         finally:
             await project.close()
 
@@ -69,15 +74,15 @@ def _warn_of_no_model(declarations: "Declarations") -> None:
         say(f"warning: no agent can run. {error}\n", "yellow")
 
 
-def _executor(runner: "Runner", declarations: "Declarations") -> "Executor":
-    from axon.project.storage import temporal_address
+def _executor(project: "Project", runner: "Runner", declarations: "Declarations") -> "Executor":
+    from axon.project.parts import temporal_address
     from axon.service.supervisor import Supervisor
 
     if address := temporal_address():
         from axon.cluster.executor import ClusterExecutor
 
-        return ClusterExecutor(runner, address)
-    return Supervisor(runner, declarations)
+        return ClusterExecutor(project, address)
+    return Supervisor(project, runner, declarations)
 
 
 @app.command()
@@ -97,7 +102,7 @@ def emit(
 
 async def _emit(topic: str, payload: bytes, tenant: str) -> "list[Run]":
     from axon.project.project import Project
-    from axon.project.runner import Runner
+    from axon.runs.runner import Runner
     from axon.service import daemons
     from axon.service.documents import read_json
 
@@ -105,7 +110,7 @@ async def _emit(topic: str, payload: bytes, tenant: str) -> "list[Run]":
     try:
         # The model may be named only in the service's environment.
         return await daemons.emit(
-            Runner(project), await project.declarations(), topic, event, tenant, needs_model=False
+            Runner(project), await project.declarations(), topic, event, tenant=tenant, needs_model=False
         )
     finally:
         await project.close()

@@ -1,128 +1,136 @@
-"""A worker's part in one run: the one loop, under Temporal's heartbeat."""
+"""The Temporal activity in which a worker works on a run, or on one member of its ensemble."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AsyncExitStack
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from axon.cluster.pulses import BEAT_SECONDS, Pulses
-from axon.cluster.workflows import Share
+from axon.cluster.heartbeats import HEARTBEAT_SECONDS, Heartbeats
+from axon.cluster.workflows import WORK_ACTIVITY, WorkItem
 from axon.engine.stops import Drained, Latch
-from axon.errors import AxonError, Conflict, StorageError, UnknownRun
-from axon.events import Claimed, Event, Replied, Resumed, Returned, Reviewed, Voted
-from axon.position import ENSEMBLE_START
-from axon.project.runner import Runner
+from axon.errors import AxonError, StorageError, UnknownRun
+from axon.events import Accepted, Event, Resumed, Voted
+from axon.position import ENSEMBLE_START, ROOT, Position
+from axon.runs.crashes import Deaths, Treatment, deaths_at_step, triage
+from axon.runs.reading import read_events
+from axon.runs.runner import Runner, describe_fault
 from axon.usage import Budgets
 
-MAX_DEATHS = 5
-"""A run fails when this many workers in a row have died without getting it one step further."""
-
-_SUSPECT_DEATHS = 2
-_MAX_FAULTS = 5
+_ATTEMPTS_BEFORE_PARKING = 5
+_POLL_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
 
-class Shifts:
-    """Tripping `latch` with `Drained` hands every run back once its open calls have ended."""
+class _HandBack(Exception):
+    """The item is not done, so Temporal should give it to a worker again."""
 
-    def __init__(self, runner: Runner, pulses: Pulses, latch: Latch) -> None:
-        self._runner, self._journal, self._pulses, self._latch = runner, runner.journal, pulses, latch
-        self._one_suspect = asyncio.Lock()
 
-    @activity.defn
-    async def work(self, share: Share) -> list[str]:
-        """Gives the lanes to spread, if there are any. To raise is to ask Temporal for another attempt."""
+class RunActivities:
+    """A worker's activities for runs. Tripping `latch` with `Drained` hands each run back once its open calls end."""
+
+    def __init__(self, runner: Runner, heartbeats: Heartbeats, latch: Latch) -> None:
+        self._runner = runner
+        self._heartbeats = heartbeats
+        self._latch = latch
+        self._isolation = asyncio.Lock()
+
+    @activity.defn(name=WORK_ACTIVITY)
+    async def work(self, item: WorkItem) -> list[str]:
+        """Works on the item while it sends Temporal heartbeats. Returns the lanes to spread over workers, if any.
+
+        It raises to ask Temporal for another attempt.
+        """
         latch = Latch(self._latch)
-        shift = asyncio.create_task(self._guarded(share, latch))
-        while not shift.done():
+        task = asyncio.create_task(self._work_or_park(item, latch))
+        while not task.done():
             activity.heartbeat()
             try:
-                await asyncio.wait([shift], timeout=BEAT_SECONDS)
+                await asyncio.wait([task], timeout=HEARTBEAT_SECONDS)
             except asyncio.CancelledError:
                 # Temporal has given the run to another worker, which waits while the open calls end here.
                 latch.trip(Drained())
                 if activity.is_worker_shutdown():
-                    shift.cancel()
-        if shift.cancelled() or (lanes := shift.result()) is None:
+                    task.cancel()
+        if task.cancelled() or isinstance(task.exception(), _HandBack):
             raise ApplicationError("The run was handed back.", category=ApplicationErrorCategory.BENIGN)
-        return lanes
+        return task.result()
 
-    async def _guarded(self, share: Share, latch: Latch) -> list[str] | None:
-        """Keeps every error's text out of Temporal, since it may quote the run."""
+    async def _work_or_park(self, item: WorkItem, latch: Latch) -> list[str]:
+        """Works on the item, and keeps every error's text out of Temporal, since it may quote the run."""
         try:
-            return await self._shift(share, latch)
+            return await self._work_on(item, latch)
         except UnknownRun:  # It was cancelled and pruned while it waited.
             return []
-        except Drained:
-            return None
+        except (Drained, _HandBack):
+            raise _HandBack from None
         except Exception as error:
-            reason = str(error) if isinstance(error, AxonError) else f"A fault in Axon: {error!r}"
-            _log.error("Run %s cannot go on here: %s", share.run, reason)
-            if activity.info().attempt < _MAX_FAULTS or isinstance(error, StorageError):
-                return None  # Another worker may have what this one lacks, and the store may recover.
-        try:
-            if not share.lane:  # A member's fault comes up again when the votes are counted.
-                await self._runner.park(share.run, reason)
-        except AxonError:
-            return None
+            reason = describe_fault(error)
+            _log.error("Run %s cannot go on here: %s", item.run, reason)
+            # Another worker may have what this one lacks, and the store may recover.
+            if activity.info().attempt < _ATTEMPTS_BEFORE_PARKING or isinstance(error, StorageError):
+                raise _HandBack from None
+        if Position(item.lane).is_root:  # A member's fault comes up again when the votes are counted.
+            try:
+                await self._runner.park(item.run, reason)
+            except AxonError:
+                raise _HandBack from None
         return []
 
-    async def _shift(self, share: Share, latch: Latch) -> list[str] | None:
-        while await self._pulses.is_taken(share):
+    async def _work_on(self, item: WorkItem, latch: Latch) -> list[str]:
+        lane = Position(item.lane)
+        while await self._heartbeats.is_taken(item):
             latch.check()
-            await asyncio.sleep(0.25)
-        deaths = _deaths(await self._events(share.run), share.lane) if activity.info().attempt > 1 else 0
-        if deaths >= MAX_DEATHS:
-            reason = f"{deaths} workers in a row died at the same step of this run. A tool may be crashing them."
-            _log.error("Run %s failed: %s", share.run, reason)
-            with suppress(Conflict):
-                await self._runner.fail(share.run, reason)
+            await asyncio.sleep(_POLL_SECONDS)
+        deaths = await self._deaths(item.run, lane)
+        treatment = await triage(self._runner, item.run, deaths)
+        if treatment is Treatment.FAILED:
+            _log.error("Run %s failed: %s", item.run, deaths.error)
             return []
-        # The runs that died beside a killer are suspects too. Taken one at a time, only the killer dies again.
-        async with self._one_suspect if deaths >= _SUSPECT_DEATHS else nullcontext():
+        async with AsyncExitStack() as stack:
+            if treatment is Treatment.ISOLATE:
+                # The runs that shared the dead worker are suspects too. One at a time, only the cause dies again.
+                await stack.enter_async_context(self._isolation)
             latch.check()
-            if share.may_spread and (lanes := await self._spread(share.run)):
+            if item.may_spread and (lanes := await self._spread_members(item.run)):
                 return lanes
-            with self._pulses.working_on(share):
-                run = await self._runner.work(share.run, lane=share.lane, latch=latch)
+            with self._heartbeats.working_on(item):
+                run = await self._runner.work(item.run, lane=lane, latch=latch)
         if run.status == "running":
             latch.check()
-        return [] if share.lane or run.status != "running" else None
+            if lane.is_root:  # A member that has voted leaves its run `running`.
+                raise _HandBack
+        return []
 
-    async def _spread(self, id: str) -> list[str]:
-        """The members of the run's ensemble that have yet to vote, if they can work apart."""
-        if (accepted := await self._runner.accepted(id)).declared != "ensemble":
+    async def _deaths(self, id: str, lane: Position) -> Deaths:
+        if activity.info().attempt == 1:
+            return Deaths()
+        return deaths_at_step(await read_events(self._runner.journal, id), lane)
+
+    async def _spread_members(self, id: str) -> list[str]:
+        """Returns the lanes of the ensemble's members that have yet to vote, if they can work apart."""
+        accepted = await self._runner.accepted(id)
+        if accepted.declared != "ensemble":
             return []
-        events = await self._events(id)
-        budgets = [
-            accepted.budgets,
-            *(event.budgets for event in events if isinstance(event, Resumed) and not event.at),
-        ]
-        if any(each != Budgets() for each in budgets):  # Members draw on the run's budgets through one ledger.
+        events = await read_events(self._runner.journal, id)
+        if _has_budgets(accepted, events):  # Members draw on the run's budgets through one ledger.
             return []
-        members = (await self._runner.project.kept(accepted.program)).registry.program.ensembles[accepted.name].agents
+        declarations = await self._runner.project.stored_declarations(accepted.program)
+        members = declarations.registry.program.ensembles[accepted.name].agents
         voted = {event.at for event in events if isinstance(event, Voted)}
-        lanes = [lane for number in range(len(members)) if (lane := f"/{number}") not in voted]
-        if len(lanes) < 2:
+        lanes = [ROOT / number for number in range(len(members))]
+        waiting = [str(lane) for lane in lanes if lane not in voted]
+        if len(waiting) < 2:
             return []
         await self._runner.work(id, lane=ENSEMBLE_START)
-        return lanes
-
-    async def _events(self, id: str) -> list[Event]:
-        return [row.event for row in await self._journal.rows(id)]
+        return waiting
 
 
-def _deaths(events: Sequence[Event], lane: str) -> int:
-    """How many owners the lane has lost since it last got further."""
-    count = 0
-    for event in reversed(events):
-        if isinstance(event, Resumed | Reviewed):
-            break
-        if isinstance(event, Replied | Returned) and f"{event.at}/".startswith(f"{lane}/"):
-            return count + 1
-        count += event == Claimed(lane)
-    return count
+def _has_budgets(accepted: Accepted, events: Sequence[Event]) -> bool:
+    """Returns whether the caller gave the run as a whole a budget, at its start or on a resume."""
+    given = [accepted.budgets]
+    given += [event.budgets for event in events if isinstance(event, Resumed) and event.at.is_root]
+    return any(budgets != Budgets() for budgets in given)

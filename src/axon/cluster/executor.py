@@ -1,36 +1,42 @@
-"""Stands where the supervisor does on one machine, so that `axon serve` only accepts runs."""
+"""The `Executor` of a cluster."""
 
 from collections.abc import Collection, Mapping
 
 from temporalio.service import RPCError
 
-from axon.journal.runs import Run
-from axon.project.runner import Runner
+from axon.cluster.queue import TemporalQueue
+from axon.runs.interfaces import ProjectParts
 from axon.service.executor import Health
 
 
 class ClusterExecutor:
+    """Takes the supervisor's place in a cluster, where `axon serve` only accepts runs and the workers execute them."""
+
     owns_schedules = True
 
-    def __init__(self, runner: Runner, address: str) -> None:
-        self._runner, self._address = runner, address
+    def __init__(self, project: ProjectParts, address: str) -> None:
+        self._project = project
+        self._address = address
 
     async def start(self) -> None:
-        await self._runner.project.dispatch()
-
-    async def wake(self, run: Run) -> None:
-        """The runner told Temporal as it stored the run, as it does for a command."""
+        """Connects to Temporal, so that a wrong setting shows at once."""
+        await self._project.queue()
 
     async def health(self, names: Collection[str]) -> Mapping[str, Health]:
-        dispatch = await self._runner.project.dispatch()
-        assert dispatch
-        try:
-            fault = None if await dispatch.is_served() else "No worker serves this project. `axon worker` starts one."
-        except RPCError:
-            fault = f"Temporal at {self._address} is away."
+        """Returns the same state for each name, since every worker serves the whole project."""
+        fault = await self._fault()
         query = "SELECT name, count(DISTINCT id) FROM owners JOIN runs ON id = run GROUP BY name"
-        at_work = dict(await self._runner.journal.database.read(lambda sql: sql(query)))
-        return {name: Health("down" if fault else "up", at_work.get(name, 0), fault=fault) for name in names}
+        running = dict(await self._project.journal.database.read(lambda sql: sql(query)))
+        return {name: Health("down" if fault else "up", running.get(name, 0), fault=fault) for name in names}
+
+    async def _fault(self) -> str | None:
+        queue = await TemporalQueue.of(self._project)
+        try:
+            if await queue.is_served():
+                return None
+        except RPCError:
+            return f"Temporal at {self._address} is unreachable."
+        return "No worker serves this project. `axon worker` starts one."
 
     async def drain(self) -> None:
-        """The workers have all the work."""
+        """Does nothing, since the workers have all the work."""

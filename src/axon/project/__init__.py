@@ -1,2 +1,1 @@
-"""Reads a project from its folder and wires it up:
-its settings, tools, declarations and store, and the runs that they make possible."""
+"""Reads a project from its folder and wires it up: its settings, tools, declarations, model and store."""

@@ -38,7 +38,7 @@ _Rate = Annotated[Decimal, Ge(0)]
 
 
 @dataclass(frozen=True)
-class Server:
+class McpSettings:
     command: tuple[str, ...] = ()
     url: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanSettings:
     classifier: str | None = None
     labels: tuple[str, ...] = ()
     judge: bool = False
@@ -78,10 +78,10 @@ class Config:
     currency: Annotated[str, MinLen(1)] = "USD"
     production: bool = False
     embedding_model: str | None = None
-    mcp: Mapping[str, Server] = field(default_factory=dict)
+    mcp: Mapping[str, McpSettings] = field(default_factory=dict)
     grants: Grants = field(default_factory=Grants)
     limits: _Limits = field(default_factory=_Limits)
-    scans: Mapping[str, Scan] = field(default_factory=dict)
+    scans: Mapping[str, ScanSettings] = field(default_factory=dict)
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 
@@ -145,14 +145,14 @@ def _complaint(kind: str, place: tuple[int | str, ...], message: str) -> str:
         return f"{FILE}: `{key}`: {message}."
     if place[-1] in Config.__dataclass_fields__:
         return f"{FILE}: `{key}` is not a setting. Put `{place[-1]}` at the top, before the first [table]."
-    tables = {"mcp": Server, "scans": Scan, "prices": _Prices, "limits": _Limits, "grants": Grants}
+    tables = {"mcp": McpSettings, "scans": ScanSettings, "prices": _Prices, "limits": _Limits, "grants": Grants}
     known = [setting.name for setting in fields(tables[str(place[0])] if len(place) > 1 else Config)]
     close = closest(str(place[-1]), known)
     advice = f"Did you mean `{close}`?" if close else f"There are {', '.join(known)}."
     return f"{FILE}: `{key}` is not a setting. {advice}"
 
 
-def expand(text: str) -> str:
+def expand_variables(text: str) -> str:
     """Fills in `${NAME}` from the environment, so that the file need hold no secret."""
 
     def variable(found: re.Match[str]) -> str:

@@ -33,7 +33,7 @@ def tool_files(root: Path) -> list[Path]:
     return [p for p in paths if p.suffix in (".py", ".ts") and p.name[0] not in "._" and not p.name.endswith(".d.ts")]
 
 
-def edits(root: Path) -> object:
+def settings_and_tools_stamp(root: Path) -> object:
     """Differs once the settings or the tools have changed."""
     stamps = {}
     for path in (root / "axon.toml", *tool_files(root)):

@@ -1,41 +1,48 @@
-"""One project: each of its parts is loaded when it is first needed, and then kept."""
+"""`Project`, which loads and keeps the parts of one project, and `CurrentProject`, which follows the current folder."""
 
 import asyncio
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from axon import capsule, typescript
 from axon.agents.registry import Resources
 from axon.background import pipes
+from axon.cache import LruCache
 from axon.engine.binding import CALL_SIZE, ModelBinding
-from axon.errors import ProjectError
+from axon.errors import ConfigError
 from axon.forks import ForkAware, abandon
 from axon.journal.journal import Journal
 from axon.lang import World
 from axon.memory import DEFAULT_MODEL, Memories
 from axon.models import ModelSettings, open_model
 from axon.models.model import Model
-from axon.project.config import Scan, read_config
+from axon.project.config import McpSettings, ScanSettings, read_config
 from axon.project.declarations import Declarations, declare, restore
+from axon.project.files import settings_and_tools_stamp
+from axon.project.parts import load_tools, open_journal, temporal_address
 from axon.project.sources import Sources
-from axon.project.storage import open_journal, temporal_address
-from axon.project.toolbox import load_tools
+from axon.runs.queue import LocalQueue, RunQueue
 from axon.shields import Detector
 
-if TYPE_CHECKING:
-    from axon.project.dispatch import TemporalQueue
+_RESTORED_VERSIONS = 16
+"""How many older versions of the declarations stay in memory."""
 
-_KEPT_PROGRAMS = 16
+_PROJECT_VARIABLES = ("AXON_MODEL", "AXON_DATABASE_URL", "AXON_TEMPORAL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
 
 
 class Project(ForkAware):
-    """With `servers` off, no MCP server is started, and any of their tools' names passes a check."""
+    """The project in the folder `root`. Each of its parts is loaded when it is first needed, and then kept.
+
+    `model` overrides the configured model, and `tools` are added to the project's own.
+    With `servers` off, no MCP server is started, and any of their tools' names passes a check.
+    With `production` on, the declarations are checked as if the settings said `production = true`.
+    """
 
     def __init__(
         self,
@@ -44,18 +51,23 @@ class Project(ForkAware):
         tools: Sequence[Callable[..., object]] = (),
         *,
         servers: bool = True,
+        production: bool = False,
     ) -> None:
         if not root.is_dir():
-            raise ProjectError(f"There is no folder {root}.")
-        self.root, self._model, self._tools, self._servers = root.resolve(), model, tools, servers
+            raise ConfigError(f"There is no folder {root}.")
+        self.root = root.resolve()
         self.config = read_config(self.root)
-        self.production = self.config.production
-        self._loading: Future[Resources] | None = None
-        self._lock = threading.RLock()
-        self._latest: Declarations | None = None
+        self.local_queue = LocalQueue()
+        self._model = model
+        self._tools = tools
+        self._starts_servers = servers
+        self._production = production or self.config.production
         self._sources = Sources(self.root, has_tools=bool(tools))
-        self._kept: dict[str, Declarations] = {}
-        self._dispatch: TemporalQueue | None = None
+        self._lock = threading.RLock()
+        self._loading: Future[Resources] | None = None
+        self._latest: Declarations | None = None
+        self._restored = LruCache[str, Declarations](_RESTORED_VERSIONS)
+        self._cluster_queue: RunQueue | None = None
         self._uses: set[object] = set()
         self._retired = False
         self.follow_forks()
@@ -63,28 +75,39 @@ class Project(ForkAware):
     def after_fork_in_child(self) -> None:
         self._lock = threading.RLock()
         self._uses = set()
+        self._restored = LruCache(_RESTORED_VERSIONS)  # A thread that is gone may have held its lock.
         if self._loading and not self._loading.done():  # The thread that was loading is gone.
             self._loading = None
-        abandon(self._dispatch)
-        self._dispatch = None
+        abandon(self._cluster_queue)
+        self._cluster_queue = None
+
+    # The store and the queue
 
     @cached_property
     def journal(self) -> Journal:
+        """The journal of the project's runs."""
         return open_journal(self.root)
 
     @cached_property
     def memories(self) -> Memories:
-        return Memories(self.journal.database, self._located(self.config.embedding_model or DEFAULT_MODEL))
+        """What the project's agents have remembered. It shares the journal's database."""
+        return Memories(self.journal.database, self._locate_model(self.config.embedding_model or DEFAULT_MODEL))
 
-    async def dispatch(self) -> "TemporalQueue | None":
-        """None outside a cluster. The first call fails if Temporal cannot be reached; later outages are waited out."""
-        if self._dispatch is None and (address := temporal_address()):
-            from axon.project.dispatch import TemporalQueue
+    async def queue(self) -> RunQueue:
+        """Returns the cluster's queue if the environment names a cluster, and otherwise `local_queue`.
+
+        The first call fails if Temporal is unreachable. Later outages are waited out.
+        """
+        if self._cluster_queue is None and (address := temporal_address()):
+            # This is the only import that points up. It lets the Python API reach a cluster with no set-up.
+            from axon.cluster.queue import TemporalQueue
 
             if self._model is not None or self._tools:
-                raise ProjectError("A cluster's runs use its workers' model and tools. Set those where they start.")
-            self._dispatch = await TemporalQueue.connect(address, self.journal.database)
-        return self._dispatch
+                raise ConfigError("A cluster's runs use its workers' model and tools. Set those where they start.")
+            self._cluster_queue = await TemporalQueue.connect(address, self.journal.database)
+        return self._cluster_queue or self.local_queue
+
+    # The model and the tools
 
     def warm(self) -> None:
         """Starts the compiler and the sandbox, which come up while Python imports a provider's SDK."""
@@ -93,63 +116,101 @@ class Project(ForkAware):
             capsule.warm()
 
     async def resources(self) -> Resources:
+        """Returns all that the project has besides its declarations. A load that failed is tried again."""
         with self._lock:
             if self._loading is None or (self._loading.done() and self._loading.exception()):
-                self._loading = pipes.submit(self._load())
+                self._loading = pipes.submit(self._load_resources())
             loading = self._loading
-        return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
+        if loading.done():
+            return loading.result()
+        return await asyncio.shield(asyncio.wrap_future(loading))
 
-    async def _load(self) -> Resources:
+    async def _load_resources(self) -> Resources:
         config = self.config
         limits = capsule.ScriptLimits(**vars(config.limits))
-        supply = ModelBinding(self._open_model, config.rates, config.currency, config.max_output or CALL_SIZE, limits)
-        toolbox = await load_tools(self.root, self._tools, config.grants, config.mcp if self._servers else {})
+        binding = ModelBinding(
+            open_model=self._open_model,
+            prices=config.rates,
+            currency=config.currency,
+            call_size=config.max_output or CALL_SIZE,
+            limits=limits,
+        )
+        servers: Mapping[str, McpSettings] = config.mcp if self._starts_servers else {}
         return Resources(
-            supply, limits, toolbox, lambda: self.memories, self._detector, partial(_load_function, self.root)
+            binding=binding,
+            limits=limits,
+            toolbox=await load_tools(self.root, self._tools, config.grants, servers),
+            memories=lambda: self.memories,
+            detector=self._detector,
+            load_function=self._load_function,
         )
 
     def _open_model(self) -> Model:
-        config, given = self.config, self._model
-        if given is not None and not isinstance(given, str):
-            return given
+        if self._model is not None and not isinstance(self._model, str):
+            return self._model
+        config = self.config
         settings = ModelSettings(config.window, config.max_output, config.options)
-        name = given or os.environ.get("AXON_MODEL")
-        model = open_model(name, settings) if name else open_model(config.model, settings, self.root)
+        if override := self._model or os.environ.get("AXON_MODEL"):
+            model = open_model(override, settings)
+        else:
+            model = open_model(config.model, settings, self.root)
         config.check_price(model.name)
         return model
 
-    def _located(self, model: str) -> str:
-        """A folder that the settings name starts at the project's root. Any other name is one on the hub."""
-        return str(self.root / model) if (self.root / model).is_dir() else model
+    def _locate_model(self, name: str) -> str:
+        """Returns the path of the project's folder of this name, if it has one. Any other name is one on the hub."""
+        if (self.root / name).is_dir():
+            return str(self.root / name)
+        return name
 
     def _detector(self, scan: str) -> Detector:
-        tiers = self.config.scans.get(scan, Scan())
-        function = _load_function(self.root, tiers.function) if tiers.function else None
-        return Detector(tiers.classifier and self._located(tiers.classifier), tiers.labels, tiers.judge, function)
+        settings = self.config.scans.get(scan, ScanSettings())
+        function = None
+        if settings.function:
+            function = self._load_function(settings.function)
+        classifier = settings.classifier
+        if classifier:
+            classifier = self._locate_model(classifier)
+        return Detector(classifier, settings.labels, settings.judge, function)
+
+    def _load_function(self, source: str) -> Callable[..., Any]:
+        from axon.tools.python import load_function
+
+        return load_function(self.root, source)
+
+    # The declarations
 
     async def check(self, edited: Mapping[str, str] | None = None) -> Declarations:
-        """The declarations as they are now, faults and all. `edited` has texts that are not yet saved."""
+        """Returns the declarations as they are now, with any faults. `edited` has texts that are not yet saved."""
         sources = {**await self._sources.current(), **(edited or {})}
-        if (latest := self._latest) and latest.sources == sources:
+        latest = self._latest
+        if latest and latest.sources == sources:
             return latest
         resources = await self.resources()
-        tools, types = frozenset(tool.name for tool in resources.toolbox.tools), frozenset(resources.toolbox.types)
-        unlisted = frozenset(() if self._servers else self.config.mcp)
-        self._latest = latest = await declare(sources, resources, World(tools, unlisted, types, self.production))
+        latest = await declare(sources, resources, self._world(resources))
+        self._latest = latest
         return latest
 
+    def _world(self, resources: Resources) -> World:
+        tools = frozenset(tool.name for tool in resources.toolbox.tools)
+        unstarted_servers = frozenset(() if self._starts_servers else self.config.mcp)
+        return World(tools, unstarted_servers, frozenset(resources.toolbox.types), self._production)
+
     async def declarations(self) -> Declarations:
-        """The declarations as they are now, for a request or a new run. Any fault in them is raised."""
+        """Returns the declarations as they are now, for a request or a new run. Any fault in them is raised."""
         return (await self.check()).sound()
 
-    async def kept(self, digest: str) -> Declarations:
-        """The declarations that a run started with, bound to today's tools."""
-        if (latest := self._latest) and latest.digest == digest and not latest.checked.errors:
+    async def stored_declarations(self, digest: str) -> Declarations:
+        """Returns the declarations that a run started with, bound to today's tools."""
+        latest = self._latest
+        if latest and latest.digest == digest and not latest.checked.errors:
             return latest
-        if digest not in self._kept:
-            restored = restore(await self.journal.sources(digest), await self.resources())
-            self._kept = dict([*self._kept.items(), (digest, restored)][-_KEPT_PROGRAMS:])
-        return self._kept[digest]
+        if restored := self._restored.get(digest):
+            return restored
+        stored = await self.journal.sources(digest)
+        return self._restored.put(digest, restore(stored, await self.resources()))
+
+    # Closing
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:
@@ -177,10 +238,11 @@ class Project(ForkAware):
         """Stops the tools' processes, and frees the store's connections and threads. A later use starts them again."""
         if self._loading:
             self._loading.add_done_callback(_close_tools)
-        self._dispatch = None
-        if "journal" in vars(self):
+        self._cluster_queue = None
+        journal_is_open = "journal" in vars(self)
+        if journal_is_open:
             with self._lock:
-                if not self._uses:  # A run under way must keep its claim.
+                if not self._uses:  # A run under way must keep its lease.
                     self.journal.leave()
             await self.journal.database.close()
 
@@ -190,7 +252,37 @@ def _close_tools(loading: Future[Resources]) -> None:
         loading.result().toolbox.close()
 
 
-def _load_function(root: Path, source: str) -> Callable[..., Any]:
-    from axon.tools.python import load_function
+class CurrentProject(ForkAware):
+    """The project in the current folder, which the functions of the `axon` module use.
 
-    return load_function(root, source)
+    When the folder, the environment, the settings or the tools change, it loads a new `Project` and retires the old.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._project: Project | None = None
+        self._loaded_from: object = None
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def in_use(self) -> Iterator[Project]:
+        """Gives the project, which stays open until the block ends."""
+        with ExitStack() as stack:
+            with self._lock:  # Or another thread could retire it before it is in use.
+                project = stack.enter_context(self._up_to_date().in_use())
+            yield project
+
+    def _up_to_date(self) -> Project:
+        root = Path.cwd()
+        variables = [os.environ.get(name) for name in _PROJECT_VARIABLES]
+        state = (root, settings_and_tools_stamp(root), variables)
+        if self._project is None or state != self._loaded_from:
+            replacement = Project(root)
+            if self._project:
+                self._project.retire()
+            self._project = replacement
+            self._loaded_from = state
+        return self._project

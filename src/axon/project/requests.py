@@ -21,7 +21,7 @@ from axon.journal.keys import KeyStore
 from axon.models import attach
 from axon.project.outputs import Output
 from axon.project.project import Project
-from axon.project.runner import DEFAULT_TENANT
+from axon.runs.submission import DEFAULT_TENANT
 from axon.usage import Budgets
 from axon.values import MAX_VALUE_BYTES, Json
 

@@ -1,1 +1,4 @@
-"""The life of a run: it is submitted, queued, leased, executed, parked, reviewed and ended."""
+"""The life of a run: it is submitted, queued, leased, executed, parked, reviewed and ended.
+
+Every way in does these things through `runner.Runner`, so start reading there.
+"""

@@ -1,90 +1,117 @@
 """Turns an event or a tick into runs, one for each listener. Once they are stored, they are like any other run."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from difflib import get_close_matches
 from zoneinfo import ZoneInfo
 
-from axon.errors import ProjectError
+from axon.errors import UnknownName
 from axon.journal.journal import Once, digest
 from axon.journal.runs import Run
 from axon.lang.program import Cron, Program, Topic
-from axon.project.declarations import Declarations
-from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
 from axon.runs import validation
+from axon.runs.interfaces import ProgramVersion
+from axon.runs.runner import Runner
+from axon.runs.submission import DEFAULT_TENANT, RunRequest
+from axon.suggestions import did_you_mean
 from axon.usage import Budgets
 from axon.values import Json
 
 
-class UnknownTopic(ProjectError):
-    """No daemon listens to it."""
+class UnknownTopic(UnknownName):
+    """No daemon listens to the topic of an event."""
+
+
+@dataclass(frozen=True)
+class _DaemonListener:
+    """One listener of one daemon, with its index among that daemon's listeners."""
+
+    daemon: str
+    index: int
+    trigger: Topic | Cron
+    key: str
+    """A name for the listener that stays the same when the daemon gains, loses or reorders other listeners."""
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A daemon's listener that a cron expression triggers."""
+
     daemon: str
     listener: int
+    """The listener's index among those of its daemon."""
     cron: Cron
     key: str
-    """Stays the same when the daemon gains, loses or reorders other listeners."""
+    """A name for the listener that stays the same when the daemon gains, loses or reorders other listeners."""
 
 
 def schedules(program: Program) -> list[Schedule]:
-    return [Schedule(name, i, cron, key) for name, i, cron, key in _listeners(program) if isinstance(cron, Cron)]
+    """Returns the cron listeners of all the program's daemons."""
+    return [
+        Schedule(listener.daemon, listener.index, listener.trigger, listener.key)
+        for listener in _listeners(program)
+        if isinstance(listener.trigger, Cron)
+    ]
 
 
 async def emit(
     runner: Runner,
-    declarations: Declarations,
+    declarations: ProgramVersion,
     topic: str,
     payload: Json,
+    *,
     tenant: str = DEFAULT_TENANT,
     once: Once | None = None,
-    *,
     needs_model: bool = True,
 ) -> list[Run]:
-    """Each listener spends `once` on its own, so a repeat stores just the runs that a crash left out."""
+    """Submits a run for each listener to the topic, with the payload as its input.
+
+    Each listener spends `once` on its own, so a repeat stores just the runs that a crash left out.
+    """
     listeners = list(_listeners(declarations.registry.program))
-    heard = [(daemon, index, key) for daemon, index, trigger, key in listeners if trigger == Topic(topic)]
-    if not heard:
-        raise _unknown(topic, sorted({trigger.name for _, _, trigger, _ in listeners if isinstance(trigger, Topic)}))
-    for daemon, _, _ in heard:  # A listener that refuses the event must do so before another has it.
-        await validation.make_ready(declarations.registry, daemon, Budgets(), needs_model=needs_model)
-    return await asyncio.gather(
-        *(
-            runner.submit(
-                declarations,
-                RunRequest(daemon, payload, tenant=tenant, listener=index),
-                once and Once(f"event {key} {once.key}", once.digest),
-                needs_model=needs_model,
-            )
-            for daemon, index, key in heard
-        )
-    )
+    receivers = [listener for listener in listeners if listener.trigger == Topic(topic)]
+    if not receivers:
+        raise _unknown_topic(topic, listeners)
+    for listener in receivers:  # A listener that refuses the event must do so before another has it.
+        await validation.make_ready(declarations.registry, listener.daemon, Budgets(), needs_model=needs_model)
+
+    async def submit(listener: _DaemonListener) -> Run:
+        request = RunRequest(listener.daemon, payload, tenant=tenant, listener=listener.index)
+        own_once = None
+        if once:
+            own_once = Once(f"event {listener.key} {once.key}", once.digest)
+        return await runner.submit(declarations, request, own_once, needs_model=needs_model)
+
+    return await asyncio.gather(*(submit(listener) for listener in receivers))
 
 
-async def tick(runner: Runner, declarations: Declarations, schedule: Schedule, moment: datetime) -> Run | None:
-    """One run for each schedule and moment, however often it is asked for. None if the schedule is not declared now."""
-    listeners = {each.key: each.listener for each in schedules(declarations.registry.program)}
-    if schedule.key not in listeners:
+async def tick(runner: Runner, declarations: ProgramVersion, schedule: Schedule, moment: datetime) -> Run | None:
+    """Submits the run for one tick, or returns None if the schedule is no longer declared.
+
+    There is one run for each schedule and moment, however often it is asked for.
+    """
+    indexes = {declared.key: declared.listener for declared in schedules(declarations.registry.program)}
+    if schedule.key not in indexes:
         return None
     time = moment.astimezone(ZoneInfo(schedule.cron.zone)).isoformat(timespec="seconds")
-    once = Once(f"tick {schedule.key} {time}", digest(time))
-    return await runner.submit(declarations, RunRequest(schedule.daemon, time, listener=listeners[schedule.key]), once)
+    request = RunRequest(schedule.daemon, time, listener=indexes[schedule.key])
+    return await runner.submit(declarations, request, Once(f"tick {schedule.key} {time}", digest(time)))
 
 
-def _listeners(program: Program) -> Iterator[tuple[str, int, Topic | Cron, str]]:
+def _listeners(program: Program) -> Iterator[_DaemonListener]:
     for daemon in program.daemons.values():
         triggers = [listener.trigger for listener in daemon.listeners]
         for index, trigger in enumerate(triggers):
             words = " ".join(vars(trigger).values())
-            yield daemon.name, index, trigger, f"{daemon.name} {words} {triggers[:index].count(trigger)}"
+            equal_before = triggers[:index].count(trigger)
+            yield _DaemonListener(daemon.name, index, trigger, f"{daemon.name} {words} {equal_before}")
 
 
-def _unknown(topic: str, topics: list[str]) -> UnknownTopic:
-    close = get_close_matches(topic, topics, 1)
-    known = f"The topics are: {', '.join(topics)}." if topics else 'Declare `daemon Name { listen "topic" { … } }`.'
-    advice = f"Did you mean `{close[0]}`?" if close else known
+def _unknown_topic(topic: str, listeners: Sequence[_DaemonListener]) -> UnknownTopic:
+    topics = sorted({listener.trigger.name for listener in listeners if isinstance(listener.trigger, Topic)})
+    if topics:
+        advice = did_you_mean(topic, topics, otherwise=f"The topics are: {', '.join(topics)}.")
+    else:
+        advice = 'Declare `daemon Name { listen "topic" { … } }`.'
     return UnknownTopic(f"No daemon listens to {topic!r}, so nothing was stored. {advice}")

@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from axon.journal.runs import Run
-
 
 @dataclass(frozen=True)
 class Health:
@@ -20,20 +18,21 @@ class Health:
 
 
 class Executor(Protocol):
-    """The journal is the queue, so an executor also finds the waiting runs that nobody told it of."""
+    """An executor sees to it that each waiting run is worked on: `Supervisor` does, or `ClusterExecutor`.
+
+    The project's `RunQueue` announces each run. The journal is the record of what waits, so an executor also finds
+    the runs that nobody announced.
+    """
 
     @property
     def owns_schedules(self) -> bool:
         """Whether it starts the daemons' cron ticks, through `daemons.tick`. If not, the service does."""
 
     async def start(self) -> None:
-        """Returns once it takes work."""
-
-    async def wake(self, run: Run) -> None:
-        """The run is stored and waits for work: it is new, resumed or reviewed. It may be told of a run twice."""
+        """Starts the executor, and returns once it takes work."""
 
     async def health(self, names: Collection[str]) -> Mapping[str, Health]:
-        """For each of these names that can be run."""
+        """Returns the health of each of these names that can be run."""
 
     async def drain(self) -> None:
         """Takes no more work, and returns once what had begun is safely stored."""

@@ -18,9 +18,9 @@ from mcp.shared.exceptions import MCPError
 
 from axon.errors import AxonError, Conflict
 from axon.journal.runs import Run
-from axon.project.declarations import Declarations
-from axon.project.project import Project
-from axon.project.runner import Runner, RunRequest
+from axon.runs.interfaces import ProgramVersion, ProjectParts
+from axon.runs.runner import Runner
+from axon.runs.submission import RunRequest
 from axon.service.offers import Offer, offers
 from axon.service.stdio import take_stdio
 
@@ -53,11 +53,11 @@ class Wire:
 class _Offered:
     """The tools for the project's declarations as they are now."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectParts) -> None:
         self._project = project
-        self._latest: tuple[Declarations, Mapping[str, Offer]] | None = None
+        self._latest: tuple[ProgramVersion, Mapping[str, Offer]] | None = None
 
-    async def current(self) -> tuple[Declarations, Mapping[str, Offer]]:
+    async def current(self) -> tuple[ProgramVersion, Mapping[str, Offer]]:
         declarations = await self._project.declarations()
         if self._latest is None or self._latest[0] is not declarations:
             self._latest = declarations, await offers(declarations.registry)
@@ -97,7 +97,7 @@ def _tool(name: str, offer: Offer) -> types.Tool:
     )
 
 
-async def _run(runner: Runner, declarations: Declarations, order: RunRequest) -> Run:
+async def _run(runner: Runner, declarations: ProgramVersion, order: RunRequest) -> Run:
     with anyio.CancelScope(shield=True):
         run = await runner.submit(declarations, order)
     # In a task of its own, since a cancel scope would also cancel each step of the run's winding down.

@@ -1,4 +1,4 @@
-"""The routes under /v1. Each checks, stores, and only then tells the executor."""
+"""The routes under /v1. A route that starts or continues a run answers as soon as the run is stored."""
 
 import asyncio
 from dataclasses import dataclass
@@ -11,14 +11,15 @@ from axon.errors import ProjectError
 from axon.events import Status
 from axon.journal.journal import Once, digest
 from axon.journal.runs import Run
-from axon.project.declarations import Declarations
-from axon.project.runner import DEFAULT_TENANT, Runner, RunRequest
+from axon.position import Position
 from axon.runs import validation
+from axon.runs.interfaces import ProgramVersion
+from axon.runs.runner import Runner
+from axon.runs.submission import DEFAULT_TENANT, RunRequest
 from axon.service import daemons, shapes
 from axon.service.door import Reply
 from axon.service.executor import Executor
-from axon.service.roster import roster
-from axon.service.streams import follow
+from axon.service.responses import describe_declarations, event_stream
 from axon.values import MAX_SAFE_INTEGER
 
 MAX_QUEUE = 10_000
@@ -33,7 +34,7 @@ router = APIRouter(prefix="/v1")
 @dataclass(frozen=True)
 class Service:
     runner: Runner
-    declarations: Declarations
+    declarations: ProgramVersion
     """As they were at the start. A new run takes those of `_current_declarations`."""
     executor: Executor
     closing: asyncio.Event
@@ -66,7 +67,7 @@ async def list_agents(service: Served) -> shapes.Agents:
         declarations = await service.runner.project.declarations()
     except ProjectError:  # The console needs this list, also while a file has a fault.
         declarations = service.declarations
-    return roster(declarations.registry, await service.executor.health(declarations.registry.kinds))
+    return describe_declarations(declarations.registry, await service.executor.health(declarations.registry.kinds))
 
 
 @router.post("/runs", status_code=202, response_model=shapes.Run)
@@ -81,7 +82,7 @@ async def start_run(service: Served, body: shapes.NewRun, once: Key) -> Reply:
         await _require_room(service)
         order = RunRequest(body.name, body.input, body.output, body.tenant, body.session, body.budgets(), body.after)
         run = await service.runner.submit(declarations, order, once)
-    return await _waiting(service, run)
+    return _accepted(run)
 
 
 @router.get("/runs", response_model=list[shapes.Run])
@@ -135,7 +136,7 @@ async def get_held(service: Served, id: str, question: Annotated[str, Query(desc
     journal = service.runner.journal
     if not any(each.at == question and each.reason == "breach" for each in (await journal.run(id)).questions):
         raise HTTPException(404, f"Run {id} holds nothing for review at that question.")
-    return Reply({"content": await journal.held(id, question)})
+    return Reply({"content": await journal.held(id, Position(question))})
 
 
 @router.get("/runs/{id}/events", response_class=StreamingResponse)
@@ -147,21 +148,23 @@ async def follow_run(
 ) -> StreamingResponse:
     """Server-sent events: each row of the chain, then `end` with the run once it has finished or parked."""
     await service.runner.journal.run(id)
-    events = follow(service.runner.journal, id, after if last_event_id is None else last_event_id, service.closing)
+    events = event_stream(
+        service.runner.journal, id, after if last_event_id is None else last_event_id, service.closing
+    )
     return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
 @router.post("/runs/{id}/resume", status_code=202, response_model=shapes.Run)
 async def resume_run(service: Served, id: str, once: Key, body: shapes.Limits | None = None) -> Reply:
     """Continues a parked run. A budget given here is its new total."""
-    return await _waiting(service, await service.runner.resume(id, (body or shapes.Limits()).budgets(), once))
+    return _accepted(await service.runner.resume(id, (body or shapes.Limits()).budgets(), once))
 
 
 @router.post("/runs/{id}/review", status_code=202, response_model=shapes.Run)
 async def review_run(service: Served, id: str, once: Key, body: shapes.Review) -> Reply:
     """Decides a question of an escalated run, and continues the run."""
     run = await service.runner.review(id, *body.decision(), question=body.question, budgets=body.budgets(), once=once)
-    return await _waiting(service, run)
+    return _accepted(run)
 
 
 @router.post("/runs/{id}/cancel", response_model=shapes.Run)
@@ -176,14 +179,13 @@ async def send_event(
 ) -> Reply:
     """The body is the event. Answers with a run for each listener, once all are safely stored."""
     await _require_room(service)
-    runs = await daemons.emit(service.runner, await _current_declarations(service), topic, payload, tenant, once)
-    for run in runs:
-        if run.status == "running":
-            await service.executor.wake(run)
+    runs = await daemons.emit(
+        service.runner, await _current_declarations(service), topic, payload, tenant=tenant, once=once
+    )
     return Reply([run.as_json() for run in runs], 202)
 
 
-async def _current_declarations(service: Service) -> Declarations:
+async def _current_declarations(service: Service) -> ProgramVersion:
     """A file with a fault may hold a new rule, so no run starts on the declarations from before it."""
     try:
         return await service.runner.project.declarations()
@@ -198,9 +200,7 @@ async def _require_room(service: Service) -> None:
         raise HTTPException(429, advice, {"Retry-After": str(_RETRY_SECONDS)})
 
 
-async def _waiting(service: Service, run: Run) -> Reply:
-    if run.status == "running":
-        await service.executor.wake(run)
+def _accepted(run: Run) -> Reply:
     return Reply(run.as_json(), 202, {"Location": f"/v1/runs/{run.id}"})
 
 

@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import logging
 import resource
-import signal
 import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,13 +12,12 @@ import uvicorn
 
 from axon.errors import ProjectError
 from axon.project.declarations import Declarations
-from axon.project.runner import Runner
-from axon.service import telemetry
+from axon.runs.runner import Runner
 from axon.service.api import application
-from axon.service.clock import Clock
+from axon.service.cron import CronScheduler
 from axon.service.executor import Executor
+from axon.service.process_setup import STOP_SIGNALS, handle_signals, reset_signals
 from axon.service.routes import Service
-from axon.service.signals import handle_signals
 
 _BACKLOG = 2048
 _OPEN_FILES = 10_240
@@ -74,22 +72,19 @@ async def serve(
     )
     server = _Server(config)
     _allow_open_files()
-    flush = telemetry.attach(runner)
     await runner.journal.prepare()
     await executor.start()
-    handle_signals([signal.SIGTERM, signal.SIGINT], closing.set)
+    handle_signals(STOP_SIGNALS, closing.set)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
         if not executor.owns_schedules:
-            tasks.create_task(Clock(runner, executor.wake).run(closing))
+            tasks.create_task(CronScheduler(runner).run(closing))
         on_ready()
         await closing.wait()
         _log.info("Draining. A second signal stops at once; the runs resume at the next start either way.")
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
+        reset_signals(STOP_SIGNALS)
         server.should_exit = True
         await executor.drain()
-    flush()
 
 
 def _allow_open_files() -> None:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from axon.errors import ProjectError
 from axon.events import Kind, Status, Verdict
-from axon.project.runner import DEFAULT_TENANT
+from axon.runs.submission import DEFAULT_TENANT
 from axon.service.executor import Health
 from axon.usage import Budgets
 from axon.values import MAX_SAFE_INTEGER, Json

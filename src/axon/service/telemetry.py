@@ -3,28 +3,39 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
-from axon.project.runner import Runner
+from axon.position import ROOT, Position
+from axon.runs.interfaces import RunObserver
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import MetricReader
-    from opentelemetry.sdk.trace import SpanProcessor
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+
+    from axon.service.spans import Tracing
 
 FLUSH_SECONDS = 3.0
 
 _log = logging.getLogger(__name__)
 
 
-def attach(runner: Runner) -> Callable[[], None]:
-    """Gives a function to call before the process ends. It sends what waits, and blocks for `FLUSH_SECONDS` at most."""
+class Telemetry(RunObserver):
+    """The observer that a runner is given for telemetry. This base class stands for telemetry that is off."""
+
+    def flush(self) -> None:
+        """Sends what waits, and blocks for `FLUSH_SECONDS` at most. Call it before the process ends."""
+
+
+def from_environment() -> Telemetry:
+    """Returns the telemetry that the `OTEL_*` variables ask for."""
     traces, metrics = _wanted("TRACES"), _wanted("METRICS")
     if not (traces or metrics):
-        return lambda: None
+        return Telemetry()
     try:
         from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -32,22 +43,21 @@ def attach(runner: Runner) -> Callable[[], None]:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
         processors = [BatchSpanProcessor(OTLPSpanExporter())] if traces else []
-        return export(runner, processors, [PeriodicExportingMetricReader(OTLPMetricExporter())] if metrics else [])
+        return export(processors, [PeriodicExportingMetricReader(OTLPMetricExporter())] if metrics else [])
     except ImportError:
         _log.warning("Telemetry is off, since it needs the `serve` extra: pip install 'axon-runtime[serve]'")
     except ValueError as error:
         _log.warning("Telemetry is off, since an OTEL_* variable is wrong: %s", error)
-    return lambda: None
+    return Telemetry()
 
 
-def export(
-    runner: Runner, processors: Sequence["SpanProcessor"], readers: Sequence["MetricReader"]
-) -> Callable[[], None]:
+def export(processors: Sequence["SpanProcessor"], readers: Sequence["MetricReader"]) -> Telemetry:
+    """Returns telemetry that gives its spans to `processors`, and its metrics to `readers`."""
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
 
-    from axon.service.spans import Instruments, RunIds, Tracing
+    from axon.service.spans import RunIds
 
     # Each process counts for itself, and a backend needs to tell their counts apart.
     defaults = {"service.name": "axon", "service.instance.id": os.urandom(8).hex()}
@@ -57,41 +67,51 @@ def export(
     metering = MeterProvider(readers, resource, shutdown_on_exit=False)
     for processor in processors:
         tracing.add_span_processor(processor)
-    content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
-    instruments, told = Instruments(tracing, metering, content=content), runner.on_rows
-    claims: dict[tuple[str, str], Tracing] = {}
+    return _OpenTelemetry(tracing, metering)
+
+
+class _OpenTelemetry(Telemetry):
+    """Telemetry that is on. It turns the rows that are stored under each lease into spans and metrics."""
+
+    def __init__(self, tracing: "TracerProvider", metering: "MeterProvider") -> None:
+        from axon.service.spans import Instruments
+
+        content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
+        self._providers = (tracing, metering)
+        self._instruments = Instruments(tracing, metering, content=content)
+        self._leases: dict[tuple[str, Position], Tracing] = {}
 
     @contextmanager
-    def on_lease(lease: Lease) -> Iterator[None]:
-        key, traced = (lease.run, lease.lane), None
+    def on_lease(self, lease: Lease) -> Iterator[None]:
+        from axon.service.spans import Tracing
+
+        key = (lease.run, lease.lane)
+        traced = None
         with _harmless():
-            traced = claims[key] = Tracing(instruments, lease)
+            traced = Tracing(self._instruments, lease)
+            self._leases[key] = traced
         try:
             yield
         finally:
             if traced:
-                if claims.get(key) is traced:
-                    del claims[key]
+                if self._leases.get(key) is traced:
+                    del self._leases[key]
                 with _harmless():
                     traced.close()
 
-    def on_rows(run: str, rows: Sequence[Row]) -> None:
-        told(run, rows)
+    def on_rows(self, run: str, rows: Sequence[Row]) -> None:
         with _harmless():
             for row in rows:
-                member = "/".join(row.event.at.split("/")[:2])
-                if traced := claims.get((run, "")) or claims.get((run, member)):
+                member = Position(row.event.at).cut_to(1)
+                if traced := self._leases.get((run, ROOT)) or self._leases.get((run, member)):
                     traced.take(row)
 
-    def flush() -> None:
-        senders = [threading.Thread(target=each.force_flush, daemon=True) for each in (tracing, metering)]
+    def flush(self) -> None:
+        senders = [threading.Thread(target=provider.force_flush, daemon=True) for provider in self._providers]
         for sender in senders:
             sender.start()
         for sender in senders:
             sender.join(FLUSH_SECONDS / len(senders))
-
-    runner.on_lease, runner.on_rows = on_lease, on_rows
-    return flush
 
 
 @contextmanager

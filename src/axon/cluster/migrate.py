@@ -27,14 +27,14 @@ _SEALED = (
 
 
 @dataclass(frozen=True)
-class Moved:
+class Migrated:
     runs: int
     memories: int
     broken: Sequence[str]
     """The runs whose chains do not verify."""
 
 
-async def move(local: Journal, cluster: Journal) -> Moved | None:
+async def migrate_store(local: Journal, cluster: Journal) -> Migrated | None:
     """None if it was done before. A move that was interrupted goes on when it is repeated."""
     await cluster.prepare()
     await cluster.database.migrate("moves", [_create])
@@ -53,7 +53,7 @@ async def move(local: Journal, cluster: Journal) -> Moved | None:
             faults = await asyncio.gather(*(_copy(local, cluster, id) for id in page))
             broken += [id for id, found in zip(page, faults, strict=True) if found]
     await cluster.database.write(lambda sql: sql("INSERT INTO moves VALUES (?) ON CONFLICT DO NOTHING", seal))
-    return Moved(len(runs), memories, broken)
+    return Migrated(len(runs), memories, broken)
 
 
 async def _seal(local: Journal) -> str:

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from axon.cluster import moving
+from axon.cluster import migrate
 from axon.errors import StorageError
 from axon.memory import Memories, Namespace
-from axon.project.storage import local_journal
+from axon.project.parts import local_journal
 from tests.journal.test_journal import accept, finished
 
 pytestmark = pytest.mark.timeout(400)
@@ -44,14 +44,14 @@ async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_al
 
 async def test_a_repeat_brings_back_nothing_that_was_deleted(cluster, local):
     await finished(local)
-    assert await moving.move(local, cluster.journal) == moving.Moved(1, 0, [])
+    assert await migrate.migrate_store(local, cluster.journal) == migrate.Migrated(1, 0, [])
     await cluster.journal.prune(tenant="default")
-    assert await moving.move(local, cluster.journal) is None
+    assert await migrate.migrate_store(local, cluster.journal) is None
     assert await cluster.journal.runs() == []
 
 
 async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has_done(cluster, local, monkeypatch):
-    runs, write = [await accept(local) for _ in range(20)], moving._write
+    runs, write = [await accept(local) for _ in range(20)], migrate._write
 
     def fail_at_the_last(id, *rest):
         if id == runs[-1].id:
@@ -59,10 +59,10 @@ async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has
         write(id, *rest)
 
     with monkeypatch.context() as patched, pytest.raises(StorageError):
-        patched.setattr(moving, "_write", fail_at_the_last)
-        await moving.move(local, cluster.journal)
+        patched.setattr(migrate, "_write", fail_at_the_last)
+        await migrate.migrate_store(local, cluster.journal)
     await cluster.journal.stop(runs[0].id, "cancelled")
-    assert await moving.move(local, cluster.journal) == moving.Moved(20, 0, [])
+    assert await migrate.migrate_store(local, cluster.journal) == migrate.Migrated(20, 0, [])
     assert (await cluster.journal.count("running"), await cluster.journal.held(runs[0].id, "/input")) == (19, None)
 
 
@@ -77,4 +77,4 @@ async def test_nothing_moves_while_a_process_here_owns_a_run(cluster, local):
 async def test_a_broken_chain_moves_as_it_is_and_is_named(cluster, local):
     run = await finished(local)
     await local.database.write(lambda sql: sql("DELETE FROM chain WHERE seq = 2"))
-    assert (await moving.move(local, cluster.journal)).broken == [run.id]
+    assert (await migrate.migrate_store(local, cluster.journal)).broken == [run.id]

@@ -1,0 +1,86 @@
+"""Reads a run from the journal: what it holds already, and what is added while someone works on it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+
+from axon.errors import DamagedRun
+from axon.events import Accepted, Event
+from axon.journal.chain import Row
+from axon.journal.journal import Journal
+from axon.journal.runs import Run
+
+_POLL_SECONDS = 0.2
+_PAGE_ROWS = 50
+
+
+async def read_accepted(journal: Journal, id: str) -> Accepted:
+    """Returns the run's first event, which says what was asked for."""
+    rows = await journal.rows(id, limit=1)
+    if rows and isinstance(accepted := rows[0].event, Accepted):
+        return accepted
+    raise _damaged(id)
+
+
+async def read_events(journal: Journal, id: str) -> list[Event]:
+    """Returns all the events of a run, oldest first."""
+    return [row.event for row in await journal.rows(id)]
+
+
+async def read_conversation(journal: Journal, last: str | None) -> list[Sequence[Event]]:
+    """Returns the events of the run `last` and of each run that it continues, oldest run first."""
+    runs: list[Sequence[Event]] = []
+    while last:
+        runs.append(await read_events(journal, last))
+        last = (await read_accepted(journal, last)).after
+    return runs[::-1]
+
+
+async def require_whole_chain(journal: Journal, id: str) -> None:
+    """Raises `DamagedRun` unless the run's audit chain verifies."""
+    if await journal.verify(id):
+        raise _damaged(id)
+
+
+def _damaged(id: str) -> DamagedRun:
+    return DamagedRun(f"The journal of run {id} was changed, so the run cannot go on. See `axon audit {id} --verify`.")
+
+
+@dataclass(frozen=True)
+class RunUpdate:
+    """What one look at the journal found: the run, and the rows that are new since the look before."""
+
+    run: Run
+    rows: Sequence[Row]
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether no more rows were waiting to be read."""
+        return len(self.rows) < _PAGE_ROWS
+
+    @property
+    def is_last(self) -> bool:
+        """Whether the run has finished or parked, and all its rows have been read."""
+        return self.caught_up and self.run.status != "running"
+
+
+async def follow(journal: Journal, id: str, after: int | None) -> AsyncGenerator[RunUpdate]:
+    """Yields an update at each poll, also an empty one, until the run has finished or parked.
+
+    The rows are those whose `seq` is above `after`. With None, only the run's status is read.
+    Each follower reads the journal at its own pace, so none holds up the run.
+    """
+    while True:
+        # The status is read first, so that no row can come between the last one read and the end.
+        run = await journal.run(id)
+        rows: Sequence[Row] = ()
+        if after is not None:
+            rows = await journal.rows(id, after, _PAGE_ROWS)
+        if rows:
+            after = rows[-1].seq
+        update = RunUpdate(run, rows)
+        yield update
+        if update.is_last:
+            return
+        if update.caught_up:
+            await asyncio.sleep(_POLL_SECONDS)

@@ -1,0 +1,189 @@
+"""`Runner`, through which every way in starts, works on, resumes, reviews and cancels a run."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
+
+from axon.agents.remembering import forget_run
+from axon.engine.log import Watch
+from axon.engine.stops import Latch
+from axon.errors import AxonError, Conflict
+from axon.events import Accepted, Ended, Resumed, Reviewed, Verdict
+from axon.journal.journal import Once
+from axon.journal.runs import Run
+from axon.position import ROOT, Position
+from axon.runs import validation
+from axon.runs.execution import Validator, execute_run
+from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
+from axon.runs.leases import LeaseWatcher
+from axon.runs.reading import follow, read_accepted, read_conversation
+from axon.runs.review import resume_events, review_events
+from axon.runs.submission import RunRequest, check_request
+from axon.usage import Budgets
+from axon.values import Json
+
+
+class Runner:
+    """A runner has one method for each thing that can be done to a project's runs.
+
+    `submit`, `resume` and `review` only store and announce: they leave a run `running`, and it then waits for some
+    process to call `work`. Where a method takes `once`, a repeated call with that idempotency key acts only once.
+    """
+
+    def __init__(self, project: ProjectParts, observer: RunObserver | None = None) -> None:
+        self.project = project
+        self.journal = project.journal
+        self._observer = observer or RunObserver()
+        self._leases = LeaseWatcher(self.journal)
+
+    async def submit(
+        self, declarations: ProgramVersion, request: RunRequest, once: Once | None = None, *, needs_model: bool = True
+    ) -> Run:
+        """Checks the request, and stores a new run. Turn `needs_model` off if only the run's worker knows the model."""
+        accepted, input = await check_request(self.journal, declarations, request, needs_model=needs_model)
+        return await self._store_and_wake(
+            lambda: self.journal.accept(accepted, request.attached, input, sources=declarations.stored, once=once)
+        )
+
+    async def work(
+        self,
+        id: str,
+        *,
+        lane: Position = ROOT,
+        latch: Latch | None = None,
+        watch: Watch | None = None,
+        validator: Validator | None = None,
+    ) -> Run:
+        """Leases a run and executes it in this process. Returns the run as it then stands.
+
+        The work goes on until the run finishes or parks, the lease is lost, or `latch` is tripped with `Drained`.
+        A `lane` such as `/1` is one member of an ensemble. `Conflict` says that a living process has the run.
+        """
+        async with self._leased(id, lane, latch=latch, watch=watch, validator=validator) as execute:
+            await execute()
+        return await self.journal.run(id)
+
+    async def finish(self, run: Run, watch: Watch | None = None, validator: Validator | None = None) -> Run:
+        """Returns the run once it has finished or parked. It works on the run here, unless another process does."""
+        queue = await self.project.queue()
+        await queue.warn_if_unserved()
+        if not queue.workers_only:
+            with suppress(Conflict):  # A service on this machine was quicker.
+                async with self._leased(run.id, ROOT, latch=None, watch=watch, validator=validator) as execute:
+                    await execute()
+                run = await self.journal.run(run.id)
+        if run.status == "running":
+            return await self._wait_for(run, watch, validator, may_take_over=not queue.workers_only)
+        return run
+
+    async def resume(self, id: str, budgets: Budgets, once: Once | None = None) -> Run:
+        """Makes a parked or interrupted run wait for work again.
+
+        New budgets go to the agents that stalled or, if none did, to the run itself.
+        """
+        if repeated := await self.journal.answered(once):
+            return repeated
+        run = await self.journal.run(id)
+        events = await resume_events(self.project, run, budgets)
+        return await self._store_and_wake(lambda: self.journal.reopen(run, events, once))
+
+    async def review(
+        self,
+        id: str,
+        verdict: Verdict,
+        value: Json = None,
+        *,
+        question: str | None = None,
+        budgets: Budgets | None = None,
+        once: Once | None = None,
+    ) -> Run:
+        """Decides the question whose `at` is `question`, or else the first. `value` is the answer or the guidance."""
+        if repeated := await self.journal.answered(once):
+            return repeated
+        run = await self.journal.run(id)
+        events = await review_events(self.project, run, verdict, value, question=question, budgets=budgets or Budgets())
+        return await self._store_and_wake(lambda: self.journal.reopen(run, events, once))
+
+    async def cancel(self, id: str, once: Once | None = None) -> Run:
+        """Ends a run for good, whichever process works on it."""
+        run = await self.journal.stop(id, "cancelled", once=once)
+        await forget_run(self.project.memories, id)
+        return run
+
+    async def fail(self, id: str, error: str) -> None:
+        """Ends a run for good, with the status `failed`."""
+        await self.journal.stop(id, "failed", error)
+        await forget_run(self.project.memories, id)
+
+    async def park(self, id: str, reason: str) -> None:
+        """Hibernates a run that cannot go on, say for a tool that is gone. It can be resumed, so nothing is lost."""
+        if lease := await self.journal.lease(id):
+            await lease.end(Ended(ROOT, "hibernated", error=reason), (), lease.timing.seconds, scrub=False)
+
+    async def accepted(self, id: str) -> Accepted:
+        """Returns the run's first event, which says what was asked for."""
+        return await read_accepted(self.journal, id)
+
+    @asynccontextmanager
+    async def _leased(
+        self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None, validator: Validator | None
+    ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Takes the lease on a run, and gives the function that executes the run under that lease."""
+        accepted = await self.accepted(id)
+        registry = (await self.project.stored_declarations(accepted.program)).registry
+        validation.require_tools(registry, accepted.name)
+        earlier = await read_conversation(self.journal, accepted.after)
+        latch = latch or Latch()
+        with self.project.in_use():
+            lease = await self.journal.lease(id, lane, self._observer.on_rows)
+            if lease is None:  # The run has finished or parked.
+                yield _do_nothing
+                return
+            execute = partial(
+                execute_run, registry, lease, earlier=earlier, latch=latch, watch=watch, validator=validator
+            )
+            with self._observer.on_lease(lease):
+                async with self._leases.watching(lease):
+                    yield execute
+
+    async def _wait_for(
+        self, run: Run, watch: Watch | None, validator: Validator | None, *, may_take_over: bool
+    ) -> Run:
+        """Follows a run that another process has, until it has finished or parked."""
+        after = await self._last_queued_seq(run.id) if watch else None
+        async with aclosing(follow(self.journal, run.id, after)) as updates:
+            async for update in updates:
+                run = update.run
+                if watch:
+                    for row in update.rows:
+                        watch(row.event)
+                if may_take_over and update.caught_up and run.status == "running":
+                    with suppress(Conflict):  # This succeeds once its owner has died, or released it.
+                        run = await self.work(run.id, watch=watch, validator=validator)
+                    if run.status != "running":
+                        break
+        return run
+
+    async def _store_and_wake(self, store: Callable[[], Awaitable[Run]]) -> Run:
+        # The queue is reached first, so that a wrong address leaves behind no run that would start some other day.
+        queue = await self.project.queue()
+        run = await store()
+        if run.status == "running":
+            await queue.wake(run.id)
+        return run
+
+    async def _last_queued_seq(self, id: str) -> int:
+        """Returns the `seq` of the row that last made the run wait for work."""
+        rows = await self.journal.rows(id)
+        return max((row.seq for row in rows if isinstance(row.event, Accepted | Resumed | Reviewed)), default=0)
+
+
+async def _do_nothing() -> None:
+    pass
+
+
+def describe_fault(error: Exception) -> str:
+    """Returns the reason to give `Runner.park` for an error that `Runner.work` raised."""
+    if isinstance(error, AxonError):
+        return str(error)
+    return f"A fault in Axon: {error!r}"
