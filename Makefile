@@ -4,7 +4,7 @@ UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench cluster install lock
+.PHONY: demo test lint bench cluster reference install lock
 
 demo: $(READY)
 	cd examples/demo && ../../.venv/bin/axon request --output '{ matching: string[], count: number }' \
@@ -24,6 +24,9 @@ bench: $(READY)
 
 cluster: $(READY)
 	$(BIN)/python -m scripts.cluster $(PROJECT)
+
+reference: $(READY)
+	$(BIN)/python -m scripts.reference
 
 install: $(READY)
 

@@ -1,4 +1,7 @@
-"""Every example in the README, the manual and examples/ runs. Only the model is scripted."""
+"""Every example in the README, the manual and examples/ runs. Only the model is scripted.
+
+The examples that are shown with their output are in test_manual_examples.py.
+"""
 
 import ast
 import inspect
@@ -8,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -16,17 +20,14 @@ import axon
 from axon.lang import format_source
 from axon.project.config import read_config
 from axon.testing import answer, look
+from scripts import reference
+from tests.test_manual_examples import CODE_BLOCK, FILE_PATH
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-ALL = "const all = await notes.all()\nconst result = "
 REPLIES = {
-    "How many notes": answer(f"{ALL}all.length"),
-    "with their lengths": answer(f"{ALL}all.map(({{ name, text }}) => ({{ name, words: text.split(' ').length }}))"),
-    "the longest note": answer(f"{ALL}{{ note: all[1], words: all[1].text.split(' ').length }}"),
-    "the chores": answer("const result = [{ person: 'Ines', task: 'roof' }]"),
-    "hold the word": answer(f"{ALL}all.filter((note) => note.text.includes(input)).map((note) => note.name)"),
+    "How many notes": answer("const result = (await notes.all()).length"),
     "could go wrong": answer("const result = ['rain']"),
     "the roof": "Ines.",
 }
@@ -37,7 +38,15 @@ def reply(prompt):
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """A page's code in a language, except the Python that is shown with its output, and the reference's signatures."""
+    if page == reference.PAGE:
+        return []
+    found = CODE_BLOCK.findall(page.read_text())
+    return [
+        block
+        for (block_language, block), (next_language, _) in pairwise([*found, ("", "")])
+        if block_language == language and (block_language, next_language) != ("python", "text")
+    ]
 
 
 def pages_with(*languages):
@@ -60,7 +69,7 @@ def desk(sample, monkeypatch):
 async def test_the_code_on_a_page_runs(desk, page):
     names = {"__name__": __name__}
     for block in (*blocks(page, "python"), *blocks(page, "ts")):
-        if file := re.match(r"(?:#|//) (src/\S+)", block):
+        if file := FILE_PATH.match(block):
             desk.write(file[1], block)
         elif inspect.iscoroutine(work := eval(compile(block, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)):
             await work
@@ -79,8 +88,13 @@ async def test_the_declarations_on_a_page_pass_the_check(desk, page):
     if page.name == "language.md":  # It has tools of its own, in tests/lang/test_reference.py.
         assert all(format_source(block) for block in blocks(page, "axon"))
     else:
-        desk.write("librarian.axon", "agent Librarian {}")
-        desk.declare("\n".join(blocks(page, "axon")))
+        declarations = "\n".join(blocks(page, "axon"))
+        if "shield Guard" in declarations:  # The starter's file has a shield of that name too.
+            desk.write("librarian.axon", "agent Librarian {}")
+        for block in blocks(page, "python"):
+            if file := FILE_PATH.match(block):
+                desk.write(file[1], block)
+        desk.declare(declarations)
         assert (await axon.Axon(desk.root).project.check()).checked.errors == ()
 
 

@@ -1,12 +1,14 @@
-"""The terminal sessions on these pages of the manual print what the pages show. Only the model is scripted.
+"""The examples in the README and the manual print what their pages show. Only the model is scripted.
 
 A test follows its page from the top, in the project that `axon init` writes. It saves each code block whose first line
-is a comment with a file's path, and runs each `$` command of a `console` block. In a shown output, `…` stands for any
-text. Ids, times and token counts may differ from those shown.
+is a comment with a file's path, and runs each `$` command of a `console` block. It also runs each `python` block that
+has a `text` block, its output, straight after it. In a shown output, `…` stands for any text. Ids, times and token
+counts may differ from those shown.
 """
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import threading
 import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -36,15 +39,29 @@ VARYING_TEXT = re.compile(
       | \d{4}-\d\d-\d\dT[\d:.+Z]+              # a time
       | [\d,]+(?=\ tokens|\ out\b)             # a count of tokens
       | [\d.]+(?=\ s\)|\ USD)                  # seconds, or a cost
+      | [\d,]+\ +\d+\.\d{4}\b                  # the tokens and the cost in a list of runs
     """,
     re.VERBOSE,
 )
 
+RUN_WITH_AWAIT = """
+import ast, asyncio, sys
+work = eval(compile(sys.argv[1], "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))
+if work:
+    asyncio.run(work)
+"""
+"""A program that runs its argument as Python, and takes `await` outside a function, as `python -m asyncio` does."""
+
+COUNT_THE_NOTES = answer("const result = (await notes.all()).length")
 READ_THE_NOTES = [look("console.log(await notes.all())"), "Ines mends the roof on Tuesday."]
 PAY_ONE_CLAIM = answer('await Pay("C-1")\nconst result = ["C-1"]')
+PAY_WHAT_IS_DUE = answer(
+    'const result: string[] = []\nfor (const invoice of await bank.due()) result.push(await bank.pay(invoice, "240"))'
+)
 REPLIES = {
     "docs/console.md": [],
     "docs/deploying.md": READ_THE_NOTES * 2,
+    "docs/effects.md": [PAY_WHAT_IS_DUE] * 2,
     "docs/mcp.md": [
         answer(
             'const status = parse<string>(await git.git_status({ repo_path: "." }))\n'
@@ -56,7 +73,26 @@ REPLIES = {
         "Noted.",
         lambda prompt: "In 14 days." if "Invoices are due in 14 days." in prompt else "I don't know.",
     ],
-    "docs/models.md": [answer("const result = (await notes.all()).length")],
+    "docs/models.md": [COUNT_THE_NOTES],
+    "docs/requests.md": [
+        COUNT_THE_NOTES,
+        *READ_THE_NOTES,
+        answer(
+            'const counted = (await notes.all()).map((note) => ({ note, words: note.text.trim().split(" ").length }))\n'
+            "const result = counted.sort((a, b) => b.words - a.words)[0]"
+        ),
+        READ_THE_NOTES[0],
+        answer('const result = [{ person: "Tomas", task: "plant garlic" }, { person: "Ines", task: "mend the roof" }]'),
+        *READ_THE_NOTES,
+        answer("const all = await notes.all()\nconst result = all.length"),
+        answer("const result = all.map((note) => note.name)"),
+        answer("const result = (await notes.all()).filter(({ text }) => text.includes(input)).map(({ name }) => name)"),
+    ],
+    "docs/runs.md": [
+        *READ_THE_NOTES,
+        answer('const result = ["It may rain."]'),
+        lambda prompt: "Ines mends the roof on Tuesday, unless it rains." if "It may rain." in prompt else "No risks.",
+    ],
     "docs/scanners.md": [],
     "docs/shields.md": [*READ_THE_NOTES, PAY_ONE_CLAIM],
     "docs/tools.md": [
@@ -67,6 +103,22 @@ REPLIES = {
     ],
     "examples/README.md": [PAY_ONE_CLAIM],
 }
+
+FIND_AND_PAY = [
+    look("console.log(await notes.all())"),
+    answer('const receipt = await Pay("I-7", 240)\nconst result = `Paid 240 euros: ${receipt}`'),
+]
+REPLIES_WITH_NO_PROJECT = {
+    "README.md": [answer('const result = [await pay("I-7", 240)]')] * 2,
+    "docs/projects.md": [],
+    "docs/tutorial.md": [
+        COUNT_THE_NOTES,
+        READ_THE_NOTES[0],
+        answer('const result = [{ item: "slates", euros: 240 }]'),
+        *FIND_AND_PAY * 2,
+    ],
+}
+"""These pages start in an empty folder."""
 
 PRICE = '[prices."openai:scripted"]\ninput = 1\noutput = 1\n'
 """An agent with a `max_cost` runs only on a model that has a price."""
@@ -107,15 +159,21 @@ class Terminal:
 
     def follow(self, page):
         """Does what the page says, and compares each output with the one that it shows."""
-        text = (ROOT / page).read_text()
-        assert "```console" in text
-        for language, block in CODE_BLOCK.findall(text):
+        blocks = CODE_BLOCK.findall((ROOT / page).read_text())
+        compared = 0
+        for (language, block), (next_language, next_block) in pairwise([*blocks, ("", "")]):
             if path := FILE_PATH.match(block):
                 self.write(path[1], block)
             elif language == "console":
                 for command, shown in COMMAND_AND_OUTPUT.findall(block):
                     printed = self.run(command, lines=shown.count("\n"))
                     assert matches(shown, printed), f"$ {command}\n{printed}"
+                    compared += 1
+            elif (language, next_language) == ("python", "text"):
+                printed = self._finish(shlex.join(["python", "-c", RUN_WITH_AWAIT, block]))
+                assert matches(next_block, printed), f"{block}\n{printed}"
+                compared += 1
+        assert compared
 
     def run(self, command, lines=0):
         """Returns what a command prints. For a command in the background, it waits for that many lines."""
@@ -124,6 +182,9 @@ class Terminal:
             command = command.replace(shown, actual)
         if command.startswith("cd examples/"):
             return self._enter_example(command.removeprefix("cd "))
+        if command.startswith("cd "):
+            self.folder /= command.removeprefix("cd ")
+            return ""
         if command.startswith("export "):
             return self._export(command)
         if command.endswith(" &"):
@@ -206,6 +267,20 @@ def span_tree(spans, parent=b"", indent=""):
 def test_a_page_shows_what_its_commands_print(terminal, page):
     terminal.script_the_model(REPLIES[page])
     terminal.follow(page)
+
+
+@pytest.mark.parametrize("page", REPLIES_WITH_NO_PROJECT)
+def test_a_page_that_starts_with_no_project_shows_what_its_commands_print(terminal, page):
+    terminal.folder = terminal.folder.with_name("home")
+    terminal.folder.mkdir()
+    terminal.script_the_model(REPLIES_WITH_NO_PROJECT[page])
+    terminal.follow(page)
+
+
+def test_the_budgets_page_shows_what_its_commands_print(terminal):
+    terminal.write("axon.toml", PRICE)
+    terminal.script_the_model(READ_THE_NOTES)
+    terminal.follow("docs/budgets.md")
 
 
 def test_the_language_page_shows_what_its_commands_print(terminal):
