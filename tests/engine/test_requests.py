@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 import axon
 from axon import BudgetExhausted, Conversation, OutputError, OutputTypeError, ProjectError
 from axon.events import Called
-from axon.models.local.prefills import prefill
+from axon.models.local.model import prefill
 from axon.testing import answer, look
 
 

@@ -21,4 +21,5 @@ def serve(monkeypatch):
 
 @pytest.fixture(params=["openai:mock-1", "anthropic:mock-1"])
 def spec(request):
+    """The name of one model of each hosted provider."""
     return request.param

@@ -16,8 +16,9 @@ import pytest
 
 from axon.errors import ModelError, ProjectError
 from axon.models import ModelSettings, open_model
-from axon.models.clients import CALLS_PER_CLIENT, Client, client_for
-from axon.models.faults import Endpoint, retry_after
+from axon.models.clients import CALLS_PER_CLIENT, HttpClient, borrow_client
+from axon.models.endpoint import Endpoint
+from axon.models.faults import retry_after
 from axon.models.model import Completion, Message, ProviderFault, Tokens
 from tests.models.calls import call, fault_of
 from tests.provider import failure
@@ -225,7 +226,7 @@ async def test_five_hundred_calls_are_all_in_flight_at_once(serve, spec):
 
 async def test_no_client_has_more_than_its_share_of_calls_and_each_is_used_again():
     async def borrow():
-        async with client_for(Endpoint("OPENAI", None, ""), lambda _: Client(object(), AsyncMock())) as client:
+        async with borrow_client(Endpoint("openai", None, ""), lambda _: HttpClient(object(), AsyncMock())) as client:
             await asyncio.sleep(0)
             return client
 

@@ -16,12 +16,12 @@ from axon.models.local.convert import convert
 from axon.models.local.server import stop_all
 from axon.models.model import Attachment, Message
 from tests.models.calls import CHAT, call
-from tests.models.tiny import publish
+from tests.models.tiny_model import write_tiny_model
 
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
-    folder = publish(tmp_path_factory.mktemp("tiny"))
+    folder = write_tiny_model(tmp_path_factory.mktemp("tiny"))
     convert(folder, file := folder / "tiny model.gguf")
     yield file
     stop_all()

@@ -11,13 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from axon.models.local.weights import PUBLISHER, READY_MADE, choose
-from tests.models.tiny import publish
+from axon.models.local.weights import PUBLISHER, READY_MADE, choose_files
+from tests.models.tiny_model import write_tiny_model
 
 COMMIT = "c" * 40
 
 
 class Hub(BaseHTTPRequestHandler):
+    """Answers as Hugging Face does, from the server's `repositories`."""
+
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
 
@@ -60,10 +62,14 @@ def hub():
 
 @pytest.fixture
 def find(hub, tmp_path):
-    """In a new process, since the client reads its environment once."""
+    """Finds weights in a new process, since the client reads its environment once."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    script = "import sys; from axon.models.local.weights import find; print(find(sys.argv[1]).read_bytes()[:4])"
+    script = """
+import sys
+from axon.models.local.weights import find_weights
+print(find_weights(sys.argv[1]).read_bytes()[:4])
+"""
     return lambda source: subprocess.run(
         [sys.executable, "-c", script, source], env=env, capture_output=True, text=True
     )
@@ -81,7 +87,7 @@ def test_the_ready_made_file_is_announced_downloaded_and_then_found_offline(hub,
 
 
 def test_without_it_the_file_is_built_once_and_a_failed_build_leaves_none(hub, find, tmp_path):
-    files = {file.name: file.read_bytes() for file in publish(tmp_path).iterdir()}
+    files = {file.name: file.read_bytes() for file in write_tiny_model(tmp_path).iterdir()}
     hub.repositories[PUBLISHER] = files
     work = tmp_path / "cache/axon/models/SmolLM3-3B-Q4_0.build"
     (work / "partial.gguf").mkdir(parents=True)
@@ -111,4 +117,4 @@ def test_a_repository_that_is_missing_or_has_no_gguf_is_named(hub, find):
     ],
 )
 def test_the_file_is_chosen_by_its_quantization_with_all_its_shards(files, quantization, chosen):
-    assert choose(files, quantization) == chosen
+    assert choose_files(files, quantization) == chosen

@@ -1,8 +1,33 @@
-"""Models: OpenAI, Anthropic and llama.cpp behind one protocol.
-Each makes exactly one call when asked, and says what was billed; retries and budgets are the gate's."""
+"""Language models, whoever serves them, behind the one protocol `Model`.
+
+A model makes exactly one call when it is asked, and says what was billed. Retries and budgets belong to the gate.
+
+    model.py        `Model`, and the messages, replies and faults that pass through it
+    providers.py    `PROVIDERS`, the table that leads from a name such as `openai:gpt-5` to a model
+    settings.py     what a project may say about a model
+    prices.py       what tokens cost
+    attachments.py  images and PDFs
+    hosted.py       `HostedModel`, the base of a model behind an HTTP API; it is built from
+                    endpoint.py, clients.py, replies.py and faults.py
+    openai.py, anthropic.py, local/    the providers
+
+To add a provider:
+
+1. Write a module here with a class that takes a `ModelSpec` and implements `Model`.
+   - To speak an HTTP API, subclass `HostedModel` and `ReplyReader`, as anthropic.py does. You write the request and
+     read the reply; keys, connections, streaming and the sorting of errors are done for you.
+   - To wrap a library or a process, implement `Model` itself, as local/model.py does. Turn off the library's
+     retries, and raise `ProviderFault` for a failed call.
+   Import any SDK inside the method that needs it: opening a model must stay fast.
+2. Add a row to `PROVIDERS`. `open_model`, its error message and `price_of` all read that table.
+3. Describe the provider in docs/models.md. If it is hosted, teach its format to the mock in tests/provider.py and
+   add it to the `spec` fixture in tests/models/conftest.py, which runs the tests that all hosted models must pass.
+
+A server that speaks OpenAI's or Anthropic's API needs no provider of its own, only a base URL.
+"""
 
 from axon.models.attachments import attach
+from axon.models.providers import open_model
 from axon.models.settings import ModelSettings
-from axon.models.specs import open_model
 
 __all__ = ["ModelSettings", "attach", "open_model"]

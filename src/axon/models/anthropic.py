@@ -1,59 +1,97 @@
-"""`anthropic:`: the Messages API."""
+"""The provider `anthropic:`, which speaks the Messages API."""
 
 import os
 import re
 from base64 import b64encode
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from axon.errors import ModelError
 from axon.models.attachments import PDF
-from axon.models.clients import Client, certificates, limits
-from axon.models.draft import MessagesDraft
-from axon.models.faults import Endpoint
-from axon.models.hosted import HostedModel
-from axon.models.model import Attachment, Message
+from axon.models.clients import HttpClient, certificates, connection_limits
+from axon.models.endpoint import Endpoint
+from axon.models.hosted import HostedCall, HostedModel
+from axon.models.model import Attachment, Message, Tokens
+from axon.models.replies import ReplyReader, as_count, as_object, as_text
 from axon.values import Json
 
-_ANTHROPIC = "https://api.anthropic.com"
+_DEFAULT_BASE_URL = "https://api.anthropic.com"
 _OUTPUT_LIMITS = {
     r"claude-3-(haiku|sonnet|opus)": 4_096,
     r"claude-3-5": 8_192,
     r"claude-(4-opus|opus-4-([01]\b|20))": 32_000,
     r"claude-": 64_000,  # Every later model allows at least this.
-    r"": 8_192,
 }
+_DEFAULT_OUTPUT_LIMIT = 8_192
 _IMAGE_TOKENS = 5_000
 """Anthropic scales an image down until it takes at most 4,784."""
 
 
-class AnthropicModel(HostedModel):
-    prefix = "ANTHROPIC"
-    draft = MessagesDraft
+class MessagesReader(ReplyReader):
+    """Reads a reply in the format of the Messages API."""
 
-    @staticmethod
-    def _output_limit(model: str) -> int:
-        return next(limit for pattern, limit in _OUTPUT_LIMITS.items() if re.search(pattern, model))
+    def _read_document(self, document: dict[str, Json]) -> None:
+        match document.get("type"):
+            case "message_start":
+                usage = as_object(document.get("message")).get("usage")
+                # The output is counted at the end; what stands here is not the bill.
+                self._usage = {**as_object(usage), "output_tokens": None}
+            case "content_block_start":
+                self._add_text([document.get("content_block")])
+            case "content_block_delta":
+                self._add_text(as_object(document.get("delta")).get("text"))
+            case "message_delta":
+                self._read_ending(as_object(document.get("delta")).get("stop_reason"), document.get("usage"))
+            case "message" | None:
+                self._add_text(document.get("content"))
+                self._read_ending(document.get("stop_reason"), document.get("usage"))
+
+    def _read_ending(self, stop_reason: Json, usage: Json) -> None:
+        self._stop_reason = as_text(stop_reason) or self._stop_reason
+        self._usage |= {name: count for name, count in as_object(usage).items() if count is not None}
+
+    def _tokens(self) -> Tokens | None:
+        uncached = as_count(self._usage.get("input_tokens")) or 0
+        cache_read = as_count(self._usage.get("cache_read_input_tokens")) or 0
+        cache_write = as_count(self._usage.get("cache_creation_input_tokens")) or 0
+        input_tokens = uncached + cache_read + cache_write
+        output_tokens = as_count(self._usage.get("output_tokens"))
+        if not input_tokens or output_tokens is None:
+            return None
+        return Tokens(input_tokens, output_tokens, cache_read, cache_write)
+
+
+class AnthropicModel(HostedModel):
+    """A model at Anthropic, or at a server that speaks its API. Anthropic's SDK signs in and sends the call."""
+
+    reader = MessagesReader
+
+    def _output_limit(self) -> int:
+        for pattern, limit in _OUTPUT_LIMITS.items():
+            if re.search(pattern, self._spec.model):
+                return limit
+        return _DEFAULT_OUTPUT_LIMIT
 
     def _image_tokens(self) -> int:
         return _IMAGE_TOKENS
 
-    def _connect(self, endpoint: Endpoint) -> Client:
+    def _new_client(self, endpoint: Endpoint) -> HttpClient:
         import anthropic
         from httpx2 import RequestError, Response
 
-        http = anthropic.DefaultAsyncHttpxClient(verify=certificates(), limits=limits())
-        # The SDK would take a variable that is set and empty for an address.
-        base_url = endpoint.base_url or (_ANTHROPIC if "ANTHROPIC_BASE_URL" in os.environ else None)
+        http = anthropic.DefaultAsyncHttpxClient(verify=certificates(), limits=connection_limits())
+        base_url = endpoint.base_url
+        if base_url is None and "ANTHROPIC_BASE_URL" in os.environ:
+            base_url = _DEFAULT_BASE_URL  # The SDK would take a variable that is set and empty for an address.
         try:
             # With no key of ours, the SDK looks for a token or a profile.
             client = anthropic.AsyncAnthropic(
                 api_key=endpoint.key or None, base_url=base_url, max_retries=0, http_client=http
             )
         except anthropic.AnthropicError as error:
-            raise ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}") from None
+            raise self._cannot_sign_in(endpoint, error) from None
         if not (client.api_key or client.auth_token or client.credentials):
-            raise self._no_key()
+            raise self._missing_key()
 
         @asynccontextmanager
         async def post(body: bytes) -> AsyncIterator[Response]:
@@ -66,35 +104,50 @@ class AnthropicModel(HostedModel):
                 yield error.response
             except anthropic.APIConnectionError as error:
                 cause = error.__cause__
-                raise cause if isinstance(cause, RequestError) else RequestError(str(cause or error)) from None
+                if isinstance(cause, RequestError):
+                    raise cause from None
+                raise RequestError(str(cause or error)) from None
             except anthropic.AnthropicError as error:  # A profile's token is fetched at the first call.
-                raise ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}") from None
+                raise self._cannot_sign_in(endpoint, error) from None
 
-        return Client(post, client.close)
+        return HttpClient(post, client.close)
 
-    def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]:
-        system = [block for message in messages if message.role == "system" for block in _blocks(message)]
-        turns = [(message.role, _blocks(message)) for message in messages if message.role != "system"]
-        # The system prompt is shared between runs, and each call of a run begins with all of the call before.
+    def _cannot_sign_in(self, endpoint: Endpoint, error: Exception) -> ModelError:
+        return ModelError(f"{self.name} cannot sign in: {endpoint.quote(str(error))}")
+
+    def _request_body(self, call: HostedCall) -> dict[str, Json]:
+        system = [block for message in call.messages if message.role == "system" for block in _blocks(message)]
+        turns = [(message.role, _blocks(message)) for message in call.messages if message.role != "system"]
+        body: dict[str, Json] = {"model": self._spec.model, "max_tokens": self.max_output}
+        if call.max_output is not None:
+            body["max_tokens"] = call.max_output
+        if system:
+            _mark_for_caching(system)  # Runs share their system prompt.
+            body["system"] = list(system)
+        # Each call of a run begins with all of the call before.
         # A first question gets no mark: writing costs extra, and most are never sent again.
-        for blocks in (system, turns[-1][1] if len(turns) > 1 else []):
-            if blocks:
-                blocks[-1]["cache_control"] = {"type": "ephemeral"}
-        return {
-            "model": self._model,
-            "max_tokens": self.max_output if max_output is None else max_output,
-            **({"system": list(system)} if system else {}),
-            "messages": [{"role": role, "content": list(blocks)} for role, blocks in turns],
-            "stream": True,  # Asked for or not: a long reply outlasts a connection that carries nothing.
-        }
+        if len(turns) > 1:
+            _, last_blocks = turns[-1]
+            _mark_for_caching(last_blocks)
+        body["messages"] = [{"role": role, "content": list(blocks)} for role, blocks in turns]
+        body["stream"] = True  # Asked for or not: a long reply outlasts a connection that carries nothing.
+        return body
+
+
+def _mark_for_caching(blocks: list[dict[str, Json]]) -> None:
+    """Asks Anthropic to cache the prompt up to the end of these blocks."""
+    blocks[-1]["cache_control"] = {"type": "ephemeral"}
 
 
 def _blocks(message: Message) -> list[dict[str, Json]]:
-    # The API refuses a blank block, and a reply that was cut off while reasoning is one.
-    text = message.text if message.text.strip() else "(empty)"
-    return [*map(_block, message.attachments), {"type": "text", "text": text}]
+    text = message.text
+    if not text.strip():
+        text = "(empty)"  # The API refuses a blank block, and a reply that was cut off while reasoning is one.
+    return [*map(_attachment_block, message.attachments), {"type": "text", "text": text}]
 
 
-def _block(attachment: Attachment) -> dict[str, Json]:
+def _attachment_block(attachment: Attachment) -> dict[str, Json]:
     source: Json = {"type": "base64", "media_type": attachment.media_type, "data": b64encode(attachment.data).decode()}
-    return {"type": "document" if attachment.media_type == PDF else "image", "source": source}
+    if attachment.media_type == PDF:
+        return {"type": "document", "source": source}
+    return {"type": "image", "source": source}

@@ -3,10 +3,11 @@
 import io
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from axon.errors import ProjectError
+from axon.errors import InvalidInput
 from axon.models.model import Attachment
 
 MAX_ATTACHMENT_BYTES = 20 * 2**20
@@ -20,7 +21,18 @@ _SIGNATURES = {
     "image/webp": rb"RIFF.{4}WEBP",
     PDF: rb".{0,1024}?%PDF-\d",
 }
-_measured: WeakKeyDictionary[Attachment, tuple[int, int]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _PdfSize:
+    """What a provider bills a PDF by."""
+
+    pages: int
+    text_bytes: int
+
+
+_pdf_sizes: WeakKeyDictionary[Attachment, _PdfSize] = WeakKeyDictionary()
+"""Weak, where an `LruCache` would keep files of many megabytes alive after their runs have ended."""
 
 
 def attach(path: str | os.PathLike[str]) -> Attachment:
@@ -30,40 +42,51 @@ def attach(path: str | os.PathLike[str]) -> Attachment:
         with file.open("rb") as source:
             data = source.read(MAX_ATTACHMENT_BYTES + 1)
     except OSError as error:
-        raise ProjectError(f"Cannot attach {file}: {error.strerror}.") from None
+        raise InvalidInput(f"Cannot attach {file}: {error.strerror}.") from None
     if len(data) > MAX_ATTACHMENT_BYTES:
-        raise ProjectError(f"Cannot attach {file}: it is over {MAX_ATTACHMENT_BYTES >> 20} MiB. Shrink or split it.")
-    media_type = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
-    if media_type is None:
-        raise ProjectError(
-            f"Cannot attach {file}: it is not a PNG, JPEG, GIF, WebP or PDF file. "
-            "Put text in the prompt, or let a tool read it."
-        )
-    attachment = Attachment(file.name, media_type, data)
-    attachment_bound(attachment, 0)  # A broken PDF fails here, and a sound one is measured before any run needs it.
+        raise InvalidInput(f"Cannot attach {file}: it is over {MAX_ATTACHMENT_BYTES >> 20} MiB. Shrink or split it.")
+    attachment = Attachment(file.name, _media_type(file, data), data)
+    if attachment.media_type == PDF:
+        _pdf_size(attachment)  # A broken PDF fails here, and a sound one is measured before any run needs it.
     return attachment
 
 
+def _media_type(file: Path, data: bytes) -> str:
+    for media_type, signature in _SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return media_type
+    raise InvalidInput(
+        f"Cannot attach {file}: it is not a PNG, JPEG, GIF, WebP or PDF file. "
+        "Put text in the prompt, or let a tool read it."
+    )
+
+
 def attachment_bound(attachment: Attachment, image_tokens: int) -> int:
-    """The most input tokens that it can take, given the most that one image can."""
+    """The most input tokens that an attachment can take, given the most that one image can."""
     if attachment.media_type != PDF:
         return image_tokens
-    if attachment not in _measured:
-        _measured[attachment] = _measure(attachment)
-    pages, text_bytes = _measured[attachment]
+    size = _pdf_size(attachment)
     # Providers bill each page as a picture and as its text. That text is compressed, so the file's size bounds nothing.
-    return pages * image_tokens + text_bytes + len(attachment.name.encode(errors="replace"))
+    return size.pages * image_tokens + size.text_bytes + len(attachment.name.encode(errors="replace"))
 
 
-def _measure(pdf: Attachment) -> tuple[int, int]:
+def _pdf_size(pdf: Attachment) -> _PdfSize:
+    size = _pdf_sizes.get(pdf)
+    if size is None:
+        size = _pdf_sizes[pdf] = _measure(pdf)
+    return size
+
+
+def _measure(pdf: Attachment) -> _PdfSize:
     from pypdf import PdfReader
 
     try:
         pages = PdfReader(io.BytesIO(pdf.data)).pages
         if len(pages) <= MAX_PAGES:
-            return len(pages), sum(len(page.extract_text().encode(errors="replace")) for page in pages)
+            text_bytes = sum(len(page.extract_text().encode(errors="replace")) for page in pages)
+            return _PdfSize(len(pages), text_bytes)
     except Exception as error:  # A damaged file raises built-in errors as well as pypdf's own.
-        raise ProjectError(
+        raise InvalidInput(
             f"Cannot attach {pdf.name}: it is damaged or has a password ({error}). Export it again."
         ) from None
-    raise ProjectError(f"Cannot attach {pdf.name}: it has over {MAX_PAGES} pages. Split it.")
+    raise InvalidInput(f"Cannot attach {pdf.name}: it has over {MAX_PAGES} pages. Split it.")

@@ -1,14 +1,14 @@
-"""HTTP clients for each event loop and endpoint. A connection belongs to the loop that opened it."""
+"""Pools of HTTP clients, one for each endpoint and event loop: a connection belongs to the loop that opened it."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from axon.models.faults import Endpoint
+from axon.models.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -22,69 +22,96 @@ _MAX_CLIENTS = 32
 
 
 @dataclass(frozen=True)
-class Client:
+class HttpClient:
+    """A way to send requests to one endpoint, whichever library is behind it."""
+
     post: Callable[[bytes], AbstractAsyncContextManager["Response"]]
     """Sends a JSON body, and opens a response of any status. A failed connection is an `httpx2.RequestError`."""
     close: Callable[[], Awaitable[None]]
 
 
-@dataclass(frozen=True)
-class _Fleet:
-    clients: list[Client] = field(default_factory=list)
-    seats: asyncio.LifoQueue[Client] = field(default_factory=asyncio.LifoQueue)
-    """Holds a client once for each further call that it may take. The last one freed has the warmest connection."""
+_PoolKey: TypeAlias = tuple[asyncio.AbstractEventLoop, Endpoint]
 
 
-_open: dict[tuple[asyncio.AbstractEventLoop, Endpoint], tuple[_Fleet, AsyncGenerator[None, None]]] = {}
+class _ClientPool:
+    """The clients of one endpoint on one event loop. It grows when all of them are busy."""
+
+    def __init__(self, key: _PoolKey) -> None:
+        self._key = key
+        self._clients: list[HttpClient] = []
+        # Holds a client once for each further call that it may take. The last one freed has the warmest connection.
+        self._free: asyncio.LifoQueue[HttpClient] = asyncio.LifoQueue()
+        self._closer = self._close_when_finalized()
+
+    async def close_with_loop(self) -> None:
+        """Arranges that the clients are closed when the running loop shuts down."""
+        await anext(self._closer)
+
+    async def acquire(self, new_client: Callable[[Endpoint], HttpClient]) -> HttpClient:
+        """A client that can take one more call. It waits if the pool is at its largest and has none."""
+        if self._free.empty() and len(self._clients) < _MAX_CLIENTS:
+            endpoint = self._key[1]
+            client = new_client(endpoint)
+            self._clients.append(client)
+            for _ in range(CALLS_PER_CLIENT):
+                self._free.put_nowait(client)
+        return await self._free.get()
+
+    def release(self, client: HttpClient) -> None:
+        """Takes back a client whose call has ended."""
+        self._free.put_nowait(client)
+
+    async def _close_when_finalized(self) -> AsyncGenerator[None, None]:
+        # Closing its suspended generators is the only notice that a loop gives of its end.
+        try:
+            yield
+        finally:
+            _pools.pop(self._key, None)
+            for client in self._clients:
+                await client.close()
+
+
+_pools: dict[_PoolKey, _ClientPool] = {}
 
 
 @asynccontextmanager
-async def client_for(endpoint: Endpoint, connect: Callable[[Endpoint], Client]) -> AsyncIterator[Client]:
+async def borrow_client(endpoint: Endpoint, new_client: Callable[[Endpoint], HttpClient]) -> AsyncIterator[HttpClient]:
     """Lends a client for one call. Models that share an endpoint share its clients, so opening one costs nothing."""
     key = (asyncio.get_running_loop(), endpoint)
-    if key not in _open:
-        for other in list(_open):
-            if other[0].is_closed():  # Closed by hand, without the shutdown that `asyncio.run` does.
-                _open.pop(other, None)
-        _open[key] = (fleet := _Fleet()), (keeper := _keep(key, fleet))
-        await anext(keeper)
-    fleet = _open[key][0]
-    if fleet.seats.empty() and len(fleet.clients) < _MAX_CLIENTS:
-        fleet.clients.append(connect(endpoint))
-        for _ in range(CALLS_PER_CLIENT):
-            fleet.seats.put_nowait(fleet.clients[-1])
-    client = await fleet.seats.get()
+    if key not in _pools:
+        _forget_closed_loops()
+        _pools[key] = _ClientPool(key)
+        await _pools[key].close_with_loop()
+    pool = _pools[key]
+    client = await pool.acquire(new_client)
     try:
         yield client
     finally:
-        fleet.seats.put_nowait(client)
+        pool.release(client)
 
 
-async def _keep(key: tuple[asyncio.AbstractEventLoop, Endpoint], fleet: _Fleet) -> AsyncGenerator[None, None]:
-    # Closing its suspended generators is the only notice that a loop gives of its end.
-    try:
-        yield
-    finally:
-        _open.pop(key, None)
-        for client in fleet.clients:
-            await client.close()
+def _forget_closed_loops() -> None:
+    """Drops the pools of loops that were closed by hand, without the shutdown that `asyncio.run` does."""
+    for loop, endpoint in list(_pools):
+        if loop.is_closed():
+            _pools.pop((loop, endpoint), None)
 
 
-def limits() -> "Limits":
-    """Few connections stay open, or a burst of calls would leave a thousand sockets behind."""
+def connection_limits() -> "Limits":
+    """The limits of one client. Few connections stay open, or a burst of calls would leave a thousand sockets."""
     from httpx2 import Limits
 
     return Limits(max_connections=CALLS_PER_CLIENT, max_keepalive_connections=CALLS_PER_CLIENT // 4)
 
 
 def certificates() -> "SSLContext":
-    """Reading them takes far longer than a call, so every client shares one copy."""
+    """The trusted certificates. Reading them takes far longer than a call, so every client shares one copy."""
     return preload_certificates().result()
 
 
 @cache
 def preload_certificates() -> "Future[SSLContext]":
-    """OpenSSL reads them without the GIL, so on another thread it overlaps with the import of an SDK."""
+    """Starts to read the certificates on another thread. OpenSSL needs no GIL, so an SDK can be imported meanwhile."""
     import httpx2
 
     reader = ThreadPoolExecutor(1)

@@ -1,22 +1,23 @@
-"""One call to a model behind an HTTP API: all that OpenAI and Anthropic have in common."""
+"""The base of every model behind an HTTP API."""
 
 import asyncio
 import json
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
-from urllib.parse import urlsplit
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
-from axon.errors import ModelError, ProjectError
+from axon.cache import LruCache
+from axon.errors import ModelError
 from axon.models.attachments import attachment_bound
-from axon.models.clients import Client, client_for, preload_certificates
-from axon.models.draft import Draft
-from axon.models.faults import Endpoint, Reported, Unusable, lost, refusal
-from axon.models.model import Completion, Message, ProviderFault
+from axon.models.clients import HttpClient, borrow_client, preload_certificates
+from axon.models.endpoint import Endpoint, key_variable
+from axon.models.faults import Faults
+from axon.models.model import Completion, Message, ProviderFault, lowest_cap
 from axon.models.prices import listing
-from axon.models.settings import ModelSettings
+from axon.models.replies import ErrorInReply, ReplyReader, UnusableReply
+from axon.models.settings import ModelSpec
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -25,73 +26,60 @@ if TYPE_CHECKING:
 MESSAGE_OVERHEAD = 32
 """Tokens for the marks around one message and the opening of the reply. OpenAI uses about 7."""
 
-_loaded: set[Endpoint] = set()
-_loading = threading.Lock()
+_warmed_up: LruCache[Endpoint, bool] = LruCache(256)
+_warm_up_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class HostedCall:
+    """One call, before it is written in the format of an API."""
+
+    endpoint: Endpoint
+    messages: Sequence[Message]
+    max_output: int | None
+    """The lower of the budget's cap and the project's. None if neither sets one."""
+    stream: bool
 
 
 class HostedModel(ABC):
-    prefix: ClassVar[Literal["OPENAI", "ANTHROPIC"]]
-    draft: ClassVar[type[Draft]]
+    """A `Model` behind an HTTP API. A subclass sets `reader` and writes the abstract methods."""
 
-    def __init__(self, name: str, model: str, settings: ModelSettings) -> None:
-        self.name, self.window = name, settings.window
-        self.max_output = settings.max_output or self._output_limit(model)
-        self._model, self._settings = model, settings
-        self._prepared: Endpoint | None = None
+    reader: ClassVar[type[ReplyReader]]
 
-    @staticmethod
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self.name = spec.name
+        self.window = spec.settings.window
+        self.max_output = spec.settings.max_output or self._output_limit()
+        self._prepared_for: Endpoint | None = None
+
     @abstractmethod
-    def _output_limit(model: str) -> int | None: ...
+    def _output_limit(self) -> int | None:
+        """The most tokens that the provider allows in one reply of this model, where that is known."""
 
     @abstractmethod
     def _image_tokens(self) -> int:
-        """The most that one image can take."""
+        """The most input tokens that one image can take."""
 
     @abstractmethod
-    def _connect(self, endpoint: Endpoint) -> Client: ...
+    def _new_client(self, endpoint: Endpoint) -> HttpClient:
+        """A client that never retries and has no connection yet. Raises `_missing_key()` if it lacks a key."""
 
     @abstractmethod
-    def _body(self, messages: Sequence[Message], max_output: int | None, stream: bool) -> dict[str, Json]: ...
+    def _request_body(self, call: HostedCall) -> dict[str, Json]:
+        """The JSON to send. The project's options are added to it."""
 
     async def prepare(self) -> None:
-        await self._ready()
-
-    async def _ready(self) -> Endpoint:
-        endpoint = self._endpoint()  # Read each time, so that a key corrected in a notebook takes effect.
-        if endpoint == self._prepared:
-            return endpoint
-        if endpoint not in _loaded:
-            await asyncio.to_thread(self._load, endpoint)
-        if self.window is None and endpoint.base_url is None:
-            # On another server, a model's name says nothing about the window that it was started with.
-            entry = await asyncio.to_thread(listing, self.prefix.lower(), self._model, None)
-            self.window = entry.context_window if entry else None
-        self._prepared = endpoint
-        return endpoint
-
-    def _load(self, endpoint: Endpoint) -> None:
-        with _loading:
-            if endpoint not in _loaded:
-                preload_certificates()
-                self._connect(endpoint)  # It opens no connection, and leaves its libraries imported.
-                _loaded.add(endpoint)
-
-    def _endpoint(self) -> Endpoint:
-        key = os.environ.get(f"{self.prefix}_API_KEY", "").strip()
-        base_url = os.environ.get(f"{self.prefix}_BASE_URL", "").strip() or None
-        if not (key.isascii() and key.isprintable()):
-            raise ProjectError(f"{self.prefix}_API_KEY holds a character that no key has. Copy it again.")
-        if base_url and not _is_web_address(base_url):
-            raise ProjectError(f"{self.prefix}_BASE_URL is not an address. Write it as http://host:port/path.")
-        return Endpoint(self.prefix, base_url, key)
-
-    def _no_key(self) -> ModelError:
-        return ModelError(f"{self.name} needs a key. Set {self.prefix}_API_KEY, or use `local:`, which needs none.")
+        """Imports the client's libraries, checks for a key, and looks up the window."""
+        await self._prepared_endpoint()
 
     def input_bound(self, messages: Sequence[Message]) -> int:
-        # A token is never less than a byte.
-        text = sum(len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD for message in messages)
-        return text + sum(attachment_bound(a, self._image_tokens()) for m in messages for a in m.attachments)
+        """An upper bound on the input tokens of the messages, from their bytes: a token is never less than a byte."""
+        bound = 0
+        for message in messages:
+            bound += len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD
+            bound += sum(attachment_bound(attachment, self._image_tokens()) for attachment in message.attachments)
+        return bound
 
     async def complete(
         self,
@@ -101,35 +89,58 @@ class HostedModel(ABC):
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
-        endpoint = await self._ready()
+        """Makes exactly one HTTP call, and gives its reply or raises a `ProviderFault`."""
+        endpoint = await self._prepared_endpoint()
         import httpx2
 
-        caps = [cap for cap in (max_output, self._settings.max_output) if cap is not None]
-        body = {**self._settings.options, **self._body(messages, min(caps, default=None), on_text is not None)}
+        settings = self._spec.settings
+        cap = lowest_cap(max_output, settings.max_output)
+        call = HostedCall(endpoint, messages, max_output=cap, stream=on_text is not None)
+        body = {**settings.options, **self._request_body(call)}
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        faults = Faults(self.name, endpoint)
         try:
-            async with client_for(endpoint, self._connect) as client, client.post(content) as response:
+            async with borrow_client(endpoint, self._new_client) as client, client.post(content) as response:
                 if response.is_success:
-                    return await self.draft(on_text).read(response)
+                    return await self.reader(on_text).read(response)
                 await response.aread()
-            raise self._refusal(endpoint, body, response)
         except httpx2.RequestError as error:
-            raise lost(self.name, endpoint, error) from None
-        except Reported as error:
-            raise refusal(self.name, endpoint, error.status, {}, str(error), began=True) from None
-        except Unusable as error:
-            message = f"{self.name} {endpoint.quote(str(error))}"
-            raise ProviderFault(
-                message, transient=error.transient, billed=error.tokens or "unknown", blames_prompt=not error.transient
-            ) from None
+            raise faults.failed_connection(error) from None
+        except ErrorInReply as error:
+            raise faults.error_in_reply(error) from None
+        except UnusableReply as error:
+            raise faults.unusable_reply(error) from None
+        if fault := self._adapt_to_error(body, response):
+            raise fault
+        raise faults.error_response(response.status_code, response.headers, response.text)
 
-    def _refusal(self, endpoint: Endpoint, body: dict[str, Json], response: "Response") -> ProviderFault:
-        return refusal(self.name, endpoint, response.status_code, response.headers, response.text)
+    def _adapt_to_error(self, request_body: dict[str, Json], response: "Response") -> ProviderFault | None:
+        """Lets a subclass learn from an error how to write its next request. If it does, it gives a transient fault."""
+        return None
 
+    def _missing_key(self) -> ModelError:
+        variable = key_variable(self._spec.provider)
+        return ModelError(f"{self.name} needs a key. Set {variable}, or use `local:`, which needs none.")
 
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+    async def _prepared_endpoint(self) -> Endpoint:
+        # Read each time, so that a key corrected in a notebook takes effect.
+        endpoint = Endpoint.from_environment(self._spec.provider)
+        if endpoint == self._prepared_for:
+            return endpoint
+        if not _warmed_up.get(endpoint):
+            await asyncio.to_thread(self._warm_up, endpoint)
+        # On another server, a model's name says nothing about the window that it was started with.
+        if self.window is None and endpoint.base_url is None:
+            entry = await asyncio.to_thread(listing, self._spec.provider, self._spec.model, None)
+            if entry:
+                self.window = entry.context_window
+        self._prepared_for = endpoint
+        return endpoint
+
+    def _warm_up(self, endpoint: Endpoint) -> None:
+        """Makes a client and drops it. That opens no connection, and leaves its libraries imported."""
+        with _warm_up_lock:
+            if not _warmed_up.get(endpoint):
+                preload_certificates()
+                self._new_client(endpoint)
+                _warmed_up.put(endpoint, True)

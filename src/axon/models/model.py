@@ -1,4 +1,4 @@
-"""What the gate needs from a model, whoever serves it."""
+"""The `Model` protocol, and the messages, replies and faults that pass between a model and the gate."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ ExpectedReply: TypeAlias = Literal["any", "answer", "look", "repair"]
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation with a model."""
+
     role: Literal["system", "user", "assistant"]
     text: str
     attachments: tuple[Attachment, ...] = ()
@@ -38,10 +40,17 @@ class Tokens:
     cache_write: int = 0
 
 
+Bill: TypeAlias = Tokens | Literal["nothing", "unknown"]
+"""What a failed call cost."""
+
+
 @dataclass(frozen=True)
 class Completion:
+    """A model's reply to one call."""
+
     text: str
     cut_off: bool
+    """Whether the reply stopped at a limit on its length, and not at its end."""
     tokens: Tokens | None
     """None when the provider reported no usage."""
 
@@ -51,26 +60,35 @@ class PromptRefused(ModelError):
 
 
 class ProviderFault(ModelError):
-    """One failed call. Any other `ModelError` is free of charge, and waiting cannot cure it."""
+    """One failed call, with what the gate needs in order to bill it and to decide on another attempt.
+
+    `transient` says that the same call may work later, and `retry_after` how many seconds later, if the provider said.
+    `blames_prompt` says that this prompt is the cause, so that other prompts may still be answered.
+    Any other `ModelError` is free of charge, and waiting cannot cure it.
+    """
 
     def __init__(
         self,
         message: str,
         *,
         transient: bool,
-        billed: Tokens | Literal["nothing", "unknown"],
+        billed: Bill,
         retry_after: float | None = None,
         blames_prompt: bool = False,
     ) -> None:
         super().__init__(message)
-        self.transient, self.billed, self.retry_after = transient, billed, retry_after
+        self.transient = transient
+        self.billed = billed
+        self.retry_after = retry_after
         self.blames_prompt = blames_prompt
 
 
 class Model(Protocol):
+    """A language model, as the gate uses it. It never retries, since the gate must reserve and bill each attempt."""
+
     @property
     def name(self) -> str:
-        """As the user wrote it, such as `openai:gpt-5`."""
+        """The name as the user wrote it, such as `openai:gpt-5`."""
 
     @property
     def window(self) -> int | None:
@@ -94,4 +112,13 @@ class Model(Protocol):
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
-        """Makes exactly one call. `repair` says that the last reply was rejected; `on_text` asks for a stream."""
+        """Makes exactly one call, and gives its reply or raises a `ProviderFault`.
+
+        `max_output` caps the tokens of the reply, reasoning included. `repair` says that the last reply was rejected.
+        `on_text` asks for a stream, and is given each piece of the text as it arrives.
+        """
+
+
+def lowest_cap(*caps: int | None) -> int | None:
+    """The lowest of several caps on a reply's tokens, where None is no cap."""
+    return min((cap for cap in caps if cap is not None), default=None)

@@ -8,14 +8,14 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from axon.models.endpoint import base_url_variable
 from axon.models.model import Tokens
+from axon.models.providers import PROVIDERS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 MILLION = 1_000_000
-ANTHROPIC_CACHE_WRITE = Decimal("1.25")
-"""What Anthropic charges to write to its five-minute cache, as a multiple of the input rate."""
 
 
 @dataclass(frozen=True)
@@ -28,34 +28,48 @@ class Rates:
     cache_write: Decimal | None = None
 
     @property
-    def cache(self) -> tuple[Decimal, Decimal]:
-        """The rates to read and to write."""
-        return (
-            self.input if self.cache_read is None else self.cache_read,
-            self.input if self.cache_write is None else self.cache_write,
-        )
+    def cache_read_rate(self) -> Decimal:
+        """The price of a million tokens that are read from the cache."""
+        if self.cache_read is None:
+            return self.input
+        return self.cache_read
+
+    @property
+    def cache_write_rate(self) -> Decimal:
+        """The price of a million tokens that are written to the cache."""
+        if self.cache_write is None:
+            return self.input
+        return self.cache_write
 
 
 @dataclass(frozen=True)
 class Price:
+    """What the calls of one model cost: its rates, and the other rates that long prompts pay."""
+
     rates: Rates
     tiers: tuple[tuple[int, Rates], ...] = ()
     """In rising order. A call with more input tokens than a tier's threshold pays its rates for every token."""
 
     def cost(self, tokens: Tokens) -> Decimal:
-        rates = self._reached(tokens.input)[-1]
-        read, write = rates.cache
-        fresh = tokens.input - tokens.cache_read - tokens.cache_write
-        total = fresh * rates.input + tokens.cache_read * read + tokens.cache_write * write
-        return (total + tokens.output * rates.output) / MILLION
+        """The cost of a call that was billed these tokens."""
+        rates = self._rates_up_to(tokens.input)[-1]
+        uncached = tokens.input - tokens.cache_read - tokens.cache_write
+        total = (
+            uncached * rates.input
+            + tokens.cache_read * rates.cache_read_rate
+            + tokens.cache_write * rates.cache_write_rate
+            + tokens.output * rates.output
+        )
+        return total / MILLION
 
     def ceiling(self, input_tokens: int) -> tuple[Decimal, Decimal]:
         """The most that up to `input_tokens` can cost, and the most that each output token of that call can."""
-        reached = self._reached(input_tokens)
-        dearest = max(max(rates.input, *rates.cache) for rates in reached)
-        return input_tokens * dearest / MILLION, max(rates.output for rates in reached) / MILLION
+        possible = self._rates_up_to(input_tokens)
+        input_rate = max(max(rates.input, rates.cache_read_rate, rates.cache_write_rate) for rates in possible)
+        output_rate = max(rates.output for rates in possible)
+        return input_tokens * input_rate / MILLION, output_rate / MILLION
 
-    def _reached(self, input_tokens: int) -> list[Rates]:
+    def _rates_up_to(self, input_tokens: int) -> list[Rates]:
         return [self.rates, *(rates for threshold, rates in self.tiers if input_tokens > threshold)]
 
 
@@ -63,46 +77,54 @@ FREE = Price(Rates(Decimal(0), Decimal(0)))
 
 
 def price_of(name: str, overrides: Mapping[str, Rates]) -> Price | None:
-    """The price of a model such as `openai:gpt-5`, or None if nobody has said."""
-    provider, _, model = name.partition(":")
+    """The price of a model such as `openai:gpt-5`, or None if neither `overrides` nor genai-prices has one."""
+    provider_name, _, model = name.partition(":")
+    provider = PROVIDERS.get(provider_name)
     if rates := overrides.get(name):
-        if provider == "anthropic" and rates.cache_write is None:
-            # We ask Anthropic to cache, so a price that is silent on it would count too little.
-            rates = replace(rates, cache_write=rates.input * ANTHROPIC_CACHE_WRITE)
+        if provider and provider.cache_write_factor and rates.cache_write is None:
+            # We ask this provider to cache, so a price that is silent on it would count too little.
+            rates = replace(rates, cache_write=rates.input * provider.cache_write_factor)
         return Price(rates)
-    if provider == "local":
-        return FREE
-    if provider not in ("openai", "anthropic"):
+    if provider is None:
         return None
-    return _listed_price(provider, model, os.environ.get(f"{provider.upper()}_BASE_URL"), datetime.now(UTC).date())
+    if provider.is_free:
+        return FREE
+    base_url = os.environ.get(base_url_variable(provider_name))
+    return _listed_price(provider_name, model, base_url, day=datetime.now(UTC).date())
 
 
 def listing(provider: str, model: str, base_url: str | None) -> "ModelInfo | None":
-    """The entry in genai-prices. A server that it knows has its own list; any other is taken for a proxy."""
+    """A model's entry in genai-prices. A server that it knows has its own list; any other is taken for a proxy."""
     from genai_prices.data_snapshot import get_snapshot
 
     snapshot = get_snapshot()
-    try:
-        seller = snapshot.find_provider(None, None, base_url)
-    except LookupError:
-        seller = snapshot.find_provider(None, provider, None)
-    return seller.find_model(model.lower(), all_providers=snapshot.providers)
+    for provider_id, api_url in ((None, base_url), (provider, None)):
+        try:
+            seller = snapshot.find_provider(None, provider_id, api_url)
+        except LookupError:
+            continue
+        return seller.find_model(model.lower(), all_providers=snapshot.providers)
+    return None
 
 
 @lru_cache(maxsize=256)
-def _listed_price(provider: str, model: str, base_url: str | None, day: date) -> Price | None:
-    if (entry := listing(provider, model, base_url)) is None:
+def _listed_price(provider: str, model: str, base_url: str | None, *, day: date) -> Price | None:
+    entry = listing(provider, model, base_url)
+    if entry is None:
         return None
-    # Some prices change with the hour. Counting the dearest keeps a budget that spans the change.
+    # Some prices change with the hour. Counting the highest keeps a budget that spans the change.
     hourly = [entry.get_prices(datetime.combine(day, time(hour), UTC)) for hour in range(24)]
-    listed = max(hourly, key=lambda prices: _rates(prices, 0).output)
+    listed = max(hourly, key=lambda prices: _listed_rates(prices, 0).output)
     if listed.requests_kcount:
         return None  # A fee for each call is more than rates per token can say.
-    thresholds = sorted({tier.start for rate in vars(listed).values() for tier in getattr(rate, "tiers", ())})
-    return Price(_rates(listed, 0), tuple((start, _rates(listed, start + 1)) for start in thresholds))
+    thresholds = {tier.start for rate in vars(listed).values() for tier in getattr(rate, "tiers", ())}
+    tiers = tuple((threshold, _listed_rates(listed, threshold + 1)) for threshold in sorted(thresholds))
+    return Price(_listed_rates(listed, 0), tiers)
 
 
-def _rates(listed: "ModelPrice", input_tokens: int) -> Rates:
+def _listed_rates(listed: "ModelPrice", input_tokens: int) -> Rates:
+    """The rates that genai-prices gives for a call with this many input tokens."""
+
     def rate(key: str) -> Decimal | None:
         value = getattr(listed, key)
         if value is None or isinstance(value, Decimal):
@@ -110,7 +132,9 @@ def _rates(listed: "ModelPrice", input_tokens: int) -> Rates:
         reached: list[Decimal] = [value.base, *(tier.price for tier in value.tiers if input_tokens > tier.start)]
         return reached[-1]
 
-    zero = Decimal(0)
     return Rates(
-        rate("input_mtok") or zero, rate("output_mtok") or zero, rate("cache_read_mtok"), rate("cache_write_mtok")
+        input=rate("input_mtok") or Decimal(0),
+        output=rate("output_mtok") or Decimal(0),
+        cache_read=rate("cache_read_mtok"),
+        cache_write=rate("cache_write_mtok"),
     )

@@ -1,13 +1,14 @@
-"""What a project may say about its model."""
+"""What a project may say about a model: its name, its limits and its options."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from axon.errors import ProjectError
+from axon.errors import ConfigError
 from axon.values import Json
 
-_REFUSED = {
+_REFUSED_OPTIONS = {
     "Axon sets it": "model messages prompt system stream stream_options cache_control",
     "budgets set the output cap; use max_output for a cap of your own": (
         "max_tokens max_completion_tokens max_output_tokens max_new_tokens n_predict"
@@ -22,26 +23,47 @@ _REFUSED = {
         "response_format output_format json_schema grammar stop stop_sequences"
     ),
 }
+"""For each reason, the options that it rules out."""
 _STANDARD_TIERS = ("default", "flex", "standard_only")
 
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """A project's settings for a model. One that would break a budget or a reply raises `ConfigError`."""
+
     window: int | None = None
+    """The context window in tokens."""
     max_output: int | None = None
+    """The most tokens that one reply may have."""
     options: Mapping[str, Json] = field(default_factory=dict)
     """Parameters for the provider, such as `temperature`, sent as they are."""
 
     def __post_init__(self) -> None:
         for name, count in (("window", self.window), ("max_output", self.max_output)):
             if count is not None and (type(count) is not int or count < 1):
-                raise ProjectError(f"The model's {name} is {count!r}. Give a whole number of tokens, 1 or more.")
+                raise ConfigError(f"The model's {name} is {count!r}. Give a whole number of tokens, 1 or more.")
         for name, value in self.options.items():
-            if reason := _objection(name, value):
-                raise ProjectError(f"Remove the model option `{name}`: {reason}.")
+            if reason := _reason_to_refuse(name, value):
+                raise ConfigError(f"Remove the model option `{name}`: {reason}.")
 
 
-def _objection(name: str, value: Json) -> str | None:
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that a provider is given in order to open one model."""
+
+    name: str
+    """The whole name as the user wrote it, such as `openai:gpt-5`."""
+    provider: str
+    """The part before the colon."""
+    model: str
+    """The part after the colon. It is empty for a provider's default model."""
+    settings: ModelSettings
+    folder: Path
+    """Where a relative path in the name starts."""
+
+
+def _reason_to_refuse(name: str, value: Json) -> str | None:
+    """Why an option cannot be allowed, or None if it can."""
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
@@ -50,4 +72,7 @@ def _objection(name: str, value: Json) -> str | None:
         return f"budgets count standard prices, so it can only be {', '.join(_STANDARD_TIERS)}"
     if name == "output_config" and isinstance(value, dict) and "format" in value:
         name = "output_format"
-    return next((reason for reason, names in _REFUSED.items() if name in names.split()), None)
+    for reason, names in _REFUSED_OPTIONS.items():
+        if name in names.split():
+            return reason
+    return None

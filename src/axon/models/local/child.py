@@ -1,6 +1,6 @@
 """The child process: gets the weights, serves them on a Unix socket, and ends when its stdin does.
 
-Its one line on stdout is null when it is ready, or else the error.
+It writes one line of JSON to stdout: null when it is ready, or else `{"message": ..., "is_project_error": ...}`.
 """
 
 import json
@@ -10,26 +10,28 @@ import sys
 import threading
 from pathlib import Path
 
-from axon.errors import ModelError
+from axon.errors import ModelError, ProjectError
 
-BATCH = 128
+_BATCH_TOKENS = 128
 """Tokens read in one step. A cancelled call stops only between steps."""
 
 
 def main(source: str, window: int, socket: Path) -> None:
+    """Serves the model that `source` names until the parent ends."""
     report = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    watch = threading.Thread(target=_end_with_parent, args=(socket.parent,), daemon=True)
-    watch.start()
+    os.dup2(2, 1)  # What a library prints must not be taken for the report.
+    parent_watcher = threading.Thread(target=_end_with_parent, args=(socket.parent,), daemon=True)
+    parent_watcher.start()
     try:
-        from axon.models.local.weights import find
+        from axon.models.local.weights import find_weights
 
-        _server = _serve(find(source), window, socket)  # It serves for as long as it is referred to.
+        _server = _serve(find_weights(source), window, socket)  # It serves for as long as it is referred to.
     except Exception as error:
-        print(json.dumps({"kind": type(error).__name__, "message": str(error)}), file=report, flush=True)
+        failure = {"message": str(error), "is_project_error": isinstance(error, ProjectError)}
+        print(json.dumps(failure), file=report, flush=True)
     else:
         print("null", file=report, flush=True)
-    watch.join()
+    parent_watcher.join()
 
 
 def _serve(weights: Path, window: int, socket: Path) -> object:
@@ -43,16 +45,19 @@ def _serve(weights: Path, window: int, socket: Path) -> object:
     params.model.path = str(weights)
     params.hostnames = [str(socket)]
     params.verbosity = 1  # Errors alone.
-    params.n_ctx, params.n_batch, params.n_ubatch = window, BATCH, BATCH
+    params.n_ctx = window
+    params.n_batch = _BATCH_TOKENS
+    params.n_ubatch = _BATCH_TOKENS
     params.n_parallel = 1
     params.ctx_shift = False  # It would drop the start of a long conversation in silence.
     params.cache_ram_mib = 1024
-    params.warmup = params.ui = False
+    params.warmup = False
+    params.ui = False
     try:
         return xllamacpp.Server(params)
     except RuntimeError:
-        said = "\n".join(log.read_text(errors="replace").splitlines()[:3])
-        raise ModelError(f"llama.cpp cannot load {weights}. Check that the file is whole.\n{said}".strip()) from None
+        logged = "\n".join(log.read_text(errors="replace").splitlines()[:3])
+        raise ModelError(f"llama.cpp cannot load {weights}. Check that the file is whole.\n{logged}".strip()) from None
 
 
 def _end_with_parent(folder: Path) -> None:

@@ -6,27 +6,21 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from gguf import GGMLQuantizationType as Kind
+from gguf import GGMLQuantizationType
 from numpy.typing import NDArray
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 2048
 
 
 def convert(source: Path, target: Path) -> None:
+    """Writes the GGUF file `target` from the folder `source`, which holds the publisher's files."""
     config = json.loads((source / "config.json").read_bytes())
+    tensors = dict(_read_tensors(source))
     writer = gguf.GGUFWriter(target, "smollm3")
     _describe_network(writer, config)
     _describe_tokenizer(writer, source, config)
-
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
-    tensors = dict(_read_tensors(source))
-    for name, bits in tensors.items():
-        kind = _kind(name, bits)
-        size = int(np.prod(gguf.quant_shape_to_byte_shape(bits.shape, kind)))
-        gguf_name = names.get_name(name, try_suffixes=(".weight",))
-        assert gguf_name, f"SmolLM3 has no tensor {name}"
-        writer.add_tensor_info(gguf_name, bits.shape, np.dtype(np.float32), size, kind)
+    _describe_tensors(writer, tensors, config)
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     try:
         writer.write_header_to_file()
@@ -36,25 +30,30 @@ def convert(source: Path, target: Path) -> None:
             if count := heads.get(name.split(".")[-2]):
                 # llama.cpp rotates neighbouring rows of a head, where the publisher rotates its two halves.
                 bits = bits.reshape(count, 2, -1, bits.shape[1]).swapaxes(1, 2).reshape(bits.shape)
-            writer.write_tensor_data(_quantize(bits, _kind(name, bits)))
+            writer.write_tensor_data(_quantize(bits, _quantization(name, bits)))
     finally:
         writer.close()
 
 
-def _kind(name: str, bits: NDArray[np.uint16]) -> Kind:
+def _quantization(name: str, bits: NDArray[np.uint16]) -> GGMLQuantizationType:
     if bits.ndim == 1:
-        return Kind.F32
-    # The embedding is also the output layer, where four bits cost the most.
-    return Kind.Q8_0 if "embed_tokens" in name else Kind.Q4_0
+        return GGMLQuantizationType.F32
+    if "embed_tokens" in name:  # The embedding is also the output layer, where four bits cost the most.
+        return GGMLQuantizationType.Q8_0
+    return GGMLQuantizationType.Q4_0
 
 
-def _quantize(bits: NDArray[np.uint16], kind: Kind) -> NDArray[np.generic]:
-    blocks = (bits[start : start + ROWS_AT_ONCE] for start in range(0, len(bits), ROWS_AT_ONCE))
-    return np.concatenate([gguf.quantize((block.astype(np.uint32) << 16).view(np.float32), kind) for block in blocks])
+def _quantize(bits: NDArray[np.uint16], quantization: GGMLQuantizationType) -> NDArray[np.generic]:
+    blocks = []
+    for start in range(0, len(bits), _ROWS_AT_ONCE):
+        rows = bits[start : start + _ROWS_AT_ONCE]
+        floats = (rows.astype(np.uint32) << 16).view(np.float32)  # A bfloat16 is the upper half of a float32.
+        blocks.append(gguf.quantize(floats, quantization))
+    return np.concatenate(blocks)
 
 
 def _read_tensors(source: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
-    """Maps the raw bits, because the safetensors package cannot give bfloat16 to NumPy."""
+    """Each tensor's name and raw bits, mapped from its file. The safetensors package cannot give bfloat16 to NumPy."""
     for file in sorted(source.glob("*.safetensors")):
         raw = np.memmap(file, mode="r")
         start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
@@ -63,6 +62,16 @@ def _read_tensors(source: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
                 assert entry["dtype"] == "BF16", f"{name} is {entry['dtype']}"
                 first, last = entry["data_offsets"]
                 yield name, raw[start + first : start + last].view(np.uint16).reshape(entry["shape"])
+
+
+def _describe_tensors(writer: gguf.GGUFWriter, tensors: dict[str, NDArray[np.uint16]], config: dict[str, int]) -> None:
+    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
+    for name, bits in tensors.items():
+        quantization = _quantization(name, bits)
+        size = int(np.prod(gguf.quant_shape_to_byte_shape(bits.shape, quantization)))
+        gguf_name = gguf_names.get_name(name, try_suffixes=(".weight",))
+        assert gguf_name, f"SmolLM3 has no tensor {name}"
+        writer.add_tensor_info(gguf_name, bits.shape, np.dtype(np.float32), tensor_nbytes=size, raw_dtype=quantization)
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:

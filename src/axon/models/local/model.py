@@ -1,25 +1,24 @@
-"""A call to the local model."""
+"""The `Model` that calls llama.cpp on this machine."""
 
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from axon.errors import ProjectError
-from axon.models.draft import ChatDraft
-from axon.models.faults import Reported, Unusable
-from axon.models.local.prefills import prefill
-from axon.models.model import Completion, Message, PromptRefused, ProviderFault
-from axon.models.settings import ModelSettings
+from axon.errors import ConfigError, InvalidInput
+from axon.models.model import Completion, ExpectedReply, Message, PromptRefused, ProviderFault, lowest_cap
+from axon.models.openai import ChatCompletionsReader
+from axon.models.replies import ErrorInReply, UnusableReply
+from axon.models.settings import ModelSpec
 from axon.values import Json
 
 if TYPE_CHECKING:
-    from axon.models.local.server import Server
+    from axon.models.local.server import LlamaServer
 
 DEFAULT_WINDOW = 8192
 TEMPLATE_BOUND = 512
@@ -28,41 +27,47 @@ TEMPLATE_BOUND = 512
 _GREEDY: dict[str, Json] = {"temperature": 0}
 _SAMPLED: dict[str, Json] = {"temperature": 0.6, "top_p": 0.95}
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w([\w.-]*\w)?(:[\w.-]+)?", re.ASCII)
+_PREFILLS: Mapping[ExpectedReply, str] = {
+    "any": "",
+    "answer": "<script>\n// Plan:",
+    "look": "<script>\n// First see what the tools give.\nconsole.log(await",
+    "repair": "<script>\n// The fix:",
+}
+
+
+def prefill(message: Message) -> str:
+    """The words that the reply to `message` is made to begin with.
+
+    Left alone, a small model guesses at data that it has not seen, or copies its rejected script.
+    """
+    return _PREFILLS[message.expects]
 
 
 class LocalModel:
-    def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
-        self.name, self.max_output = name, settings.max_output
-        self.window = self._wanted_window = settings.window or DEFAULT_WINDOW
-        self._source, self._options = _resolve(source, folder), settings.options
-        self._server: Server | None = None
+    """A `Model` that llama.cpp runs on this machine. Its server starts at the first use, and again if it dies."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._source = _resolve_source(spec.model, spec.folder)
+        self._options = spec.settings.options
+        self._wanted_window = spec.settings.window or DEFAULT_WINDOW
+        self._server: LlamaServer | None = None
+        self.name = spec.name
+        self.window = self._wanted_window
+        self.max_output = spec.settings.max_output
 
     async def prepare(self) -> None:
-        await self._running()
-
-    async def _running(self) -> "Server":
-        if self._server is None or not self._server.alive():
-            server = await asyncio.to_thread(self._start)
-            await asyncio.wrap_future(server.ready)
-            self._server, self.window = server, server.window
-        return self._server
-
-    def _start(self) -> "Server":
-        if not all(map(find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
-            raise ProjectError(f"{self.name} needs the `local` extra: pip install 'axon-runtime[local]'")
-        from axon.models.local.server import server_for
-
-        return server_for(self._source, self._wanted_window)
+        """Gets the weights, and waits until llama.cpp has loaded them."""
+        await self._loaded_server()
 
     def input_bound(self, messages: Sequence[Message]) -> int:
+        """An upper bound on the input tokens of the messages: by the tokenizer if it is loaded, or else by bytes."""
         if server := self._server:
             import httpx2
 
             with suppress(httpx2.RequestError):  # It died, and the next call starts another.
-                # Any question may be the only message, so each one answers for the template's whole frame.
-                marks = {"system": 0, "user": server.frame, "assistant": server.turn}
-                return sum(len(server.tokens(m.text) + server.tokens(prefill(m))) + marks[m.role] for m in messages)
-        return sum(len((m.text + prefill(m)).encode(errors="replace")) + TEMPLATE_BOUND for m in messages)
+                return sum(_count_tokens(server, message) for message in messages)
+        texts = (message.text + prefill(message) for message in messages)
+        return sum(len(text.encode(errors="replace")) + TEMPLATE_BOUND for text in texts)
 
     async def complete(
         self,
@@ -72,58 +77,97 @@ class LocalModel:
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
+        """Makes exactly one call to llama.cpp. The reply begins with the last message's `prefill`."""
         if any(message.attachments for message in messages):
-            raise ProjectError(f"{self.name} reads only text. Use an openai: or anthropic: model for attachments.")
-        server = await self._running()
+            raise InvalidInput(f"{self.name} reads only text. Use an openai: or anthropic: model for attachments.")
+        server = await self._loaded_server()
         import httpx2
 
         try:
-            turns, opening = [(message.role, message.text) for message in messages], prefill(messages[-1])
-            prompt = await asyncio.to_thread(lambda: server.prompt(turns) + server.tokens(opening))
-            body = {
-                # A small model that decodes greedily repeats a rejected reply word for word.
-                **(_SAMPLED if repair else _GREEDY),
-                **self._options,
-                "prompt": prompt,
-                "max_tokens": min(cap for cap in (self._room(prompt), max_output, self.max_output) if cap is not None),
-                "cache_prompt": True,
-                "stream": True,
-                "stream_options": {"include_usage": True},
-            }
-            # The connection lasts one call: llama.cpp stops when it closes, and that is how a call is cancelled.
-            transport = httpx2.AsyncHTTPTransport(uds=str(server.socket), verify=False)
-            async with (
-                httpx2.AsyncClient(transport=transport, timeout=None) as http,
-                http.stream("POST", "http://llama/v1/completions", json=body) as response,
-            ):
-                if on_text and opening:
-                    on_text(opening)
-                reply = await ChatDraft(on_text).read(response)
-                return replace(reply, text=opening + reply.text)
-        except Reported as error:
+            prompt = await asyncio.to_thread(_prompt_tokens, server, messages)
+            body = self._request_body(prompt, max_output=max_output, repair=repair)
+            return await _generate(server, body, opening=prefill(messages[-1]), on_text=on_text)
+        except ErrorInReply as error:
             raise ProviderFault(f"{self.name} failed: {error}", transient=False, billed="nothing") from None
-        except Unusable as error:
-            raise ProviderFault(f"{self.name} {error}", transient=True, billed=error.tokens or "unknown") from None
+        except UnusableReply as error:
+            raise ProviderFault(f"{self.name} {error}", transient=True, billed=error.billed) from None
         except httpx2.RequestError:
             message = f"{self.name} stopped in the middle of a call. Is memory short?"
             raise ProviderFault(message, transient=True, billed="unknown") from None
 
-    def _room(self, prompt: Sequence[int]) -> int:
-        if len(prompt) >= self.window:
+    def _request_body(self, prompt: list[int], *, max_output: int | None, repair: bool) -> Mapping[str, object]:
+        room = self.window - len(prompt)
+        if room <= 0:
             raise PromptRefused(
                 f"The prompt has {len(prompt):,} tokens, and {self.name} has a window of {self.window:,}. "
                 "Shorten the prompt, or raise the model's `window`."
             )
-        return self.window - len(prompt)
+        # A small model that decodes greedily repeats a rejected reply word for word.
+        decoding = _SAMPLED if repair else _GREEDY
+        return {
+            **decoding,
+            **self._options,
+            "prompt": prompt,
+            "max_tokens": lowest_cap(room, max_output, self.max_output),
+            "cache_prompt": True,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+
+    async def _loaded_server(self) -> "LlamaServer":
+        if self._server is None or not self._server.is_alive():
+            server = await asyncio.to_thread(self._start_server)
+            sizes = await asyncio.wrap_future(server.loaded)
+            self._server = server
+            self.window = sizes.window
+        return self._server
+
+    def _start_server(self) -> "LlamaServer":
+        if not all(map(find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
+            raise ConfigError(f"{self.name} needs the `local` extra: pip install 'axon-runtime[local]'")
+        from axon.models.local.server import server_for
+
+        return server_for(self._source, self._wanted_window)
 
 
-def _resolve(source: str, folder: Path) -> str:
-    """A file becomes an absolute path. A repository, or nothing for the default, stays as it is."""
+def _count_tokens(server: "LlamaServer", message: Message) -> int:
+    sizes = server.loaded.result()
+    # Any question may be the only message, so each one is counted with the template of a whole conversation.
+    overhead = {"system": 0, "user": sizes.conversation_overhead, "assistant": sizes.exchange_overhead}
+    return len(server.tokenize(message.text)) + len(server.tokenize(prefill(message))) + overhead[message.role]
+
+
+def _prompt_tokens(server: "LlamaServer", messages: Sequence[Message]) -> list[int]:
+    chat = server.tokenize_chat([(message.role, message.text) for message in messages])
+    return chat + server.tokenize(prefill(messages[-1]))
+
+
+async def _generate(
+    server: "LlamaServer", body: Mapping[str, object], *, opening: str, on_text: Callable[[str], None] | None
+) -> Completion:
+    import httpx2
+
+    # The connection lasts one call: llama.cpp stops when it closes, and that is how a call is cancelled.
+    transport = httpx2.AsyncHTTPTransport(uds=str(server.socket), verify=False)
+    async with (
+        httpx2.AsyncClient(transport=transport, timeout=None) as http,
+        http.stream("POST", "http://llama/v1/completions", json=body) as response,
+    ):
+        if on_text and opening:
+            on_text(opening)
+        reply = await ChatCompletionsReader(on_text).read(response)
+        return replace(reply, text=opening + reply.text)
+
+
+def _resolve_source(source: str, folder: Path) -> str:
+    """What follows `local:`, with a file made absolute. A repository, or nothing for the default, stays as it is."""
+    if not source:
+        return source
     file = folder.absolute() / os.path.expanduser(source)  # noqa: PTH111  Path's own raises for an unknown user.
-    if not source or file.is_file():
-        return source and str(file)
+    if file.is_file():
+        return str(file)
     if source.lower().endswith(".gguf") or not _REPOSITORY.fullmatch(source):
-        raise ProjectError(
+        raise ConfigError(
             f"There is no file {file}. After `local:`, give a GGUF file, a Hugging Face repository "
             "(OWNER/NAME or OWNER/NAME:Q4_K_M), or nothing for SmolLM3-3B."
         )

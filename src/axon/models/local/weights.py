@@ -17,19 +17,22 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from axon.errors import ModelError, ProjectError
 
 PUBLISHER = "HuggingFaceTB/SmolLM3-3B"
+"""The repository of the default model's original weights."""
 READY_MADE = "ggml-org/SmolLM3-3B-GGUF"
-PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
+"""The repository of the default model as a GGUF file."""
 
-_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_PREFERRED_QUANTIZATIONS = ("Q4_K_M", "Q4_0", "Q8_0")
+_SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.gguf$)")
 _UNAVAILABLE = (OSError, httpx2.HTTPError)
 
 
-def find(source: str) -> Path:
+def find_weights(source: str) -> Path:
+    """The GGUF file for an absolute path, for `OWNER/NAME[:QUANTIZATION]`, or for "", which is the default model."""
     if source.startswith("/"):
         return Path(source)
     try:
         if source in ("", PUBLISHER):
-            return _default()
+            return _default_weights()
         repository, _, quantization = source.partition(":")
         return _fetch(repository, quantization)
     except _UNAVAILABLE as error:
@@ -40,8 +43,9 @@ def find(source: str) -> Path:
         ) from None
 
 
-def _default() -> Path:
-    built = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "axon/models/SmolLM3-3B-Q4_0.gguf"
+def _default_weights() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    built = cache / "axon/models/SmolLM3-3B-Q4_0.gguf"
     if not built.exists():
         with suppress(*_UNAVAILABLE):
             return _fetch(READY_MADE, "")
@@ -57,11 +61,12 @@ def _build(built: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if built.exists():  # Another process built it while we waited.
             return
-        _say(f"{READY_MADE} cannot be had, so {built} will be built from the publisher's weights, once.")
+        _announce(f"{READY_MADE} cannot be had, so {built} will be built from the publisher's weights, once.")
         # Fixed names, so that an interrupted download resumes and an interrupted build leaves no second copy.
         work = built.with_suffix(".build")
         _download(PUBLISHER, ["*.safetensors", "config.json", "tokenizer.json", "chat_template.jinja"], work)
-        convert(work, partial := work / "partial.gguf")
+        partial = work / "partial.gguf"
+        convert(work, partial)
         with partial.open("rb") as written:
             os.fsync(written.fileno())
         partial.rename(built)
@@ -69,38 +74,52 @@ def _build(built: Path) -> None:
 
 
 def _fetch(repository: str, quantization: str) -> Path:
+    """A repository's GGUF file. If it is in Hugging Face's cache, the network is not used."""
     with suppress(LocalEntryNotFoundError):
         folder = Path(hub.snapshot_download(repository, local_files_only=True, allow_patterns=[]))
-        names = choose((str(file.relative_to(folder)) for file in folder.rglob("*.gguf")), quantization)
+        names = choose_files((str(file.relative_to(folder)) for file in folder.rglob("*.gguf")), quantization)
         if names and all((folder / name).exists() for name in names):
             return folder / names[0]
-    if not (names := choose(hub.list_repo_files(repository), quantization)):
-        wanted = f"{quantization} GGUF" if quantization else "GGUF"
+    names = choose_files(hub.list_repo_files(repository), quantization)
+    if not names:
+        wanted = f"{quantization} GGUF".lstrip()
         raise ProjectError(f"{repository} has no {wanted} file. Name a repository that does, such as {READY_MADE}.")
     return _download(repository, names) / names[0]
 
 
-def choose(files: Iterable[str], quantization: str) -> list[str]:
+def choose_files(files: Iterable[str], quantization: str) -> list[str]:
     """The model to use among a repository's files: one name, or the names of all its shards in order."""
     models = sorted(name for name in files if name.endswith(".gguf") and "mmproj" not in name.lower())
-    for wanted in [quantization] if quantization else [*PREFERRED, ""]:
-        pattern = rf"(^|[-./_]){re.escape(wanted)}([-./]|$)" if wanted else ""
-        if name := next((name for name in models if re.search(pattern, name, re.IGNORECASE)), None):
-            if shard := _SHARD.search(name):
-                count = int(shard[0][-5:])
-                return [_SHARD.sub(f"-{n:05}-of-{count:05}", name) for n in range(1, count + 1)]
-            return [name]
+    for wanted in [quantization] if quantization else _PREFERRED_QUANTIZATIONS:
+        for name in models:
+            if re.search(rf"(^|[-./_]){re.escape(wanted)}([-./]|$)", name, re.IGNORECASE):
+                return _all_shards(name)
+    if models and not quantization:
+        return _all_shards(models[0])
     return []
+
+
+def _all_shards(name: str) -> list[str]:
+    shard = _SHARD.search(name)
+    if not shard:
+        return [name]
+    count = int(shard["count"])
+    return [_SHARD.sub(f"-{number:05}-of-{count:05}", name) for number in range(1, count + 1)]
 
 
 def _download(repository: str, patterns: list[str], folder: Path | None = None) -> Path:
     with disable_progress_bars():
         plan = hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder, dry_run=True)
     if size := sum(file.file_size or 0 for file in plan if file.will_download):
-        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
-        _say(f"Downloading {amount} from huggingface.co/{repository}.")
+        _announce(f"Downloading {_format_size(size)} from huggingface.co/{repository}.")
     return Path(hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder))
 
 
-def _say(line: str) -> None:
+def _format_size(size: int) -> str:
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.0f} MB"
+
+
+def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)

@@ -6,6 +6,17 @@ import pytest
 
 from axon.errors import ProjectError
 from axon.models import ModelSettings, open_model
+from axon.models.prices import price_of
+from axon.models.providers import PROVIDERS, Provider
+
+
+def test_one_row_in_the_table_adds_a_provider(monkeypatch):
+    monkeypatch.setitem(PROVIDERS, "acme", Provider(open=lambda spec: spec, help="with ACME_API_KEY"))
+    opened = open_model("acme:large:v2", ModelSettings())
+    assert (opened.provider, opened.model) == ("acme", "large:v2")
+    assert price_of("acme:large:v2", {}) is None
+    with pytest.raises(ProjectError, match=r"acme:MODEL +with ACME_API_KEY"):
+        open_model("acme:", ModelSettings())
 
 
 @pytest.mark.parametrize("name", [None, "", "  ", "gpt-5", "openai:", "anthropic", "local", "opnai:gpt-5"])

@@ -17,7 +17,8 @@ def byte_tokens():
     return [chr(code) for code in [*shown, *range(256, 512 - len(shown))]]
 
 
-def publish(folder):
+def write_tiny_model(folder):
+    """Writes the model's files into the folder, and returns the folder."""
     vocabulary = [*byte_tokens(), "ĀĀ"]
     size = len(vocabulary) + len(MARKS)
     config = {

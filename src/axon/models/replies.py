@@ -1,0 +1,153 @@
+"""Reads a model's reply from an HTTP response, whether it comes whole or as a stream of events."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from axon.models.model import Bill, Completion, Tokens
+from axon.values import Json
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+# Stop reasons, of all APIs together: a gateway passes on those of the provider behind it.
+_CUT_OFF = {"length", "model_length", "max_tokens", "model_context_window_exceeded", "pause_turn"}
+_DECLINED = {"content_filter", "refusal"}
+_FAILED = {"error", "abort", "insufficient_system_resource", "schema_enforcement_failed"}
+
+_STATUS_OF_ERROR_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
+
+
+class UnusableReply(Exception):
+    """A response with a good status that holds no reply. The message is a sentence that lacks the model's name.
+
+    `declined` says that the model would not answer this prompt, so that another attempt is of no use.
+    """
+
+    def __init__(self, message: str, *, declined: bool = False, tokens: Tokens | None = None) -> None:
+        super().__init__(message)
+        self.declined = declined
+        self.billed: Bill = tokens or "unknown"
+
+
+class ErrorInReply(Exception):
+    """An error inside a response with a good status, with the `status` and `body` that it would have had alone."""
+
+    def __init__(self, error: Json) -> None:
+        self.body = json.dumps({"error": error})
+        super().__init__(self.body)
+        details = as_object(error)
+        code = details.get("code")
+        if isinstance(code, int) and 400 <= code < 600:
+            self.status = code
+        else:
+            self.status = _STATUS_OF_ERROR_TYPE.get(str(details.get("type")), 500)
+
+
+class ReplyReader(ABC):
+    """Collects the reply to one call, and gives each piece of its text to `on_text`.
+
+    A subclass knows the format of one API. It must accept any JSON, since servers bend the formats that they copy.
+    """
+
+    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+        self._on_text = on_text
+        self._pieces: list[str] = []
+        self._refusal = ""
+        self._stop_reason = ""
+        self._usage: dict[str, Json] = {}
+
+    @abstractmethod
+    def _read_document(self, document: dict[str, Json]) -> None:
+        """Takes a whole response or one event: calls `_add_text`, and sets `_stop_reason`, `_refusal` and `_usage`."""
+
+    @abstractmethod
+    def _tokens(self) -> Tokens | None:
+        """What `_usage` says was billed, or None if it does not say."""
+
+    async def read(self, response: "Response") -> Completion:
+        """The reply in a response with a good status. Raises `UnusableReply` or `ErrorInReply` if there is none."""
+        # Some servers cannot stream, so what came decides, and not what was asked for.
+        if "text/event-stream" in response.headers.get("content-type", "").lower():
+            await self._read_stream(response)
+        else:
+            body = await response.aread()
+            self._read_document(_parse(body.decode("utf-8-sig", errors="replace")))
+        return self._completion()
+
+    async def _read_stream(self, response: "Response") -> None:
+        from httpx2 import EventSource
+
+        done = False
+        async for event in EventSource(response):
+            if event.data.strip() == "[DONE]":
+                done = True
+            elif event.data:
+                self._read_document(_parse(event.data))
+        if not (done or self._stop_reason):
+            raise UnusableReply("broke off before the end of its reply.")
+
+    def _completion(self) -> Completion:
+        text = "".join(self._pieces)
+        tokens = self._tokens()
+        if self._refusal or self._stop_reason in _DECLINED:
+            reason = self._refusal or self._stop_reason
+            raise UnusableReply(f"declined to answer ({reason}). Reword the prompt.", declined=True, tokens=tokens)
+        if self._stop_reason in _FAILED:
+            raise UnusableReply(f"gave up on its reply ({self._stop_reason}).", tokens=tokens)
+        cut_off = self._stop_reason in _CUT_OFF
+        # Reasoning can use up the cap before any text. The same call would only do so again.
+        if not text.strip() and not cut_off:
+            raise UnusableReply("sent an empty reply.", tokens=tokens)
+        return Completion(text, cut_off, tokens)
+
+    def _add_text(self, content: Json) -> None:
+        """Adds to the reply a string, or the text blocks of a list. Blocks of reasoning are left out."""
+        if isinstance(content, list):
+            blocks = map(as_object, content)
+            content = "".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text")
+        if piece := as_text(content):
+            self._pieces.append(piece)
+            if self._on_text:
+                self._on_text(piece)
+
+
+def _parse(data: str) -> dict[str, Json]:
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        what = "a web page" if data.lstrip().startswith("<") else "something other than a JSON object"
+        raise UnusableReply(f"sent {what}. If this lasts, check the base URL and any proxy.")
+    if error := document.get("error"):
+        raise ErrorInReply(error)
+    return document
+
+
+def as_object(value: Json) -> dict[str, Json]:
+    """The value if it is a JSON object, or else an empty one."""
+    if isinstance(value, dict):
+        return value
+    return {}
+
+
+def as_text(value: Json) -> str:
+    """The value if it is a string, or else an empty one."""
+    if not isinstance(value, str):
+        return ""
+    # JSON can spell half of a surrogate pair, which nothing further on could encode.
+    return value.encode(errors="replace").decode()
+
+
+def as_count(value: Json) -> int | None:
+    """The value if it is a whole number that is not negative, or else None."""
+    if type(value) is int and value >= 0:
+        return value
+    return None
