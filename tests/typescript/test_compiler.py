@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from axon.typescript.compiler import NATIVE, CompilerFailed, Flag, run
+from axon.typescript.compiler import run
+from axon.typescript.connection import NATIVE, CompilerFailed
+from axon.typescript.program import Flag
 from axon.typescript.tree import Kind
 
 FILE = "/contract/main.ts"
@@ -126,7 +128,7 @@ async def test_diagnostics_count_utf16_units_and_carry_their_reasons():
 async def test_a_wrong_guess_at_a_snapshot_never_lends_its_verdict():
     async def revise(program):
         async with program.revised(FILE, "let a = 2") as sound:
-            program.connection.last_snapshot = sound.snapshot - 1
+            program.connection.note_snapshot(sound.snapshot - 1)
             async with program.revised(FILE, "let a: 1 = 2") as faulty:
                 assert len(await faulty.type_errors(FILE)) == 1
 

@@ -8,6 +8,7 @@ import pytest
 from axon import typescript
 from axon.errors import OutputTypeError
 from axon.typescript import CompiledScript, CompileErrors, Draft, Scope, compiler
+from axon.typescript.connection import CompilerFailed
 from axon.typescript.scope import MAX_LOADED_SCOPES
 from tests.typescript.scripts import check, refusal
 
@@ -19,7 +20,7 @@ SLOW_TYPES = """type Twice<N extends string, S extends string> = N extends `.${i
 
 async def shared_process():
     async def pid(shared):
-        return shared.connection.child.pid
+        return shared.connection.process.pid
 
     return psutil.Process(await compiler.run(pid))
 
@@ -62,11 +63,11 @@ async def test_checks_under_way_survive_the_compilers_death():
 async def test_a_job_that_kills_every_compiler_fails_alone():
     async def deadly(own):
         await own.parse("")
-        own.connection.child.kill()
+        own.connection.process.kill()
         while True:
             await own.parse("")
 
-    with pytest.raises(compiler.CompilerFailed, match="crashed"):
+    with pytest.raises(CompilerFailed, match="crashed"):
         await compiler.run(deadly)
     assert isinstance(await check("const result = 1"), CompiledScript)
 

@@ -1,5 +1,14 @@
-"""Checks output types and scripts with the real TypeScript compiler,
-before a model is called and before a script runs."""
+"""Checks output types, scripts and tool files with the real TypeScript compiler.
+
+There are three ways in:
+
+- `output` compiles an output type before a model is called. Its `shape` is what answers are checked against.
+- `script` checks a script before it runs. It parses the script into a `tree`, applies the `rules`, adds `probes`,
+  has the compiler type it in its `scope`, and then gives either `diagnostics` or the JavaScript from `emit`.
+- `exports` reads the functions that TypeScript tool files export.
+
+All three run as jobs on one `compiler` process, which stays warm.
+"""
 
 from axon.typescript.output import Contract, contract, json_schema, spelled_out
 from axon.typescript.scope import Scope

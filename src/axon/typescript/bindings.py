@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from axon.typescript.tree import Kind, Node, Tree, outermost
+from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree, outermost
 
 TYPES = frozenset({Kind.INTERFACE, Kind.TYPE_ALIAS})
 _VARIABLES = frozenset({Kind.VARIABLE, Kind.BINDING_ELEMENT, Kind.PARAMETER})
@@ -16,50 +16,56 @@ _FUNCTIONS = frozenset(
 )
 _BLOCKS = _FUNCTIONS | {Kind.BLOCK, Kind.CASE_BLOCK, Kind.CATCH, Kind.FOR, Kind.FOR_IN, Kind.FOR_OF}
 
-_declared: WeakKeyDictionary[Tree, list[Node]] = WeakKeyDictionary()  # A check asks several times.
+_declared: WeakKeyDictionary[SyntaxTree, list[SyntaxNode]] = WeakKeyDictionary()  # A check asks several times.
 
 
-def bindings(tree: Tree) -> list[Node]:
-    """The identifier of every declaration, however deep."""
+def bindings(tree: SyntaxTree) -> list[SyntaxNode]:
+    """Returns the identifier of every declaration, however deep."""
     return [name for node in tree.find(*_DECLARATIONS) if (name := node.get("name")) and name.name]
 
 
-def declared(tree: Tree) -> list[Node]:
-    """The identifiers of the declarations at the top level."""
+def declared(tree: SyntaxTree) -> list[SyntaxNode]:
+    """Returns the identifiers of the declarations at the top level."""
     if tree not in _declared:
         _declared[tree] = [name for name in bindings(tree) if reach(name).kind == Kind.SOURCE_FILE]
     return _declared[tree]
 
 
-def declaration(name: Node) -> Node:
+def declaration(name: SyntaxNode) -> SyntaxNode:
+    """Returns the declaration that binds `name`. For a name in a pattern, that is the whole variable or parameter."""
     return name.nearest(_OWNERS)
 
 
-def is_value(name: Node) -> bool:
+def is_value(name: SyntaxNode) -> bool:
+    """Returns whether a declared name exists at run time, unlike an interface or a type alias."""
     return declaration(name).kind not in TYPES
 
 
-def is_constant(name: Node) -> bool:
-    """Whether later code can neither assign it nor, as with `const found = []`, settle its type."""
+def is_constant(name: SyntaxNode) -> bool:
+    """Returns whether later code can neither assign the name nor, as with `const found = []`, settle its type."""
     owner = declaration(name)
     if owner.kind != Kind.VARIABLE:
         return True
     value = owner.get("initializer")
-    evolves = value and value.kind == Kind.ARRAY_LITERAL and not value.children[0].children and not owner.get("type")
-    return next(owner.ancestors()).is_const and not evolves
+    is_empty_array = value and value.kind == Kind.ARRAY_LITERAL and not value.children[0].children
+    if is_empty_array and not owner.get("type"):
+        return False
+    return next(owner.ancestors()).is_const
 
 
-def reach(name: Node) -> Node:
-    """The node throughout which a declared name holds."""
+def reach(name: SyntaxNode) -> SyntaxNode:
+    """Returns the node throughout which a declared name holds."""
     owner = declaration(name)
     parent = next(owner.ancestors())
     if owner.kind == Kind.PARAMETER:
         return parent
-    return owner.nearest(_FUNCTIONS if parent.is_var else _BLOCKS)
+    if parent.is_var:
+        return owner.nearest(_FUNCTIONS)
+    return owner.nearest(_BLOCKS)
 
 
-def uses(tree: Tree, name: str, *, top_level: bool) -> list[Node]:
-    """The identifiers spelled `name` that no inner declaration hides.
+def uses(tree: SyntaxTree, name: str, *, top_level: bool) -> list[SyntaxNode]:
+    """Returns the identifiers spelled `name` that no inner declaration hides.
 
     Unless `top_level`, a declaration at the top hides them too: what is left means something outside the script.
     """
@@ -70,5 +76,5 @@ def uses(tree: Tree, name: str, *, top_level: bool) -> list[Node]:
     return [node for node in outermost([*hidden, *found]) if node not in hidden]
 
 
-def _is_binding(name: Node) -> bool:
+def _is_binding(name: SyntaxNode) -> bool:
     return name.parent is not None and name.parent.kind in _DECLARATIONS and name.parent.get("name") is name

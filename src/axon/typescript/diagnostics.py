@@ -1,9 +1,13 @@
-"""Turns faults into the lines that a model or a user reads."""
+"""Turns faults into the lines that a model or a user reads.
+
+The patterns here match the wording of the compiler, whose version is pinned. They choose advice, never a verdict.
+"""
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from axon.typescript.compiler import Diagnostic
+from axon.typescript.program import CompilerDiagnostic
 from axon.typescript.rules import Fault, hidden_tool
 from axon.typescript.scope import Scope
 from axon.typescript.tree import from_units
@@ -18,73 +22,127 @@ HAS_ANY = (
 _UNKNOWN_NAME = re.compile(r"Cannot find name '([^']+)'\.|No value exists in scope for the shorthand property '(.+?)'")
 _USED_TOO_EARLY = re.compile(r"Block-scoped variable '(.+)' used before its declaration\.")
 _OWN_INITIALIZER = re.compile(r"'(.+)' implicitly has type 'any' because it does not have a type annotation and is ref")
-_SLIPS = (
-    # What the compiler says, what the script must hold, and what to write instead.
-    (
-        r"(?:^Type|^Argument of type|on type|of type|types|and|\. Type) '\(?Promise<",
-        "",
-        "Put `await` before the call that gives the Promise.",
-    ),
-    (r"^'await' expressions are only allowed", "", "Write a `for (const … of …)` loop in place of the callback."),
-    (
-        r"^Type '\{ .*\}' is not assignable to type '(?:number|string|boolean|\".*|.*\])(?: \| null)?'\.$"
-        r"|^Object literal may only specify known properties, and '.*' does not exist in type '.*\]'\.$",
-        "",
-        "Give the value itself, with no `{ }` around it.",
-    ),
-    (r"index type '\{\}'", ".reduce(", "Change `.reduce(` to `.reduce<Record<string, number>>(`, or the like."),
-    (r"index type '\{\}'", "", "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."),
-    (r"^Type 'null' is not assignable", "= null", "Add `| null` to the variable's type, or give another value."),
-    (r"^Cannot find name 'result'", "", "Put `let result: Output` at the top, and then set it with `result = …`."),
-    (r"because it is a constant", "const ", "Change its `const` to `let`."),
-    (r"is used before being assigned", "", "Give it a first value where it is declared."),
-    (r"^Type 'string' is not assignable", "JSON.stringify(", "Answer with the value itself, not its `JSON.stringify`."),
-    (r"'unknown", "new Set()", "Change `new Set()` to `new Set<string>()`, or the like."),
-    (r"is of type 'unknown'", "", "Give it a type with `parse<T>`, as in `parse<string>(await tool())`."),
-)
+_WRAPPER_PREFIX = re.compile(r'import\("/axon/scope"[^)]*\)\.|__axonScope\.')
 _LISTED_TOOLS = 12
 _HOST_NAMES = frozenset({"Buffer", "Bun", "Deno", "document", "fetch", "process", "require", "setTimeout", "window"})
 
 
-def explain(diagnostic: Diagnostic, scope: Scope, source: str = "") -> str:
-    """The compiler's words, less what speaks of our wrapping, plus what to write for the common slips."""
+class _CommonMistake(NamedTuple):
+    """A mistake that models often make, and what to write instead."""
+
+    compiler_says: str
+    """A regular expression."""
+    advice: str
+    script_holds: str = ""
+
+
+_COMMON_MISTAKES = (
+    _CommonMistake(
+        r"(?:^Type|^Argument of type|on type|of type|types|and|\. Type) '\(?Promise<",
+        "Put `await` before the call that gives the Promise.",
+    ),
+    _CommonMistake(
+        r"^'await' expressions are only allowed", "Write a `for (const … of …)` loop in place of the callback."
+    ),
+    _CommonMistake(
+        r"^Type '\{ .*\}' is not assignable to type '(?:number|string|boolean|\".*|.*\])(?: \| null)?'\.$"
+        r"|^Object literal may only specify known properties, and '.*' does not exist in type '.*\]'\.$",
+        "Give the value itself, with no `{ }` around it.",
+    ),
+    _CommonMistake(
+        r"index type '\{\}'",
+        "Change `.reduce(` to `.reduce<Record<string, number>>(`, or the like.",
+        script_holds=".reduce(",
+    ),
+    _CommonMistake(r"index type '\{\}'", "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."),
+    _CommonMistake(
+        r"^Type 'null' is not assignable",
+        "Add `| null` to the variable's type, or give another value.",
+        script_holds="= null",
+    ),
+    _CommonMistake(
+        r"^Cannot find name 'result'", "Put `let result: Output` at the top, and then set it with `result = …`."
+    ),
+    _CommonMistake(r"because it is a constant", "Change its `const` to `let`.", script_holds="const "),
+    _CommonMistake(r"is used before being assigned", "Give it a first value where it is declared."),
+    _CommonMistake(
+        r"^Type 'string' is not assignable",
+        "Answer with the value itself, not its `JSON.stringify`.",
+        script_holds="JSON.stringify(",
+    ),
+    _CommonMistake(r"'unknown", "Change `new Set()` to `new Set<string>()`, or the like.", script_holds="new Set()"),
+    _CommonMistake(r"is of type 'unknown'", "Give it a type with `parse<T>`, as in `parse<string>(await tool())`."),
+)
+"""The first that fits gives the advice."""
+
+
+def explain(diagnostic: CompilerDiagnostic, scope: Scope, source: str = "") -> str:
+    """Returns the compiler's message without any word of the code around the script, and with advice if we have any."""
     text = diagnostic.text.replace("does not satisfy the expected type", "is not assignable to type")
-    text = re.sub(r'import\("/axon/scope"[^)]*\)\.|__axonScope\.', "", text)
-    if unknown := _UNKNOWN_NAME.match(text):
-        name = unknown[1] or unknown[2]
-        if name == "parse" or (name == "ask" and scope.ask):
-            arguments = "value" if name == "parse" else "prompt, data"
-            return f"`{name}` must be called directly, with one type: `{name}<T>({arguments})`."
-        if meant := next((tool for tool in scope.tools if tool.endswith(f".{name}")), None):
-            return f"Cannot find name '{name}'. Write `{meant}`."
-        if name in _HOST_NAMES or "Do you need to" in text or (f"await {name}(" in source and "Did you" not in text):
-            tools = f": {', '.join(sorted(scope.tools))}" if 0 < len(scope.tools) <= _LISTED_TOOLS else ""
-            return f"Cannot find name '{name}'. A script has only standard JavaScript and its tools{tools}."
-    if (early := _USED_TOO_EARLY.match(text) or _OWN_INITIALIZER.match(text)) and early[1] in scope.names:
-        return hidden_tool(early[1])
-    text = _cut(text, MAX_DIAGNOSTIC_CHARS)  # First, so that the patterns never search a huge type.
-    for said, written, advice in _SLIPS:
-        if re.search(said, text) and written in source:
-            return f"{_cut(text, MAX_DIAGNOSTIC_CHARS - 100)} {advice}"
+    text = _WRAPPER_PREFIX.sub("", text)
+    if explanation := _explain_unknown_name(text, scope, source):
+        return explanation
+    used_early = _USED_TOO_EARLY.match(text) or _OWN_INITIALIZER.match(text)
+    if used_early and used_early[1] in scope.names:
+        return hidden_tool(used_early[1])
+    text = _shorten(text, MAX_DIAGNOSTIC_CHARS)  # First, so that the patterns never search a huge type.
+    for mistake in _COMMON_MISTAKES:
+        if re.search(mistake.compiler_says, text) and mistake.script_holds in source:
+            return f"{_shorten(text, MAX_DIAGNOSTIC_CHARS - 100)} {mistake.advice}"
     return text
 
 
+def _explain_unknown_name(text: str, scope: Scope, source: str) -> str | None:
+    """Returns a better message than the compiler's, if `text` is about an unknown name and we have one."""
+    unknown = _UNKNOWN_NAME.match(text)
+    if not unknown:
+        return None
+    name = unknown[1] or unknown[2]
+    if name == "parse":
+        return "`parse` must be called directly, with one type: `parse<T>(value)`."
+    if name == "ask" and scope.ask:
+        return "`ask` must be called directly, with one type: `ask<T>(prompt, data)`."
+    for tool in scope.tools:
+        if tool.endswith(f".{name}"):
+            return f"Cannot find name '{name}'. Write `{tool}`."
+
+    is_from_a_host = name in _HOST_NAMES or "Do you need to" in text
+    is_invented_tool = f"await {name}(" in source and "Did you" not in text
+    if not is_from_a_host and not is_invented_tool:
+        return None
+    message = f"Cannot find name '{name}'. A script has only standard JavaScript and its tools"
+    if 0 < len(scope.tools) <= _LISTED_TOOLS:
+        return f"{message}: {', '.join(sorted(scope.tools))}."
+    return f"{message}."
+
+
 def report(faults: Iterable[Fault], source: str, template_at: int | None = None) -> tuple[str, ...]:
-    """Positions from `template_at` on are in the template's expression, which has no line."""
-    last = len(source[:template_at].rstrip())
-    lines: dict[str, None] = {}
+    """Returns one line for each distinct fault, in the order of the source and up to `MAX_DIAGNOSTICS`.
+
+    Positions from `template_at` on are in the template's expression, which has no line number.
+    """
+    end_of_code = len(source[:template_at].rstrip())
     ordered = sorted(faults, key=lambda fault: fault.position)
-    line, counted = 1, 0
+    messages: list[str] = []
+    line = 1
+    counted_to = 0
     for count, fault in enumerate(ordered):
-        if len(lines) == MAX_DIAGNOSTICS:
-            return (*lines, f"… and {len(ordered) - count} more.")
-        position = max(counted, min(fault.position, last))
-        line, counted = line + source.count("\n", counted, position), position
-        where = f"line {line}" if template_at is None or fault.position < template_at else "template"
-        lines[from_units(f"{where}: {_cut(fault.text, MAX_DIAGNOSTIC_CHARS)}")] = None
-    return tuple(lines)
+        if len(messages) == MAX_DIAGNOSTICS:
+            return (*messages, f"… and {len(ordered) - count} more.")
+        position = max(counted_to, min(fault.position, end_of_code))
+        line += source.count("\n", counted_to, position)
+        counted_to = position
+        is_in_template = template_at is not None and fault.position >= template_at
+        where = "template" if is_in_template else f"line {line}"
+        message = from_units(f"{where}: {_shorten(fault.text, MAX_DIAGNOSTIC_CHARS)}")
+        if message not in messages:
+            messages.append(message)
+    return tuple(messages)
 
 
-def _cut(text: str, length: int) -> str:
-    """Keeps both ends: a chain of reasons ends with the one that matters."""
-    return text if len(text) <= length else f"{text[: length // 2]} … {text[-(length // 2) :]}"
+def _shorten(text: str, length: int) -> str:
+    """Cuts out the middle, because a chain of reasons ends with the one that matters."""
+    if len(text) <= length:
+        return text
+    half = length // 2
+    return f"{text[:half]} … {text[-half:]}"

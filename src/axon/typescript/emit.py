@@ -4,36 +4,55 @@ import json
 import re
 import string
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from axon.typescript.compiler import Compiler
-from axon.typescript.edits import Edit, apply, blank, insert, without_exports
+from axon.typescript.edits import Edit, EditedText, apply, blank, insert, without_exports
 from axon.typescript.probes import TypedCall
-from axon.typescript.tree import Tree, from_units
+from axon.typescript.tree import SyntaxTree, from_units
 
 _DIGITS = {digit: value for value, digit in enumerate(string.ascii_uppercase + string.ascii_lowercase + "0123456789+/")}
 _LINE_BREAK = re.compile("[\n\u2028\u2029]")
 
 
+class JavaScript(NamedTuple):
+    """A script's code as it runs."""
+
+    code: str
+    lines: tuple[int, ...]
+    """For each line of `code`, the line of the script that it came from."""
+
+
 async def emit(
-    compiler: Compiler, tree: Tree, prelude: str, types: Mapping[TypedCall, str], edits: list[Edit]
-) -> tuple[str, tuple[int, ...]]:
-    """The code, and for each of its lines the line of the script that it came from."""
+    compiler: Compiler, tree: SyntaxTree, types: Mapping[TypedCall, str], *, prelude: str, edits: list[Edit]
+) -> JavaScript:
+    """Returns the script as JavaScript, after the `prelude` and with the `edits` made.
+
+    Each call of `parse<T>` or `ask<T>` gets its entry in `types` as a first argument.
+    """
     edits = [insert(0, prelude), *edits, *without_exports(tree)]
     for call, type in types.items():
-        edits += [blank(call.callee, f"__{call.callee.name}"), insert(call.arguments.pos, f"{json.dumps(type)},")]
+        edits.append(blank(call.callee, f"__{call.callee.name}"))
+        edits.append(insert(call.arguments.pos, f"{json.dumps(type)},"))
     edited = apply(tree.source, edits)
+    lines = _script_lines(edited, tree.source)
+    if tree.is_javascript and not prelude:
+        return JavaScript(from_units(edited.text), lines)
+    output = await compiler.transpile(edited.text)
+    mappings = json.loads(output.source_map)["mappings"]
+    return JavaScript(from_units(output.js), tuple(lines[line] for line in _first_lines(mappings)))
 
+
+def _script_lines(edited: EditedText, source: str) -> tuple[int, ...]:
+    """For each line of the edited text, the line of `source` on which it starts."""
+    lines = [1]
+    counted_to = 0
     # The compiler breaks lines at U+2028 and U+2029 too, and a model does not.
-    lines, line, counted = [1], 1, 0
     for match in _LINE_BREAK.finditer(edited.text):
         position, _ = edited.origin(match.end())
-        line += tree.source.count("\n", counted, position)
-        counted = position
-        lines.append(line)
-    if tree.is_javascript and not prelude:
-        return from_units(edited.text), tuple(lines)
-    output = await compiler.transpile(edited.text)
-    return from_units(output.js), tuple(lines[one] for one in _first_lines(json.loads(output.source_map)["mappings"]))
+        lines.append(lines[-1] + source.count("\n", counted_to, position))
+        counted_to = position
+    return tuple(lines)
 
 
 def _first_lines(mappings: str) -> list[int]:
@@ -41,21 +60,23 @@ def _first_lines(mappings: str) -> list[int]:
     firsts: list[int] = []
     line = 0
     for generated in mappings.split(";"):
-        first = None
-        for segment in filter(None, generated.split(",")):
-            line += _line_change(segment)
-            first = line if first is None else first
-        firsts.append(line if first is None else first)
+        changes = [_line_change(segment) for segment in generated.split(",") if segment] or [0]
+        firsts.append(line + changes[0])
+        line += sum(changes)
     return firsts
 
 
 def _line_change(segment: str) -> int:
     """The third of the segment's base-64 variable-length numbers."""
-    numbers, number, shift = [], 0, 0
+    numbers = []
+    bits = shift = 0
     for digit in segment:
-        number |= (_DIGITS[digit] & 31) << shift
+        bits |= (_DIGITS[digit] & 31) << shift
         shift += 5
-        if _DIGITS[digit] < 32:
-            numbers.append(-(number >> 1) if number & 1 else number >> 1)
-            number = shift = 0
-    return numbers[2] if len(numbers) > 2 else 0
+        if _DIGITS[digit] < 32:  # The number's last digit.
+            magnitude, is_negative = divmod(bits, 2)
+            numbers.append(-magnitude if is_negative else magnitude)
+            bits = shift = 0
+    if len(numbers) < 3:
+        return 0
+    return numbers[2]

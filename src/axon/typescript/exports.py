@@ -1,19 +1,21 @@
 """Checks tool files and reads off the functions and types that they export. None of their code runs."""
 
+import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from axon.errors import ProjectError
+from axon.errors import ToolDefinitionError
 from axon.typescript.comments import Comment
-from axon.typescript.compiler import NATIVE, Compiler, CompilerFailed, Flag, Program, Type, as_type, run
-from axon.typescript.defaults import Defaults, defaults_of
-from axon.typescript.shape import NotJson
+from axon.typescript.compiler import Compiler, run
+from axon.typescript.connection import NATIVE, CompilerFailed
+from axon.typescript.program import CompilerProgram, Flag, as_type
+from axon.typescript.shape_reader import NotJson
 from axon.typescript.symbols import TYPE, VALUE, Symbol, Symbols
-from axon.typescript.tree import Kind
-from axon.typescript.wire import Wire, WireWalk
+from axon.typescript.tree import Kind, SyntaxNode, from_units
+from axon.typescript.wire import WireTypeReader, WireTypes
 
 MAX_SECONDS = 60.0
 _MAX_FAULTS = 20
@@ -34,10 +36,27 @@ _OPTIONS = {
     "isolatedModules": True,  # Deno strips each file's types without seeing the others.
     "paths": {"undici-types": [str(_TYPINGS / "undici-types/index.d.ts")]},
 }
+_SCALARS = (Kind.STRING, Kind.PLAIN_TEMPLATE, Kind.TRUE, Kind.FALSE, Kind.NULL)
+_MAY_OVERFLOW = re.compile(r"[eE]\+?\d{3}")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The default values of one parameter: its own, and those of the properties that it destructures.
+
+    They are known only where no code has to run.
+    """
+
+    literal: str | None = None
+    """The default as JavaScript, if it is a literal."""
+    properties: Mapping[str, "Defaults"] = field(default_factory=dict)
+    """The defaults in a destructuring pattern, by the name of the property."""
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter of an exported function. Its `type` is an index into the file's shape."""
+
     name: str
     type: int
     may_be_undefined: bool
@@ -49,6 +68,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Function:
+    """A function that a tool file exports. Its `result` is an index into the file's shape."""
+
     route: tuple[str, ...]
     """The export's name, then the member's if that export is an object."""
     doc: str
@@ -60,35 +81,39 @@ class Function:
     definition: tuple[str, str] | None
     """The file and the name of the function at the top of a file that this surely is, if there is one."""
     comments: tuple[tuple[Comment, ...], ...]
-    """Those that lead each of its declarations. `export const pay = charge` has two."""
+    """The comments that lead each of its declarations. `export const pay = charge` has two."""
 
 
 @dataclass(frozen=True)
 class Exports:
+    """What one tool file exports. `types` gives each exported type's index in `wire.shape`."""
+
     functions: tuple[Function, ...]
     types: Mapping[str, int]
-    wire: Wire
+    wire: WireTypes
 
 
 @dataclass(frozen=True)
 class ToolFiles:
+    """Tool files that were checked together."""
+
     exports: list[Exports]
     """What each file exports."""
     sources: list[str]
     """The paths of the files, together with all that they import."""
     comments: list[Comment]
-    """Those in the sources, but for installed packages."""
+    """The comments in the sources, except in installed packages."""
 
 
 async def read(paths: Sequence[Path]) -> ToolFiles:
     """Checks the files, and reads what they export.
 
-    Raises `ProjectError`, with a file and a line, for a type error and for a function that JSON cannot call.
+    Raises `ToolDefinitionError`, with a file and a line, for a type error and for a function that JSON cannot call.
     """
     try:
         return await run(partial(_read, [str(path) for path in paths]), seconds=MAX_SECONDS)
     except CompilerFailed as error:
-        raise ProjectError(f"The tools in {paths[0].parent} cannot be checked. {error}") from None
+        raise ToolDefinitionError(f"The tools in {paths[0].parent} cannot be checked. {error}") from None
 
 
 async def _read(files: Sequence[str], compiler: Compiler) -> ToolFiles:
@@ -98,11 +123,11 @@ async def _read(files: Sequence[str], compiler: Compiler) -> ToolFiles:
         names: list[str] = await program.request("getSourceFileNames")
         sources = [name for name in names if not name.startswith(str(NATIVE)) and name not in _GLOBALS]
         if unread := [file for file in files if file not in sources]:
-            raise ProjectError(f"{unread[0]} cannot be read. Check that it exists and that you may read it.")
+            raise ToolDefinitionError(f"{unread[0]} cannot be read. Check that it exists and that you may read it.")
         if faults := await program.diagnostics(*sources):
-            raise ProjectError("\n".join(f"{one.file}:{one.line}: {one.text}" for one in faults[:_MAX_FAULTS]))
+            raise ToolDefinitionError("\n".join(f"{one.file}:{one.line}: {one.text}" for one in faults[:_MAX_FAULTS]))
         symbols = Symbols(program)
-        exports = [await _File(program, symbols).read(file) for file in files]
+        exports = [await _ExportReader(program, symbols).read(file) for file in files]
         own = [source for source in sources if source in files or "node_modules" not in Path(source).parts]
         comments = [comment for source in own for comment in await symbols.comments_in(source)]
         return ToolFiles(exports, sources, comments)
@@ -110,11 +135,13 @@ async def _read(files: Sequence[str], compiler: Compiler) -> ToolFiles:
         program.release()
 
 
-class _File:
-    def __init__(self, program: Program, symbols: Symbols) -> None:
+class _ExportReader:
+    """Reads the exports of one tool file."""
+
+    def __init__(self, program: CompilerProgram, symbols: Symbols) -> None:
         self._program = program
         self._symbols = symbols
-        self._walk = WireWalk(program, symbols)
+        self._types = WireTypeReader(program, symbols)
 
     async def read(self, file: str) -> Exports:
         functions: list[Function] = []
@@ -127,8 +154,8 @@ class _File:
             if symbol["flags"] & TYPE and name != "default":
                 # A type that JSON cannot carry is an error only where a tool uses it.
                 with suppress(NotJson):
-                    types[name], _ = await self._walk.include(await self._symbols.declared_type(symbol), name)
-        return Exports(tuple(functions), types, self._walk.wire)
+                    types[name], _ = await self._types.include(await self._symbols.declared_type(symbol), name)
+        return Exports(tuple(functions), types, self._types.wire)
 
     async def _functions(self, route: tuple[str, ...], symbol: Symbol) -> AsyncIterator[Function]:
         type = await self._symbols.type_of(symbol)
@@ -136,8 +163,9 @@ class _File:
             try:
                 yield await self._function(route, symbol, signatures)
             except NotJson as error:
-                place = await self._symbols.place(symbol.get("valueDeclaration") or signatures[0]["declaration"])
-                raise ProjectError(f"{place}: The tool `{'.'.join(route)}` cannot be declared. {error}") from None
+                where = await self._symbols.location(symbol.get("valueDeclaration") or signatures[0]["declaration"])
+                name = ".".join(route)
+                raise ToolDefinitionError(f"{where}: The tool `{name}` cannot be declared. {error}") from None
         elif len(route) == 1 and type.flags & (Flag.OBJECT | Flag.INTERSECTION):
             # Only what the project wrote: an exported Map or array is no namespace.
             for member in await self._symbols.public_members(type):
@@ -156,8 +184,8 @@ class _File:
             ("getParametersOfSignature", own), ("getReturnTypeOfSignature", own)
         )
         parameters = tuple([await self._parameter(one) for one in declared or ()])
-        awaited: Type = as_type(await self._program.request("getAwaitedType", type=returned["id"]) or returned)
-        result, undefined = await self._walk.include(awaited, "result")
+        awaited = as_type(await self._program.request("getAwaitedType", type=returned["id"]) or returned)
+        result, undefined = await self._types.include(awaited, "result")
         origin = signature.get("declaration") or symbol["valueDeclaration"]
         handle = symbol.get("valueDeclaration") or origin
         declarations = list(dict.fromkeys([handle, origin]))
@@ -177,18 +205,62 @@ class _File:
         )
 
     async def _parameter(self, symbol: Symbol) -> Parameter:
-        node = await self._symbols.node(handle) if (handle := symbol.get("valueDeclaration")) else None
+        node = None
+        defaults = Defaults()
+        if handle := symbol.get("valueDeclaration"):
+            node = await self._symbols.node(handle)
+            defaults = _defaults_of(node)
         pattern = node and node.get("name")
         is_destructured = bool(pattern and pattern.kind != Kind.IDENTIFIER)
+        has_default = bool(node and node.get("initializer"))
+        is_optional = bool(node and node.get("question"))
         name = "options" if is_destructured else symbol["name"]
-        type, undefined = await self._walk.include(await self._symbols.type_of(symbol), name)
-        has_default, is_rest, is_optional = (bool(node and node.get(f)) for f in ("initializer", "dots", "question"))
+        type, undefined = await self._types.include(await self._symbols.type_of(symbol), name)
         return Parameter(
             name=name,
             type=type,
             may_be_undefined=undefined or has_default or is_optional,
             has_default=has_default,
-            is_rest=is_rest,
+            is_rest=bool(node and node.get("dots")),
             is_destructured=is_destructured,
-            defaults=defaults_of(node) if node else Defaults(),
+            defaults=defaults,
         )
+
+
+def _defaults_of(binding: SyntaxNode) -> Defaults:
+    """Returns the defaults of a parameter, or of one element in its destructuring pattern."""
+    properties = {}
+    pattern = binding.get("name")
+    if pattern and pattern.kind == Kind.OBJECT_PATTERN:
+        for element in _elements(pattern):
+            key = element.get("property") or element.get("name")
+            if key and key.kind == Kind.IDENTIFIER and not element.get("dots"):
+                properties[key.name] = _defaults_of(element)
+    return Defaults(_literal(binding.get("initializer")), properties)
+
+
+def _literal(expression: SyntaxNode | None) -> str | None:
+    while expression and expression.kind in (Kind.AS, Kind.SATISFIES, Kind.PARENTHESES):
+        expression = expression.children[0]
+    if expression and _is_literal(expression):
+        return from_units(expression.text)
+    return None
+
+
+def _is_literal(node: SyntaxNode) -> bool:
+    match node.kind:
+        case Kind.NUMBER:
+            # JSON would write the infinity 1e999 as null, which is another argument.
+            return not _MAY_OVERFLOW.search(node.text)
+        case Kind.PREFIX_UNARY:
+            return node.children[0].kind == Kind.NUMBER and _is_literal(node.children[0])
+        case Kind.ARRAY_LITERAL | Kind.OBJECT_LITERAL:
+            return all(map(_is_literal, _elements(node)))
+        case Kind.PROPERTY_ASSIGNMENT:
+            key, value = node.children[0], node.children[-1]
+            return key.kind in (Kind.IDENTIFIER, Kind.STRING, Kind.NUMBER) and _is_literal(value)
+    return node.kind in _SCALARS
+
+
+def _elements(node: SyntaxNode) -> list[SyntaxNode]:
+    return [element for elements in node.children for element in elements.children]

@@ -7,33 +7,43 @@ from functools import lru_cache
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptScript:
+    """What later checks need to know of a script that has passed."""
+
     code: str
+    """The script as it was checked."""
     output: str
     """The declarations of the output type that it was written for."""
     declares: Sequence[str]
     """Its top-level variables. Types are apart, as a type and a variable may share a name."""
     types: Sequence[str]
     mutable: Sequence[str]
+    """The names that a later script may assign, or whose types it may settle."""
     mentions: Sequence[str]
+    """Every name that occurs in it or in its output type."""
     hidden_tools: Sequence[str]
+    """The tools whose names its variables took. Later scripts see the tools again."""
 
     def dump(self) -> str:
+        """Returns the JSON that `load` reads."""
         return json.dumps(vars(self), separators=(",", ":"))
 
 
 @lru_cache(maxsize=2048)
-def load(text: str) -> Kept:
-    return Kept(**json.loads(text))
+def load(text: str) -> KeptScript:
+    """Reads what `KeptScript.dump` wrote."""
+    return KeptScript(**json.loads(text))
 
 
-def needed(earlier: Sequence[Kept], mentions: frozenset[str]) -> tuple[list[Kept], set[str]]:
-    """The scripts that bear on the types of `mentions`, and every name that they mention in turn.
+def needed(earlier: Sequence[KeptScript], mentions: frozenset[str]) -> tuple[list[KeptScript], set[str]]:
+    """Returns the scripts that bear on the types of `mentions`, and every name that they mention in turn.
 
     Leaving out the others keeps the 200th look as quick as the first.
     """
     mutable = {name for script in earlier for name in script.mutable}
-    values, types, everything = set(mentions), set(mentions), set(mentions)
+    values = set(mentions)
+    types = set(mentions)
+    everything = set(mentions)
     chosen = []
     for script in reversed(earlier):
         may_assign = any(
@@ -47,15 +57,19 @@ def needed(earlier: Sequence[Kept], mentions: frozenset[str]) -> tuple[list[Kept
     return chosen[::-1], everything
 
 
-def nest(earlier: Sequence[Kept], output: str) -> tuple[str, str]:
-    """The text before and after a script that is to see `earlier` and the declarations in `output`."""
-    blocks, in_force = [], ""
+def nest(earlier: Sequence[KeptScript], output: str) -> tuple[str, str]:
+    """Returns the text before and after a script that is to see `earlier` and the declarations in `output`."""
+    blocks = []
+    output_in_force = ""
     for script in earlier:
-        if script.output != in_force:
-            blocks.append(in_force := script.output)
+        if script.output != output_in_force:
+            output_in_force = script.output
+            blocks.append(script.output)
         blocks.append(script.code)
         if script.hidden_tools:
             blocks.append(f"const {{ {', '.join(script.hidden_tools)} }} = __axonScope")
-    if output != in_force:
+    if output != output_in_force:
         blocks.append(output)
-    return "".join(f"{{{block}\n;" for block in blocks) + "{", "\n" + "}" * (len(blocks) + 1)
+    before = "".join(f"{{{block}\n;" for block in blocks) + "{"
+    after = "\n" + "}" * (len(blocks) + 1)
+    return before, after

@@ -7,15 +7,17 @@ from functools import partial
 from axon.cache import LruCache
 from axon.errors import OutputTypeError
 from axon.typescript.bindings import declared
-from axon.typescript.compiler import Compiler, CompilerFailed, run
+from axon.typescript.compiler import Compiler, run
+from axon.typescript.connection import CompilerFailed
 from axon.typescript.diagnostics import explain, report
 from axon.typescript.edits import apply, blank, clean, without_exports
 from axon.typescript.rules import Fault, escapes
 from axon.typescript.scope import SCRIPT_FILE, Scope, load
-from axon.typescript.shape import NotJson, dump, shape_of
+from axon.typescript.shape import dump
 from axon.typescript.shape import load as load_shape
+from axon.typescript.shape_reader import NotJson, shape_of
 from axon.typescript.spelling import as_json_schema, as_typescript
-from axon.typescript.tree import Kind, Tree, to_units
+from axon.typescript.tree import Kind, SyntaxTree, to_units
 from axon.values import Json
 
 MAX_TYPE_CHARS = 200_000
@@ -30,15 +32,17 @@ _ONLY_TYPES = "An output type holds no code: give one type expression, or `type`
 
 @dataclass(frozen=True)
 class Contract:
+    """An output type that compiles and that JSON can carry."""
+
     text: str
-    """As the user wrote it."""
+    """The type as the user wrote it."""
     shape: str
-    """The compiler's view of it, as JSON."""
+    """The compiler's view of it: a `Shape`, as JSON."""
 
 
 @dataclass(frozen=True)
-class Declarations:
-    """Either form of output type, as statements that declare `Output`."""
+class OutputDeclarations:
+    """An output type as statements that declare `Output`, whether it was written so or as one expression."""
 
     code: str = ""
     mentions: frozenset[str] = frozenset()
@@ -47,32 +51,36 @@ class Declarations:
 
 
 _contracts: LruCache[tuple[str, str], Contract] = LruCache(256)
-_declarations: LruCache[str, Declarations] = LruCache(256)
+_declarations: LruCache[str, OutputDeclarations] = LruCache(256)
 
 
 async def contract(text: str, scope: Scope) -> Contract:
-    """Raises `OutputTypeError` unless `text` compiles in `scope` and JSON can carry it."""
+    """Compiles the output type `text`. Raises `OutputTypeError` unless it compiles in `scope` and JSON can carry it."""
     if len(text) > MAX_TYPE_CHARS:
         raise OutputTypeError(f"The output type has {len(text):,} characters. The limit is {MAX_TYPE_CHARS:,}.")
     if not clean(text).strip():
         raise OutputTypeError("The output type is empty. Give a TypeScript type, such as `{ count: number }`.")
     key = text, scope.declarations
+    if cached := _contracts.get(key):
+        return cached
     try:
-        return _contracts.get(key) or _contracts.put(key, await run(partial(_compile, text, scope)))
+        return _contracts.put(key, await run(partial(_compile, text, scope)))
     except (NotJson, CompilerFailed) as error:
         raise OutputTypeError(f"The output type cannot be used. {error}") from None
 
 
 def spelled_out(contract: Contract) -> str:
-    """The same type, naming nothing outside itself."""
+    """Returns the type as TypeScript that names nothing outside itself."""
     return as_typescript(load_shape(contract.shape))
 
 
 def json_schema(contract: Contract) -> dict[str, Json]:
+    """Returns the type as JSON Schema."""
     return as_json_schema(load_shape(contract.shape))
 
 
-async def declarations(compiler: Compiler, text: str) -> Declarations:
+async def declarations(compiler: Compiler, text: str) -> OutputDeclarations:
+    """Parses the output type `text`. Raises `OutputTypeError` if it holds anything but types, or lacks `Output`."""
     return _declarations.get(text) or _declarations.put(text, await _read(compiler, text))
 
 
@@ -83,12 +91,13 @@ async def _compile(text: str, scope: Scope, compiler: Compiler) -> Contract:
     file = f"{opening}{output.code}\n;__axonType<Output>().is}}"
     async with loaded.program.revised(SCRIPT_FILE, file) as program:
         if found := await program.diagnostics(SCRIPT_FILE):
-            raise _invalid(output.code, (Fault(one.position - len(opening), explain(one, Scope())) for one in found))
+            faults = [Fault(one.position - len(opening), explain(one, Scope())) for one in found]
+            raise _invalid(output.code, faults)
         root = await program.type_at(SCRIPT_FILE, file.rindex("is"))
         return Contract(text, dump(await shape_of(program, root, "Output")))
 
 
-async def _read(compiler: Compiler, text: str) -> Declarations:
+async def _read(compiler: Compiler, text: str) -> OutputDeclarations:
     tree = await compiler.parse(clean(text))
     is_expression = not any(statement.kind in _DECLARATIONS for statement in tree.statements)
     if is_expression:
@@ -105,10 +114,10 @@ async def _read(compiler: Compiler, text: str) -> Declarations:
         for enum in tree.find(Kind.ENUM)
         if (name := enum.get("name"))
     )
-    return Declarations(apply(tree.source, edits).text, tree.identifiers, enums)
+    return OutputDeclarations(apply(tree.source, edits).text, tree.identifiers, enums)
 
 
-def _code_in(tree: Tree) -> Iterator[Fault]:
+def _code_in(tree: SyntaxTree) -> Iterator[Fault]:
     harmless = (*_DECLARATIONS, Kind.EMPTY_STATEMENT, Kind.EXPORT_DECLARATION)
     strays = [node for node in tree.statements if node.kind not in harmless]
     return (Fault(node.start, _ONLY_TYPES) for node in [*strays, *tree.find(*_CODE)])

@@ -7,16 +7,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from axon.typescript.bindings import bindings, declaration, declared, is_value
-from axon.typescript.tree import Kind, Node, Tree
+from axon.typescript.tree import TEXT_LITERALS, Kind, SyntaxNode, SyntaxTree
 from axon.values import loses_digits
 
-_OURS = re.compile(r"__(answer|ask|parse|keep|scope|step|axon.*)")
+_RESERVED_NAME = re.compile(r"__(answer|ask|parse|keep|scope|step|axon.*)")
 _IMPORTS = frozenset(
     {Kind.IMPORT, Kind.IMPORT_DECLARATION, Kind.IMPORT_EQUALS, Kind.IMPORT_TYPE},
-)
-_TEXTS = (
-    *(Kind.STRING, Kind.REGULAR_EXPRESSION, Kind.PLAIN_TEMPLATE),
-    *(Kind.TEMPLATE_HEAD, Kind.TEMPLATE_MIDDLE, Kind.TEMPLATE_TAIL),
 )
 _NARROW = "Annotate the variable (`const x: T = …`), or check an untyped value with `parse<T>(value)`."
 _ROUNDED = (
@@ -27,28 +23,38 @@ _ROUNDED = (
 
 @dataclass(frozen=True)
 class Fault:
+    """One reason to reject a script or an output type, and where it is in the source."""
+
     position: int
     text: str
 
 
-def escapes(tree: Tree) -> Iterator[Fault]:
-    """Ways to switch the check off or to reach past it."""
+def escapes(tree: SyntaxTree) -> Iterator[Fault]:
+    """Yields a fault for each way to switch the check off or to reach past it."""
     for node in tree.nodes:
         if node.kind in _IMPORTS or (node.kind == Kind.EXPORT_DECLARATION and node.get("module")):
             yield Fault(node.start, "Imports are not allowed. Every tool and its types are in scope already.")
         elif node.kind == Kind.META_PROPERTY and node.text.startswith("import"):
             yield Fault(node.start, "`import.meta` is not available: a script is not a file. Use the tools.")
-        elif node.name.startswith("__") and _OURS.fullmatch(node.name):
+        elif node.name.startswith("__") and _RESERVED_NAME.fullmatch(node.name):
             yield Fault(node.start, f"The name `{node.name}` is reserved. Choose another.")
-    if "@ts-" in tree.source:
-        texts = sorted((node.start, node.end) for node in tree.find(*_TEXTS))
-        for match in re.finditer(r"@ts-[\w-]*", tree.source):
-            before = bisect_right(texts, (match.start(), 0))
-            if not before or texts[before - 1][1] <= match.start():
-                yield Fault(match.start(), f"`{match[0]}` is not allowed. Remove the comment and fix the error.")
+    yield from _directives(tree)
 
 
-def ambient(tree: Tree) -> Iterator[Fault]:
+def _directives(tree: SyntaxTree) -> Iterator[Fault]:
+    """Comments such as `@ts-ignore`. The same words in a string do no harm."""
+    if "@ts-" not in tree.source:
+        return
+    literals = sorted((node.start, node.end) for node in tree.find(*TEXT_LITERALS))
+    for match in re.finditer(r"@ts-[\w-]*", tree.source):
+        begun = bisect_right(literals, (match.start(), 0))
+        is_in_literal = begun and literals[begun - 1][1] > match.start()
+        if not is_in_literal:
+            yield Fault(match.start(), f"`{match[0]}` is not allowed. Remove the comment and fix the error.")
+
+
+def ambient(tree: SyntaxTree) -> Iterator[Fault]:
+    """Yields a fault for each `declare` and each default export."""
     for node in tree.find(Kind.DECLARE, Kind.DEFAULT, Kind.EXPORT_ASSIGNMENT):
         if node.kind == Kind.DECLARE:
             yield Fault(node.start, "`declare` is not allowed. The tools are declared already: just call them.")
@@ -56,10 +62,13 @@ def ambient(tree: Tree) -> Iterator[Fault]:
             yield Fault(node.start, "`export default` is not allowed. Write `const result = …`.")
 
 
-def claims(tree: Tree) -> Iterator[Fault]:
-    """Ways to tell the compiler something about the output that it has not verified."""
+def unverified_types(tree: SyntaxTree) -> Iterator[Fault]:
+    """Yields a fault for each way to tell the compiler something about the output that it has not verified."""
     for node in tree.find(Kind.AS, Kind.TYPE_ASSERTION, Kind.SATISFIES):
-        value, type = node.children[:: -1 if node.kind == Kind.TYPE_ASSERTION else 1]
+        if node.kind == Kind.TYPE_ASSERTION:
+            type, value = node.children
+        else:
+            value, type = node.children
         if type.text == "const":
             continue
         name = _brief(type)
@@ -77,8 +86,8 @@ def claims(tree: Tree) -> Iterator[Fault]:
             yield Fault(one.start, "`Output` is declared already. Remove this declaration, and use the given one.")
 
 
-def rounded_integers(tree: Tree) -> Iterator[Fault]:
-    """Integer literals that would lose digits. A literal with a point or an exponent is meant as a float."""
+def rounded_integers(tree: SyntaxTree) -> Iterator[Fault]:
+    """Yields a fault for each integer literal that would lose digits. One with a point or an exponent is a float."""
     for node in tree.find(Kind.NUMBER):
         text = node.text.replace("_", "").lower()
         if text.isdigit():
@@ -91,24 +100,31 @@ def rounded_integers(tree: Tree) -> Iterator[Fault]:
             yield Fault(node.start, _ROUNDED)
 
 
-def shadows(tree: Tree, tools: frozenset[str]) -> Iterator[Fault]:
-    """A look's variables stay, so one with a tool's name would hide the tool for good."""
+def shadows(tree: SyntaxTree, tools: frozenset[str]) -> Iterator[Fault]:
+    """Yields a fault for each variable with a tool's name. A look's variables stay, so it would hide the tool."""
     for name in declared(tree):
         if name.name in tools and is_value(name):
             yield Fault(name.start, hidden_tool(name.name))
 
 
 def hidden_tool(name: str) -> str:
+    """Returns the message for a variable that has the name of a tool."""
     return f"The variable `{name}` hides the tool of that name. Give it another name, such as `{name}Result`."
 
 
-def _fold_seeded_by(seed: Node) -> str | None:
-    call = next(seed.ancestors())
-    callee = call.get("callee")
-    method = callee and callee is not seed and callee.get("name")
-    return method.name if method and method.name in ("reduce", "reduceRight") else None
+def _fold_seeded_by(seed: SyntaxNode) -> str | None:
+    """The method's name, if `seed` is an argument of `reduce` or `reduceRight`."""
+    callee = next(seed.ancestors()).get("callee")
+    if callee is None or callee is seed:
+        return None
+    method = callee.get("name")
+    if method and method.name in ("reduce", "reduceRight"):
+        return method.name
+    return None
 
 
-def _brief(node: Node) -> str:
+def _brief(node: SyntaxNode) -> str:
     text = " ".join(node.text.split())
-    return text if len(text) <= 80 else "…"
+    if len(text) > 80:
+        return "…"
+    return text

@@ -5,73 +5,103 @@ import re
 from collections import Counter
 from typing import assert_never
 
-from axon.typescript.shape import Array, Cased, Constant, Object, Part, Plain, Shape, Template, Union
+from axon.typescript.shape import Array, Cased, LiteralType, Object, Part, Plain, Property, Shape, Template, Union
 from axon.values import Json
 
 _MAX_INLINE_DEPTH = 30
 
 
 def as_typescript(shape: Shape) -> str:
-    """An output type that names nothing outside itself."""
-    named = _named(shape)
-
-    def refer(index: int) -> str:
-        return _name(index) if index in named else spell(shape[index])
-
-    def grouped(index: int) -> str:
-        return f"({refer(index)})" if isinstance(shape[index], Union) and index not in named else refer(index)
-
-    def spell(part: Part) -> str:
-        match part:
-            case Plain(kind):
-                return kind
-            case Constant(value):
-                return json.dumps(value, ensure_ascii=False)
-            case Template(texts, holes):
-                first, *others = (re.sub(r"[`$]", r"\\\g<0>", json.dumps(text)[1:-1]) for text in texts)
-                return f"`{first}" + "".join(f"${{{refer(h)}}}{t}" for h, t in zip(holes, others, strict=True)) + "`"
-            case Cased(name, of):
-                return f"{name}<{refer(of)}>"
-            case Union(members):
-                return " | ".join(map(refer, members)) or "never"
-            case Array([], _, int(rest), []):
-                return f"{grouped(rest)}[]"
-            case Array(head, required, rest, tail):
-                items = [*map(refer, head[:required]), *(f"{grouped(item)}?" for item in head[required:])]
-                return (
-                    f"[{', '.join([*items, *([] if rest is None else [f'...{grouped(rest)}[]']), *map(refer, tail)])}]"
-                )
-            case Object(properties, indexes):
-                fields = ", ".join(f"{_key(one.name)}{'?' * one.optional}: {refer(one.type)}" for one in properties)
-                signatures = [f"[key: {refer(one.key)}]: {refer(one.type)}" for one in indexes]
-                return " & ".join(f"{{ {body} }}" for body in [fields, *signatures] if body) or "{}"
-            case _:
-                assert_never(part)
-
-    if not named:
-        return spell(shape[0])
-    return "\n".join(f"type {_name(index)} = {spell(shape[index])}" for index in sorted({0, *named}))
+    """Returns the shape as an output type that names nothing outside itself."""
+    writer = _TypeScriptWriter(shape)
+    if not writer.named:
+        return writer.spell(shape[0])
+    return "\n".join(f"type {_name(index)} = {writer.spell(shape[index])}" for index in sorted({0, *writer.named}))
 
 
 def as_json_schema(shape: Shape) -> dict[str, Json]:
-    """Draft 2020-12. It accepts every value of the shape; for templates and tuples' tails it accepts a few more."""
-    named = _named(shape)
+    """Returns the shape as JSON Schema, draft 2020-12.
 
-    def refer(index: int) -> dict[str, Json]:
-        return {"$ref": f"#/$defs/{_name(index)}"} if index in named else spell(shape[index])
+    The schema accepts every value of the shape. For templates and tuples' tails it accepts a few more.
+    """
+    writer = _JsonSchemaWriter(shape)
+    schema = writer.spell(shape[0])
+    if writer.named:
+        schema["$defs"] = {_name(index): writer.spell(shape[index]) for index in sorted(writer.named)}
+    return schema
 
-    def any_of(indexes: list[int]) -> dict[str, Json]:
-        values: list[Json] = [part.value for index in indexes if isinstance(part := shape[index], Constant)]
-        options: list[dict[str, Json]] = [refer(one) for one in indexes if not isinstance(shape[one], Constant)]
-        if values:
-            options.append({"type": "string", "enum": values} if set(map(type, values)) == {str} else {"enum": values})
-        return options[0] if len(options) == 1 else {"anyOf": [*options]} if options else {"not": {}}
 
-    def spell(part: Part) -> dict[str, Json]:
+class _TypeScriptWriter:
+    """Writes the parts of one shape as TypeScript."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self.named = _named(shape)
+
+    def spell(self, part: Part) -> str:
+        match part:
+            case Plain(kind):
+                return kind
+            case LiteralType(value):
+                return json.dumps(value, ensure_ascii=False)
+            case Template():
+                return self._template(part)
+            case Cased(name, of):
+                return f"{name}<{self._refer(of)}>"
+            case Union(members):
+                return " | ".join(map(self._refer, members)) or "never"
+            case Array():
+                return self._array(part)
+            case Object():
+                return self._object(part)
+            case _:
+                assert_never(part)
+
+    def _refer(self, index: int) -> str:
+        if index in self.named:
+            return _name(index)
+        return self.spell(self._shape[index])
+
+    def _operand(self, index: int) -> str:
+        """The part as it must stand before `[]` or `?`."""
+        if isinstance(self._shape[index], Union) and index not in self.named:
+            return f"({self._refer(index)})"
+        return self._refer(index)
+
+    def _template(self, template: Template) -> str:
+        body, *texts = (re.sub(r"[`$]", r"\\\g<0>", json.dumps(text)[1:-1]) for text in template.texts)
+        for hole, text in zip(template.holes, texts, strict=True):
+            body += "${" + self._refer(hole) + "}" + text
+        return f"`{body}`"
+
+    def _array(self, array: Array) -> str:
+        if array.rest is not None and not array.head and not array.tail:
+            return f"{self._operand(array.rest)}[]"
+        items = [self._refer(item) for item in array.head[: array.required]]
+        items += [f"{self._operand(item)}?" for item in array.head[array.required :]]
+        if array.rest is not None:
+            items.append(f"...{self._operand(array.rest)}[]")
+        items += [self._refer(item) for item in array.tail]
+        return f"[{', '.join(items)}]"
+
+    def _object(self, part: Object) -> str:
+        properties = ", ".join(f"{_key(one)}: {self._refer(one.type)}" for one in part.properties)
+        signatures = [f"[key: {self._refer(one.key)}]: {self._refer(one.type)}" for one in part.indexes]
+        return " & ".join(f"{{ {body} }}" for body in [properties, *signatures] if body) or "{}"
+
+
+class _JsonSchemaWriter:
+    """Writes the parts of one shape as JSON Schema."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self.named = _named(shape)
+
+    def spell(self, part: Part) -> dict[str, Json]:
         match part:
             case Plain(kind):
                 return {} if kind == "unknown" else {"type": kind}
-            case Constant(value):
+            case LiteralType(value):
                 return {"const": value}
             case Template(texts, _):
                 fixed = (re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", text) for text in texts)
@@ -79,26 +109,60 @@ def as_json_schema(shape: Shape) -> dict[str, Json]:
             case Cased():
                 return {"type": "string"}
             case Union(members):
-                return any_of(members)
-            case Array(head, required, rest, tail):
-                schema: dict[str, Json] = {"type": "array", "items": False if rest is None else any_of([rest, *tail])}
-                if head:
-                    schema["prefixItems"] = [refer(item) for item in head]
-                if required or tail:
-                    schema["minItems"] = required + len(tail)
-                return schema
-            case Object(properties, indexes):
-                return {
-                    "type": "object",
-                    "properties": {one.name: refer(one.type) for one in properties},
-                    "required": [one.name for one in properties if not one.optional],
-                    "additionalProperties": any_of([one.type for one in indexes]) if indexes else False,
-                }
+                return self._any_of(members)
+            case Array():
+                return self._array(part)
+            case Object():
+                return self._object(part)
             case _:
                 assert_never(part)
 
-    definitions: dict[str, Json] = {_name(index): spell(shape[index]) for index in sorted(named)}
-    return {**spell(shape[0]), **({"$defs": definitions} if named else {})}
+    def _refer(self, index: int) -> dict[str, Json]:
+        if index in self.named:
+            return {"$ref": f"#/$defs/{_name(index)}"}
+        return self.spell(self._shape[index])
+
+    def _any_of(self, indexes: list[int]) -> dict[str, Json]:
+        """A union, with all its literals in one `enum`."""
+        literals: list[Json] = []
+        options: list[dict[str, Json]] = []
+        for index in indexes:
+            part = self._shape[index]
+            if isinstance(part, LiteralType):
+                literals.append(part.value)
+            else:
+                options.append(self._refer(index))
+        if literals and all(isinstance(literal, str) for literal in literals):
+            options.append({"type": "string", "enum": literals})
+        elif literals:
+            options.append({"enum": literals})
+
+        if not options:
+            return {"not": {}}
+        if len(options) == 1:
+            return options[0]
+        return {"anyOf": [*options]}
+
+    def _array(self, array: Array) -> dict[str, Json]:
+        schema: dict[str, Json] = {"type": "array", "items": False}
+        if array.rest is not None:
+            schema["items"] = self._any_of([array.rest, *array.tail])
+        if array.head:
+            schema["prefixItems"] = [self._refer(item) for item in array.head]
+        if array.required or array.tail:
+            schema["minItems"] = array.required + len(array.tail)
+        return schema
+
+    def _object(self, part: Object) -> dict[str, Json]:
+        schema: dict[str, Json] = {
+            "type": "object",
+            "properties": {one.name: self._refer(one.type) for one in part.properties},
+            "required": [one.name for one in part.properties if not one.optional],
+            "additionalProperties": False,
+        }
+        if part.indexes:
+            schema["additionalProperties"] = self._any_of([one.type for one in part.indexes])
+        return schema
 
 
 def _named(shape: Shape) -> set[int]:
@@ -106,7 +170,8 @@ def _named(shape: Shape) -> set[int]:
     uses = Counter([0, *(inner for part in shape for inner in _inner(part))])
     named = {index for index, count in uses.items() if count > 1 and isinstance(shape[index], Union | Array | Object)}
     depths = {0: 0}
-    for index in (queue := [0]):
+    queue = [0]
+    for index in queue:
         for inner in _inner(shape[index]):
             if inner not in depths:
                 depths[inner] = depths[index] + 1
@@ -121,7 +186,7 @@ def _inner(part: Part) -> list[int]:
         case Union(members):
             return members
         case Array(head, _, rest, tail):
-            return [*head, *([] if rest is None else [rest]), *tail]
+            return [index for index in (*head, rest, *tail) if index is not None]
         case Object(properties, indexes):
             return [one.type for one in properties] + [one.type for one in indexes]
         case _:
@@ -129,8 +194,16 @@ def _inner(part: Part) -> list[int]:
 
 
 def _name(index: int) -> str:
-    return f"Part{index}" if index else "Output"
+    if index == 0:
+        return "Output"
+    return f"Part{index}"
 
 
-def _key(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
+def _key(property: Property) -> str:
+    """What stands before the property's colon."""
+    key = property.name
+    if not (key.isascii() and key.isidentifier()):
+        key = json.dumps(key, ensure_ascii=False)
+    if property.optional:
+        return f"{key}?"
+    return key

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from axon.typescript.comments import Comment, all_comments, comments_before
-from axon.typescript.compiler import NATIVE, Program, Type, as_type
-from axon.typescript.tree import Kind, Node, Tree, decode, to_units
+from axon.typescript.connection import NATIVE
+from axon.typescript.program import HIDDEN_PREFIXES, CompilerProgram, Type, as_type
+from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree, decode, to_units
 
 Symbol: TypeAlias = Mapping[str, Any]
+"""The compiler's JSON for a declared name."""
 
 VALUE = 1 | 2 | 4 | 16 | 512
 """Variables, functions and namespaces, as the compiler's SymbolFlags."""
@@ -23,58 +25,78 @@ _ROW = struct.Struct("<7I")
 
 
 @dataclass(frozen=True)
-class _Parsed:
-    tree: Tree
+class _ParsedFile:
+    """A tool file's syntax tree, and what is needed to find the node that a handle means."""
+
+    tree: SyntaxTree
     rows: bytes
     """The compiler's table of nodes, which a handle indexes."""
-    nodes: Mapping[tuple[int, int, int], Node]
+    nodes: Mapping[tuple[int, int, int], SyntaxNode]
     """By kind, start and end."""
 
 
 class Symbols:
-    """The compiler refers to a declaration by a handle: `index.kind.id.path`."""
+    """The declared names of one program.
 
-    def __init__(self, program: Program) -> None:
+    The compiler refers to a declaration by a handle: `index.kind.id.path`.
+    """
+
+    def __init__(self, program: CompilerProgram) -> None:
         self._program = program
-        self._files: dict[str, _Parsed] = {}
+        self._files: dict[str, _ParsedFile] = {}
 
     async def exports(self, file: str) -> dict[str, Symbol]:
+        """Returns what a file exports, by name. A re-export gives the symbol that it stands for."""
         module = await self._program.request("getSymbolOfSourceFile", file=file)
-        return {one["name"]: await self._resolved(one) for one in await self._ask("getExportsOfModule", module) or ()}
+        exported = await self._ask("getExportsOfModule", module) or ()
+        return {symbol["name"]: await self._resolved(symbol) for symbol in exported}
 
     async def public_members(self, type: Type) -> list[Symbol]:
+        """Returns the type's properties and methods, except private and protected ones and those with symbol keys."""
         members = await self._program.request("getPropertiesOfType", type=type.id) or ()
         return [member for member in members if await self._is_public(member)]
 
     async def type_of(self, symbol: Symbol) -> Type:
+        """Returns the type of the value that a symbol names."""
         return as_type(await self._ask("getTypeOfSymbol", symbol))
 
     async def declared_type(self, symbol: Symbol) -> Type:
+        """Returns the type that a symbol names."""
         return as_type(await self._ask("getDeclaredTypeOfSymbol", symbol))
 
     async def doc(self, symbol: Symbol) -> str:
-        """Its comment, with each tag on a line of its own."""
+        """Returns the symbol's doc comment, with each tag on a line of its own."""
         if self.is_built_in(symbol):
             return ""
         own = {"symbol": symbol["reference"]}
         text, tags = await self._program.batch(("getDocumentationComment", own), ("getJsDocTags", own))
-        return "\n".join([text or "", *(f"@{tag['name']} {tag.get('text', '')}".strip() for tag in tags or ())]).strip()
+        tag_lines = [f"@{tag['name']} {tag.get('text', '')}".strip() for tag in tags or ()]
+        return "\n".join([text or "", *tag_lines]).strip()
 
     def is_built_in(self, symbol: Symbol) -> bool:
-        return any(_path(handle).startswith(str(NATIVE)) for handle in symbol.get("declarations", ()))
+        """Returns whether the symbol is declared by JavaScript's, Deno's or Node's library."""
+        return any(_is_in_library(handle) for handle in symbol.get("declarations", ()))
 
     def names_a_type(self, symbol: Symbol) -> bool:
+        """Returns whether the symbol is a class, an interface, an enum or a type alias that is not built in."""
         return bool(symbol["flags"] & TYPE) and not self.is_built_in(symbol)
 
-    async def node(self, handle: str) -> Node:
+    async def node(self, handle: str) -> SyntaxNode:
+        """Returns the declaration that a handle means."""
         parsed = await self._parsed(_path(handle))
-        return parsed.nodes[_ROW.unpack_from(parsed.rows, _ROW.size * int(handle.partition(".")[0]))[:3]]
+        row = int(handle.partition(".")[0])
+        kind, pos, end, *_ = _ROW.unpack_from(parsed.rows, _ROW.size * row)
+        return parsed.nodes[kind, pos, end]
 
     async def definition(self, handle: str, signature: str) -> tuple[str, str] | None:
-        """The file and name of the top-level function that declares `signature`, if `handle` is that or its alias."""
-        if _path(signature).startswith(str(NATIVE)):
+        """Returns the file and the name of the top-level function that declares `signature`.
+
+        Returns None unless `handle` is that function or an alias of it.
+        """
+        if _is_in_library(signature):
             return None
-        declared, function = await self.node(handle), await self.node(signature)
+        declared = await self.node(handle)
+        function = await self.node(signature)
         value = declared.children[-1] if declared.children else declared
         if declared is not function and value is not function and value.kind != Kind.IDENTIFIER:
             return None
@@ -87,38 +109,45 @@ class Symbols:
         return _path(signature), name.name
 
     async def comments_before(self, handle: str) -> tuple[Comment, ...]:
-        if _path(handle).startswith(str(NATIVE)):
+        """Returns the comments that lead a declaration, unless it is built in."""
+        if _is_in_library(handle):
             return ()
         return tuple(comments_before(_path(handle), await self.node(handle)))
 
     async def comments_in(self, file: str) -> tuple[Comment, ...]:
+        """Returns every comment in a file."""
         return tuple(all_comments(file, (await self._parsed(file)).tree))
 
-    async def place(self, handle: str) -> str:
+    async def location(self, handle: str) -> str:
+        """Returns where a declaration is, as `path:line`."""
         node = await self.node(handle)
         line = node.source.count("\n", 0, node.start) + 1
         return f"{_path(handle)}:{line}"
 
-    async def _parsed(self, path: str) -> _Parsed:
+    async def _parsed(self, path: str) -> _ParsedFile:
         if path not in self._files:
-            table = base64.b64decode((await self._program.request("getSourceFile", file=path))["data"])
-            tree = decode(to_units(Path(path).read_bytes().decode("utf-8-sig", "replace")), table)
+            reply = await self._program.request("getSourceFile", file=path)
+            table = base64.b64decode(reply["data"])
+            text = Path(path).read_bytes().decode("utf-8-sig", "replace")
+            tree = decode(to_units(text), table)
             (first_row,) = struct.unpack_from("<I", table, 40)
             nodes = {(node.kind, node.pos, node.end): node for node in tree.nodes}
-            self._files[path] = _Parsed(tree, table[first_row:], nodes)
+            self._files[path] = _ParsedFile(tree, table[first_row:], nodes)
         return self._files[path]
 
     async def _is_public(self, member: Symbol) -> bool:
         handle = member.get("valueDeclaration")
-        if member["name"].startswith(("__@", "__#")):
+        if member["name"].startswith(HIDDEN_PREFIXES):
             return False
-        if not handle or self.is_built_in(member) or int(handle.split(".")[1]) not in _CLASS_MEMBERS:
+        if not handle or self.is_built_in(member) or _kind(handle) not in _CLASS_MEMBERS:
             return True
         modifiers = (await self.node(handle)).children[0].children
         return not any(modifier.text in ("private", "protected") for modifier in modifiers)
 
     async def _resolved(self, symbol: Symbol) -> Any:
-        return await self._ask("getAliasedSymbol", symbol) if symbol["flags"] & _ALIAS else symbol
+        if symbol["flags"] & _ALIAS:
+            return await self._ask("getAliasedSymbol", symbol)
+        return symbol
 
     async def _ask(self, method: str, symbol: Symbol) -> Any:
         return await self._program.request(method, symbol=symbol["reference"])
@@ -126,3 +155,11 @@ class Symbols:
 
 def _path(handle: str) -> str:
     return handle.split(".", 3)[3]
+
+
+def _kind(handle: str) -> int:
+    return int(handle.split(".")[1])
+
+
+def _is_in_library(handle: str) -> bool:
+    return _path(handle).startswith(str(NATIVE))

@@ -90,6 +90,12 @@ class Kind(IntEnum):
     LIST = 0xFFFFFFFF
 
 
+TEXT_LITERALS = (
+    *(Kind.STRING, Kind.REGULAR_EXPRESSION, Kind.PLAIN_TEMPLATE),
+    *(Kind.TEMPLATE_HEAD, Kind.TEMPLATE_MIDDLE, Kind.TEMPLATE_TAIL),
+)
+"""The kinds of node inside which `//` and `/*` start no comment."""
+
 # A node's data holds one bit for each of these children that it has.
 _FIELDS: dict[int, tuple[str, ...]] = {
     Kind.VARIABLE: ("name", "exclamation", "type", "initializer"),
@@ -122,55 +128,68 @@ _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class SyntaxNode:
+    """One node of a syntax tree. A list of nodes, such as a call's arguments, is a node too."""
+
     kind: int
     pos: int
     """Where it begins, with the spaces and comments before it."""
     end: int
     data: int
+    """For most kinds, one bit for each optional child that is present."""
     flags: int
     source: str = field(repr=False)
-    parent: "Node | None" = field(repr=False)
-    children: list["Node"] = field(repr=False)
-    shortcuts: dict[tuple["Node", frozenset[Kind]], "Node"] = field(repr=False)
+    parent: "SyntaxNode | None" = field(repr=False)
+    children: list["SyntaxNode"] = field(repr=False)
+    shortcuts: dict[tuple["SyntaxNode", frozenset[Kind]], "SyntaxNode"] = field(repr=False)
     """What `nearest` has found, for the whole tree. Without it, deep nesting would take quadratic time."""
     name: str = ""
     """An identifier's text, with its escapes resolved."""
 
     @property
     def start(self) -> int:
+        """Where its first token begins."""
         trivia = _TRIVIA.match(self.source, self.pos, self.end)
         return trivia.end() if trivia else self.pos
 
     @property
     def text(self) -> str:
+        """Its source, without the spaces and comments before it."""
         return self.source[self.start : self.end]
 
     @property
     def is_var(self) -> bool:
+        """Whether it is the list of variables after `var`."""
         return self.kind == Kind.VARIABLE_LIST and not self.flags & (_LET | _CONST | _USING)
 
     @property
     def is_const(self) -> bool:
+        """Whether it is the list of variables after `const`."""
         return self.kind == Kind.VARIABLE_LIST and bool(self.flags & _CONST)
 
-    def get(self, name: str) -> "Node | None":
+    def get(self, name: str) -> "SyntaxNode | None":
+        """Returns the child with this name in `_FIELDS`, such as a variable's `initializer`, if there is one."""
         fields = _FIELDS.get(self.kind, ())
-        if name not in fields or not self.data & (bit := 1 << fields.index(name)):
+        if name not in fields:
             return None
-        return self.children[(self.data & (bit - 1)).bit_count()]
+        bit = 1 << fields.index(name)
+        if not self.data & bit:
+            return None
+        children_before = (self.data & (bit - 1)).bit_count()
+        return self.children[children_before]
 
-    def nearest(self, kinds: frozenset[Kind]) -> "Node":
-        """The innermost ancestor of one of these kinds, or else the root."""
-        node, passed = self.parent or self, []
+    def nearest(self, kinds: frozenset[Kind]) -> "SyntaxNode":
+        """Returns the innermost ancestor of one of these kinds, or else the root."""
+        node = self.parent or self
+        passed = []
         while node.kind not in kinds and node.parent:
             passed.append((node, kinds))
             node = self.shortcuts.get(passed[-1], node.parent)
         self.shortcuts.update(dict.fromkeys(passed, node))
         return node
 
-    def ancestors(self) -> Iterator["Node"]:
-        """Innermost first, without the lists in between."""
+    def ancestors(self) -> Iterator["SyntaxNode"]:
+        """Yields the nodes around this one, innermost first, without the lists in between."""
         node = self.parent
         while node:
             if node.kind != Kind.LIST:
@@ -179,53 +198,62 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class SyntaxTree:
+    """A parsed file."""
+
     source: str
     """In UTF-16 units, which all positions count."""
-    nodes: tuple[Node, ...]
+    nodes: tuple[SyntaxNode, ...]
     """Parents come before their children."""
 
     @property
-    def statements(self) -> list[Node]:
+    def statements(self) -> list[SyntaxNode]:
+        """The statements at the top level."""
         return self.nodes[0].children[0].children
 
     @property
     def broken(self) -> bool:
+        """Whether the file has a syntax error."""
         return any(node.flags & _HAS_ERROR for node in self.nodes)
 
     @cached_property
     def identifiers(self) -> frozenset[str]:
+        """Every name that occurs in the file."""
         return frozenset(node.name for node in self.nodes if node.name)
 
     @cached_property
     def kinds(self) -> frozenset[int]:
+        """Every kind of node that occurs in the file."""
         return frozenset(node.kind for node in self.nodes)
 
     @cached_property
     def is_javascript(self) -> bool:
-        """Whether it can run as it stands."""
+        """Whether the file is plain JavaScript, which can run as it stands."""
         optional = any(mark.parent and mark.parent.kind == Kind.PARAMETER for mark in self.find(Kind.QUESTION))
         return self.kinds <= _JAVASCRIPT and not optional and not _READ_OTHERWISE.search(self.source)
 
-    def find(self, *kinds: int) -> list[Node]:
+    def find(self, *kinds: int) -> list[SyntaxNode]:
+        """Returns the nodes of these kinds, parents first."""
         present = self.kinds.intersection(kinds)
-        return [node for node in self.nodes if node.kind in present] if present else []
+        if not present:
+            return []
+        return [node for node in self.nodes if node.kind in present]
 
 
-def outermost(nodes: Iterable[Node]) -> list[Node]:
-    """Those that lie in none of the others, in the order of the text."""
-    found: list[Node] = []
+def outermost(nodes: Iterable[SyntaxNode]) -> list[SyntaxNode]:
+    """Returns the nodes that lie in none of the others, in the order of the text."""
+    found: list[SyntaxNode] = []
     for node in sorted(nodes, key=lambda node: (node.pos, -node.end)):
         if not found or node.pos >= found[-1].end:
             found.append(node)
     return found
 
 
-def decode(source: str, table: bytes) -> Tree:
-    """Reads the compiler's flat table of nodes."""
+def decode(source: str, table: bytes) -> SyntaxTree:
+    """Builds a tree from the compiler's flat table of nodes. Doc comments are left out."""
     offsets, strings, first_node = struct.unpack_from("<II8xI", table, 24)
-    by_index: list[Node | None] = [None]
-    shortcuts: dict[tuple[Node, frozenset[Kind]], Node] = {}
+    by_index: list[SyntaxNode | None] = [None]
+    shortcuts: dict[tuple[SyntaxNode, frozenset[Kind]], SyntaxNode] = {}
     rows = struct.iter_unpack("<7I", table[first_node:])
     next(rows)
     identifier, jsdoc = Kind.IDENTIFIER.value, Kind.JSDOC.value
@@ -234,14 +262,16 @@ def decode(source: str, table: bytes) -> Tree:
         if kind == jsdoc or (parent_index and not parent):
             by_index.append(None)
             continue
-        node = Node(kind, pos, end, data, flags, source, parent, [], shortcuts)
+        node = SyntaxNode(
+            kind, pos, end, data, flags=flags, source=source, parent=parent, children=[], shortcuts=shortcuts
+        )
         if kind == identifier:
             first, last = struct.unpack_from("<II", table, offsets + 4 * (data & 0xFFFFFF))
             node.name = table[strings + first : strings + last].decode()
         if parent:
             parent.children.append(node)
         by_index.append(node)
-    return Tree(source, tuple(filter(None, by_index)))
+    return SyntaxTree(source, tuple(filter(None, by_index)))
 
 
 def to_units(text: str) -> str:
@@ -250,8 +280,11 @@ def to_units(text: str) -> str:
     def split(match: re.Match[str]) -> str:
         return "".join(map(chr, struct.unpack("<2H", match[0].encode("utf-16-le"))))
 
-    return text if text.isascii() else _ASTRAL.sub(split, from_units(text))
+    if text.isascii():
+        return text
+    return _ASTRAL.sub(split, from_units(text))
 
 
 def from_units(text: str) -> str:
+    """Joins the halves that `to_units` made. A half that stands alone becomes U+FFFD."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

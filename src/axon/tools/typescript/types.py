@@ -7,7 +7,7 @@ from axon.tools.declarations import documented
 from axon.tools.names import member_name, parameter_name, string_literal, type_name
 from axon.tools.schema import object_type
 from axon.typescript.exports import Exports, Function, Parameter
-from axon.typescript.shape import Array, Constant, Object, Plain, Union
+from axon.typescript.shape import Array, LiteralType, Object, Plain, Union
 
 _STAND_IN_COMMENTS = {"Date": "ISO 8601", "Uint8Array": "base64", "Buffer": "base64"}
 _MAX_REPEATED_LENGTH = 200
@@ -123,9 +123,9 @@ class SignatureWriter:
                 if comment := _STAND_IN_COMMENTS.get(self._wire.stand_ins.get(index, "")):
                     return [f"{kind} /* {comment} */"]
                 return [kind]
-            case Constant(str(value)):
+            case LiteralType(str(value)):
                 return [string_literal(value)]
-            case Constant(value):
+            case LiteralType(value):
                 return [json.dumps(value)]
             case Union() as union:
                 return self._write_union(union)
