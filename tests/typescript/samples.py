@@ -9,13 +9,13 @@ SCALARS = (None, True, False, 0, 1, -2.5, "", "a", "b", "id-1", "id-x", "A1", "1
 
 
 @dataclass(frozen=True)
-class Sample:
+class TypeSample:
     text: str
     make: Callable[[int], object]
     """Takes how often it may still recurse."""
 
 
-class Types:
+class RandomTypes:
     """All types may refer to `Self`, where a value can do without it."""
 
     def __init__(self, random):
@@ -43,14 +43,14 @@ class Types:
                 ("Uppercase<string>", ["", "A1"]),
             ]
         )
-        return Sample(f"({text})", lambda _: choice(values))
+        return TypeSample(f"({text})", lambda _: choice(values))
 
     def union(self, depth):
         members = [self.any(depth - 1) for _ in range(self.random.randint(2, 3))]
         return self._either(members)
 
     def _either(self, members):
-        return Sample(
+        return TypeSample(
             f"({' | '.join(one.text for one in members)})", lambda fuel: self.random.choice(members).make(fuel)
         )
 
@@ -60,7 +60,7 @@ class Types:
 
     def _avoidable(self, depth):
         return (
-            Sample("Self", lambda fuel: self._root.make(fuel - 1))
+            TypeSample("Self", lambda fuel: self._root.make(fuel - 1))
             if self.random.random() < 0.25
             else self.any(depth - 1)
         )
@@ -69,7 +69,9 @@ class Types:
         return [item.make(fuel) for _ in range(self.random.randint(0, 2 if fuel > 0 else 0))]
 
     def object(self, depth, keys=KEYS, **fixed):
-        fields = {key: (Sample(json.dumps(value), lambda _, value=value: value), False) for key, value in fixed.items()}
+        fields = {
+            key: (TypeSample(json.dumps(value), lambda _, value=value: value), False) for key, value in fixed.items()
+        }
         for key in self.random.sample(keys, self.random.randint(1, 2)):
             optional = self.random.random() < 0.4
             fields[key] = (self._avoidable(depth) if optional else self.any(depth - 1), optional)
@@ -81,18 +83,20 @@ class Types:
             return {key: fields[key][0].make(fuel) for key in present}
 
         text = ", ".join(f"{json.dumps(key)}{'?' * optional}: {one.text}" for key, (one, optional) in fields.items())
-        return Sample(f"{{ {text} }}", make)
+        return TypeSample(f"{{ {text} }}", make)
 
     def tagged(self, depth):
         return self._either([self.object(depth, KEYS[:2], kind=tag) for tag in self.random.sample(["a", "b", 1], 2)])
 
     def intersection(self, depth):
         left, right = self.object(depth, KEYS[:3]), self.object(depth, KEYS[3:])
-        return Sample(f"({left.text} & {right.text})", lambda fuel: left.make(fuel) | right.make(fuel))
+        return TypeSample(f"({left.text} & {right.text})", lambda fuel: left.make(fuel) | right.make(fuel))
 
     def array(self, depth):
         item = self._avoidable(depth)
-        return Sample(f"({self.random.choice(['', 'readonly '])}{item.text}[])", lambda fuel: self._some(item, fuel))
+        return TypeSample(
+            f"({self.random.choice(['', 'readonly '])}{item.text}[])", lambda fuel: self._some(item, fuel)
+        )
 
     def tuple(self, depth):
         first, middle, last = (self.any(depth - 1) for _ in range(3))
@@ -107,16 +111,16 @@ class Types:
                 ),
             ]
         )
-        return Sample(f"[{text}]", lambda fuel: [first.make(fuel), *make(fuel)])
+        return TypeSample(f"[{text}]", lambda fuel: [first.make(fuel), *make(fuel)])
 
     def record(self, depth):
         if self.random.random() < 0.3:
             item = self.any(depth - 1)
-            return Sample(f"Record<'a' | 'b', {item.text}>", lambda fuel: {key: item.make(fuel) for key in "ab"})
+            return TypeSample(f"Record<'a' | 'b', {item.text}>", lambda fuel: {key: item.make(fuel) for key in "ab"})
         item = self._avoidable(depth)
         key, names = self.random.choice([("string", KEYS), ("number", ["1", "2.5"]), ("`x-${string}`", ["x-", "x-a"])])
         # To the compiler, strings and arrays have number keys too. To us, an object type means an object.
-        return Sample(
+        return TypeSample(
             f"{{ [key: {key}]: {item.text}{', length?: never' * (key == 'number')} }}",
             lambda fuel: dict(zip(names, self._some(item, fuel), strict=False)),
         )

@@ -11,7 +11,7 @@ from axon.capsule import Capsule, ScriptCode
 from axon.typescript import Scope, compiler, shape
 from axon.typescript.scope import SCRIPT_FILE, load
 from axon.typescript.spelling import as_typescript
-from tests.typescript.samples import Types, damaged
+from tests.typescript.samples import RandomTypes, damaged
 
 TYPES_PER_SEED, VALUES_PER_TYPE = 12, 10
 
@@ -52,7 +52,7 @@ async def test_what_comes_out_has_the_type_and_what_has_the_type_is_never_refuse
     chance = random.Random(seed)
     refused = 0
     for _ in range(TYPES_PER_SEED):
-        sample = Types(chance).root()
+        sample = RandomTypes(chance).root()
         text = f"type Self = {sample.text}; type Output = Self"
         contract = await typescript.contract(text, Scope())
         made = [sample.make(2) for _ in range(VALUES_PER_TYPE)]

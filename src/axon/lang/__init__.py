@@ -6,7 +6,8 @@ A file passes through these modules, in this order:
 2. `parser` feeds each group to the `grammar`, and `tree` builds the nodes of `syntax` from the result.
 3. `checker` resolves the `names`, reads the `fields`, checks the `flows`, and builds the nodes of `program`.
 
-To add a field to a block, such as a new kind of budget, start at the docstring of `fields`.
+To add a field to a declaration, such as a new kind of budget, add a row to `fields.FIELDS` and an attribute of the
+same name to the declaration's class in `program`. The docstring of `fields` has the steps in full.
 """
 
 from axon.lang.checker import CheckedProgram, check

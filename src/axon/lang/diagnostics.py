@@ -66,12 +66,15 @@ class Report:
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def error(self, code: DiagnosticCode, span: Span, message: str, hint: str = "") -> None:
+        """Adds an error."""
         self.diagnostics.append(Diagnostic(code, message, span, hint))
 
     def warn(self, code: DiagnosticCode, span: Span, message: str, hint: str = "") -> None:
+        """Adds a warning, which does not keep the program from running."""
         self.diagnostics.append(Diagnostic(code, message, span, hint, severity="warning"))
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Adds the diagnostics of another pass."""
         self.diagnostics.extend(diagnostics)
 
     def suggest(self, word: str, options: Iterable[str], otherwise: str = "") -> str:

@@ -13,6 +13,8 @@ from axon.lang.tokens import is_sign, tokenise
 
 _BEFORE_AN_EXPRESSION = ("=", "(", "if", "in", "return", "and", "or", "not")
 
+_VALUE_ENDS = ("]", ">", ")", "?", "}")
+
 
 @dataclass(frozen=True)
 class Cursor:
@@ -125,7 +127,7 @@ def _open_blocks(tokens: list[Token]) -> tuple[tuple[str, ...], int]:
 
 def _open_key(tokens: list[Token]) -> str | None:
     """Returns the last key, if its value is still open: nothing has followed it, or a sign that needs more."""
-    if not tokens or is_sign(tokens[-1], "]", ">", ")", "?", "}"):
+    if not tokens or is_sign(tokens[-1], *_VALUE_ENDS):
         return None
     if tokens[-1].value == "use":
         return "use"
