@@ -89,5 +89,6 @@ class Waiting:
 
     id: str
     name: str
+    """The name of what runs, such as an agent."""
     lost: str | None
     """The name of the process that died while it had the run, if one did."""

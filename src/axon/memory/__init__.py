@@ -4,7 +4,6 @@ Each memory belongs to one `Namespace`, and no recall reaches into another. `Mem
 """
 
 from axon.memory.embedding import DEFAULT_MODEL
-from axon.memory.memories import MAX_CHARACTERS, Memories
-from axon.memory.namespace import Memory, Namespace
+from axon.memory.memories import MAX_CHARACTERS, Memories, Memory, Namespace
 
 __all__ = ["DEFAULT_MODEL", "MAX_CHARACTERS", "Memories", "Memory", "Namespace"]

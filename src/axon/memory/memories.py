@@ -1,17 +1,19 @@
-"""The memory store: remember, recall, list, delete and copy."""
+"""Memories, their namespaces, and the store that remembers, recalls, lists, deletes and copies them."""
 
 import asyncio
 import builtins
+import hashlib
+import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from axon.errors import InvalidInput
 from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, cut_middle, load_embedder
 from axon.memory.indexes import Indexes, PostgresIndexes, SearchBounds, SqliteIndexes
-from axon.memory.namespace import Memory, Namespace, digest
 from axon.memory.words import indexed_words, significant_words
 from axon.storage.database import Database, Sql
 
@@ -27,6 +29,43 @@ _IDS_PER_STATEMENT = 30_000
 _RANK_OFFSET = 60
 """The customary constant of reciprocal rank fusion."""
 _COLUMNS = "id, name, tenant, scope, text, time"
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """One tenant's part of a declared memory. Remembering and recalling happen within one namespace.
+
+    `name`, `tenant` and `scope` identify it. The other fields say how it is used.
+    """
+
+    name: str
+    """The name in the `memory` declaration."""
+    tenant: str
+    scope: str
+    """The session or the run that the memories are limited to. It is empty for a persistent memory."""
+    retrieval: Literal["exact", "semantic", "hybrid"] = "exact"
+    """Whether a recall goes by words, by meaning, or by both."""
+    decay: float | None = None
+    """The seconds for which a memory lasts, or None for no limit."""
+
+    @property
+    def id(self) -> str:
+        """The key under which its memories are stored."""
+        return _digest(self.name, self.tenant, self.scope)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One remembered text. `name`, `tenant` and `scope` are those of its `Namespace`."""
+
+    id: str
+    """A digest of the namespace and the text, so that equal texts are one memory."""
+    name: str
+    tenant: str
+    scope: str
+    text: str
+    time: float
+    """When it was last remembered, in seconds since the epoch."""
 
 
 class Memories:
@@ -63,7 +102,7 @@ class Memories:
         await self._migrate()
         text = text.encode(errors="replace").decode()
         memory = Memory(
-            id=digest(namespace.id, text),
+            id=_digest(namespace.id, text),
             name=namespace.name,
             tenant=namespace.tenant,
             scope=namespace.scope,
@@ -73,7 +112,7 @@ class Memories:
         vectors = []
         if embedder := await self._embedder_for(namespace):
             vectors = await asyncio.to_thread(embedder.of_memory, text)
-        stored_key = digest(namespace.id, key)
+        stored_key = _digest(namespace.id, key)
 
         def add(sql: Sql) -> None:
             if sql("SELECT 1 FROM memory_keys WHERE key = ?", stored_key):
@@ -234,6 +273,11 @@ class Memories:
         rows = await self._database.write(remove)
         await self._database.scrub()
         return sorted(map(_memory_from_row, rows), key=lambda memory: memory.time)
+
+
+def _digest(*parts: str) -> str:
+    """A short hash of several texts. It is stored, so it never changes."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
 def _fuse_rankings(rankings: Sequence[Sequence[int]]) -> list[int]:
