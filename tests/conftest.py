@@ -1,3 +1,5 @@
+"""Settings for every test, and the modules that hold the shared fixtures."""
+
 import os
 
 import pytest
@@ -6,13 +8,14 @@ pytest_plugins = ["tests.databases", "tests.sample_project"]
 
 
 def pytest_runtest_setup(item):
+    """Skips the tests that are marked `real_model`, unless AXON_TEST_MODELS is set."""
     if item.get_closest_marker("real_model") and not os.environ.get("AXON_TEST_MODELS"):
         pytest.skip("it downloads a real model; set AXON_TEST_MODELS=1")
 
 
 @pytest.fixture(autouse=True, scope="session")
 def no_outside_settings():
-    """Whatever the shell has set, no test reaches a real provider, cluster or collector."""
+    """Clears the shell's settings, so that no test reaches a real provider, cluster or collector."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("AXON_", "OPENAI_", "ANTHROPIC_", "OTEL_")) and not name.startswith("AXON_TEST_"):

@@ -11,24 +11,30 @@ from tests.servers import PostgresServer, TemporalServer, Unavailable
 
 @contextmanager
 def running(server):
-    """Skips where the server cannot be had, except in CI, which must skip nothing."""
+    """Runs `server` for the length of the block.
+
+    Where the server is unavailable, the test is skipped. In CI, which must skip nothing, it fails.
+    """
     with ExitStack() as stack:
         try:
             stack.enter_context(server)
         except Unavailable as reason:
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(reason))
+            if os.environ.get("CI") == "true":
+                pytest.fail(str(reason))
+            pytest.skip(str(reason))
         yield server
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    """Shared by the tests of one process. A test that stops it starts it again."""
+    """A running `PostgresServer`, shared by the tests of one process. A test that stops it starts it again."""
     with running(PostgresServer()) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def temporal():
+    """A running `TemporalServer`, shared by the tests of one process."""
     with running(TemporalServer()) as server:
         yield server
 
@@ -42,12 +48,14 @@ def postgres_url(postgres):
 @pytest.fixture(params=["sqlite", "postgres"])
 def location(request, tmp_path):
     """The path or URL of an empty store, for `connect`."""
-    return tmp_path / ".axon" / "axon.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return tmp_path / ".axon" / "axon.db"
 
 
 @pytest.fixture
 async def connect():
-    """Opens a `Database` on a path or URL, as another process would, and closes it after the test."""
+    """A function that opens a `Database` on a path or URL, as another process would. Each is closed after the test."""
     opened = []
 
     def connect(location, **options):

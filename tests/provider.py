@@ -1,4 +1,4 @@
-"""A scripted provider on loopback. It speaks OpenAI's Chat Completions and Anthropic's Messages, and keeps the bill."""
+"""A scripted provider on loopback. It speaks OpenAI's Chat Completions and Anthropic's Messages, and counts tokens."""
 
 import json
 import socket
@@ -9,12 +9,15 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 BYTES_PER_TOKEN = 4
 GREEDY_TOKENS = 5000
-PIECE = 23
+PIECE_CHARACTERS = 23
 """Characters in one piece of a stream. A prime, so that pieces end in the middle of tags."""
+ANTHROPIC_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
 
 
 class Provider(ThreadingTCPServer):
-    """Serves `replies` in order; with `repeat`, the last one for ever. `{n}` in a text is the call's number.
+    """An HTTP server that stands in for a model's provider. It listens from the moment when it is made.
+
+    It serves `replies` in order; with `repeat`, the last one for ever. `{n}` in a text is the call's number.
 
     A reply is text, a table, or a function from the prompt to either. A table holds any of:
 
@@ -31,12 +34,13 @@ class Provider(ThreadingTCPServer):
     request_queue_size = 1024
 
     def __init__(self, replies, repeat=False):
-        super().__init__(("127.0.0.1", 0), Connection)
-        self.replies, self.repeat = list(replies), repeat
+        super().__init__(("127.0.0.1", 0), ConnectionHandler)
+        self.replies = list(replies)
+        self.repeat = repeat
         self.prompts = []  # The text of each call's messages, joined by newlines.
         self.requests = []  # Each call's JSON body.
         self.headers = []  # Each call's headers, with names in lower case.
-        self.billed = 0
+        self.billed = 0  # The input and output tokens of all calls.
         self.connections = set()
         self.lock = threading.Lock()
         self.closed = threading.Event()
@@ -44,11 +48,12 @@ class Provider(ThreadingTCPServer):
 
     @property
     def url(self):
+        """The server's address, with no path."""
         return f"http://127.0.0.1:{self.server_address[1]}"
 
     @property
     def env(self):
-        """Points both SDKs here. Set AXON_MODEL to `anthropic:mock-1` for the other route."""
+        """The variables that point Axon at this server. Set AXON_MODEL to `anthropic:mock-1` for the other route."""
         return {
             "AXON_MODEL": "openai:mock-1",
             "OPENAI_BASE_URL": f"{self.url}/v1",
@@ -58,6 +63,7 @@ class Provider(ThreadingTCPServer):
         }
 
     def next_reply(self, prompt, request, headers):
+        """Records a call, and returns its reply as a table."""
         with self.lock:
             self.prompts.append(prompt)
             self.requests.append(request)
@@ -73,19 +79,31 @@ class Provider(ThreadingTCPServer):
         return {**reply, "text": reply.get("text", "").replace("{n}", str(number))}
 
     def generate(self, prompt, request, reply):
-        text, finish = reply["text"], reply.get("finish", "stop")
-        written = len(text) // BYTES_PER_TOKEN
-        cap = request.get("max_completion_tokens") or request.get("max_tokens") or max(written, GREEDY_TOKENS)
-        if written > cap:
-            text, finish, written = text[: cap * BYTES_PER_TOKEN], "length", cap
+        """Cuts a reply off at the request's output cap, bills the call, and returns the `Generated`."""
+        text = reply["text"]
+        finish = reply.get("finish", "stop")
+        output_tokens = len(text) // BYTES_PER_TOKEN
+        cap = output_cap(request) or max(output_tokens, GREEDY_TOKENS)
+        if output_tokens > cap:
+            text = text[: cap * BYTES_PER_TOKEN]
+            finish = "length"
+            output_tokens = cap
         if reply.get("greedy"):
-            written = min(cap, GREEDY_TOKENS)
-        read = len(prompt.encode()) // BYTES_PER_TOKEN
+            output_tokens = min(cap, GREEDY_TOKENS)
+        input_tokens = len(prompt.encode()) // BYTES_PER_TOKEN
         with self.lock:
-            self.billed += read + written
-        return Generated(request["model"], text, finish, read, written, reply.get("usage", True))
+            self.billed += input_tokens + output_tokens
+        return Generated(
+            model=request["model"],
+            text=text,
+            finish=finish,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            usage=reply.get("usage", True),
+        )
 
     def close(self):
+        """Stops listening, and hangs up on every client, including those that wait out a `delay`."""
         self.closed.set()
         self.shutdown()
         self.server_close()
@@ -104,74 +122,107 @@ def failure(status, message, headers=None, **details):
 
 @dataclass(frozen=True)
 class Generated:
+    """What the model wrote for one call, before it is put into either provider's format."""
+
     model: str
     text: str
     finish: str
-    read: int
-    written: int
+    input_tokens: int
+    output_tokens: int
     usage: bool | dict
 
     def pieces(self):
-        return [self.text[start : start + PIECE] for start in range(0, len(self.text), PIECE)]
+        """The text, cut into the pieces of a stream."""
+        return [self.text[start : start + PIECE_CHARACTERS] for start in range(0, len(self.text), PIECE_CHARACTERS)]
 
-    def report(self, **counts):
-        return {"usage": counts if self.usage is True else self.usage} if self.usage else {}
+    def usage_field(self, **counts):
+        """The `usage` field of a response: `counts`, or what the reply asked to report in their place."""
+        if not self.usage:
+            return {}
+        if self.usage is True:
+            return {"usage": counts}
+        return {"usage": self.usage}
 
 
-def chat_completion(out, request):
-    """The response as one document, or as a list of events."""
-    head = {"id": "chatcmpl-1", "created": 0, "model": out.model}
-    usage = out.report(prompt_tokens=out.read, completion_tokens=out.written, total_tokens=out.read + out.written)
+def openai_response(generated, request):
+    """A response of Chat Completions: one document, or a list of events if the request asks for a stream."""
+    head = {"id": "chatcmpl-1", "created": 0, "model": generated.model}
+    usage = generated.usage_field(
+        prompt_tokens=generated.input_tokens,
+        completion_tokens=generated.output_tokens,
+        total_tokens=generated.input_tokens + generated.output_tokens,
+    )
     if not request.get("stream"):
-        choice = {"index": 0, "message": {"role": "assistant", "content": out.text}, "finish_reason": out.finish}
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": generated.text},
+            "finish_reason": generated.finish,
+        }
         return {**head, "object": "chat.completion", "choices": [choice], **usage}
     head["object"] = "chat.completion.chunk"
-    choices = [{"index": 0, "delta": {"content": piece}, "finish_reason": None} for piece in out.pieces()]
-    choices.append({"index": 0, "delta": {}, "finish_reason": out.finish})
+    choices = [{"index": 0, "delta": {"content": piece}, "finish_reason": None} for piece in generated.pieces()]
+    choices.append({"index": 0, "delta": {}, "finish_reason": generated.finish})
     chunks = [{**head, "choices": [choice]} for choice in choices]
     if request.get("stream_options", {}).get("include_usage"):
         chunks.append({**head, "choices": [], **usage})
     return [*(f"data: {dump(chunk)}\n\n" for chunk in chunks), "data: [DONE]\n\n"]
 
 
-def message(out, request):
-    """The response as one document, or as a list of events."""
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": out.model}
-    reason = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}.get(out.finish, out.finish)
+def anthropic_response(generated, request):
+    """A response of Messages: one document, or a list of events if the request asks for a stream."""
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": generated.model}
+    reason = ANTHROPIC_STOP_REASONS.get(generated.finish, generated.finish)
     if not request.get("stream"):
-        usage = out.report(input_tokens=out.read, output_tokens=out.written)
-        return {**head, "content": [{"type": "text", "text": out.text}], "stop_reason": reason, **usage}
-    opening = {**head, "content": [], "stop_reason": None, **out.report(input_tokens=out.read, output_tokens=1)}
+        usage = generated.usage_field(input_tokens=generated.input_tokens, output_tokens=generated.output_tokens)
+        return {**head, "content": [{"type": "text", "text": generated.text}], "stop_reason": reason, **usage}
+    first_usage = generated.usage_field(input_tokens=generated.input_tokens, output_tokens=1)
+    last_usage = generated.usage_field(output_tokens=generated.output_tokens)
+    deltas = [{"type": "text_delta", "text": piece} for piece in generated.pieces()]
     events = [
-        {"type": "message_start", "message": opening},
+        {"type": "message_start", "message": {**head, "content": [], "stop_reason": None, **first_usage}},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
         {"type": "ping"},
-        *(
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": p}}
-            for p in out.pieces()
-        ),
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": reason}, **out.report(output_tokens=out.written)},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, **last_usage},
         {"type": "message_stop"},
     ]
     return [f"event: {event['type']}\ndata: {dump(event)}\n\n" for event in events]
 
 
-ROUTES = {"/v1/chat/completions": chat_completion, "/v1/messages": message}
+ROUTES = {"/v1/chat/completions": openai_response, "/v1/messages": anthropic_response}
 
 
 def dump(value):
+    """A value as JSON text, with characters outside ASCII left as they are."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def prompt_of(request):
-    contents = [request["system"]] if "system" in request else []
-    contents += [entry.get("content") or "" for entry in request["messages"]]
-    return "\n".join(c if isinstance(c, str) else "".join(part.get("text", "") for part in c) for c in contents)
+    """The texts of a request's system prompt and messages, joined by newlines."""
+    contents = [message.get("content") or "" for message in request["messages"]]
+    if "system" in request:
+        contents.insert(0, request["system"])
+    return "\n".join(map(text_of, contents))
 
 
-class Connection(StreamRequestHandler):
-    """Just enough HTTP/1.1. `http.server` spends longer on headers than the clients under measurement do."""
+def text_of(content):
+    """The text of a message's content, which is a text or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content)
+
+
+def output_cap(request):
+    """The most output tokens that a request allows, or None if it sets no limit."""
+    return request.get("max_completion_tokens") or request.get("max_tokens")
+
+
+class ConnectionHandler(StreamRequestHandler):
+    """The server's side of one connection, which speaks just enough HTTP/1.1.
+
+    `http.server` spends longer on headers than the clients under measurement do.
+    """
 
     disable_nagle_algorithm = True
 
@@ -185,8 +236,8 @@ class Connection(StreamRequestHandler):
             self.server.connections.discard(self.connection)
 
     def serve_one(self):
-        """Says whether the connection is still good."""
-        if not (first := self.rfile.readline()):
+        """Answers one request, and returns whether the connection is still good."""
+        if not (request_line := self.rfile.readline()):
             return False
         headers = {}
         while line := self.rfile.readline().strip():
@@ -195,7 +246,7 @@ class Connection(StreamRequestHandler):
         size = int(headers.get("content-length", 0))
         if len(body := self.rfile.read(size)) < size:
             return False
-        route = ROUTES.get(first.decode().split()[1].partition("?")[0])
+        route = ROUTES.get(request_line.decode().split()[1].partition("?")[0])
         if route is None:
             return self.send(failure(404, "no such route"))
 
@@ -216,9 +267,13 @@ class Connection(StreamRequestHandler):
         return self.send(stream)
 
     def send(self, reply, only=None):
+        """Sends a raw reply. With `only`, it sends that text alone, under the headers of the whole body."""
         body = reply["body"].encode()
         headers = {"content-type": "application/json", "content-length": len(body)}
         headers |= {name.lower(): value for name, value in reply.get("headers", {}).items()}
-        lines = [f"HTTP/1.1 {reply.get('status', 200)} Scripted", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
-        self.wfile.write("\r\n".join(lines).encode() + (body if only is None else only.encode()))
+        lines = [f"HTTP/1.1 {reply.get('status', 200)} Scripted"]
+        lines += [f"{name}: {value}" for name, value in headers.items()]
+        if only is not None:
+            body = only.encode()
+        self.wfile.write("\r\n".join([*lines, "", ""]).encode() + body)
         return True

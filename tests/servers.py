@@ -22,7 +22,10 @@ class Unavailable(Exception):
 
 
 def install(name, *packages):
-    """The folder that holds the packages. Of several processes, one installs them and the rest wait."""
+    """Installs conda-forge's `packages` into `.tools/NAME`, once, and returns that folder.
+
+    Of several processes, one installs them and the rest wait.
+    """
     prefix = TOOLS / name
     TOOLS.mkdir(exist_ok=True)
     with (TOOLS / f"{name}.lock").open("w") as lock:
@@ -46,13 +49,17 @@ async def _download(prefix, packages):
 
 
 def free_port():
+    """A port on loopback that nothing listens on at present."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
 class Server:
-    """Keeps its port and data across `stop` and `start`. `close`, or leaving a `with`, deletes a temporary folder."""
+    """The process of a server on loopback. A subclass gives its `_command`, and says when it `_is_ready`.
+
+    It keeps its port and data across `stop` and `start`. `close`, or leaving a `with`, deletes a temporary folder.
+    """
 
     stop_signal = signal.SIGINT
 
@@ -62,9 +69,10 @@ class Server:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.port = port or free_port()
         self.process = None
-        self._account = {}
+        self._account = {}  # The options of `Popen` that run the server as another user.
 
     def start(self):
+        """Starts the server unless it runs already, waits until it answers, and returns it."""
         if self.process:
             return self
         log = self.folder / "server.log"
@@ -80,18 +88,18 @@ class Server:
                 **self._account,
             )
         deadline = time.monotonic() + 60
-        while not self._ready():
+        while not self._is_ready():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
                 raise Unavailable(f"{type(self).__name__} did not start: {log.read_text()[-1000:]}")
             time.sleep(0.05)
         return self
 
-    def stop(self, how=None):
-        """Stops the server in good order, or with the signal `how`."""
+    def stop(self, with_signal=None):
+        """Stops the server in good order, or with the given signal."""
         process, self.process = self.process, None
         if process:
-            process.send_signal(how or self.stop_signal)
+            process.send_signal(with_signal or self.stop_signal)
             try:
                 process.wait(20)
             except subprocess.TimeoutExpired:
@@ -99,10 +107,12 @@ class Server:
                 process.wait()
 
     def restart(self):
+        """Stops the server in good order, and starts it again."""
         self.stop()
         self.start()
 
     def close(self):
+        """Stops the server, and deletes its folder unless the caller gave one."""
         self.stop()
         if self._temporary:
             shutil.rmtree(self.folder)
@@ -123,13 +133,15 @@ class PostgresServer(Server):
 
     @property
     def url(self):
+        """The URL of the server's default database."""
         return self.url_of("postgres")
 
     def url_of(self, database):
+        """The URL of a database on this server, with the password in it."""
         return f"postgresql://axon:{(self.folder / 'password').read_text()}@127.0.0.1:{self.port}/{database}"
 
     def create_database(self):
-        """The URL of a new, empty database."""
+        """Creates an empty database, and returns its URL."""
         import psycopg
 
         name = f"axon_{secrets.token_hex(6)}"
@@ -147,20 +159,24 @@ class PostgresServer(Server):
         super().close()
 
     def _command(self):
-        programs = self._reachable(install("postgres", "postgresql", "pgvector")) / "bin"
-        data, password = self.folder / "data", self.folder / "password"
+        programs = self._prepare_account(install("postgres", "postgresql", "pgvector")) / "bin"
+        data = self.folder / "data"
+        password = self.folder / "password"
         if not data.exists():
             password.write_text(secrets.token_hex(12))
             password.chmod(0o644)
             options = ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync", f"--pwfile={password}"]
-            made = self._run(programs / "initdb", "--username=axon", *options, data)
-            if made.returncode:
-                raise Unavailable(f"initdb failed: {made.stderr}")
+            initdb = self._run(programs / "initdb", "--username=axon", *options, data)
+            if initdb.returncode:
+                raise Unavailable(f"initdb failed: {initdb.stderr}")
         settings = ["listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories="]
         return [programs / "postgres", "-D", data, *(f"--{setting}" for setting in settings)]
 
-    def _reachable(self, prefix):
-        """PostgreSQL refuses to run as root, and the user that it runs as instead may not see into the checkout."""
+    def _prepare_account(self, prefix):
+        """Chooses the user that runs the server, and returns `prefix` or a copy of it that this user can read.
+
+        PostgreSQL refuses to run as root, and the user that it runs as instead may not see into the checkout.
+        """
         if os.geteuid() != 0:
             return prefix
         nobody = pwd.getpwnam("nobody")
@@ -177,7 +193,7 @@ class PostgresServer(Server):
     def _run(self, *command):
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._account)
 
-    def _ready(self):
+    def _is_ready(self):
         from psycopg import pq
 
         return pq.PGconn.ping(self.url.encode()) == pq.Ping.OK
@@ -188,6 +204,7 @@ class TemporalServer(Server):
 
     @property
     def address(self):
+        """The server's host and port."""
         return f"127.0.0.1:{self.port}"
 
     def _command(self):
@@ -195,9 +212,9 @@ class TemporalServer(Server):
         options = ["--headless", "--ip=127.0.0.1", f"--port={self.port}", "--log-level=error"]
         return [self._program, "server", "start-dev", *options, f"--db-filename={self.folder / 'temporal.db'}"]
 
-    def _ready(self):
+    def _is_ready(self):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", self.port)):
                 return False
-        ask = [self._program, "workflow", "count", f"--address={self.address}", "--command-timeout=5s"]
-        return subprocess.run(ask, capture_output=True).returncode == 0
+        probe_command = [self._program, "workflow", "count", f"--address={self.address}", "--command-timeout=5s"]
+        return subprocess.run(probe_command, capture_output=True).returncode == 0

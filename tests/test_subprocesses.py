@@ -23,10 +23,12 @@ async def echo(child):
 
 
 def python(source):
+    """Starts a `Subprocess` that runs Python on `source`."""
     return Subprocess("The helper", [sys.executable, "-c", source], env={})
 
 
 def ends_soon(pid):
+    """Whether the process ends within five seconds."""
     for _ in range(500):
         try:
             if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:

@@ -1,3 +1,5 @@
+"""What a `Database` promises, on both stores and on each of them."""
+
 import asyncio
 import os
 import shutil
@@ -18,44 +20,52 @@ from tests import servers
 
 
 def create(sql):
+    """The first migration of the part `notes`."""
     sql("CREATE TABLE notes (id BIGINT PRIMARY KEY, text TEXT, weight DOUBLE PRECISION)")
 
 
-def widen(sql):
+def add_column(sql):
+    """Its second migration."""
     sql("ALTER TABLE notes ADD COLUMN colour TEXT")
 
 
 def add(id, text=""):
+    """Returns the work that adds a note."""
     return lambda sql: sql("INSERT INTO notes (id, text) VALUES (?, ?) RETURNING id", id, text)
 
 
 def ids(sql):
+    """The work that lists the ids of the notes."""
     return [id for (id,) in sql("SELECT id FROM notes ORDER BY id")]
 
 
 def add_next(sql):
-    """Shows a repeat, where a fixed id would hide it."""
+    """The work that adds a note with the next id. That shows a repeat, where a fixed id would hide it."""
     return sql("INSERT INTO notes (id) SELECT count(*) FROM notes RETURNING id")
 
 
 def python(source, *arguments, **options):
+    """Starts a Python process on `source`, with its stdout on a pipe."""
     command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
 
 
 @pytest.fixture
 async def notes(database):
+    """A `Database` with an empty table `notes`, once on each store."""
     await database.migrate("notes", [create])
     return database
 
 
 @pytest.fixture
 def path(tmp_path):
+    """Where a project keeps its SQLite file."""
     return tmp_path / ".axon" / "axon.db"
 
 
 @pytest.fixture
 async def sqlite(connect, path):
+    """The same as `notes`, on SQLite alone."""
     database = connect(path)
     await database.migrate("notes", [create])
     return database
@@ -126,18 +136,18 @@ class TestBothStores:
     async def test_a_migration_runs_only_the_missing_steps(self, notes, connect, location):
         await notes.write(add(1))
         later = connect(location)
-        await later.migrate("notes", [create, widen])
+        await later.migrate("notes", [create, add_column])
         assert await later.read(lambda sql: sql("SELECT id, colour FROM notes")) == [(1, None)]
 
     async def test_a_migration_that_fails_changes_nothing(self, notes):
         await notes.write(add(1))
         with pytest.raises(StorageError):
-            await notes.migrate("notes", [create, widen, widen])
+            await notes.migrate("notes", [create, add_column, add_column])
         await notes.migrate("notes", [create])
         assert await notes.read(lambda sql: sql("SELECT * FROM notes")) == [(1, "", None)]
 
     async def test_a_newer_format_is_refused_and_kept(self, database, connect, location):
-        await database.migrate("notes", [create, widen])
+        await database.migrate("notes", [create, add_column])
         await database.write(add(1))
         with pytest.raises(StorageError, match=r"newer version of Axon .* Upgrade Axon"):
             await connect(location).migrate("notes", [create])
@@ -220,12 +230,12 @@ class TestSqlite:
         await sqlite.write(add(1))
         await sqlite.write(lambda sql: sql("PRAGMA max_page_count = 10"))
 
-        def stubborn(sql):
+        def ignores_the_error(sql):
             with suppress(StorageError):
                 sql("INSERT INTO notes VALUES (2, ?, 0)", "x" * 100_000)
             add(3)(sql)
 
-        for work in (add(2, "x" * 100_000), stubborn):
+        for work in (add(2, "x" * 100_000), ignores_the_error):
             with pytest.raises(StorageError, match="full"):
                 await sqlite.write(work)
         await sqlite.write(add(4))
@@ -261,8 +271,8 @@ class TestSqlite:
         """
         with tempfile.TemporaryDirectory() as folder:
             Path(folder).chmod(0o555)
-            said = python(source, f"{folder}/axon.db").communicate()[0]
-            assert f"{folder}/axon.db: Permission denied" in said
+            printed = python(source, f"{folder}/axon.db").communicate()[0]
+            assert f"{folder}/axon.db: Permission denied" in printed
             assert not list(Path(folder).iterdir())
 
     async def test_a_damaged_file_is_named_and_left_alone(self, connect, path):
@@ -290,8 +300,12 @@ class TestSqlite:
 
 
 @asynccontextmanager
-async def relay(url, port, sabotage):
-    """A URL that leads to the server, but for one COMMIT after `armed` is set, which is handed to `sabotage`."""
+async def relay(url, port, intercept):
+    """A proxy in front of the server. It yields its URL and an event, `armed`.
+
+    At the first COMMIT after `armed` is set, it hangs up on the client, and hands `intercept` a function that
+    delivers the COMMIT.
+    """
     armed = asyncio.Event()
 
     async def copy(reader, writer, back):
@@ -300,7 +314,7 @@ async def relay(url, port, sabotage):
                 if armed.is_set() and b"COMMIT\0" in data:
                     armed.clear()
                     back.close()
-                    await sabotage(lambda data=data: writer.write(data))
+                    await intercept(lambda data=data: writer.write(data))
                     return
                 writer.write(data)
 
@@ -320,11 +334,11 @@ class TestPostgres:
 
     @pytest.mark.parametrize("delivered", [True, False])
     async def test_a_commit_in_doubt_happens_once(self, notes, connect, postgres, location, delivered):
-        async def sabotage(deliver):
+        async def intercept(deliver):
             if delivered:
                 deliver()
 
-        async with relay(location, postgres.port, sabotage) as (url, armed):
+        async with relay(location, postgres.port, intercept) as (url, armed):
             database = connect(url)
             await database.write(add_next)
             armed.set()
@@ -368,28 +382,28 @@ class TestPostgres:
 
     async def test_a_frozen_writer_loses_its_locks_and_starts_again(self, notes, connect, location):
         await notes.write(add(1))
-        locked, thawed = threading.Event(), threading.Event()
+        locked, may_go_on = threading.Event(), threading.Event()
 
         def frozen(sql):
             sql("UPDATE notes SET text = text || 'frozen'")
             locked.set()
-            thawed.wait()
+            may_go_on.wait()
 
         task = asyncio.create_task(connect(location, idle_seconds=0.3).write(frozen))
         await asyncio.to_thread(locked.wait)
         await notes.write(lambda sql: sql("UPDATE notes SET text = text || 'other '"))
-        thawed.set()
+        may_go_on.set()
         await task
         assert await notes.read(lambda sql: sql("SELECT text FROM notes")) == [("other frozen",)]
 
     async def test_work_that_ignores_a_failed_statement_is_not_called_committed(self, notes):
-        def careless(sql):
+        def ignores_the_error(sql):
             add(1)(sql)
             with suppress(StorageError):
                 add(1)(sql)
 
         with pytest.raises(StorageError, match="went on"):
-            await notes.write(careless)
+            await notes.write(ignores_the_error)
 
     @pytest.mark.parametrize(("wrong", "cause"), [("password", "authentication failed"), ("port", "refused")])
     async def test_a_wrong_address_or_password_is_said_at_once(self, connect, postgres, wrong, cause):
@@ -417,7 +431,6 @@ class TestPostgres:
 
     @pytest.mark.skipif(os.geteuid() != 0, reason="only root runs the server as another user")
     def test_the_server_runs_from_a_checkout_that_only_root_can_read(self, postgres, tmp_path, monkeypatch):
-
         shutil.copytree(servers.TOOLS / "postgres", tmp_path / "postgres", symlinks=True)
         tmp_path.chmod(0o700)
         monkeypatch.setattr(servers, "TOOLS", tmp_path)

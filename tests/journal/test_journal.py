@@ -30,26 +30,31 @@ def other(connect, location):
 
 
 async def accept(journal, input="hi", *, name="A", tenant="default", after=None, once=None, attached=()):
+    """Stores a new run of an agent, and returns it."""
     accepted = Accepted("", name, "agent", digest(SOURCES), None, tenant, None, Budgets(), after)
     return await journal.accept(accepted, attached, input, SOURCES, once)
 
 
 def entries(*events):
+    """The events, ready to be appended."""
     return [Entry.of("agent:A:act", event) for event in events]
 
 
 async def finished(journal, **options):
+    """Stores a run that is `done`, and returns it."""
     lease = await journal.lease((await accept(journal, **options)).id)
     return await lease.end(Ended("", "done", {"n": 1}), (), 0, scrub=False)
 
 
 async def escalated(journal):
+    """Stores a run that has parked on `QUESTION`, with content held for it, and returns it."""
     lease = await journal.lease((await accept(journal)).id)
     await lease.hold(QUESTION.at, "what waits")
     return await lease.end(Ended("", "escalated", stuck_on="approval"), [QUESTION], 0, scrub=False)
 
 
 async def events(journal, id):
+    """The events of a run's chain."""
     return [row.event for row in await journal.rows(id)]
 
 

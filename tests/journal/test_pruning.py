@@ -17,6 +17,7 @@ def journal(database):
 
 
 async def finished_conversation(journal, turns, after=None):
+    """Stores `turns` finished runs, each of which continues the one before, and returns their ids."""
     ids = []
     for _ in range(turns):
         after = (await finished(journal, after=after)).id

@@ -31,29 +31,36 @@ def memories(database):
 
 @pytest.fixture(scope="session")
 def model():
+    """Loads the default embedding model. Where it is unavailable, the test is skipped, or fails in CI."""
     try:
         hub.load_onnx(DEFAULT_MODEL)
     except ProjectError as reason:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(reason))
+        if os.environ.get("CI") == "true":
+            pytest.fail(str(reason))
+        pytest.skip(str(reason))
 
 
 @pytest.fixture(params=["exact", "semantic", "hybrid"])
 def namespace(request):
+    """A namespace, once with each kind of retrieval."""
     if request.param != "exact":
         request.getfixturevalue("model")
     return replace(EXACT, retrieval=request.param)
 
 
 async def remember(memories, namespace, *texts):
+    """Remembers each text, with the text as its key."""
     for text in texts:
         await memories.remember(namespace, text, key=text)
 
 
 async def recalled(memories, namespace, query, **options):
+    """The texts that a query recalls, best first."""
     return [memory.text for memory in await memories.recall(namespace, query, **options)]
 
 
 async def listed(memories, **filters):
+    """The texts of the memories that match the filters, oldest first."""
     return [memory.text for memory in await memories.list(**filters)]
 
 
