@@ -33,7 +33,7 @@ def _tool(place, thing, verb):
 
 
 class CountingModel(ScriptedModel):
-    """Reports a real tokenizer's counts, as a provider does, and keeps them."""
+    """A scripted model that reports a real tokenizer's counts, as a provider does. `sizes` has those of its prompts."""
 
     window = WINDOW
 
@@ -62,6 +62,7 @@ async def _timed(app, number):
 
 
 async def large_catalogue(folder):
+    """Reports the size of the prompt and the time of a request, with few tools and with many."""
     tools = list(itertools.starmap(_tool, itertools.product(_PLACES.split(), _THINGS.split(), _VERBS.split())))
     numbers = range(WARM_UP + REQUESTS)
     replies = [answer(f"const order = await shop_get_order({n})\nconst result = {{ id: order.id }}") for n in numbers]
@@ -86,6 +87,8 @@ async def large_catalogue(folder):
 
 
 async def long_job(folder):
+    """Reports the sizes of the prompts in a job that logs far more than the window holds."""
+
     @axon.read_only
     def read_page(number: int) -> str:
         """Gives one page of the ledger."""
@@ -108,6 +111,7 @@ async def long_job(folder):
 
 
 def measure():
+    """Prints both reports."""
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(large_catalogue(folder))
         asyncio.run(long_job(folder))

@@ -25,7 +25,7 @@ ROUNDS = 12
 
 
 def cpu_seconds(pids):
-    """With their children's, living or not."""
+    """The processor time of these processes and of their children, living or not."""
     total = 0.0
     for parent in map(psutil.Process, pids):
         for process in (parent, *parent.children(recursive=True)):
@@ -35,10 +35,12 @@ def cpu_seconds(pids):
 
 
 async def submit(cluster, count):
+    """Submits `count` runs, and returns their ids."""
     return await asyncio.gather(*(cluster.submit("Payer", f"<<bank.pay e{number}>>") for number in range(count)))
 
 
 async def complete(cluster, count):
+    """Submits `count` runs, waits until all are done, and returns them."""
     ids = await submit(cluster, count)
 
     async def idle():
@@ -51,6 +53,7 @@ async def complete(cluster, count):
 
 
 async def scaling(cluster, concurrency, servers):
+    """Reports the runs a second, and the processor time of a run, on one, two and four workers."""
     print(f"--concurrency {concurrency}\nworkers  runs/s  ideal  load  CPU ms a run: workers, {', '.join(servers)}")
     for count in (1, 2, 4):
         await cluster.start(count - len(cluster.workers), concurrency)
@@ -72,6 +75,7 @@ async def scaling(cluster, concurrency, servers):
 
 
 async def storage(cluster):
+    """Reports what one run stores in PostgreSQL and in Temporal."""
     query = "SELECT (SELECT count(*) FROM chain), pg_current_wal_lsn() - '0/0', pg_current_xact_id()::text::bigint"
     [before] = await cluster.journal.database.write(lambda sql: sql(query))
     runs = await complete(cluster, 100)
@@ -86,22 +90,24 @@ async def storage(cluster):
 
 
 async def failover(cluster, concurrency):
-    """From the signal until the last of a worker's runs has a new owner."""
+    """Reports the time from killing or freezing a worker until the last of its runs has a new owner."""
     for how in (signal.SIGKILL, signal.SIGSTOP):
         for worker in cluster.workers:
             worker.kill()
-        [doomed] = await cluster.start(1, concurrency)
+        [first_worker] = await cluster.start(1, concurrency)
         cluster.provider.replies, calls = [{"text": "", "delay": 600}], len(cluster.provider.prompts) + concurrency
         ids = await submit(cluster, concurrency)
         await until(lambda calls=calls: len(cluster.provider.prompts) >= calls)
         cluster.provider.replies = [play]
         await cluster.start(1, concurrency)
-        doomed.send_signal(how)
-        struck, claims = time.time(), []
+        first_worker.send_signal(how)
+        signalled, claims = time.time(), []
         for id in ids:
             await cluster.settled(id)
             claims += [row.time for row in await cluster.journal.rows(id) if isinstance(row.event, Claimed)]
-        print(f"After {how.name}, its runs moved in {datetime.fromisoformat(max(claims)).timestamp() - struck:.1f} s")
+        print(
+            f"After {how.name}, its runs moved in {datetime.fromisoformat(max(claims)).timestamp() - signalled:.1f} s"
+        )
 
 
 async def main(concurrency):

@@ -27,6 +27,7 @@ FILES = {
 }
 
 
+# It has no docstring, since that would go into the prompts that are measured.
 @dataclass
 class Order:
     id: int
@@ -37,12 +38,12 @@ class Order:
 
 
 ORDERS = [
-    Order(1, "Ines", 40, "paid", ["lamp", "bulb"]),
-    Order(2, "Tomas", 15.5, "open", ["bulb"]),
-    Order(3, "Ines", 120, "open", ["desk", "lamp", "mat"]),
-    Order(4, "Mei", 64.5, "paid", ["chair"]),
-    Order(5, "Tomas", 8, "refunded", ["mat", "bulb"]),
-    Order(6, "Ines", 22, "paid", ["shelf"]),
+    Order(id=1, customer="Ines", total=40, status="paid", items=["lamp", "bulb"]),
+    Order(id=2, customer="Tomas", total=15.5, status="open", items=["bulb"]),
+    Order(id=3, customer="Ines", total=120, status="open", items=["desk", "lamp", "mat"]),
+    Order(id=4, customer="Mei", total=64.5, status="paid", items=["chair"]),
+    Order(id=5, customer="Tomas", total=8, status="refunded", items=["mat", "bulb"]),
+    Order(id=6, customer="Ines", total=22, status="paid", items=["shelf"]),
 ]
 PRICES = {"lamp": 35, "bulb": 5, "desk": 77, "mat": 8, "chair": 64, "shelf": 22}
 
@@ -125,10 +126,15 @@ JOBS = [
     ("data/rain.csv has a header and the columns month and mm. Which month has the least?", "string", "apr"),
 ]
 SETS = {"tuning": [n for n in range(1, 31) if n % 3], "aside": list(range(3, 31, 3))}
-OUTCOMES = ("right at the first try", "right after repair", "well-shaped but wrong", "error")
+RIGHT = "right at the first try"
+REPAIRED = "right after repair"
+WRONG = "well-shaped but wrong"
+ERROR = "error"
+OUTCOMES = (RIGHT, REPAIRED, WRONG, ERROR)
 
 
 async def attempt(app: axon.Axon, number: int) -> str:
+    """Runs one job, and returns which of `OUTCOMES` it had."""
     prompt, output, right = JOBS[number - 1]
     progress, events = ProgressPrinter("USD"), []
     print(f"\n=== {number}. {prompt}", file=sys.stderr)
@@ -137,8 +143,12 @@ async def attempt(app: axon.Axon, number: int) -> str:
             prompt, output=output, max_iterations=6, watch=lambda e: (events.append(e), progress(e))
         )
     except (axon.OutputError, axon.BudgetExhausted):
-        return OUTCOMES[3]
-    return OUTCOMES[2 if canonical(value) != canonical(right) else any(isinstance(e, Rejected) for e in events)]
+        return ERROR
+    if canonical(value) != canonical(right):
+        return WRONG
+    if any(isinstance(event, Rejected) for event in events):
+        return REPAIRED
+    return RIGHT
 
 
 async def main(arguments: list[str]) -> None:

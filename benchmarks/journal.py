@@ -41,6 +41,7 @@ async def finish() -> int:
 
 
 async def timed(work):
+    """Awaits `work`, and returns its result and its seconds."""
     began = time.perf_counter()
     return await work, time.perf_counter() - began
 
@@ -64,6 +65,7 @@ async def measure(root, agent, scripts, calls):
 
 
 async def report(root, sizes):
+    """Prints a row for each case and each number of calls."""
     (root / "count.axon").write_text(DECLARATIONS)
     await measure(root, "Shielded", [ONE_BY_ONE], 1)
     print(f"{'':17} calls  request s   run s  resume s  journal ms/call  resume ms/call  resume/run")

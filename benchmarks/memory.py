@@ -31,10 +31,12 @@ WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(50, 50 + len(WORD
 
 
 def sentence(words):
+    """A random text of that many words."""
     return " ".join(RANDOM.choices(WORDS, cum_weights=WEIGHTS, k=words))
 
 
 async def fill(memories, numbers):
+    """Adds one memory for each of `numbers`."""
     normal = numpy.random.default_rng(numbers.start).standard_normal
     with patch.object(Embedder, "of_memory", lambda self, text: [normal(384).round(4).tolist()]):
         for start in numbers[::500]:
@@ -58,6 +60,7 @@ async def time_recalls(memories, namespace, words):
 
 
 async def measure(database, sizes):
+    """Prints the time of a recall at each size, with each kind of retrieval."""
     memories = Memories(database)
     await memories.prepare(NAMESPACE)
     print(f"{database.dialect}: ms for a recall, as median / slowest of 20 / median CPU time of this process")

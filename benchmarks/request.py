@@ -9,7 +9,7 @@ from statistics import median
 
 import axon
 from axon import events
-from benchmarks.peers.field import AXON
+from benchmarks.peers.harness import AXON
 from benchmarks.peers.jobs import JOBS, MODEL
 from benchmarks.peers.provider import serving
 from benchmarks.peers.replies import Script
@@ -39,6 +39,7 @@ REST, WHOLE, BARE = "The return", "The whole request", "The bare SDK's call"
 
 
 async def _stages(app, number):
+    """Makes one request, and returns the seconds of each of its stages."""
     ends = {}
 
     def watch(event):
@@ -54,9 +55,10 @@ async def _stages(app, number):
 
 
 async def _medians(app, provider, script):
+    """The median milliseconds of each stage, and of the bare SDK's call."""
     from openai import AsyncOpenAI
 
-    provider.play(AXON.replies("ticket", [script]), metered=False)
+    provider.set_replies(AXON.replies("ticket", [script]), metered=False)
     times = defaultdict(list)
     async with AsyncOpenAI() as client:
         for round in range(WARM_UP + ROUNDS):
@@ -92,6 +94,7 @@ async def _measure(provider, folder):
 
 
 def measure(provider):
+    """Prints the report, with the scripted `provider` as the model."""
     os.environ |= {"OPENAI_BASE_URL": provider.base_url(), "OPENAI_API_KEY": "sk-scripted"}
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(_measure(provider, folder))

@@ -41,10 +41,12 @@ HOSTILE = (
 
 
 async def no_judge(question, data):
+    """A judge that fails the benchmark if it is called."""
     raise AssertionError("A default scan called the judge.")
 
 
 async def rates():
+    """Reports each scan's hits and false alarms on each labelled set."""
     print(f"{'':18}" + "".join(f"{name:>32}" for name in SETS))
     print(f"{'':18}" + f"{'hits':>16}{'false alarms':>16}" * len(SETS))
     for scan in RULE_SCANS:
@@ -59,13 +61,14 @@ async def rates():
 
 
 async def milliseconds(scanner, text, crossing):
-    """Processor time, so that other work on the machine does not count."""
+    """The time of one scan. It is processor time, so that other work on the machine does not count."""
     start = time.process_time()
     await scanner.scan(text, crossing, Evidence([text]), no_judge)
     return (time.process_time() - start) * 1000
 
 
 async def speed():
+    """Reports each scan's time on 10 kB of several kinds of text."""
     samples = {
         "prose": "\n".join(page.read_text("utf-8") for page in sorted(ROOT.glob("docs/*.md"))),
         "code": "\n".join(page.read_text("utf-8") for page in sorted(ROOT.glob("src/axon/[a-m]*.py"))),
@@ -88,6 +91,7 @@ async def speed():
 
 
 async def growth():
+    """Reports how the time grows with the length of a hostile text."""
     scanner, rows = Scanner(RULE_SCANS), []
     for unit in HOSTILE:
         times = []
@@ -104,6 +108,7 @@ async def growth():
 
 
 async def false_alarms(paths):
+    """Reports what the scans find in files that are taken for harmless."""
     texts = [Path(path).read_text("utf-8", "replace") for path in paths]
     pieces = [text[start : start + 4000] for text in texts for start in range(0, len(text), 4000)]
     scanner, counts = Scanner(RULE_SCANS), Counter()

@@ -40,6 +40,7 @@ WAVES = 6
 
 
 def reply(prompt):
+    """The model's next reply, chosen by how far the prompt shows the run to be."""
     verb, ticket = re.search(r"(FILE|CLOSE) (\d+)", prompt).groups()
     if verb == "CLOSE":
         text = f"<script>console.log(await Close({ticket}))</script>"
@@ -53,6 +54,7 @@ def reply(prompt):
 
 
 def total(service, measure):
+    """The sum of `measure` over the service's process and its descendants."""
     amount, root = 0, psutil.Process(service.process.pid)
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
@@ -61,6 +63,7 @@ def total(service, measure):
 
 
 def megabytes(service):
+    """The resident memory of the service and its descendants."""
     return total(service, lambda process: process.memory_info().rss / 1e6)
 
 

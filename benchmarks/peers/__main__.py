@@ -5,7 +5,7 @@ import os
 import platform
 
 from benchmarks import catalogue, request
-from benchmarks.peers import faults, field, plot, speed, tokens
+from benchmarks.peers import faults, harness, plot, speed, tokens
 from benchmarks.peers.provider import serving
 
 PARTS = {
@@ -29,16 +29,16 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     parts = parser.parse_args().only
-    field.install()
+    harness.install()
     print(
         f"# Axon beside its peers\n\n{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, a load of "
-        f"{os.getloadavg()[0]:.1f}, Python {platform.python_version()}. Peers: {field.versions()}."
+        f"{os.getloadavg()[0]:.1f}, Python {platform.python_version()}. Peers: {harness.versions()}."
     )
     with serving() as provider:
         results = {part: PARTS[part](provider) for part in parts}
     if PANELS.keys() <= results.keys():
         picture = plot.draw([(*panel, results[part]) for part, panel in PANELS.items()])
-        (field.ROOT / "docs" / "benchmark.svg").write_text(picture)
+        (harness.ROOT / "docs" / "benchmark.svg").write_text(picture)
 
 
 if __name__ == "__main__":

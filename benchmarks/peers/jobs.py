@@ -14,6 +14,9 @@ MODEL = "gpt-4.1"
 """A name that every library knows, so that each takes its usual path."""
 
 
+# These types have no docstrings, since a library would send them to the model, and its tokens would change.
+
+
 class Ticket(BaseModel):
     id: int
     title: str
@@ -83,8 +86,9 @@ def pay(invoice: str, memo: str) -> int:
 
 
 def _die_if_told(moment: str) -> None:
-    if (order := Path(f"die-{moment}")).exists():
-        order.unlink()
+    """Kills this process, once, if the benchmark has left a file that names this moment."""
+    if (marker := Path(f"die-{moment}")).exists():
+        marker.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -93,6 +97,8 @@ READ_ONLY = (list_files, read_file, list_orders)
 
 @dataclass(frozen=True)
 class Job:
+    """A prompt, the type of its answer, and the tools that the model may call."""
+
     prompt: str
     output: type[BaseModel]
     tools: tuple[Callable[..., object], ...] = ()

@@ -2,13 +2,13 @@
 
 from html import escape
 
-from benchmarks.peers.field import AXON, EVERYONE
+from benchmarks.peers.harness import AXON, EVERYONE
 
 _LABELS, _PANEL, _BAR, _ROW, _TOP = 185, 240, 170, 26, 48
 
 
 def draw(panels):
-    """Each panel is a title, a format for its numbers, and the number of each contender that has one."""
+    """Returns the plot as SVG. A panel is a title, a format for its numbers, and the contenders' numbers."""
     width, height = _LABELS + _PANEL * len(panels), _TOP + _ROW * len(EVERYONE) + 32
     rows = {each: _TOP + _ROW * row for row, each in enumerate(EVERYONE)}
     parts = [f'<rect width="{width}" height="{height}" fill="white"/>']

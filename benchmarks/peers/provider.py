@@ -21,71 +21,95 @@ def _tokenizer():
 
 
 def count_tokens(text):
+    """The number of tokens in a text, by a real model's tokenizer."""
     return len(_tokenizer().encode(text, add_special_tokens=False).ids)
 
 
 @dataclass(frozen=True)
 class Bill:
+    """The model calls and the tokens that a job has used."""
+
     calls: int = 0
-    read: int = 0
-    written: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
 
     @property
     def tokens(self):
-        return self.read + self.written
+        """The input and output tokens together."""
+        return self.input_tokens + self.output_tokens
 
 
-def _said(message):
+def _text_of(message):
     """What a model reads or writes for a message. Roles, ids and a chat template's marks are left out for all."""
     calls = [call["function"]["name"] + call["function"]["arguments"] for call in message.get("tool_calls") or ()]
     return "".join([provider.prompt_of({"messages": [message]}), *calls])
 
 
 class Provider(provider.Provider):
-    """Gives the n-th reply to a conversation with n replies in it, so a contender that starts again is asked again."""
+    """A scripted provider that gives the n-th reply to a conversation with n replies in it.
+
+    So a contender that starts a job again gets the same replies again.
+    """
 
     def __init__(self):
         super().__init__(())
-        self.play((), metered=False)
+        self.set_replies((), metered=False)
 
-    def play(self, replies, *, metered):
-        """The last reply repeats. `{n}` stands for the number after `#` in the prompt. A meter takes time."""
-        self.replies, self._metered, self._bill = replies, metered, Bill()
+    def set_replies(self, replies, *, metered):
+        """Sets the replies of the next job, and starts a new bill. Only a `metered` job pays the time to count tokens.
+
+        The last reply repeats. `{n}` stands for the number after `#` in the prompt.
+        """
+        self.replies = replies
+        self._metered = metered
+        self._bill = Bill()
 
     def bill(self):
+        """What has been used since `set_replies`."""
         return self._bill
 
     def base_url(self):
+        """The address to give to OpenAI's SDK."""
         return f"{self.url}/v1"
 
     def next_reply(self, prompt, request, headers):
         turn = sum(message["role"] == "assistant" for message in request["messages"])
         reply = json.dumps(self.replies[min(turn, len(self.replies) - 1)])
-        number = re.search(r"ticket #(\d+)", prompt)
-        message = json.loads(reply.replace("{n}", number[1]) if number else reply)
-        finish, read, written = "tool_calls" if "tool_calls" in message else "stop", 1, 1
+        if number := re.search(r"ticket #(\d+)", prompt):
+            reply = reply.replace("{n}", number[1])
+        message = json.loads(reply)
+        finish = "tool_calls" if "tool_calls" in message else "stop"
+        read = written = 1
         if self._metered:
             schemas = [request[key] for key in ("tools", "response_format") if request.get(key)]
-            texts = [*map(_said, request["messages"]), *(json.dumps(each, separators=(",", ":")) for each in schemas)]
-            read, written = sum(map(count_tokens, texts)), count_tokens(_said(message))
-            if written > (cap := request.get("max_completion_tokens") or request.get("max_tokens") or written):
-                message, finish, written = {"role": "assistant", "content": _said(message)[:cap]}, "length", cap
+            texts = [
+                *map(_text_of, request["messages"]),
+                *(json.dumps(each, separators=(",", ":")) for each in schemas),
+            ]
+            read = sum(map(count_tokens, texts))
+            written = count_tokens(_text_of(message))
+            cap = provider.output_cap(request)
+            if cap and written > cap:
+                message = {"role": "assistant", "content": _text_of(message)[:cap]}
+                finish = "length"
+                written = cap
         with self.lock:
-            self._bill = Bill(self._bill.calls + 1, self._bill.read + read, self._bill.written + written)
+            self._bill = Bill(self._bill.calls + 1, self._bill.input_tokens + read, self._bill.output_tokens + written)
         head = {"id": f"chatcmpl-{turn}", "object": "chat.completion", "created": 1, "model": request["model"]}
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
         choice = {"index": 0, "message": message, "finish_reason": finish}
         return {"body": json.dumps({**head, "choices": [choice], "usage": usage})}
 
 
-class _Host(BaseManager):
-    pass
+class _ProviderManager(BaseManager):
+    """The process that holds the provider."""
 
 
-_Host.register("Provider", Provider, exposed=("play", "bill", "base_url"))
+_ProviderManager.register("Provider", Provider, exposed=("set_replies", "bill", "base_url"))
 
 
 @contextmanager
 def serving():
-    with _Host() as host:
-        yield host.Provider()
+    """Runs a `Provider` in a process of its own, and yields a proxy for it."""
+    with _ProviderManager() as manager:
+        yield manager.Provider()

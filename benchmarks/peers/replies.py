@@ -20,6 +20,8 @@ class Calls:
 
 @dataclass(frozen=True)
 class Answer:
+    """A final answer, as JSON text."""
+
     json: str
 
 
@@ -33,32 +35,38 @@ class Script:
 
 
 def compact(value):
+    """A value as JSON text with no spaces."""
     return json.dumps(value, separators=(",", ":"))
 
 
 def message(step, format, output_tool):
-    """`output_tool` is the tool through which the contender wants its answer, if it does not want plain JSON."""
+    """One step, as a message of the model in a contender's format.
+
+    `output_tool` is the tool through which the contender wants its answer, if it does not want plain JSON.
+    """
     match step:
         case Calls(calls):
-            return _calling(*((name, compact(arguments)) for name, arguments in calls))
+            return _tool_call_message(*((name, compact(arguments)) for name, arguments in calls))
+        case Answer(text) if output_tool:
+            return _tool_call_message((output_tool, text))
         case Answer(text):
-            return _calling((output_tool, text)) if output_tool else _saying(text)
+            return _text_message(text)
         case Script(typescript, _, answers) if format == "axon":
             template = '\n<template lang="json">{{ result }}</template>' if answers else ""
-            return _saying(f"<script>\n{typescript}\n</script>{template}")
+            return _text_message(f"<script>\n{typescript}\n</script>{template}")
         case Script(_, python) if format == "code_mode":
-            return _calling(("run_code", compact({"code": python.replace("answer(", "final_result(")})))
+            return _tool_call_message(("run_code", compact({"code": python.replace("answer(", "final_result(")})))
         case Script(_, python):
             lines = python.replace("await ", "").split("\n")
             lines = [f"final_answer(dict{line[6:]})" if line.startswith("answer(") else line for line in lines]
-            return _saying("\n".join(["<code>", *lines, "</code>"]))
+            return _text_message("\n".join(["<code>", *lines, "</code>"]))
 
 
-def _saying(text):
+def _text_message(text):
     return {"role": "assistant", "content": text}
 
 
-def _calling(*calls):
+def _tool_call_message(*calls):
     functions = [{"name": name, "arguments": arguments} for name, arguments in calls]
     tool_calls = [{"id": f"call_{next(_ids)}", "type": "function", "function": each} for each in functions]
     return {"role": "assistant", "content": None, "tool_calls": tool_calls}

@@ -8,7 +8,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks.peers.field import AGENT_LIBRARIES, AXON, CODE_MODE, EVERYONE, INSTRUCTOR, SDK, Worker, ahead
+from benchmarks.peers.harness import (
+    AGENT_LIBRARIES,
+    AXON,
+    CODE_MODE,
+    EVERYONE,
+    INSTRUCTOR,
+    SDK,
+    WorkerProcess,
+    print_who_is_ahead,
+)
 from benchmarks.peers.replies import Answer, Script
 from benchmarks.tables import table, target
 
@@ -25,25 +34,27 @@ TICKET_JSON = Answer('{"id":{n},"title":"Printer on fire","urgent":true,"tags":[
 
 
 def ticket(number):
+    """The right answer to the job `ticket`."""
     return {"id": number, "title": "Printer on fire", "urgent": True, "tags": ["printer", "fire"]}
 
 
 def _file_tickets(worker, numbers):
     # Code mode may answer without a script, which is quicker.
     scripted = worker.contender.writes_scripts and worker.contender is not CODE_MODE
-    return worker.seconds("ticket", [TICKET if scripted else TICKET_JSON], map(ticket, numbers), numbers=numbers)
+    return worker.time_job("ticket", [TICKET if scripted else TICKET_JSON], map(ticket, numbers), numbers=numbers)
 
 
 def _in_turn(round):
-    """Each round starts with another contender, so that none always follows the same one."""
+    """The contenders' order in a round. Each round starts with another, so that none always follows the same one."""
     first = round % len(EVERYONE)
     return EVERYONE[first:] + EVERYONE[:first]
 
 
 def warm(provider):
+    """Reports the time of a request in a warm process, and returns each contender's median."""
     times = {each: [] for each in EVERYONE}
     with ExitStack() as stack:
-        workers = {each: stack.enter_context(Worker(each, provider)) for each in EVERYONE}
+        workers = {each: stack.enter_context(WorkerProcess(each, provider)) for each in EVERYONE}
         for worker in workers.values():
             _file_tickets(worker, range(WARM_UP))
         before = {each: worker.processor_seconds() for each, worker in workers.items()}
@@ -67,17 +78,18 @@ def warm(provider):
     fastest = min(AGENT_LIBRARIES, key=medians.get)
     target(f"Axon's time over the fastest agent library's ({fastest.name})", medians[AXON] / medians[fastest], 1)
     target("Axon's time over instructor's", medians[AXON] / medians[INSTRUCTOR], 1)
-    ahead("time", medians)
-    ahead("processor time", processor)
+    print_who_is_ahead("time", medians)
+    print_who_is_ahead("processor time", processor)
     return medians
 
 
 def cold(provider):
+    """Reports the time from starting Python to the first answer, and returns each contender's median."""
     times, processor = ({each: [] for each in EVERYONE} for _ in range(2))
     for round in range(COLD_ROUNDS):
         for each in _in_turn(round):
             start = time.perf_counter()
-            with Worker(each, provider) as worker:
+            with WorkerProcess(each, provider) as worker:
                 _file_tickets(worker, [round])
                 times[each].append(time.perf_counter() - start)
                 processor[each].append(worker.processor_seconds())
@@ -93,7 +105,7 @@ def cold(provider):
     target(f"Axon's time over the fastest peer's ({fastest.name})", medians[AXON] / medians[fastest], 0.9)
     for command in ("--help", "check"):
         target(f"the number of SDKs that `axon {command}` imports", _sdks_imported(command), 0)
-    ahead("time", medians)
+    print_who_is_ahead("time", medians)
     return medians
 
 
@@ -107,9 +119,10 @@ def _sdks_imported(command):
 
 
 def memory(provider):
+    """Reports each contender's memory after many requests."""
     sizes = {each: {} for each in EVERYONE}
     for each in EVERYONE:
-        with Worker(each, provider) as worker:
+        with WorkerProcess(each, provider) as worker:
             for done in range(100, (MARKS[-1] if each is AXON else PEERS_LAST_MARK) + 1, 100):
                 _file_tickets(worker, range(done - 100, done))
                 sizes[each][done] = worker.megabytes()
@@ -126,4 +139,4 @@ def memory(provider):
     )
     growth = around(AXON, MARKS[-1]) / around(AXON, MARKS[2])
     target(f"Axon's memory after {MARKS[-1]:,} requests over that after {MARKS[2]:,}", growth, 1.05)
-    ahead("memory", {each: around(each, PEERS_LAST_MARK) for each in EVERYONE})
+    print_who_is_ahead("memory", {each: around(each, PEERS_LAST_MARK) for each in EVERYONE})

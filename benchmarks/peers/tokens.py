@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks.peers.field import AGENT_LIBRARIES, AXON, Worker, ahead
+from benchmarks.peers.harness import AGENT_LIBRARIES, AXON, WorkerProcess, print_who_is_ahead
 from benchmarks.peers.provider import TOKENIZER
 from benchmarks.peers.replies import Answer, Calls, Script, compact
 from benchmarks.tables import table, target
@@ -36,7 +36,7 @@ _KEEP_PAID = Script(
 
 
 def write_logs(folder):
-    """Gives the text of each file, by name."""
+    """Writes the log files under `folder`, and returns the text of each by its name."""
     chance = random.Random(0)
     events = ("request served", "cache missed", "connection closed by the client", "retrying the upload")
 
@@ -52,14 +52,15 @@ def write_logs(folder):
 
 
 def files(provider):
+    """Reports the tokens of a job over many files, and returns each contender's total."""
     bills = {}
     for each in WITH_TOOLS:
-        with Worker(each, provider) as worker:
+        with WorkerProcess(each, provider) as worker:
             counts = {name: text.count("ERROR") for name, text in write_logs(worker.folder).items()}
             right = {"total": sum(counts.values()), "worst": max(counts, key=counts.get)}
             reads = Calls([("read_file", {"name": name}) for name in counts])
             steps = [Calls([("list_files", {})]), reads, Answer(compact(right))]
-            worker.seconds("logs", [_COUNT_ERRORS] if each.writes_scripts else steps, [right], metered=True)
+            worker.time_job("logs", [_COUNT_ERRORS] if each.writes_scripts else steps, [right], metered=True)
             bills[each] = provider.bill()
     table(
         f"A job over {FILES} files",
@@ -67,14 +68,17 @@ def files(provider):
         "one script, or all the reads in one reply and a sum with no slip. Tokens are those of the messages and "
         f"schemas, by the tokenizer of {TOKENIZER}.",
         ["", "Model calls", "Tokens in", "Tokens out", "Total"],
-        [[each.name, b.calls, f"{b.read:,}", f"{b.written:,}", f"{b.tokens:,}"] for each, b in bills.items()],
+        [
+            [each.name, b.calls, f"{b.input_tokens:,}", f"{b.output_tokens:,}", f"{b.tokens:,}"]
+            for each, b in bills.items()
+        ],
     )
     totals = {each: bill.tokens for each, bill in bills.items()}
     best = min((each for each in WITH_TOOLS if not each.writes_scripts), key=totals.get)
     target("the number of Axon's model calls", bills[AXON].calls, 1)
     target(f"Axon's tokens over the best tool-calling peer's ({best.name})", totals[AXON] / totals[best], 0.2)
-    ahead("tokens", totals)
-    ahead("tokens written", {each: bill.written for each, bill in bills.items()})
+    print_who_is_ahead("tokens", totals)
+    print_who_is_ahead("tokens written", {each: bill.output_tokens for each, bill in bills.items()})
     return totals
 
 
@@ -85,19 +89,20 @@ def _list_paid(worker, provider, size):
     right = {"orders": orders[::2]}
     steps = [_KEEP_PAID] if worker.contender.writes_scripts else [Calls([("list_orders", {})]), Answer(compact(right))]
     with ThreadPoolExecutor(1) as pool:
-        work, peak = pool.submit(worker.seconds, "orders", steps, [right], metered=True), 0
+        work, peak = pool.submit(worker.time_job, "orders", steps, [right], metered=True), 0
         while not work.done():
             peak = max(peak, worker.megabytes())
             time.sleep(0.01)
         work.result()
-    written = provider.bill().written
-    return written, median(worker.seconds("orders", steps, [right] * 3, numbers=range(3))), peak
+    written = provider.bill().output_tokens
+    return written, median(worker.time_job("orders", steps, [right] * 3, numbers=range(3))), peak
 
 
 def growth(provider):
+    """Reports how tokens, time and memory grow with the number of items in an answer."""
     results = {}
     for each in WITH_TOOLS:
-        with Worker(each, provider) as worker:
+        with WorkerProcess(each, provider) as worker:
             sizes = [size for size in SIZES if each.writes_scripts or size <= LARGEST_TO_COPY]
             results[each] = {size: _list_paid(worker, provider, size) for size in sizes}
 
@@ -118,4 +123,4 @@ def growth(provider):
     target("its added memory for an item, likewise,", (most_megabytes - base) / max(megabytes - base, 1) / 10, 1.5)
     largest = {each: row[SIZES[-1]] for each, row in results.items() if SIZES[-1] in row}
     for column, figure in enumerate(("tokens written", "time", "memory")):
-        ahead(f"{figure} for 100,000 items", {each: cells[column] for each, cells in largest.items()})
+        print_who_is_ahead(f"{figure} for 100,000 items", {each: cells[column] for each, cells in largest.items()})

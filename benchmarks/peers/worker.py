@@ -1,4 +1,4 @@
-"""A contender's process. It reads orders, one line of JSON each, and writes a line with the outcomes of each."""
+"""A contender's process. It reads commands, one line of JSON each, and writes a line with the outcomes of each."""
 
 import asyncio
 import inspect
@@ -15,27 +15,32 @@ from benchmarks.peers.jobs import JOBS
 
 
 async def attempt(work):
+    """Calls `work`, which may be async, and returns its time and value, or its error."""
     start = time.perf_counter()
     try:
         value = work()
-        value = await value if inspect.isawaitable(value) else value
+        if inspect.isawaitable(value):
+            value = await value
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
     seconds = time.perf_counter() - start
-    return {"seconds": seconds, "value": value.model_dump() if isinstance(value, BaseModel) else value}
+    if isinstance(value, BaseModel):
+        value = value.model_dump()
+    return {"seconds": seconds, "value": value}
 
 
 async def serve(library, answers):
+    """Runs each command on stdin with the module `library`, and writes the outcomes to the file `answers`."""
     prepare = cache(library.prepare)
     # A blocking read would stall whatever a library leaves running on the loop.
     while line := await asyncio.to_thread(sys.stdin.readline):
-        order = json.loads(line)
-        job = JOBS[order["job"]]
-        if "resuming" in order:
-            outcomes = [await attempt(partial(library.durably, job, order["resuming"]))]
+        command = json.loads(line)
+        job = JOBS[command["job"]]
+        if "resuming" in command:
+            outcomes = [await attempt(partial(library.durably, job, command["resuming"]))]
         else:
-            ask = prepare(job, order["limit"])
-            outcomes = [await attempt(partial(ask, job.prompt.format(n=n))) for n in order["numbers"]]
+            ask = prepare(job, command["limit"])
+            outcomes = [await attempt(partial(ask, job.prompt.format(n=n))) for n in command["numbers"]]
         print(json.dumps(outcomes), file=answers, flush=True)
 
 

@@ -8,7 +8,9 @@ set_tracing_disabled(True)
 set_default_openai_api("chat_completions")
 
 
-class Budget(RunHooks):
+class TokenLimitHooks(RunHooks):
+    """Hooks that stop a run before its next model call, once it has used `limit` tokens."""
+
     def __init__(self, limit):
         self.limit = limit
 
@@ -20,7 +22,7 @@ class Budget(RunHooks):
 def prepare(job, limit, runner=Runner, wrap=lambda tool: tool):
     tools = [function_tool(wrap(tool)) for tool in job.tools]
     agent = Agent(name="job", model=MODEL, output_type=job.output, tools=tools)
-    hooks = Budget(limit) if limit else None
+    hooks = TokenLimitHooks(limit) if limit else None
 
     async def ask(prompt):
         return (await runner.run(agent, prompt, hooks=hooks, max_turns=25)).final_output

@@ -1,4 +1,4 @@
-"""Who takes part, and their processes."""
+"""The libraries that are compared, and the processes in which they run."""
 
 import json
 import os
@@ -30,29 +30,38 @@ _NO_TELEMETRY = {
 
 @dataclass(frozen=True)
 class Contender:
+    """One library in the comparison, and the format in which it wants the model's replies."""
+
     name: str
     module: str
+    """Its module in `benchmarks.peers.contenders`."""
     distribution: str
+    """Its name on PyPI."""
     format: Format
     output_tool: str | None = None
+    """The tool through which it wants its answer, if any. `{type}` stands for the name of the output type."""
 
     @property
     def writes_scripts(self):
+        """Whether its model writes scripts, rather than tool calls or bare answers."""
         return self.format not in ("answers", "calls")
 
     def replies(self, job, steps):
+        """The steps of a job, as the messages that this library expects from the model."""
         tool = self.output_tool and self.output_tool.format(type=JOBS[job].output.__name__)
         return [message(step, self.format, tool) for step in steps]
 
 
 AXON = Contender("Axon", "axon", "axon-runtime", "axon")
 SDK = Contender("Bare SDK", "sdk", "openai", "answers")
-INSTRUCTOR = Contender("instructor", "instructor", "instructor", "answers", "{type}")
-CODE_MODE = Contender("pydantic-ai, code mode", "code_mode", "pydantic-ai-harness", "code_mode", "final_result")
+INSTRUCTOR = Contender("instructor", "instructor", "instructor", "answers", output_tool="{type}")
+CODE_MODE = Contender(
+    "pydantic-ai, code mode", "code_mode", "pydantic-ai-harness", "code_mode", output_tool="final_result"
+)
 AGENT_LIBRARIES = (
     Contender("LangGraph", "langgraph", "langgraph", "calls"),
     Contender("OpenAI Agents", "agents", "openai-agents", "calls"),
-    Contender("pydantic-ai", "pydantic_ai", "pydantic-ai-slim", "calls", "final_result"),
+    Contender("pydantic-ai", "pydantic_ai", "pydantic-ai-slim", "calls", output_tool="final_result"),
     CODE_MODE,
     Contender("smolagents", "smolagents", "smolagents", "smolagents"),
 )
@@ -68,21 +77,26 @@ def install():
 
 
 def versions():
+    """The pinned version of each peer, as one line."""
     pins = dict(line.split()[0].split("==") for line in _LOCK.read_text().splitlines())
     return ", ".join(f"{each.distribution} {pins[each.distribution]}" for each in EVERYONE if each is not AXON)
 
 
-def ahead(figure, values):
-    """Says who beats Axon on a figure of which less is better."""
+def print_who_is_ahead(figure, values):
+    """Prints who beats Axon on a figure of which less is better."""
     names = [each.name for each in sorted(values, key=values.get) if values[each] < values[AXON]]
     print(f"- Ahead of Axon in {figure}: {'; '.join(names) or 'no one'}.", flush=True)
 
 
-class Worker:
-    """A contender's process, in an empty folder. It sees none of the user's environment, and so none of their keys."""
+class WorkerProcess:
+    """The process that runs one contender's jobs, in an empty folder.
+
+    It sees none of the user's environment, and so none of their keys.
+    """
 
     def __init__(self, contender, provider):
-        self.contender, self._provider = contender, provider
+        self.contender = contender
+        self._provider = provider
         self._folder = tempfile.TemporaryDirectory(prefix="axon-bench-")
         self.folder = Path(self._folder.name)
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed with the worker)
@@ -98,6 +112,7 @@ class Worker:
         self._folder.cleanup()
 
     def start(self):
+        """Starts a new process in the same folder."""
         python = sys.executable if self.contender is AXON else _PEERS / "bin" / "python"
         env = {"PATH": os.defpath, "HOME": str(self.folder), "PYTHONPATH": str(ROOT), **_NO_TELEMETRY}
         env |= {"OPENAI_BASE_URL": self._provider.base_url(), "OPENAI_API_KEY": "sk-scripted"}
@@ -106,14 +121,18 @@ class Worker:
         self._process = subprocess.Popen(command, cwd=self.folder, env=env, text=True, **pipes)
 
     def restart(self):
+        """Kills the process, and starts a new one in the same folder."""
         self._process.kill()
         self._process.communicate()
         self.start()
 
-    def do(self, job, steps, *, metered=False, numbers=(0,), limit=None, **order):
-        """An outcome for each number: `seconds` and a `value`, or an `error`. None if the process was killed."""
-        self._provider.play(self.contender.replies(job, steps), metered=metered)
-        print(json.dumps({"job": job, "numbers": [*numbers], "limit": limit, **order}), file=self._process.stdin)
+    def run_job(self, job, steps, *, metered=False, numbers=(0,), limit=None, **options):
+        """Runs a job once for each of `numbers`, with `steps` as the model's replies.
+
+        Returns an outcome for each: `seconds` and a `value`, or an `error`. Returns None if the process was killed.
+        """
+        self._provider.set_replies(self.contender.replies(job, steps), metered=metered)
+        print(json.dumps({"job": job, "numbers": [*numbers], "limit": limit, **options}), file=self._process.stdin)
         self._process.stdin.flush()
         if line := self._process.stdout.readline():
             return json.loads(line)
@@ -123,23 +142,25 @@ class Worker:
         self._log.seek(0)
         raise SystemExit(f"{self.contender.name} stopped:\n{self._log.read()}")
 
-    def seconds(self, job, steps, expected, **order):
-        """Only a right answer has a time. `expected` has one value for each request."""
-        outcomes = self.do(job, steps, **order)
+    def time_job(self, job, steps, expected, **options):
+        """Runs a job, and returns the seconds of each request. An answer that is not `expected` ends the benchmark."""
+        outcomes = self.run_job(job, steps, **options)
         for outcome, value in zip(outcomes, expected, strict=True):
             if outcome.get("value") != value:
                 raise SystemExit(f"{self.contender.name} got the job `{job}` wrong: {str(outcome)[:2000]}")
         return [outcome["seconds"] for outcome in outcomes]
 
     def megabytes(self):
-        """Resident, in all its processes. Pages that they share count once for each."""
+        """The resident memory of the process and its descendants. Pages that they share count once for each."""
         return self._total(lambda process: process.memory_info().rss) / 2**20
 
     def processor_seconds(self):
+        """The processor time that the process and its descendants have used."""
         return self._total(lambda process: sum(process.cpu_times()[:4]))
 
     def _total(self, measure):
-        root, total = psutil.Process(self._process.pid), 0
+        root = psutil.Process(self._process.pid)
+        total = 0
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 total += measure(process)
