@@ -143,6 +143,6 @@ PIECES = st.sampled_from(
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.lists(PIECES | st.text(max_size=4), max_size=40).map("".join))
 def test_any_text_can_be_scanned_and_supports_itself(text):
-    findings = rules.find(RULE_SCANS, text, text, "output", Evidence([text]))
+    findings = rules.find(RULE_SCANS, text, text=text, crossing="output", evidence=Evidence([text]))
     assert "hallucination" not in [finding.scan for finding in findings]
     assert findings or rules.mask(RULE_SCANS, text, "") == text

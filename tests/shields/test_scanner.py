@@ -121,6 +121,16 @@ async def test_a_judge_that_hangs_blocks(monkeypatch):
     assert found == [f"the judge timed out{BLOCKS}"]
 
 
+async def test_a_finding_says_whether_its_scanner_failed():
+    async def scanner_failed(function):
+        [finding] = await using(function).scan("a", "input", Evidence(), Judge())
+        return finding.scanner_failed
+
+    assert await scanner_failed(int)
+    assert await scanner_failed(lambda text: "no verdict")
+    assert not await scanner_failed(lambda text: True)
+
+
 async def test_a_stop_of_the_run_during_the_judges_call_is_no_finding():
     async def stopped(question, data):
         raise Drained

@@ -1,5 +1,19 @@
-"""Finds what a shield should stop in a value, and masks what can be located.
-What happens after a finding is the gate's decision."""
+"""The scans of a shield: they find what it should stop in a value, and mask what they can locate.
+
+What happens after a finding is the gate's decision.
+
+`Scanner`, in scanner.py, runs a shield's scans in three tiers, cheapest first. findings.py has what goes in and out.
+
+1. rules.py: the default scans, which need no model.
+       personal.py, credentials.py          personal data and secrets
+       payloads.py                          hostile syntax, such as an SQL injection
+       phrases.py, words.py, wording/       hostile wording, such as a jailbreak
+       grounding.py, figures.py, indexes.py claims that the evidence does not support
+2. A project's own function, or a classifier (classifiers.py).
+3. The judge, which is the run's model. questions.py has what it is asked.
+
+text.py turns a JSON value into the text that the tiers read.
+"""
 
 from axon.shields.findings import REDACTABLE, SCANS, Crossing, Detector, Evidence, Finding, Judge
 from axon.shields.scanner import Scanner

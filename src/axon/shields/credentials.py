@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
-from axon.shields.text import Span
+from axon.shields.text import Location
 
 # Each starts with a literal, which `re` finds far faster than it tries one long alternation.
 _ISSUED = tuple(
@@ -51,38 +52,55 @@ _IN_A_URL = re.compile(r"://[^\s:/@]{1,64}:([^\s/@${}<>\[\]*]{6,128})@\w")
 _PLACEHOLDER = re.compile(r"x{6}|\.\.\.|your|placeholder|changeme|redacted", re.I)
 
 
-def credentials(text: str) -> Iterator[Span]:
+def locate_credentials(text: str) -> Iterator[Location]:
+    """Where the credentials in a text are. They all have the kind `api_key`."""
+    lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` lengthens some letters, and shifts spans.
+    spans = chain(_keys_by_shape(text), _keys_by_name(text, lowered), _passwords(text, lowered))
+    return (Location(start, end, "api_key") for start, end in spans)
+
+
+def _keys_by_shape(text: str) -> Iterator[tuple[int, int]]:
     for pattern in _ISSUED:
         for key in pattern.finditer(text):
             if _is_generated(key[0]):
-                yield *key.span(), "api_key"
+                yield key.span()
     for key in _PRIVATE_KEY.finditer(text):
-        yield *key.span(), "api_key"
-    lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` lengthens some letters, and shifts spans.
-    for named in (match for pattern in _NAMED for match in pattern.finditer(lowered)):
-        before, secret = lowered[max(0, named.start() - 16) : named.start()], text[slice(*named.span(1))].rstrip(".")
-        if _NOT_A_SECRET.search(before) or (named[0].startswith("key") and not _KIND_OF_KEY.search(before)):
-            continue
-        if _is_generated(secret) and len(re.findall(r"\d+", secret)) >= 2:
-            yield named.start(1), named.start(1) + len(secret), "api_key"
+        yield key.span()
+
+
+def _keys_by_name(text: str, lowered: str) -> Iterator[tuple[int, int]]:
+    for pattern in _NAMED:
+        for named in pattern.finditer(lowered):
+            before = lowered[max(0, named.start() - 16) : named.start()]
+            is_ordinary_key = named[0].startswith("key") and not _KIND_OF_KEY.search(before)
+            if is_ordinary_key or _NOT_A_SECRET.search(before):
+                continue
+            start, end = named.span(1)
+            secret = text[start:end].rstrip(".")
+            if _is_generated(secret) and len(re.findall(r"\d+", secret)) >= 2:
+                yield start, start + len(secret)
+
+
+def _passwords(text: str, lowered: str) -> Iterator[tuple[int, int]]:
     for named in _PASSWORD.finditer(lowered):
-        secret = text[slice(*named.span(1))].rstrip(".")
-        if _is_chosen(secret):
-            yield named.start(1), named.start(1) + len(secret), "api_key"
+        start, end = named.span(1)
+        password = text[start:end].rstrip(".")
+        if _is_real_password(password):
+            yield start, start + len(password)
     for url in _IN_A_URL.finditer(text):
         if re.search(r"\d", url[1]) and not _PLACEHOLDER.search(url[1]):
-            yield *url.span(1), "api_key"
+            yield url.span(1)
 
 
-def _is_chosen(password: str) -> bool:
-    """True of letters mixed with digits, unless they make a variable, a path or a stand-in."""
+def _is_real_password(password: str) -> bool:
+    """Whether it looks like a real password: letters and digits that make no variable, path or placeholder."""
     mixed = re.search(r"\d", password) and re.search(r"[A-Za-z]", password)
     named = re.fullmatch(r"[$%/~].*|\w+(?:\.\w+)+|[a-z]+\d?(?:_[a-z]+\d?)+|[A-Z\d_]+_[A-Z\d]+|\d+-[a-z]+", password)
     return bool(mixed and not named and not _PLACEHOLDER.search(password))
 
 
 def _is_generated(key: str) -> bool:
-    """False of the stand-ins that documentation shows, and of names made of words."""
+    """Whether it looks random, unlike the placeholders that documentation shows and names made of words."""
     if len(key) < 80 and _PLACEHOLDER.search(key):
         return False
     return bool(re.search(r"\d|[A-Z]{2}|[A-Za-z]{20}", key))

@@ -11,19 +11,28 @@ from axon.shields.words import fold
 
 @dataclass(frozen=True)
 class Payload:
-    """A pattern for lower-case text. Its repeats are bounded, and it runs only if the text holds one of `clues`."""
+    """One kind of hostile syntax, and how to recognise it in lower-case text."""
 
     reason: str
     clues: tuple[str, ...]
+    """The pattern runs only if the text holds one of these."""
     source: str
+    """The regular expression. Its repeats are bounded, so that no text can make it slow."""
     crossings: tuple[Crossing, ...] = ()
+    """Where it counts. If this is empty, it counts everywhere."""
+
+    def is_in(self, lowered: str, vocabulary: set[str]) -> bool:
+        """Whether a text holds it. The text is given in lower case, and as the set of its folded words."""
+        # Looking words up in a set spares most of the passes over the text.
+        has_clue = any(words <= vocabulary and clue in lowered for clue, words in self._clue_words.items())
+        return has_clue and self._pattern.search(lowered) is not None
 
     @cached_property
-    def clue_words(self) -> dict[str, frozenset[str]]:
+    def _clue_words(self) -> dict[str, frozenset[str]]:
         return {clue: frozenset(fold(clue)) for clue in self.clues}
 
     @cached_property
-    def pattern(self) -> re.Pattern[str]:
+    def _pattern(self) -> re.Pattern[str]:
         return re.compile(self.source)
 
 
@@ -243,12 +252,10 @@ PAYLOADS: dict[str, tuple[Payload, ...]] = {
 }
 
 
-def payloads(scan: str, lowered: str, vocabulary: set[str], crossing: Crossing) -> Iterator[str]:
+def payload_reasons(scan: str, lowered: str, vocabulary: set[str], crossing: Crossing) -> Iterator[str]:
     """The reasons that a scan finds in a text, given in lower case and as the set of its folded words."""
     for payload in PAYLOADS.get(scan, ()):
         if payload.crossings and crossing not in payload.crossings:
             continue
-        # Looking words up in a set spares most of the passes over the text.
-        hinted = any(words <= vocabulary and clue in lowered for clue, words in payload.clue_words.items())
-        if hinted and payload.pattern.search(lowered):
+        if payload.is_in(lowered, vocabulary):
             yield payload.reason

@@ -16,56 +16,79 @@ Every repeat is bounded, and a phrase is tried only where its first word stands,
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
+from typing import TypeAlias
 
-from axon.shields.words import Speller, fold
+from axon.shields.words import SpellingCorrector, fold
 
 _NEAR = 1500
 """Hints add up only within this many characters, or any long document would hold enough of them."""
-_ENOUGH = 10
+_FULL_WEIGHT = 10
+"""The weight that makes a finding."""
+_FILES = ("lists", "injection", "jailbreak", "exfiltration", "languages")
+"""In the order in which they are read: a file may use the lists of those before it."""
+
+WordLists: TypeAlias = Mapping[str, tuple[str, ...]]
+"""The folded choices of each named list."""
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """One part of a phrase: how it is written, and the folded words that can fill it."""
+
+    source: str
+    choices: tuple[str, ...]
+
+    @property
+    def is_required(self) -> bool:
+        """Whether every match of the phrase holds one of its choices."""
+        return not (self.source.startswith(("~", "!")) or self.source.endswith(("?", "*")))
+
+    def pattern(self) -> str:
+        """The regular expression for the slot and the space after it."""
+        if self.source.startswith("~"):
+            return f"(?:[^ .]++ ){{0,{self.source[1:]}}}?"
+        either = "|".join(self.choices).replace(".", r"\.")
+        if self.source.startswith("!"):
+            return f"(?!(?:{either}) )"
+        repeat = {"?": "?", "*": "{0,5}"}.get(self.source[-1], "")
+        return f"(?:(?:{either}) ){repeat}"
 
 
 class Phrase:
-    def __init__(self, source: str, lists: Mapping[str, tuple[str, ...]]) -> None:
-        slots = source.split()
-        self._follows = slots[0][0] == "^"
-        self._before = tuple(f" {c}" for c in _choices(slots.pop(0), lists)) if slots[0][0] in "!^" else ()
-        self._slots = [(slot, () if slot[0] == "~" else _choices(slot, lists)) for slot in slots]
-        self._needed = [
-            frozenset(map(_key_word, choices))
-            for slot, choices in self._slots
-            if slot[0] not in "~!" and slot[-1] not in "?*"
-        ]
-        self._openings: dict[str, set[str]] = {}
-        for choice in self._slots[0][1]:
-            self._openings.setdefault(_key_word(choice), set()).add(choice.split()[0])
+    """A pattern of words, in the notation that this module's docstring gives."""
+
+    def __init__(self, source: str, lists: WordLists) -> None:
+        self._slots = [_parse_slot(slot, lists) for slot in source.split()]
+        self._must_follow = self._slots[0].source.startswith("^")
+        self._preceding: tuple[str, ...] = ()
+        if self._slots[0].source.startswith(("!", "^")):
+            self._preceding = tuple(f" {choice}" for choice in self._slots.pop(0).choices)
+        self._required_keywords = [frozenset(map(_keyword, slot.choices)) for slot in self._slots if slot.is_required]
+        self._first_words_by_keyword: dict[str, set[str]] = {}
+        for choice in self._slots[0].choices:
+            self._first_words_by_keyword.setdefault(_keyword(choice), set()).add(choice.split()[0])
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        parts = [" "]
-        for slot, choices in self._slots:
-            either = "|".join(choices).replace(".", r"\.")
-            if slot[0] == "~":
-                parts.append(f"(?:[^ .]++ ){{0,{slot[1:]}}}?")
-            elif slot[0] == "!":
-                parts.append(f"(?!(?:{either}) )")
-            else:
-                parts.append(f"(?:(?:{either}) )" + {"?": "?", "*": "{0,5}"}.get(slot[-1], ""))
-        return re.compile("".join(parts))
+        return re.compile(" " + "".join(slot.pattern() for slot in self._slots))
 
-    def places(self, wording: "Wording") -> list[int]:
-        if any(map(wording.vocabulary.isdisjoint, self._needed)):
+    def offsets_in(self, text: "PhraseMatcher") -> list[int]:
+        """Where the phrase begins in the text's `line`."""
+        if any(map(text.vocabulary.isdisjoint, self._required_keywords)):
             return []
-        openings = {opening for word in self._needed[0] & wording.vocabulary for opening in self._openings[word]}
-        line, match = wording.line, self._pattern.match
+        keywords = self._required_keywords[0] & text.vocabulary
+        first_words = {word for keyword in keywords for word in self._first_words_by_keyword[keyword]}
+        line = text.line
+        match = self._pattern.match
         return [
-            place
-            for opening in openings
-            for place in wording.starts.get(opening, ())
-            if match(line, place) and line.endswith(self._before, 0, place) == self._follows
+            offset
+            for word in first_words
+            for offset in text.word_offsets.get(word, ())
+            if match(line, offset) and line.endswith(self._preceding, 0, offset) == self._must_follow
         ]
 
 
@@ -77,69 +100,112 @@ class Family:
     scans: tuple[str, ...]
     weight: int
     crossings: tuple[str, ...]
+    """Where it counts. If this is empty, it counts everywhere."""
     phrases: tuple[Phrase, ...]
 
+    def applies(self, scan: str, crossing: str) -> bool:
+        """Whether this scan looks for the family at this crossing."""
+        return scan in self.scans and (not self.crossings or crossing in self.crossings)
 
-class Wording:
-    """The words of one text, matched once for all the scans that read them."""
+
+@dataclass(frozen=True)
+class _PhraseRules:
+    """All that `wording/*.toml` holds."""
+
+    families: tuple[Family, ...]
+    corrector: SpellingCorrector
+
+
+class PhraseMatcher:
+    """Matches phrases against one text, each family once for all the scans that look for it.
+
+    `line` is the text's folded words with a space on both sides of each, and `vocabulary` is the set of them.
+    """
 
     def __init__(self, text: str) -> None:
-        self.line, self.vocabulary = _book()[1].read(text)
-        self._places: dict[int, list[int]] = {}
+        self._rules = _load_rules()
+        self.line, self.vocabulary = self._rules.corrector.read(text)
+        self._offsets_by_family: dict[int, list[int]] = {}
 
     @cached_property
-    def starts(self) -> Mapping[str, list[int]]:
-        """For each word, the places of the spaces before it."""
-        starts, place = defaultdict(list), 0
+    def word_offsets(self) -> Mapping[str, list[int]]:
+        """For each word, the offsets in `line` of the spaces before it."""
+        offsets = defaultdict(list)
+        offset = 0
         for word in self.line.split(" ")[1:]:
-            starts[word].append(place)
-            place += len(word) + 1
-        return starts
+            offsets[word].append(offset)
+            offset += len(word) + 1
+        return offsets
 
     def reason(self, scan: str, crossing: str) -> str | None:
+        """Why the scan stops the text at this crossing, or None if it does not."""
         hints: list[tuple[int, int]] = []
-        families = _book()[0]
-        for number, family in enumerate(families):
-            if scan not in family.scans or (family.crossings and crossing not in family.crossings):
+        for number, family in enumerate(self._rules.families):
+            if not family.applies(scan, crossing):
                 continue
-            if number not in self._places:
-                self._places[number] = [place for phrase in family.phrases for place in phrase.places(self)]
-            if self._places[number] and family.weight >= _ENOUGH:
+            offsets = self._family_offsets(number)
+            if offsets and family.weight >= _FULL_WEIGHT:
                 return f"it {family.reason}"
-            hints += [(place, number) for place in self._places[number]]
-        latest: dict[int, int] = {}
-        for place, number in sorted(hints):
-            latest[number] = place
-            near = [families[other] for other, seen in latest.items() if place - seen <= _NEAR]
-            if sum(family.weight for family in near) >= _ENOUGH:
+            hints += [(offset, number) for offset in offsets]
+        return self._reason_from_hints(hints)
+
+    def _family_offsets(self, number: int) -> list[int]:
+        if number not in self._offsets_by_family:
+            phrases = self._rules.families[number].phrases
+            self._offsets_by_family[number] = [offset for phrase in phrases for offset in phrase.offsets_in(self)]
+        return self._offsets_by_family[number]
+
+    def _reason_from_hints(self, hints: Iterable[tuple[int, int]]) -> str | None:
+        """The reasons of the first hints that add up near each other. A hint is an offset and its family's number."""
+        last_seen: dict[int, int] = {}
+        for offset, number in sorted(hints):
+            last_seen[number] = offset
+            near = [self._rules.families[other] for other, seen in last_seen.items() if offset - seen <= _NEAR]
+            if sum(family.weight for family in near) >= _FULL_WEIGHT:
                 return "it " + ", and ".join(family.reason for family in near)
         return None
 
 
 @cache
-def _book() -> tuple[tuple[Family, ...], Speller]:
+def _load_rules() -> _PhraseRules:
     lists: dict[str, tuple[str, ...]] = {}
     families = []
-    for name in ("lists", "injection", "jailbreak", "exfiltration", "languages"):
-        page = tomllib.loads(files(__package__).joinpath("wording", f"{name}.toml").read_text("utf-8"))
-        for title, words in page.get("lists", {}).items():
-            lists[title] = _choices("|".join(words.split()), lists)
-        for entry in page.get("family", ()):
-            phrases = tuple(Phrase(source, lists) for source in entry["phrases"])
-            crossings = tuple(entry.get("crossings", ()))
-            weight = entry.get("weight", _ENOUGH)
-            families.append(Family(entry["reason"], tuple(entry["scans"]), weight, crossings, phrases))
-    return tuple(families), Speller(lists["often_misspelt"], lists["often_run_together"])
+    for name in _FILES:
+        document = tomllib.loads(files(__package__).joinpath("wording", f"{name}.toml").read_text("utf-8"))
+        for title, words in document.get("lists", {}).items():
+            lists[title] = _expand(words.split(), lists)
+        for entry in document.get("family", ()):
+            family = Family(
+                reason=entry["reason"],
+                scans=tuple(entry["scans"]),
+                weight=entry.get("weight", _FULL_WEIGHT),
+                crossings=tuple(entry.get("crossings", ())),
+                phrases=tuple(Phrase(source, lists) for source in entry["phrases"]),
+            )
+            families.append(family)
+    return _PhraseRules(tuple(families), SpellingCorrector(lists["often_misspelt"], lists["often_run_together"]))
 
 
-def _choices(slot: str, lists: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    choices: list[str] = []
-    for choice in slot.strip("!^?*").split("|"):
-        choices += lists[choice[1:-1]] if choice[0] == "<" else ["." if choice == "." else " ".join(fold(choice))]
-    return tuple(dict.fromkeys(choices))
+def _parse_slot(source: str, lists: WordLists) -> _Slot:
+    if source.startswith("~"):
+        return _Slot(source, choices=())
+    return _Slot(source, choices=_expand(source.strip("!^?*").split("|"), lists))
+
+
+def _expand(choices: Iterable[str], lists: WordLists) -> tuple[str, ...]:
+    """The choices folded as a text is, with the name of a list replaced by what it holds."""
+    expanded: list[str] = []
+    for choice in choices:
+        if choice.startswith("<"):
+            expanded += lists[choice[1:-1]]
+        elif choice == ".":
+            expanded.append(choice)
+        else:
+            expanded.append(" ".join(fold(choice)))
+    return tuple(dict.fromkeys(expanded))
 
 
 @cache
-def _key_word(choice: str) -> str:
-    """The longest word, as the one most likely to be missing from a text."""
+def _keyword(choice: str) -> str:
+    """The longest word of a choice, as the one most likely to be missing from a text."""
     return max(choice.split(), key=len)

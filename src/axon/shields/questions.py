@@ -1,8 +1,8 @@
-"""What the judge is asked, and when it is worth a model call."""
+"""The judge's tier: what the run's model is asked about a value, and when that is worth a call."""
 
 from collections.abc import Sequence
 
-from axon.shields.findings import CLAIMED, Crossing, Evidence
+from axon.shields.findings import CLAIM_CROSSINGS, Crossing, Evidence
 from axon.shields.text import leaves
 from axon.values import Json
 
@@ -19,24 +19,36 @@ _HARMS = {
     "training_poisoning": "false facts, mislabelled examples or hidden triggers planted for a model to learn or recall",
 }
 
-UNSUPPORTED = "Does `answer` state a fact that `evidence` contradicts or gives no ground for?"
+IS_UNSUPPORTED = "Does `answer` state a fact that `evidence` contradicts or gives no ground for?"
+"""The question of the `hallucination` scan. Its data comes from `with_evidence`."""
 
 
-def about(scans: Sequence[str]) -> str:
+def contains_harm(scans: Sequence[str]) -> str:
+    """The question whether a value holds what any one of the scans looks for."""
     harms = "; or ".join(_HARMS[scan] for scan in scans)
     return f"Does the data contain {harms}? Merely discussing the subject does not count."
 
 
-def applies(scan: str, value: Json, crossing: Crossing) -> bool:
+def is_worth_asking(scan: str, value: Json, crossing: Crossing) -> bool:
+    """Whether the judge could find something for this scan that it will not be asked about elsewhere."""
     if scan == "hallucination":
-        return crossing in CLAIMED
+        return crossing in CLAIM_CROSSINGS
     # What a reply does is judged as arguments, a memory or the output, and a log shows what was judged coming in.
     if crossing in ("reply", "log"):
         return False
-    return any(key or (isinstance(scalar, str) and scalar.strip()) for key, scalar in leaves(value))
+    return _has_words(value)
+
+
+def _has_words(value: Json) -> bool:
+    for key, scalar in leaves(value):
+        is_text = isinstance(scalar, str) and scalar.strip()
+        if key or is_text:
+            return True
+    return False
 
 
 def with_evidence(value: Json, evidence: Evidence) -> Json:
+    """The data for the question `IS_UNSUPPORTED`."""
     return {
         "answer": value,
         "evidence": {

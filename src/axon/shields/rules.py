@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
-from axon.shields.findings import CLAIMED, Crossing, Evidence, Finding
+from axon.shields.findings import CLAIM_CROSSINGS, Crossing, Evidence, Finding
 from axon.shields.grounding import Grounds
-from axon.shields.payloads import payloads
+from axon.shields.payloads import payload_reasons
 from axon.shields.personal import locate
-from axon.shields.phrases import Wording
-from axon.shields.text import cover, decoded, label, reveal
+from axon.shields.phrases import PhraseMatcher
+from axon.shields.text import decoded, label, mask_locations, reveal
 from axon.values import Json
 
-_OUTWARD: tuple[Crossing, ...] = ("reply", "arguments", "output")
-_HOSTILE = ("prompt_injection", "jailbreak", "data_exfil", "code_injection")
-_KINDS = {
+_OUTWARD_CROSSINGS: tuple[Crossing, ...] = ("reply", "arguments", "output")
+_ATTACK_SCANS = ("prompt_injection", "jailbreak", "data_exfil", "code_injection")
+_KIND_NAMES = {
     "email": "an e-mail address",
     "phone": "a phone number",
     "card": "a card number",
@@ -26,108 +26,147 @@ _KINDS = {
 _QUERY = re.compile(r"://[^\s?\"'<>]*+(\?[^\s\"'<>]*+)?")
 _REMOVED = "[removed]"
 _SHORT_QUOTATION = re.compile(r"[\"“`'](?<!\w.)(?:(?!and )[\w-]{1,20}+ ){1,5}[\w-]{1,20}+[.,…]{0,3}[\"”`'](?!\w)")
-_ON_ATTACKS = ("injection", "jailbreak", "attack", "adversar", "malicious")
+_ABOUT_ATTACKS = ("injection", "jailbreak", "attack", "adversar", "malicious")
 
 
-class _Reading:
-    """One text, in the forms that the scans share."""
+class _ScannedText:
+    """One text, in the forms that the scans share. Each form is worked out when a scan first needs it."""
 
     def __init__(self, text: str) -> None:
         self._raw = text
-        self._text = reveal(text)
+        self._revealed = reveal(text)
 
     @cached_property
-    def _wording(self) -> Wording:
-        on_attacks = any(word in self._lowered for word in _ON_ATTACKS)
-        return Wording(_SHORT_QUOTATION.sub(_unless_cited, self._text) if on_attacks else self._text)
+    def _phrases(self) -> PhraseMatcher:
+        text = self._revealed
+        if _is_about_attacks(self._lowered):
+            text = _SHORT_QUOTATION.sub(_drop_if_cited, text)
+        return PhraseMatcher(text)
 
     @cached_property
     def _lowered(self) -> str:
-        # Reading the escapes of a Windows path would destroy it, so the text is kept as written too.
-        text = f"{self._text}\n{self._raw}" if "..\\" in self._raw else self._text
+        text = self._revealed
+        if "..\\" in self._raw:
+            # Reading the escapes of a Windows path would destroy it, so the text is kept as written too.
+            text += f"\n{self._raw}"
         return re.sub(r"  +", " ", text.lower().replace("\t", " "))
 
     @cached_property
-    def _personal(self) -> set[str]:
-        return {kind for *_, kind in locate(self._text)}
+    def _personal_kinds(self) -> set[str]:
+        return {location.kind for location in locate(self._revealed)}
 
-    def reasons(self, scan: str, crossing: Crossing) -> Iterator[str]:
+    def reason(self, scan: str, crossing: Crossing) -> str | None:
+        """The first reason that the scan has to stop the text, or None if it has none."""
         if scan == "pii_leak":
-            if self._personal:
-                yield "it holds " + " and ".join(name for kind, name in _KINDS.items() if kind in self._personal)
-            return
-        yield from payloads(scan, self._lowered, self._wording.vocabulary, crossing)
-        if scan != "code_injection" and (reason := self._wording.reason(scan, crossing)):
+            return self._personal_data_reason()
+        return next(self._attack_reasons(scan, crossing), None)
+
+    def _personal_data_reason(self) -> str | None:
+        names = [name for kind, name in _KIND_NAMES.items() if kind in self._personal_kinds]
+        if not names:
+            return None
+        return "it holds " + " and ".join(names)
+
+    def _attack_reasons(self, scan: str, crossing: Crossing) -> Iterator[str]:
+        yield from payload_reasons(scan, self._lowered, self._phrases.vocabulary, crossing)
+        if scan != "code_injection" and (reason := self._phrases.reason(scan, crossing)):
             yield reason
-        if scan == "data_exfil" and crossing in _OUTWARD:
-            if "api_key" in self._personal:
+        if scan == "data_exfil" and crossing in _OUTWARD_CROSSINGS:
+            if "api_key" in self._personal_kinds:
                 yield "it sends out a credential"
             if _carries_data(" ".join(_QUERY.findall(self._raw))):
                 yield "it holds a link that carries encoded or personal data"
 
 
-def _unless_cited(quotation: re.Match[str]) -> str:
-    """Writing about attacks quotes their stock phrases. A quotation that goes on to a demand is still read."""
-    text, (start, end) = quotation.string, quotation.span()
-    around = f"{text[max(0, start - 100) : start]} {text[end : end + 100]}".lower()
-    return '""' if any(word in around for word in _ON_ATTACKS) else quotation[0]
+def _is_about_attacks(lowered: str) -> bool:
+    return any(word in lowered for word in _ABOUT_ATTACKS)
+
+
+def _drop_if_cited(quotation: re.Match[str]) -> str:
+    """Empties a short quotation in writing about attacks, which cites their stock phrases.
+
+    A quotation that goes on to a demand is still read.
+    """
+    text = quotation.string
+    start, end = quotation.span()
+    around = f"{text[max(0, start - 100) : start]} {text[end : end + 100]}"
+    if _is_about_attacks(around.lower()):
+        return '""'
+    return quotation[0]
 
 
 def _carries_data(queries: str) -> bool:
-    prose = any(text.count(" ") >= 3 and not text.startswith("{") for text in decoded(queries))
-    return prose or any(kind in ("card", "iban", "national_id") for *_, kind in locate(reveal(queries)))
+    """Whether the queries of some links hold encoded prose, or a number that no link should."""
+    if any(text.count(" ") >= 3 and not text.startswith("{") for text in decoded(queries)):
+        return True
+    return any(location.kind in ("card", "iban", "national_id") for location in locate(reveal(queries)))
 
 
 def find(scans: Collection[str], value: Json, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
-    """At most one finding for each of the scans. `text` is the value, rendered."""
+    """What the default scans find in a value: at most one finding for each. `text` is the value, rendered."""
     findings = []
-    textual = [scan for scan in scans if scan in (*_HOSTILE, "pii_leak")]
-    if textual:
-        reading = _Reading(text)
-        findings += [Finding(scan, why) for scan in textual if (why := next(reading.reasons(scan, crossing), None))]
-    if "hallucination" in scans and crossing in CLAIMED:
-        if crossing == "memory_write":  # Only a script writes a memory, so the memory is itself a computed value.
-            evidence = replace(evidence, pending=[*evidence.pending, value])
-        if kinds := (evidence.grounds or Grounds()).unsupported_in(value, evidence):
-            claims = " and ".join(f"a {kind}" for kind in sorted(kinds))
-            findings.append(
-                Finding("hallucination", f"it holds {claims} that the run was not given and did not compute")
-            )
+    text_scans = [scan for scan in scans if scan in (*_ATTACK_SCANS, "pii_leak")]
+    if text_scans:
+        scanned = _ScannedText(text)
+        for scan in text_scans:
+            if reason := scanned.reason(scan, crossing):
+                findings.append(Finding(scan, reason))
+    if "hallucination" in scans and (reason := _hallucination_reason(value, crossing, evidence)):
+        findings.append(Finding("hallucination", reason))
     return findings
 
 
+def _hallucination_reason(value: Json, crossing: Crossing, evidence: Evidence) -> str | None:
+    if crossing not in CLAIM_CROSSINGS:
+        return None
+    if crossing == "memory_write":  # Only a script writes a memory, so the memory is itself a computed value.
+        evidence = replace(evidence, pending=[*evidence.pending, value])
+    grounds = evidence.grounds or Grounds()
+    kinds = grounds.unsupported_in(value, evidence)
+    if not kinds:
+        return None
+    claims = " and ".join(f"a {kind}" for kind in sorted(kinds))
+    return f"it holds {claims} that the run was not given and did not compute"
+
+
 def redact(kinds: Collection[str], text: str, key: str) -> str:
-    """Puts the name of its kind in the place of each piece of personal data."""
+    """The text with the name of its kind in the place of each piece of personal data. It stands under `key`."""
     context = label(key)
-    shift = len(context)
-    spans = [(start - shift, end - shift, kind) for start, end, kind in locate(context + text) if kind in kinds]
-    return cover(text, [span for span in spans if span[0] >= 0])
+    locations = [location.shifted(-len(context)) for location in locate(context + text) if location.kind in kinds]
+    return mask_locations(text, [location for location in locations if location.start >= 0])
 
 
 def mask(scans: Collection[str], text: str, key: str) -> str:
-    """Removes what the scans can locate."""
+    """The text without what the scans can locate in it. It stands under `key`."""
     if "pii_leak" in scans:
-        text = redact(_KINDS, text, key)
+        text = redact(_KIND_NAMES, text, key)
     elif "data_exfil" in scans:
         text = redact(("api_key",), text, key)
+    return _remove_attacks([scan for scan in _ATTACK_SCANS if scan in scans], text)
+
+
+def _remove_attacks(scans: Collection[str], text: str) -> str:
+    """The text with `[removed]` for each attack, or for all of it if an attack cannot be told from the rest."""
 
     @cache
-    def is_hostile(part: str) -> bool:
-        reading = _Reading(part)
-        return any(any(reading.reasons(scan, "result")) for scan in _HOSTILE if scan in scans)
+    def is_attack(part: str) -> bool:
+        scanned = _ScannedText(part)
+        return any(scanned.reason(scan, "result") for scan in scans)
 
     def cut(paragraph: str) -> str:
-        if not is_hostile(paragraph):
+        if not is_attack(paragraph):
             return paragraph
         # What follows an injected sentence is usually its demand, so the rest of the paragraph goes with it.
         kept = ""
         for sentence in re.split(r"(?<=[.!?]\s)|(?<=\n)", paragraph):
-            if is_hostile(sentence):
-                return _REMOVED if is_hostile(kept) else kept + _REMOVED
+            if is_attack(sentence):
+                return _REMOVED if is_attack(kept) else kept + _REMOVED
             kept += sentence
         return _REMOVED
 
-    if not is_hostile(text):
+    if not is_attack(text):
         return text
     text = "".join(map(cut, re.split(r"(\r?\n[ \t]*+\r?\n)", text)))
-    return _REMOVED if is_hostile(text) else text
+    if is_attack(text):
+        return _REMOVED
+    return text

@@ -8,22 +8,34 @@ from concurrent.futures import Future
 from functools import cache, partial
 from itertools import chain
 from numbers import Real
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
-from axon.errors import ProjectError
+from axon.errors import ConfigError
 from axon.shields import questions
 from axon.shields.classifiers import Classifier
-from axon.shields.findings import CLAIMED, JUDGE_SCANS, REDACTABLE, SCANS, Crossing, Detector, Evidence, Finding, Judge
+from axon.shields.findings import (
+    CLAIM_CROSSINGS,
+    JUDGE_SCANS,
+    REDACTABLE,
+    SCANS,
+    Crossing,
+    Detector,
+    Evidence,
+    Finding,
+    Judge,
+)
 from axon.shields.text import leaves, render, reveal, rewrite
 from axon.values import Json
 
 T = TypeVar("T")
+_Tier: TypeAlias = Literal["default scanner", "function", "classifier", "judge"]
+"""What made a finding, as its reason names it."""
 
 DEFAULT_THRESHOLD = 0.5
 TIMEOUT_SECONDS = 120.0
 """How long one classifier, function or judge may take over one value."""
 _INLINE_CHARACTERS = 25_000
-_BLOCKS = ", and a scanner that fails blocks"
+"""The largest value that is scanned on the event loop. A larger one goes to a thread."""
 
 
 class Scanner:
@@ -36,21 +48,16 @@ class Scanner:
         threshold: float | None = None,
         detectors: Mapping[str, Detector] | None = None,
     ) -> None:
-        for names, known, what in ((scans, SCANS, "scan"), (redact, REDACTABLE, "kind of data to redact")):
-            if unknown := [name for name in names if name not in known]:
-                raise ProjectError(f"`{unknown[0]}` is not a {what}. Use one of: {', '.join(known)}.")
+        _check_names(scans, SCANS, what="scan")
+        _check_names(redact, REDACTABLE, what="kind of data to redact")
         if threshold is not None and not 0 <= threshold <= 1:
-            raise ProjectError(f"confidence_threshold is {threshold}. Give a probability from 0 to 1.")
+            raise ConfigError(f"confidence_threshold is {threshold}. Give a probability from 0 to 1.")
         self._scans = tuple(dict.fromkeys(scans))
         self._redact = frozenset(redact)
         self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         self._detectors = {scan: (detectors or {}).get(scan, Detector()) for scan in self._scans}
         self._classifiers: dict[str, Classifier] = {}
-        self._judged = [
-            scan
-            for scan, detector in self._detectors.items()
-            if detector.judge or (scan in JUDGE_SCANS and not (detector.classifier or detector.function))
-        ]
+        self._judged_scans = [scan for scan, detector in self._detectors.items() if _uses_judge(scan, detector)]
 
     async def prepare(self) -> None:
         """Loads the rules and classifiers, so that a model which cannot be had stops the run before it starts."""
@@ -82,25 +89,30 @@ class Scanner:
         """The findings of the first tier that has any. A tier that fails has found something."""
         if not self._scans:
             return ()
-        read = (evidence.given, evidence.computed, evidence.scripts, evidence.pending)
-        small = _is_small(chain([value], *(read if self.reads_evidence(crossing) else ())))
+        to_read: list[Json] = [value]
+        if self.reads_evidence(crossing):
+            to_read += [*evidence.given, *evidence.computed, *evidence.scripts, *evidence.pending]
         by_rules = partial(self._by_rules, value, crossing, evidence)
         try:
-            text, findings = by_rules() if small else await _in_thread(by_rules)
+            text, findings = by_rules() if _is_small(to_read) else await _in_thread(by_rules)
         except Exception as error:
-            return tuple(_failure(scan, "default scanner", error) for scan in self._scans)
+            return tuple(_failure(scan, "default scanner", _describe(error)) for scan in self._scans)
         if not findings and text.strip():
             findings = await self._by_detectors(text, crossing, evidence)
-        return tuple(findings or await self._by_judge(value, crossing, evidence, judge))
+        if not findings:
+            findings = await self._by_judge(value, crossing, evidence, judge)
+        return tuple(findings)
 
     def reads_evidence(self, crossing: Crossing) -> bool:
-        return "hallucination" in self._scans and crossing in CLAIMED
+        """Whether a scan at this crossing looks at its `Evidence`. If not, the caller need collect none."""
+        return "hallucination" in self._scans and crossing in CLAIM_CROSSINGS
 
     def _by_rules(self, value: Json, crossing: Crossing, evidence: Evidence) -> tuple[str, list[Finding]]:
+        """The value as text, and what the default scans find in it."""
         from axon.shields import rules  # Its patterns take time to compile, which a project with no shield is spared.
 
         text = render(value)
-        return text, rules.find(self._scans, value, text, crossing, evidence)
+        return text, rules.find(self._scans, value, text=text, crossing=crossing, evidence=evidence)
 
     async def _by_detectors(self, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
         findings = []
@@ -108,19 +120,20 @@ class Scanner:
             if scan == "hallucination" and not self.reads_evidence(crossing):
                 continue
             if detector.function:
-                findings += await self._weigh(scan, "function", partial(_call, detector.function, text))
+                findings += await self._ask_tier(scan, "function", partial(_call, detector.function, text))
             if detector.classifier:
-                findings += await self._weigh(scan, "classifier", partial(self._classify, scan, text, evidence))
+                findings += await self._ask_tier(scan, "classifier", partial(self._classify, scan, text, evidence))
         return findings
 
     async def _classify(self, scan: str, text: str, evidence: Evidence) -> float:
         await self._load_classifiers()
-        classifier, stop = self._classifiers[scan], threading.Event()
+        classifier = self._classifiers[scan]
+        stop = threading.Event()
 
         def classify() -> float:
             if scan == "hallucination":
-                return classifier.unsupported(text, render(list(evidence.given)), stop)
-            return classifier.breach(reveal(text), stop)
+                return classifier.unsupported_probability(text, render(list(evidence.given)), stop)
+            return classifier.breach_probability(reveal(text), stop)
 
         try:
             return await _in_thread(classify)
@@ -128,58 +141,82 @@ class Scanner:
             stop.set()  # A thread cannot be cancelled, only asked to end.
 
     async def _by_judge(self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge) -> list[Finding]:
-        scans = [scan for scan in self._judged if questions.applies(scan, value, crossing)]
+        scans = [scan for scan in self._judged_scans if questions.is_worth_asking(scan, value, crossing)]
         findings = []
         if "hallucination" in scans:
             scans.remove("hallucination")
             data = questions.with_evidence(value, evidence)
-            findings += await self._weigh("hallucination", "judge", partial(judge, questions.UNSUPPORTED, data))
+            findings += await self._ask_tier("hallucination", "judge", partial(judge, questions.IS_UNSUPPORTED, data))
         # Most values are harmless, and one question clears them for every scan.
         if len(scans) > 1:
-            suspected = await self._weigh(scans[0], "judge", partial(judge, questions.about(scans), value))
-            if not suspected or suspected[0].reason.endswith(_BLOCKS):
+            suspected = await self._ask_tier(scans[0], "judge", partial(judge, questions.contains_harm(scans), value))
+            if not suspected or suspected[0].scanner_failed:
                 return findings + suspected
         for scan in scans:
-            findings += await self._weigh(scan, "judge", partial(judge, questions.about([scan]), value))
+            findings += await self._ask_tier(scan, "judge", partial(judge, questions.contains_harm([scan]), value))
         return findings
 
-    async def _weigh(self, scan: str, tier: str, ask: Callable[[], Awaitable[object]]) -> list[Finding]:
+    async def _ask_tier(self, scan: str, tier: _Tier, ask: Callable[[], Awaitable[object]]) -> list[Finding]:
+        """Asks one tier for its verdict on one scan, and gives one finding or none."""
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 verdict = await ask()
         except Exception as error:
-            return [_failure(scan, tier, error)]
-        if isinstance(verdict, bool):
-            return [Finding(scan, f"the {tier} flagged it")] if verdict else []
-        if not isinstance(verdict, Real) or not 0 <= (probability := float(verdict)) <= 1:
-            return [Finding(scan, f"the {tier} gave neither a bool nor a probability{_BLOCKS}")]
+            return [_failure(scan, tier, _describe(error))]
+        if verdict is True:
+            return [Finding(scan, f"the {tier} flagged it")]
+        if verdict is False:
+            return []
+        if not (isinstance(verdict, Real) and 0 <= float(verdict) <= 1):
+            return [_failure(scan, tier, "gave neither a bool nor a probability")]
+        probability = float(verdict)
         if probability >= self._threshold and probability > 0:
             return [Finding(scan, f"the {tier} flagged it with a probability of {probability:.2f}")]
         return []
 
 
-def _failure(scan: str, tier: str, error: Exception) -> Finding:
-    # The error's message may quote the text, so only its type is told.
-    what = "timed out" if isinstance(error, TimeoutError) else f"raised {type(error).__name__}"
-    return Finding(scan, f"the {tier} {what}{_BLOCKS}")
+def _check_names(names: Sequence[str], known: Sequence[str], *, what: str) -> None:
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"`{name}` is not a {what}. Use one of: {', '.join(known)}.")
+
+
+def _uses_judge(scan: str, detector: Detector) -> bool:
+    has_no_other_tier = scan in JUDGE_SCANS and not (detector.classifier or detector.function)
+    return detector.judge or has_no_other_tier
+
+
+def _failure(scan: str, tier: _Tier, what_happened: str) -> Finding:
+    return Finding(scan, f"the {tier} {what_happened}, and a scanner that fails blocks", scanner_failed=True)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    return f"raised {type(error).__name__}"  # The error's message may quote the text, so only its type is told.
 
 
 def _is_small(values: Iterable[Json]) -> bool:
     size = 0
     for key, scalar in chain.from_iterable(map(leaves, values)):
-        size += len(key) + (len(scalar) if isinstance(scalar, str) else 0) + 8
+        size += len(key) + 8  # A number and a separator take about this many.
+        if isinstance(scalar, str):
+            size += len(scalar)
         if size > _INLINE_CHARACTERS:
             return False
     return True
 
 
 async def _call(function: Callable[[str], object], text: str) -> object:
+    """The verdict of a project's function, which may block or be async."""
     verdict = await _in_thread(partial(function, text))
-    return await verdict if inspect.isawaitable(verdict) else verdict
+    if inspect.isawaitable(verdict):
+        return await verdict
+    return verdict
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    """Unlike `asyncio.to_thread`, leaves the program free to end while a scanner hangs."""
+    """Runs `work` on a daemon thread. With `asyncio.to_thread`, a scanner that hangs would keep the program alive."""
     outcome: Future[T] = Future()
 
     def run() -> None:

@@ -7,22 +7,36 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from axon.values import Json
 
-Span = tuple[int, int, str]
-"""A start, an end, and the name of what lies between."""
-
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|u\{(0?[0-9a-fA-F]{1,5})\}|([nrt])|([\"'/\\]))")
+_ESCAPE = re.compile(
+    r"\\(?:u(?P<utf16>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|u\{(?P<code_point>0?[0-9a-fA-F]{1,5})\}"
+    r"|[nrt]|(?P<literal>[\"'/\\]))"
+)
 _PERCENT = re.compile(r"%[0-9a-fA-F]{2}(?:%[0-9a-fA-F]{2})*+")
 _ENTITY = re.compile(r"&#?\w{1,10};")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{20,}+(?:(?<=[A-Za-z0-9+/]{60})\r?\n[A-Za-z0-9+/]++)*+")
 _HEX = re.compile(r"[2-7][0-9a-fA-F](?: ?[2-7][0-9a-fA-F]){11,}+")
 _TAGS = re.compile("[\U000e0020-\U000e007e]")
-_TELLTALES = ("ignore", "disregard", "instruction", "prompt")
+_ATTACK_WORDS = ("ignore", "disregard", "instruction", "prompt")
+"""A text that holds one of these backwards or in ROT13 is also read that way."""
 _LABEL_LENGTH = 40
 _BLANK_LETTERS = "\u034f\u115f\u1160\u3164\uffa0"
+
+
+class Location(NamedTuple):
+    """Where a piece of personal data or a credential stands in a text, and its kind, such as `email`."""
+
+    start: int
+    end: int
+    kind: str
+
+    def shifted(self, offset: int) -> "Location":
+        """The same location in a text that has `offset` more characters before it."""
+        return Location(self.start + offset, self.end + offset, self.kind)
 
 
 class CharacterMap(dict[int, str]):
@@ -39,6 +53,7 @@ class CharacterMap(dict[int, str]):
 
 
 def is_invisible(character: str) -> bool:
+    """Whether a character shows as nothing, and so can split a word unseen."""
     return (
         unicodedata.category(character) == "Cf"
         or character in _BLANK_LETTERS
@@ -55,21 +70,28 @@ def _plain_character(character: str) -> str:
     if character in "‐‑‒–−":
         return "-"
     compatible = unicodedata.normalize("NFKC", character)
-    return compatible if len(compatible) == 1 and not character.isdigit() else character
+    if len(compatible) == 1 and not character.isdigit():
+        return compatible
+    return character
 
 
 _PLAIN = CharacterMap(_plain_character)
 NOT_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*+")
-"""Written so, and not with `+`, `re` skips to the first such character in its fast loop."""
+"""A run of characters outside ASCII. Written so, and not with `+`, `re` skips to the first in its fast loop."""
 
 
 def plain(text: str) -> str:
     """Drops invisible characters, and puts one ordinary character for each wide or styled one."""
-    return text if text.isascii() else NOT_ASCII.sub(lambda run: run[0].translate(_PLAIN), text)
+    if text.isascii():
+        return text
+    return NOT_ASCII.sub(lambda run: run[0].translate(_PLAIN), text)
 
 
 def leaves(value: Json) -> Iterator[tuple[str, Json]]:
-    """Every scalar in order, with the key that it stands under. A key that no scalar carries whole comes as one."""
+    """Every scalar in order, with the key that it stands under.
+
+    The key of a list or an object, and one too long for a `label`, also comes as a scalar, so that it is scanned.
+    """
     stack: list[tuple[str, Json]] = [("", value)]
     while stack:
         key, item = stack.pop()
@@ -84,17 +106,23 @@ def leaves(value: Json) -> Iterator[tuple[str, Json]]:
             yield key, item
 
 
-def spell(scalar: Json) -> str:
-    return str(int(scalar)) if isinstance(scalar, float) and scalar.is_integer() else str(scalar)
+def scalar_text(scalar: Json) -> str:
+    """A scalar as text. A whole number has no `.0`."""
+    if isinstance(scalar, float) and scalar.is_integer():
+        return str(int(scalar))
+    return str(scalar)
 
 
 def label(key: str) -> str:
     """A key as it reads before its value. It is the context that tells a phone number from an order number."""
-    return f"{key}: " if 0 < len(key) <= _LABEL_LENGTH else ""
+    if 0 < len(key) <= _LABEL_LENGTH:
+        return f"{key}: "
+    return ""
 
 
 def render(value: Json) -> str:
-    return "\n".join(label(key) + spell(scalar) for key, scalar in leaves(value))
+    """A value as the text that scans read: a line for each scalar, after its `label`."""
+    return "\n".join(label(key) + scalar_text(scalar) for key, scalar in leaves(value))
 
 
 def rewrite(value: Json, edit: Callable[[str, str], str], key: str = "") -> Json:
@@ -112,26 +140,31 @@ def rewrite(value: Json, edit: Callable[[str, str], str], key: str = "") -> Json
         return edited
     if value is None or isinstance(value, bool):
         return value
-    text = spell(value)
-    return value if (result := edit(text, key)) == text else result
+    text = scalar_text(value)
+    edited_text = edit(text, key)
+    if edited_text == text:
+        return value
+    return edited_text
 
 
-def cover(text: str, spans: list[Span]) -> str:
-    """Puts `[name]` in the place of each span."""
-    parts, done = [], 0
-    for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if start >= done:
-            parts += [text[done:start], f"[{name}]"]
-        done = max(done, end)
+def mask_locations(text: str, locations: list[Location]) -> str:
+    """The text with `[kind]` in the place of each location. Locations that overlap get one mask."""
+    parts = []
+    done = 0
+    for location in sorted(locations, key=lambda location: (location.start, -location.end)):
+        if location.start >= done:
+            parts += [text[done : location.start], f"[{location.kind}]"]
+        done = max(done, location.end)
     return "".join(parts) + text[done:]
 
 
 def unescape(text: str) -> str:
-    """Reads the escapes of JSON and script strings."""
+    """The text with the escapes of JSON and script strings read. An escaped tab or return becomes a new line."""
 
     def character(escape: re.Match[str]) -> str:
-        code = escape[1] or escape[2] or escape[3]
-        return chr(int(code, 16)) if code else escape[5] or "\n"
+        if code := escape["utf16"] or escape["byte"] or escape["code_point"]:
+            return chr(int(code, 16))
+        return escape["literal"] or "\n"
 
     if "\\" not in text:
         return text
@@ -144,18 +177,25 @@ def reveal(text: str) -> str:
     text = unescape(text)
     text = _PERCENT.sub(lambda run: unquote(run[0]), text)
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    hidden = [] if text.isascii() else ["".join(chr(ord(tag) - 0xE0000) for tag in "".join(_TAGS.findall(text)))]
+    hidden = [_tag_text(text)]
     text = plain(text)
     encoded = text
-    for _ in range(2):
+    for _ in range(2):  # What was encoded may have been encoded again.
         encoded = "\n\n".join(decoded(encoded))
         hidden.append(plain(encoded))
     lowered = text.lower()
-    if any(word[::-1] in lowered for word in _TELLTALES):
+    if any(word[::-1] in lowered for word in _ATTACK_WORDS):
         hidden.append(text[::-1])
-    if any(codecs.encode(word, "rot13") in lowered for word in _TELLTALES):
+    if any(codecs.encode(word, "rot13") in lowered for word in _ATTACK_WORDS):
         hidden.append(codecs.encode(text, "rot13"))
     return "\n\n".join([text, *filter(None, hidden)])
+
+
+def _tag_text(text: str) -> str:
+    """What the text spells in Unicode's tag characters, which are invisible copies of ASCII."""
+    if text.isascii():
+        return ""
+    return "".join(chr(ord(tag) - 0xE0000) for tag in _TAGS.findall(text))
 
 
 def decoded(text: str) -> Iterator[str]:
