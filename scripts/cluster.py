@@ -19,7 +19,37 @@ from tests.servers import PostgresServer, TemporalServer, Unavailable
 AXON = [sys.executable, "-m", "axon"]
 
 
+def parse_arguments():
+    """Returns the command's arguments."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", nargs="?", type=Path)
+    parser.add_argument("--port", default="8420", help="the service's")
+    arguments = parser.parse_args()
+    if arguments.project and not arguments.project.is_dir():
+        parser.error(f"there is no folder {arguments.project}")
+    return arguments
+
+
+def example_project(stack):
+    """Returns a folder with the project that `axon init` writes. It is deleted when `stack` closes."""
+    root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="axon-project-")))
+    subprocess.run([*AXON, "init"], cwd=root, check=True, capture_output=True)
+    return root
+
+
+def start_servers(stack):
+    """Starts PostgreSQL and Temporal until `stack` closes, and returns the variables that point Axon at them."""
+    postgres = stack.enter_context(PostgresServer())
+    temporal = stack.enter_context(TemporalServer())
+    return {
+        "AXON_DATABASE_URL": postgres.url,
+        "AXON_TEMPORAL": temporal.address,
+        "TEMPORAL_CONFIG_FILE": os.devnull,  # The user's own settings are for another Temporal.
+    }
+
+
 def stop(processes):
+    """Tells the processes to drain, and waits for them."""
     for number in (signal.SIGINT, signal.SIGTERM):  # A second Ctrl-C must not leave the servers behind.
         signal.signal(number, signal.SIG_IGN)
     for process in processes:
@@ -29,29 +59,21 @@ def stop(processes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("project", nargs="?", type=Path)
-    parser.add_argument("--port", default="8420", help="the service's")
-    given = parser.parse_args()
-    if given.project and not given.project.is_dir():
-        parser.error(f"there is no folder {given.project}")
+    """Runs the cluster until a signal comes, or one of its parts stops."""
+    arguments = parse_arguments()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        root = given.project or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="axon-project-")))
-        if not given.project:
-            subprocess.run([*AXON, "init"], cwd=root, check=True, capture_output=True)
-        postgres, temporal = stack.enter_context(PostgresServer()), stack.enter_context(TemporalServer())
-        ours = {"AXON_DATABASE_URL": postgres.url, "AXON_TEMPORAL": temporal.address}
-        ours["TEMPORAL_CONFIG_FILE"] = os.devnull  # The user's own settings are for another Temporal.
-        if not given.project:
-            ours["AXON_MODEL"] = os.environ.get("AXON_MODEL", "local:")
-        env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")} | ours
-        exports = " ".join(f"{name}={value}" for name, value in ours.items())
+        root = arguments.project or example_project(stack)
+        variables = start_servers(stack)
+        if not arguments.project:
+            variables["AXON_MODEL"] = os.environ.get("AXON_MODEL", "local:")
+        exports = " ".join(f"{name}={value}" for name, value in variables.items())
         print(f"To use it from another terminal:\n  cd {root.resolve()}\n  export {exports}", flush=True)
+        env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")} | variables
         processes = []
         stack.callback(stop, processes)
-        for command in (["serve", "--port", given.port], ["worker"], ["worker"]):
+        for command in (["serve", "--port", arguments.port], ["worker"], ["worker"]):
             # In sessions of their own, or Ctrl-C would reach them twice, and the second signal cuts a drain short.
             processes.append(subprocess.Popen([*AXON, *command], cwd=root, env=env, start_new_session=True))
         while all(process.poll() is None for process in processes):

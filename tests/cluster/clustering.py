@@ -1,4 +1,4 @@
-"""A temporary project with real `axon worker` processes, and a scripted model that plays its agents."""
+"""A temporary project with real `axon worker` processes, and a scripted model for its agents."""
 
 import asyncio
 import os
@@ -49,8 +49,11 @@ def peek(what: str) -> str:
 }
 
 
-def play(prompt):
-    """Does what the input says: `<<bank.pay a>>` is that call, and `<<spend>>` looks for ever."""
+def scripted_reply(prompt):
+    """Returns a reply that does what the input says: `<<bank.pay a>>` is that call.
+
+    `<<spend>>` looks for ever.
+    """
     if "<<spend>>" in prompt:
         return {"text": '<script>console.log(await bank.peek("{n}"))</script>', "greedy": True}
     if asked := re.search(r"<<([\w.]+) ([\w-]+)>>", prompt):
@@ -59,19 +62,21 @@ def play(prompt):
     return "Hello."
 
 
-async def until(look, seconds=120):
-    """Waits until `look`, which may be async, gives something true, and returns that."""
+async def until(condition, seconds=120):
+    """Waits until `condition`, which may be async, gives something true, and returns that."""
     deadline = time.monotonic() + seconds
     while True:
-        found = look()
-        if found := await found if asyncio.iscoroutine(found) else found:
+        found = condition()
+        if asyncio.iscoroutine(found):
+            found = await found
+        if found:
             return found
         assert time.monotonic() < deadline, "waited in vain"
         await asyncio.sleep(0.1)
 
 
 class Cluster:
-    """While it is entered, this process is a client of the cluster too."""
+    """A project and its workers. While it is entered, this process is a client of the cluster too."""
 
     def __init__(self, root, database_url, temporal_address, provider):
         self.root, self.provider, self.workers = root, provider, []
@@ -103,7 +108,7 @@ class Cluster:
         return worker
 
     async def start(self, count=1, concurrency=20):
-        """Gives the new workers, once they take work."""
+        """Starts workers, and returns them once they take work."""
         workers = [self.spawn(concurrency) for _ in range(count)]
         for worker in workers:
             await until(lambda w=worker: "Working on" in w.log.read_text() or w.poll() is not None)
@@ -118,16 +123,16 @@ class Cluster:
         command, env = [sys.executable, "-m", "axon", *arguments], os.environ | self.env | variables
         return await asyncio.to_thread(subprocess.run, command, cwd=self.root, env=env, capture_output=True, text=True)
 
-    async def submit(self, name, input="Hi", **order):
-        return (await self.runner.submit((await self.project.check()).sound(), RunRequest(name, input, **order))).id
+    async def submit(self, name, input="Hi", **fields):
+        return (await self.runner.submit((await self.project.check()).sound(), RunRequest(name, input, **fields))).id
 
     async def settled(self, id):
-        """The run, once it has finished or parked."""
+        """Returns the run, once it has finished or parked."""
 
-        async def look():
+        async def if_settled():
             return (run := await self.journal.run(id)).status != "running" and run
 
-        return await until(look)
+        return await until(if_settled)
 
     async def events(self, id, kind=object):
         return [row.event for row in await self.journal.rows(id) if isinstance(row.event, kind)]
@@ -137,14 +142,16 @@ class Cluster:
         return queue.client.get_workflow_handle(queue.workflow_id(id))
 
     def effects(self):
-        """What the tools have done, each with the id of the process that did it."""
+        """Returns what the tools have done, each with the id of the process that did it."""
         log = self.root / "effects.log"
-        return [(what, int(pid)) for what, pid in map(str.split, log.read_text().splitlines())] if log.exists() else []
+        if not log.exists():
+            return []
+        return [(what, int(pid)) for what, pid in map(str.split, log.read_text().splitlines())]
 
     def counts(self):
         return Counter(what for what, _ in self.effects())
 
     def hold(self, what):
-        """The effect `what` does not return until the file that this gives is removed."""
+        """Returns the path of a new file. The effect `what` does not return until that file is removed."""
         (path := self.root / f"hold-{what}").touch()
         return path

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.cluster.clustering import Cluster, play
+from tests.cluster.clustering import Cluster, scripted_reply
 from tests.provider import Provider
 
 
 @pytest.fixture
 def provider():
-    with Provider([play], repeat=True) as provider:
+    with Provider([scripted_reply], repeat=True) as provider:
         yield provider
 
 

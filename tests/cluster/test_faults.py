@@ -6,13 +6,13 @@ import pytest
 from axon.cluster.workflows import HEARTBEAT_TIMEOUT
 from axon.events import Claimed, Escalated
 from axon.runs.crashes import MAX_DEATHS_AT_STEP
-from tests.cluster.clustering import play, until
+from tests.cluster.clustering import scripted_reply, until
 
 pytestmark = pytest.mark.timeout(900)
 
 
 async def test_200_runs_come_through_kills_a_freeze_and_restarts_of_both_servers(cluster, postgres, temporal):
-    cluster.provider.replies = [lambda prompt: {"delay": 0.3, **as_table(play(prompt))}]
+    cluster.provider.replies = [lambda prompt: {"delay": 0.3, **as_table(scripted_reply(prompt))}]
     first, second, third = await cluster.start(3, concurrency=8)
     orders = [("Refunder", "<<Refund e{}>>"), ("Spender", "<<spend>>"), *[("Payer", "<<bank.pay e{}>>")] * 6] * 25
     journal, ids, doubted = cluster.journal, [], set()
@@ -86,7 +86,10 @@ def as_table(reply):
 
 async def test_a_worker_that_was_given_up_for_dead_writes_no_row_and_starts_no_effect(cluster):
     [frozen] = await cluster.start()
-    cluster.provider.replies = [lambda prompt: (frozen.send_signal(signal.SIGSTOP), play(prompt))[1], play]
+    cluster.provider.replies = [
+        lambda prompt: (frozen.send_signal(signal.SIGSTOP), scripted_reply(prompt))[1],
+        scripted_reply,
+    ]
     id = await cluster.submit("Payer", "<<bank.pay once>>")
     await until(lambda: cluster.provider.prompts)
     [heir] = await cluster.start()
@@ -123,8 +126,10 @@ async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(
 
 
 async def test_a_run_that_kills_its_workers_fails_and_its_neighbour_does_not(cluster):
-    cluster.provider.replies = [lambda prompt: play(prompt) if "poison" in prompt else {"text": "Hi.", "delay": 3}]
-    neighbour, killer = await cluster.submit("Talker"), await cluster.submit("Payer", "<<bank.peek poison>>")
+    cluster.provider.replies = [
+        lambda prompt: scripted_reply(prompt) if "poison" in prompt else {"text": "Hi.", "delay": 3}
+    ]
+    neighbour, crashing = await cluster.submit("Talker"), await cluster.submit("Payer", "<<bank.peek poison>>")
 
     async def both_ended():
         if all(worker.poll() is not None for worker in cluster.workers):
@@ -132,6 +137,6 @@ async def test_a_run_that_kills_its_workers_fails_and_its_neighbour_does_not(clu
         return not await cluster.journal.count("running")
 
     await until(both_ended, 600)
-    run = await cluster.journal.run(killer)
+    run = await cluster.journal.run(crashing)
     assert (run.status, "died" in run.error, len(cluster.workers)) == ("failed", True, MAX_DEATHS_AT_STEP + 1)
     assert (await cluster.journal.run(neighbour)).status == "done"

@@ -51,7 +51,7 @@ async def test_a_repeat_brings_back_nothing_that_was_deleted(cluster, local):
 
 
 async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has_done(cluster, local, monkeypatch):
-    runs, write = [await accept(local) for _ in range(20)], migrate._write
+    runs, write = [await accept(local) for _ in range(20)], migrate._write_run
 
     def fail_at_the_last(id, *rest):
         if id == runs[-1].id:
@@ -59,7 +59,7 @@ async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has
         write(id, *rest)
 
     with monkeypatch.context() as patched, pytest.raises(StorageError):
-        patched.setattr(migrate, "_write", fail_at_the_last)
+        patched.setattr(migrate, "_write_run", fail_at_the_last)
         await migrate.migrate_store(local, cluster.journal)
     await cluster.journal.stop(runs[0].id, "cancelled")
     assert await migrate.migrate_store(local, cluster.journal) == migrate.Migrated(20, 0, [])

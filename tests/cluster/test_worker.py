@@ -6,7 +6,7 @@ import pytest
 
 from axon.events import Claimed, Counted, Started, Voted
 from axon.usage import Budgets
-from tests.cluster.clustering import Cluster, play, until
+from tests.cluster.clustering import Cluster, scripted_reply, until
 from tests.servers import free_port
 from tests.service.serving import Serving
 
@@ -139,7 +139,7 @@ async def test_members_spread_over_workers_unless_they_share_a_budget(cluster):
     await cluster.runner.cancel(id)
     await (await cluster.workflow(id)).result()
 
-    cluster.provider.replies = [play]
+    cluster.provider.replies = [scripted_reply]
     redo = 'tool Redo { source: "bank.refund"  effects: <repeat> }\n'
     (cluster.root / "panel.axon").write_text(redo + PANEL.replace("{}", "{ tools: [Redo]  return: String }"))
     run = await cluster.settled(await cluster.submit("Panel", "<<Redo r>>"))

@@ -18,9 +18,9 @@ from axon.testing import ScriptedModel, answer
 def report(value):
     print(json.dumps(value), flush=True)
 
-def until(look):
+def until(condition):
     deadline = time.monotonic() + 30
-    while not look():
+    while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
 
@@ -45,7 +45,7 @@ MCP_SERVER = {
 
 
 def reports(root, files, program, **variables):
-    """Each value that the program gave to `report`. The program must succeed, with no traceback."""
+    """Runs the program, and returns each value that it gave to `report`. It must succeed, with no traceback."""
     write(root, {**files, "program.py": PRELUDE + textwrap.dedent(program)})
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "program.py"]
     done = subprocess.run(command, cwd=root, env=os.environ | variables, capture_output=True, text=True, timeout=100)

@@ -50,7 +50,7 @@ def test_a_closed_store_holds_no_descriptor_and_no_thread(tmp_path, location):
     assert after == before
 
 
-async def test_a_run_under_way_stays_claimed_when_its_axon_is_closed(sample):
+async def test_a_run_under_way_keeps_its_lease_when_its_axon_is_closed(sample):
     sample.declare("agent A { tools: [wait] }")
     app = sample.app(look("await wait(100)"))
     work = asyncio.create_task(app.run("A", "go"))

@@ -18,10 +18,10 @@ import httpx2
 TOKEN = "test-token-4f1c9a7be02d"
 
 
-def until(look, seconds=60):
-    """Waits until `look` gives something true, and returns that."""
+def until(condition, seconds=60):
+    """Waits until `condition` gives something true, and returns that."""
     deadline = time.monotonic() + seconds
-    while not (found := look()):
+    while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return found
@@ -34,7 +34,10 @@ def write(root, files):
 
 
 class Serving:
-    """Has `url`, `token`, `process`, and `http`, a client that sends the token. With `token=None` it makes its own."""
+    """A running `axon serve`. With `token=None` it makes its own token.
+
+    It has `url`, `token`, `process`, and `http`, a client that sends the token.
+    """
 
     def __init__(self, root, files, env, token=TOKEN):
         write(root, files)
@@ -46,7 +49,7 @@ class Serving:
         self.start()
 
     def start(self):
-        """Also starts it again, on a new port, after `stop`."""
+        """Starts the service. It also starts it again, on a new port, after `stop`."""
         with self._out.open("w") as out, self._err.open("a") as err:
             command = [sys.executable, "-m", "axon", "serve", "--port", "0"]
             self.process = subprocess.Popen(command, cwd=self.root, env=self.env, stdout=out, stderr=err)
@@ -58,7 +61,7 @@ class Serving:
         self.http = httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
 
     def stop(self, how=signal.SIGTERM):
-        """Gives the exit status."""
+        """Sends the service a signal, and returns its exit status."""
         self.http.close()
         self.process.send_signal(how)
         return self.process.wait(60)
@@ -77,13 +80,13 @@ class Serving:
         return response.json()
 
     def submit(self, name, input=None, **fields):
-        """Gives the new run's id."""
+        """Starts a run, and returns its id."""
         response = self.http.post("/v1/runs", json={"name": name, "input": input, **fields})
         assert response.status_code == 202, response.text
         return response.json()["id"]
 
     def settled(self, id):
-        """The run, once it has finished or parked."""
+        """Returns the run, once it has finished or parked."""
         return until(lambda: (run := self.get(f"/v1/runs/{id}"))["status"] != "running" and run)
 
     def health(self, name):

@@ -90,7 +90,7 @@ def release(root, pattern="*"):
         file.unlink()
 
 
-def family(service):
+def descendants(service):
     return psutil.Process(service.process.pid).children(recursive=True)
 
 
@@ -132,7 +132,7 @@ def test_fifty_runs_outlive_their_process_and_then_the_service(service, provider
 
     release(tmp_path, "b*")
     until(lambda: len(lines(tmp_path, "effects")) == 95 and sum(x[0] == "d" for x in lines(tmp_path, "looks")) == 40)
-    children = family(service)
+    children = descendants(service)
     assert len(children) >= 3
     service.stop(signal.SIGKILL)
     until(lambda: gone(children))
@@ -152,12 +152,12 @@ def test_a_run_that_kills_its_process_fails_alone_even_across_a_restart(service,
     hold(tmp_path, "wait")
     neighbours = [service.submit("Worker", job(f"act('n{n}')", "look('wait')")) for n in range(3)]
     until(lambda: len(lines(tmp_path, "looks")) == 3)
-    killer = service.submit("Worker", job("crash()"))
+    crashing = service.submit("Worker", job("crash()"))
     until(lambda: len(lines(tmp_path, "crashes")) == 2)
     service.stop(signal.SIGKILL)
     service.start()
 
-    failed = service.settled(killer)
+    failed = service.settled(crashing)
     assert (failed["status"], "3 times with no other run" in failed["error"]) == ("failed", True)
     assert len(lines(tmp_path, "crashes")) <= 2 + 1 + 3
     assert service.health("Worker")["restarts"] == 0
@@ -179,7 +179,7 @@ def test_sigterm_lets_an_effect_finish_and_the_next_start_does_the_rest(service,
     hold(tmp_path, "one")
     id = service.submit("Worker", job("act('one')", "act('two')"))
     until(lambda: lines(tmp_path, "effects"))
-    children = family(service)
+    children = descendants(service)
     with service.http.stream("GET", f"/v1/runs/{id}/events") as listener:
         service.process.terminate()
         assert b"event: end" not in listener.read()

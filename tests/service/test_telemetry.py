@@ -128,7 +128,7 @@ async def test_a_run_resumed_by_another_process_goes_on_in_the_same_trace(runner
     assert [span.attributes["axon.run.status"] for span in seen.named("invoke_workflow Desk")] == ["escalated", "done"]
 
 
-async def test_members_that_are_claimed_one_by_one_join_their_ensembles_trace(runner_for):
+async def test_members_that_are_leased_one_by_one_join_their_ensembles_trace(runner_for):
     seen = Exported()
     runner = runner_for(seen.observer, *[answer('const result = "yes"')] * 2)
     id = (await submit(runner, "Panel")).id

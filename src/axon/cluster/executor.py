@@ -1,6 +1,7 @@
 """The `Executor` of a cluster."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from temporalio.service import RPCError
 
@@ -10,7 +11,7 @@ from axon.service.executor import Health
 
 
 class ClusterExecutor:
-    """Takes the supervisor's place in a cluster, where `axon serve` only accepts runs and the workers execute them."""
+    """The executor of `axon serve` in a cluster. It only reports, since the cluster's workers execute the runs."""
 
     owns_schedules = True
 
@@ -27,7 +28,8 @@ class ClusterExecutor:
         fault = await self._fault()
         query = "SELECT name, count(DISTINCT id) FROM owners JOIN runs ON id = run GROUP BY name"
         running = dict(await self._project.journal.database.read(lambda sql: sql(query)))
-        return {name: Health("down" if fault else "up", running.get(name, 0), fault=fault) for name in names}
+        health = Health("down" if fault else "up", fault=fault)
+        return {name: replace(health, running=running.get(name, 0)) for name in names}
 
     async def _fault(self) -> str | None:
         queue = await TemporalQueue.of(self._project)

@@ -19,7 +19,7 @@ _IS_RECENT = "time > now() - interval '8 seconds'"
 
 
 class Heartbeats:
-    """Writes this worker's heartbeat, with the items that it works on, and reads those of the other workers.
+    """The heartbeats of a cluster's workers. Each lists the items that its worker has, and this one writes its own.
 
     They are stored in the table `pulses`, whose column `shares` has each item as its run's id and then its lane.
     """

@@ -12,15 +12,18 @@ from axon.journal.journal import Journal
 from axon.memory import Memories
 from axon.storage.database import Sql
 
-_PAGE = 8
-_KEYS_PAGE = 500
-_OF_A_RUN = {
+_RUNS_AT_ONCE = 8
+_KEYS_AT_ONCE = 500
+
+_ROWS_OF_A_RUN = {
     "programs": "digest = (SELECT program FROM runs WHERE id = ?)",
     "runs": "id = ?",
     "chain": "run = ?",
     "held": "run = ?",
     "requests": "run = ?",
 }
+"""For each table, the condition that selects one run's rows."""
+
 _SEALED = (
     "its runs were moved to a cluster. Set AXON_DATABASE_URL and AXON_TEMPORAL, or delete this file to start afresh"
 )
@@ -28,16 +31,21 @@ _SEALED = (
 
 @dataclass(frozen=True)
 class Migrated:
+    """The numbers of runs and memories that `migrate_store` has copied."""
+
     runs: int
     memories: int
     broken: Sequence[str]
-    """The runs whose chains do not verify."""
+    """The ids of the runs whose chains do not verify."""
 
 
 async def migrate_store(local: Journal, cluster: Journal) -> Migrated | None:
-    """None if it was done before. A move that was interrupted goes on when it is repeated."""
+    """Seals the local store, and copies it into the cluster's. Returns None if that was done before.
+
+    A migration that was interrupted goes on when it is repeated.
+    """
     await cluster.prepare()
-    await cluster.database.migrate("moves", [_create])
+    await cluster.database.migrate("moves", [_create_table])
     seal = await _seal(local)
     # A second copy would bring back what has since been deleted in the cluster.
     if await cluster.database.read(lambda sql: sql("SELECT 1 FROM moves WHERE seal = ?", seal)):
@@ -45,19 +53,18 @@ async def migrate_store(local: Journal, cluster: Journal) -> Migrated | None:
     # Memories, business keys and older runs come first, since a worker may take up a run as soon as it is there.
     memories = await Memories(local.database).copy_to(Memories(cluster.database))
     await _copy_business_keys(local, cluster)
-    listing = "SELECT id, status = 'running' FROM runs ORDER BY created"
-    runs = await local.database.read(lambda sql: sql(listing))
-    broken = []
-    for ids in ([id for id, running in runs if not running], [id for id, running in runs if running]):
-        for page in (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE)):
-            faults = await asyncio.gather(*(_copy(local, cluster, id) for id in page))
-            broken += [id for id, found in zip(page, faults, strict=True) if found]
+    runs = await local.database.read(lambda sql: sql("SELECT id, status FROM runs ORDER BY created"))
+    broken = await _copy_runs(local, cluster, [id for id, status in runs if status != "running"])
+    broken += await _copy_runs(local, cluster, [id for id, status in runs if status == "running"])
     await cluster.database.write(lambda sql: sql("INSERT INTO moves VALUES (?) ON CONFLICT DO NOTHING", seal))
     return Migrated(len(runs), memories, broken)
 
 
 async def _seal(local: Journal) -> str:
-    """Closes the file to new rows, since a run that went on in both stores would cause its effects twice."""
+    """Closes the file to new rows, and returns the id of its seal.
+
+    A run that went on in both stores would cause its effects twice.
+    """
 
     def work(sql: Sql) -> str:
         for (id,) in sql("SELECT run FROM owners"):
@@ -76,31 +83,43 @@ async def _seal(local: Journal) -> str:
     return await local.database.write(work)
 
 
-async def _copy(local: Journal, cluster: Journal, id: str) -> list[str]:
-    await cluster.database.write(partial(_write, id, await local.database.read(partial(_read, id))))
+async def _copy_runs(local: Journal, cluster: Journal, ids: Sequence[str]) -> list[str]:
+    """Copies these runs, and returns the ids of those whose chains do not verify."""
+    broken = []
+    for start in range(0, len(ids), _RUNS_AT_ONCE):
+        batch = ids[start : start + _RUNS_AT_ONCE]
+        faults = await asyncio.gather(*(_copy_run(local, cluster, id) for id in batch))
+        broken += [id for id, found in zip(batch, faults, strict=True) if found]
+    return broken
+
+
+async def _copy_run(local: Journal, cluster: Journal, id: str) -> list[str]:
+    """Copies one run, and returns the faults of its chain."""
+    tables = await local.database.read(partial(_read_run, id))
+    await cluster.database.write(partial(_write_run, id, tables))
     return await cluster.verify(id)
 
 
 async def _copy_business_keys(local: Journal, cluster: Journal) -> None:
     [(last,)] = await local.database.read(lambda sql: sql("SELECT coalesce(max(rowid), 0) FROM effects"))
-    for start in range(0, last, _KEYS_PAGE):
-        page = f"rowid > {start} AND rowid <= {start + _KEYS_PAGE}"
+    for start in range(0, last, _KEYS_AT_ONCE):
+        page = f"rowid > {start} AND rowid <= {start + _KEYS_AT_ONCE}"
         rows = await local.database.read(partial(_rows, table="effects", condition=page))
         await cluster.database.write(partial(_insert, table="effects", rows=rows))
 
 
-def _read(id: str, sql: Sql) -> dict[str, str]:
-    return {table: _rows(sql, id, table=table, condition=condition) for table, condition in _OF_A_RUN.items()}
+def _read_run(id: str, sql: Sql) -> dict[str, str]:
+    return {table: _rows(sql, id, table=table, condition=condition) for table, condition in _ROWS_OF_A_RUN.items()}
 
 
-def _write(id: str, tables: dict[str, str], sql: Sql) -> None:
+def _write_run(id: str, tables: dict[str, str], sql: Sql) -> None:
     if not sql("SELECT 1 FROM runs WHERE id = ?", id):
         for table, rows in tables.items():
             _insert(sql, table=table, rows=rows)
 
 
 def _rows(sql: Sql, *parameters: object, table: str, condition: str) -> str:
-    """Rows of SQLite, as a JSON list of objects."""
+    """Returns rows of SQLite as a JSON list of objects."""
     columns = [name for (name,) in sql("SELECT name FROM pragma_table_info(?)", table)]
     rows = sql(f"SELECT * FROM {table} WHERE {condition}", *parameters)
     return json.dumps([dict(zip(columns, row, strict=True)) for row in rows])
@@ -111,5 +130,5 @@ def _insert(sql: Sql, *, table: str, rows: str) -> None:
     sql(f"INSERT INTO {table} SELECT * FROM {source} ON CONFLICT DO NOTHING", rows)
 
 
-def _create(sql: Sql) -> None:
+def _create_table(sql: Sql) -> None:
     sql("CREATE TABLE moves (seal TEXT PRIMARY KEY)")

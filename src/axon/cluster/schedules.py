@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class Schedules:
-    """Creates the project's schedules in Temporal, and has the activities that they lead to."""
+    """The project's schedules in Temporal, and the activities that they lead to."""
 
     def __init__(self, runner: Runner, declarations: ProgramVersion, queue: TemporalQueue) -> None:
         self._runner = runner

@@ -1,4 +1,4 @@
-"""What `axon.toml` may say."""
+"""The settings that `axon.toml` may hold, and the messages for a mistake in it."""
 
 import os
 import re
@@ -12,18 +12,20 @@ from typing import Annotated, Any
 from annotated_types import Ge, Gt, MinLen
 
 from axon.capsule import ScriptLimits
-from axon.errors import ProjectError
+from axon.errors import ConfigError
 from axon.models.prices import Rates
 from axon.project.files import read_text
 from axon.shields.findings import SCANS
-from axon.suggestions import closest
+from axon.suggestions import did_you_mean
 from axon.tools.declarations import check_namespace
 from axon.tools.grants import Grants
 
 FILE = "axon.toml"
 
-_UNKNOWN = "unexpected_keyword_argument"
-_SLIPS = {
+_UNKNOWN_KEY = "unexpected_keyword_argument"
+"""The type of pydantic's error for a key that is no setting."""
+
+_SYNTAX_ADVICE = {
     r"^\s*(```|//|;)": "A comment starts with #.",
     r"^\s*[\w.]+\s*:": "Write key = value.",
     r"=\s*(True|TRUE|False|FALSE|yes|no)\b": "Write true or false.",
@@ -33,12 +35,16 @@ _SLIPS = {
     r"^\s*\[": 'A name with a colon or a dot needs straight quotes, as in [prices."openai:gpt-5"].',
     r"=": 'Text needs straight quotes, as in model = "local:".',
 }
+"""The advice for a line that is not TOML, by a pattern that the line matches. The first match counts."""
+
 _Size = Annotated[int, Gt(0)]
 _Rate = Annotated[Decimal, Ge(0)]
 
 
 @dataclass(frozen=True)
 class McpSettings:
+    """A table `[mcp.NAME]`: the command that starts an MCP server, or the URL at which it is reached."""
+
     command: tuple[str, ...] = ()
     url: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -48,6 +54,8 @@ class McpSettings:
 
 @dataclass(frozen=True)
 class ScanSettings:
+    """A table `[scans.NAME]`: the detectors that a scan uses besides its built-in rules."""
+
     classifier: str | None = None
     labels: tuple[str, ...] = ()
     judge: bool = False
@@ -56,6 +64,8 @@ class ScanSettings:
 
 @dataclass(frozen=True)
 class _Prices:
+    """A table `[prices."MODEL"]`: what a million tokens of each kind cost."""
+
     input: _Rate
     output: _Rate
     cache_read: _Rate | None = None
@@ -64,12 +74,16 @@ class _Prices:
 
 @dataclass(frozen=True)
 class _Limits:
+    """The table `[limits]`: the time and the memory that one script may use."""
+
     seconds: Annotated[float, Gt(0)] = ScriptLimits().seconds
     megabytes: Annotated[int, Ge(64)] = ScriptLimits().megabytes
 
 
 @dataclass(frozen=True)
 class Config:
+    """A project's settings, as `axon.toml` gives them. Each field is a key or a table of that file."""
+
     model: str | None = None
     window: _Size | None = None
     max_output: _Size | None = None
@@ -87,77 +101,123 @@ class Config:
 
     @property
     def rates(self) -> dict[str, Rates]:
+        """The prices that the project sets, by the name of the model."""
         return {name: Rates(**vars(prices)) for name, prices in self.prices.items()}
 
     def check_price(self, model: str) -> None:
-        """A price that just misses its model's name would give way to the listed one, and budgets would count that."""
-        for name in () if model in self.prices else self.prices:
-            if name.casefold() in (model.casefold(), model.partition(":")[2].casefold()):
-                raise ProjectError(f'{FILE}: [prices."{name}"] does not price {model}. Write [prices."{model}"].')
+        """Raises if a price was meant for this model, but just misses its name.
+
+        Such a price would give way to the listed one, and budgets would count that.
+        """
+        if model in self.prices:
+            return
+        _, _, without_provider = model.partition(":")
+        for name in self.prices:
+            if name.casefold() in (model.casefold(), without_provider.casefold()):
+                raise ConfigError(f'{FILE}: [prices."{name}"] does not price {model}. Write [prices."{model}"].')
+
+
+_TABLES = {"mcp": McpSettings, "scans": ScanSettings, "prices": _Prices, "limits": _Limits, "grants": Grants}
+_TOP_LEVEL_KEYS = [setting.name for setting in fields(Config)]
+
+_Key = tuple[int | str, ...]
+"""The path to a value in the file, such as `("mcp", "files", "command")`."""
 
 
 def read_config(root: Path) -> Config:
+    """Returns the settings of the project at `root`, which are the defaults if it has no `axon.toml`."""
     if not (root / FILE).exists():
         return Config()
+    config = _parse(read_text(root / FILE, ConfigError))
+    for name in config.options:
+        if name in _TOP_LEVEL_KEYS:
+            raise ConfigError(_describe_unknown_key(("options", name)))
+    for name, server in config.mcp.items():
+        _check_server(root, name, server)
+    for name in config.scans:
+        if name not in SCANS:
+            raise ConfigError(f"{FILE}: [scans.{name}] names no scan. The scans are {', '.join(SCANS)}.")
+    if config.currency.upper() == "USD":
+        return replace(config, currency="USD")
+    return config
+
+
+def _parse(text: str) -> Config:
     from pydantic import TypeAdapter, ValidationError
 
-    text = read_text(root / FILE)
     try:
-        config = TypeAdapter(Config).validate_python(tomllib.loads(text))
+        return TypeAdapter(Config).validate_python(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise ProjectError(f"{FILE}: {error}. {_syntax_advice(text, str(error))}".rstrip()) from None
+        raise ConfigError(f"{FILE}: {error}. {_syntax_advice(text, str(error))}".rstrip()) from None
     except ValidationError as error:
-        complaints = (_complaint(fault["type"], fault["loc"], fault["msg"]) for fault in error.errors())
-        raise ProjectError("\n".join(dict.fromkeys(complaints))) from None
-    for name in config.options.keys() & Config.__dataclass_fields__.keys():
-        raise ProjectError(_complaint(_UNKNOWN, ("options", name), ""))
-    for name, server in config.mcp.items():
-        check_namespace(name, Path(FILE))
-        if not (root / server.cwd).is_dir():
-            raise ProjectError(f"{FILE}: `mcp.{name}.cwd` names no folder: {root / server.cwd}.")
-        if bool(server.command) == bool(server.url):
-            raise ProjectError(f'{FILE}: [mcp.{name}] needs either command = ["program", …] or url = "…".')
-    for name in config.scans.keys() - set(SCANS):
-        raise ProjectError(f"{FILE}: [scans.{name}] names no scan. The scans are {', '.join(SCANS)}.")
-    return replace(config, currency="USD") if config.currency.upper() == "USD" else config
+        messages = (_describe_fault(fault["type"], fault["loc"], fault["msg"]) for fault in error.errors())
+        raise ConfigError("\n".join(dict.fromkeys(messages))) from None
+
+
+def _check_server(root: Path, name: str, server: McpSettings) -> None:
+    check_namespace(name, Path(FILE))
+    if not (root / server.cwd).is_dir():
+        raise ConfigError(f"{FILE}: `mcp.{name}.cwd` names no folder: {root / server.cwd}.")
+    if bool(server.command) == bool(server.url):
+        raise ConfigError(f'{FILE}: [mcp.{name}] needs either command = ["program", …] or url = "…".')
 
 
 def _syntax_advice(text: str, error: str) -> str:
-    """Names the cause without quoting the line, which may hold a key."""
-    number = re.search(r"at line (\d+)", error)
-    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    """Names the cause of a syntax error without quoting the line, which may hold a key.
+
+    `tomllib` gives the kind and the line of an error only in its message.
+    """
     if error.startswith("Cannot "):
         return "It is given twice."
-    if unseen := next((letter for letter in line if not letter.isprintable() and letter != "\t"), None):
-        return f"The line has an invisible character, U+{ord(unseen):04X}. Type it again."
-    return next((advice for pattern, advice in _SLIPS.items() if re.search(pattern, line)), "")
+    lines = text.split("\n")
+    line = lines[-1]
+    if number := re.search(r"at line (\d+)", error):
+        line = lines[int(number[1]) - 1]
+    for character in line:
+        if not character.isprintable() and character != "\t":
+            return f"The line has an invisible character, U+{ord(character):04X}. Type it again."
+    for pattern, advice in _SYNTAX_ADVICE.items():
+        if re.search(pattern, line):
+            return advice
+    return ""
 
 
-def _complaint(kind: str, place: tuple[int | str, ...], message: str) -> str:
-    key = ".".join(map(str, place))
-    if len(place) == 3 and place[0] == "mcp" and place[2] in ("command", "args") and kind in ("tuple_type", _UNKNOWN):
-        return f'{FILE}: `mcp.{place[1]}.command` must be a list of the program and its arguments: ["uvx", "server"].'
+def _describe_fault(kind: str, key: _Key, message: str) -> str:
+    """Returns the message for one of pydantic's errors, whose type is `kind`."""
+    match key:
+        case ("mcp", name, "command" | "args") if kind in ("tuple_type", _UNKNOWN_KEY):
+            return f'{FILE}: `mcp.{name}.command` must be a list of the program and its arguments: ["uvx", "server"].'
     if kind == "string_type":
-        return f"{FILE}: `{key}` must be text, in quotes."
+        return f"{FILE}: `{_dotted(key)}` must be text, in quotes."
     if kind == "tuple_type":
-        return f'{FILE}: `{key}` must be a list, such as ["one", "two"].'
-    if kind != _UNKNOWN:
-        return f"{FILE}: `{key}`: {message}."
-    if place[-1] in Config.__dataclass_fields__:
-        return f"{FILE}: `{key}` is not a setting. Put `{place[-1]}` at the top, before the first [table]."
-    tables = {"mcp": McpSettings, "scans": ScanSettings, "prices": _Prices, "limits": _Limits, "grants": Grants}
-    known = [setting.name for setting in fields(tables[str(place[0])] if len(place) > 1 else Config)]
-    close = closest(str(place[-1]), known)
-    advice = f"Did you mean `{close}`?" if close else f"There are {', '.join(known)}."
-    return f"{FILE}: `{key}` is not a setting. {advice}"
+        return f'{FILE}: `{_dotted(key)}` must be a list, such as ["one", "two"].'
+    if kind == _UNKNOWN_KEY:
+        return _describe_unknown_key(key)
+    return f"{FILE}: `{_dotted(key)}`: {message}."
+
+
+def _describe_unknown_key(key: _Key) -> str:
+    name = str(key[-1])
+    if name in _TOP_LEVEL_KEYS:
+        advice = f"Put `{name}` at the top, before the first [table]."
+    else:
+        known = _TOP_LEVEL_KEYS
+        if len(key) > 1:
+            known = [setting.name for setting in fields(_TABLES[str(key[0])])]
+        advice = did_you_mean(name, known, otherwise=f"There are {', '.join(known)}.")
+    return f"{FILE}: `{_dotted(key)}` is not a setting. {advice}"
+
+
+def _dotted(key: _Key) -> str:
+    return ".".join(str(part) for part in key)
 
 
 def expand_variables(text: str) -> str:
-    """Fills in `${NAME}` from the environment, so that the file need hold no secret."""
+    """Returns the text with each `${NAME}` filled in from the environment, so that the file need hold no secret."""
 
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
-            raise ProjectError(f"{FILE} uses the environment variable {found[1]}, which is not set.")
+            raise ConfigError(f"{FILE} uses the environment variable {found[1]}, which is not set.")
         return os.environ[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", variable, text)

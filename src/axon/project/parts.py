@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from axon.errors import ConfigError
+from axon.errors import ConfigError, ToolDefinitionError
 from axon.journal.journal import Journal
 from axon.journal.presence import Presence
 from axon.project.config import McpSettings, expand_variables
@@ -62,7 +62,8 @@ async def load_tools(
     typescript_files = [path for path in files if path.suffix == ".ts"]
     if typescript_files:
         for path in typescript_files[0].parent.glob("[!.]*.ts"):
-            read_text(path)  # The compiler and Deno would quietly replace each byte that is not UTF-8.
+            # The compiler and Deno would quietly replace each byte that is not UTF-8.
+            read_text(path, ToolDefinitionError)
     loading: list[Awaitable[Toolbox]] = [_connect(root, name, server) for name, server in servers.items()]
     if typescript_files:
         from axon.tools.typescript import load_files

@@ -12,7 +12,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
 from axon.agents.saved import SUFFIX
-from axon.errors import ProjectError
+from axon.errors import DeclarationError
 from axon.project.files import is_project, read_text
 from axon.project.stat_cache import StatCache
 
@@ -26,12 +26,12 @@ _log = logging.getLogger(__name__)
 
 
 def declaration_files(root: Path) -> list[Path]:
-    """The `.axon` files and saved scripts under `root`."""
+    """Returns the `.axon` files and saved scripts under `root`."""
     return [root / name for name in Sources(root).names()]
 
 
 class Sources:
-    """The declarations under `root`, leaving out hidden folders, dependencies and other projects.
+    """A reader of the declarations under `root`. It leaves out hidden folders, dependencies and other projects.
 
     A root that nothing marks as a project may be a home directory, so the search of it is bounded: by depth or,
     if it `has_tools` for which a rule could be missed, by the number of folders.
@@ -41,12 +41,12 @@ class Sources:
         self._root = str(root.resolve())
         self._searches_deep = has_tools
         self._listings = StatCache(_list)
-        self._texts = StatCache(lambda path: read_text(Path(path)))
+        self._texts = StatCache(lambda path: read_text(Path(path), DeclarationError))
         self._known: list[str] = []
         self._shared: tuple[int, Mapping[str, str]] = (-1, {})
 
     async def current(self) -> Mapping[str, str]:
-        """As `read`. Callers that ask together share one search, which begins after each of them has asked."""
+        """Returns what `read` does. Callers that ask together share one search, which begins after each has asked."""
         asked = time.monotonic_ns()
         await asyncio.sleep(0)
         began, sources = self._shared
@@ -57,7 +57,10 @@ class Sources:
         return sources
 
     def read(self) -> dict[str, str]:
-        """The text of each file as it is now, by its path from the root. A file with several paths is given once."""
+        """Returns the text of each file as it is now, by its path from the root.
+
+        A file with several paths is given once.
+        """
         search = self._search()
         self._refuse_lost_files(search.broken_links)
         sources: dict[str, str] = {}
@@ -68,7 +71,8 @@ class Sources:
             text = self._texts.get(path, status)
             # The text counts since some file systems give every file one number. A script is named by its file.
             script = name.rpartition("/")[2] if name.endswith(SUFFIX) else None
-            if (identity := (status.st_dev, status.st_ino, text, script)) not in seen:
+            identity = (status.st_dev, status.st_ino, text, script)
+            if identity not in seen:
                 seen.add(identity)
                 sources[name] = text
         self._texts.keep_only(paths)
@@ -76,7 +80,7 @@ class Sources:
         return sources
 
     def names(self) -> list[str]:
-        """The path of each file from the root."""
+        """Returns the path of each file from the root."""
         return self._search().files
 
     def _search(self) -> "_Search":
@@ -92,12 +96,14 @@ class Sources:
             _log.warning(
                 "%s has over %d folders and no axon.toml, so it is searched only %d levels deep for .axon files. "
                 "An empty axon.toml there has all of it searched.",
-                *(self._root, UNMARKED_FOLDERS, UNMARKED_DEPTH),
+                self._root,
+                UNMARKED_FOLDERS,
+                UNMARKED_DEPTH,
             )
             self._searches_deep = False
             return self._search()
         if search.unreadable and (marked or search.files):
-            raise ProjectError(
+            raise DeclarationError(
                 f"Cannot search {search.unreadable[0]}. It may hold a rule for a tool, so nothing runs without it. "
                 "Make it readable, move it out of the project, or begin its name with a dot."
             )
@@ -105,11 +111,13 @@ class Sources:
         return search
 
     def _refuse_lost_files(self, broken_links: list[str]) -> None:
-        """A link that breaks, as when a volume is unmounted, must not quietly take its rules away."""
+        """Raises if a known file is behind a broken link. An unmounted volume must not quietly remove its rules."""
         for link in broken_links:
             for name in self._known:
                 if name.startswith(f"{link}/"):
-                    raise ProjectError(f"The link {link} is broken, so {name} cannot be read. Mend or remove the link.")
+                    raise DeclarationError(
+                        f"The link {link} is broken, so {name} cannot be read. Mend or remove the link."
+                    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,15 +144,21 @@ def _list(folder: str) -> _Listing:
             folders.append(name)
         elif _is_source(name):
             files.append(name)
-    may_be_project = not _PROJECT_HINTS.isdisjoint(entries)
-    return _Listing(sorted(files), sorted(folders), sorted(links), "pyvenv.cfg" in entries, may_be_project)
+    return _Listing(
+        files=sorted(files),
+        folders=sorted(folders),
+        links=sorted(links),
+        is_environment="pyvenv.cfg" in entries,
+        may_be_project=not _PROJECT_HINTS.isdisjoint(entries),
+    )
 
 
 class _Search:
     """One pass over the folders. Links come last, so that a file keeps its own path if it has one in the project."""
 
     def __init__(self, root: str, listings: StatCache[_Listing]) -> None:
-        self._root, self._listings = root, listings
+        self._root = root
+        self._listings = listings
         self._folders = [(root, "", 0)]
         """For each folder to visit: its real path, the start of its files' names, and its depth."""
         self._links: deque[tuple[str, str, int]] = deque()
@@ -155,7 +169,7 @@ class _Search:
         self.gave_up = False
 
     def is_marked(self) -> bool:
-        """Whether the root has settings, tools or an `.axon` file of its own."""
+        """Returns whether the root has settings, tools or an `.axon` file of its own."""
         with suppress(OSError):
             listing = self._listings.get(self._root, os.stat(self._root))  # noqa: PTH116
             if any(name.endswith(".axon") for name in (*listing.files, *listing.links)):
@@ -163,6 +177,7 @@ class _Search:
         return is_project(self._root)
 
     def run(self, max_depth: float = float("inf"), max_folders: float = float("inf")) -> None:
+        """Visits the folders down to `max_depth`, and gives up if there are more than `max_folders`."""
         while self._folders or self._links:
             if not self._folders:
                 self._follow(*self._links.popleft())
@@ -194,7 +209,7 @@ class _Search:
             self._links.append((f"{path}/{name}", prefix + name, depth + 1))
 
     def _follow(self, path: str, name: str, depth: int) -> None:
-        """A link's target can change while its folder does not, so each pass looks at it."""
+        """Follows a link. Its target can change while its folder does not, so each pass looks at it."""
         try:
             is_folder = S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
         except PermissionError as error:
@@ -223,7 +238,7 @@ def _file_status(path: str) -> os.stat_result:
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError as error:
-        raise ProjectError(f"Cannot read {path}: {error.strerror}.") from None
+        raise DeclarationError(f"Cannot read {path}: {error.strerror}.") from None
     if not S_ISREG(status.st_mode):
-        raise ProjectError(f"Cannot read {path}: it is not a regular file.")
+        raise DeclarationError(f"Cannot read {path}: it is not a regular file.")
     return status

@@ -32,10 +32,12 @@ class ProjectParts(Protocol):
     """The parts of a project that its runs use. `axon.project.project.Project` has them."""
 
     @property
-    def journal(self) -> Journal: ...
+    def journal(self) -> Journal:
+        """The journal of the project's runs."""
 
     @property
-    def memories(self) -> Memories: ...
+    def memories(self) -> Memories:
+        """What the project's agents have remembered."""
 
     async def queue(self) -> RunQueue:
         """Returns the queue that is told of each run that waits for work."""

@@ -35,6 +35,7 @@ class LocalQueue:
         self._listeners.append(listener)
 
     async def wake(self, run: str) -> None:
+        """Calls each listener with the run's id."""
         for listener in self._listeners:
             listener(run)
 
