@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Literal, Self, TypeAlias, TypedDict, Unpack
 
-from axon.errors import ProjectError
+from axon.errors import InvalidInput
 
 BudgetName: TypeAlias = Literal["max_iterations", "max_tokens", "max_time", "max_cost"]
 
@@ -14,6 +14,18 @@ DEFAULT_ITERATIONS = 25
 
 _MAX_DIGITS = 100
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+class InvalidLimit(InvalidInput):
+    """A count, a length of time or an amount is refused. `requirement` says why, and does not quote the value."""
+
+    def __init__(self, requirement: str, given: object) -> None:
+        super().__init__(requirement, given)
+        self.requirement = requirement
+        self.given = given
+
+    def __str__(self) -> str:
+        return f"{self.requirement}, not {self.given!r}."
 
 
 class BudgetKeywords(TypedDict, total=False):
@@ -71,7 +83,7 @@ class Usage:
 
 def count(name: str, given: object) -> int:
     if type(given) is not int or given < 0:
-        raise ProjectError(f"{name} must be a whole number, zero or more, not {given!r}.")
+        raise InvalidLimit(f"{name} must be a whole number, zero or more", given)
     return given
 
 
@@ -80,7 +92,7 @@ def seconds(name: str, given: float | str | timedelta) -> float:
     if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", given)):
         length = float(found[1]) * _UNITS[found[2]]
     if isinstance(length, bool) or not isinstance(length, int | float) or not 0 <= length < 10**_MAX_DIGITS:
-        raise ProjectError(f"{name} must be a length of time such as 30s, 5m, 1h or 7d, not {given!r}.")
+        raise InvalidLimit(f"{name} must be a length of time such as 30s, 5m, 1h or 7d", given)
     return float(length)
 
 
@@ -90,5 +102,5 @@ def _money(given: float | str | Decimal) -> Decimal:
     except InvalidOperation:
         amount = Decimal("NaN")
     if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > _MAX_DIGITS:
-        raise ProjectError(f"max_cost must be an amount such as 1.50, zero or more, not {given!r}.")
+        raise InvalidLimit("max_cost must be an amount such as 1.50, zero or more", given)
     return amount

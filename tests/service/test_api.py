@@ -103,7 +103,7 @@ def test_every_route_in_the_document_needs_the_token(service):
                 )
                 assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer"), path
         assert stranger.get("/healthz").json() == {"status": "ok"}
-        assert stranger.get("/console/%2e%2e/door.py").status_code == 404
+        assert stranger.get("/console/%2e%2e/auth.py").status_code == 404
         assert "default-src 'none'" in stranger.get("/").headers["content-security-policy"]
 
 

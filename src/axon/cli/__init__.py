@@ -1,5 +1,7 @@
-"""The `axon` command. Values go to standard output, and all else to standard error.
-Each command imports what it needs when it runs, so that `axon --help` is quick."""
+"""The `axon` command. Results go to standard output, and all else to standard error.
+
+Each command imports what it needs when it runs, so that `axon --help` is quick. A command's docstring is its help text.
+"""
 
 import os
 import signal
@@ -9,9 +11,11 @@ from typing import Annotated
 
 import typer
 
-from axon.cli import cluster, declarations, journal, mcp, memories, requests, runs, service
-from axon.cli.terminal import fail, say, show
+from axon.cli import cluster, declarations, journal, memories, requests, runs, service
+from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
 from axon.errors import AxonError, OutputTypeError, ProjectError
+
+_COMMANDS_FOR_ANY_FOLDER = ("init", "fmt", "lsp", "mcp")
 
 app = typer.Typer(
     help="Typed requests and declared agents.",
@@ -20,47 +24,64 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (requests, declarations, runs, journal, service, cluster, mcp):
+for commands in (requests, declarations, runs, journal, service, cluster):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
 
 
-def _show_version(asked: bool) -> None:
+def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        show(f"axon {version('axon-runtime')}")
+        print_result(f"axon {version('axon-runtime')}")
         raise typer.Exit
 
 
 @app.callback()
-def _start(
+def _before_any_command(
     context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
+    if context.invoked_subcommand not in _COMMANDS_FOR_ANY_FOLDER:
+        _warn_if_in_a_subfolder()
+
+
+def _warn_if_in_a_subfolder() -> None:
     """Warns of a command in a project's subfolder, where it would quietly find no tools, agents or runs."""
     from axon.project.files import is_project
 
-    if context.invoked_subcommand in ("init", "fmt", "lsp", "mcp") or is_project(Path()):
+    if is_project(Path()):
         return
-    if outer := next((folder for folder in Path.cwd().parents if os.access(folder / "axon.toml", os.R_OK)), None):
-        say(f"warning: this folder is inside the project {outer}. To use that project, run this there.", "yellow")
+    for folder in Path.cwd().parents:
+        if os.access(folder / "axon.toml", os.R_OK):
+            warning = f"warning: this folder is inside the project {folder}. To use that project, run this there."
+            print_note(warning, "yellow")
+            return
 
 
 def main() -> None:
+    """Runs the command that `sys.argv` names, and turns any error into a message and an exit status."""
     try:
         os.fsencode(" ".join(sys.argv[1:])).decode()
     except UnicodeDecodeError:
-        fail("An argument is not UTF-8 text.", 2)
+        exit_with_error("An argument is not UTF-8 text.", ExitStatus.USAGE)
     try:
         app()
+    except (ProjectError, OutputTypeError) as error:
+        exit_with_error(str(error), ExitStatus.USAGE)
     except AxonError as error:
-        fail(str(error), 2 if isinstance(error, ProjectError | OutputTypeError) else 1)
+        exit_with_error(str(error), ExitStatus.FAILED)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except Exception as error:
         if os.environ.get("AXON_DEBUG"):
             raise
-        if isinstance(error, OSError) and error.strerror:  # Such as a full disk under standard output.
-            fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.", 1)
-        fail(f"{type(error).__name__}: {error}\nThis is a fault in Axon. Set AXON_DEBUG=1 for the traceback.", 1)
+        exit_with_error(_describe_unexpected(error), ExitStatus.FAILED)
+
+
+def _describe_unexpected(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:  # Such as a full disk under standard output.
+        if error.filename:
+            return f"{error.filename}: {error.strerror}."
+        return f"{error.strerror}."
+    return f"{type(error).__name__}: {error}\nThis is a fault in Axon. Set AXON_DEBUG=1 for the traceback."

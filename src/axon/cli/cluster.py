@@ -1,13 +1,13 @@
-"""The commands that only a cluster has."""
+"""The commands that only a cluster has: `worker` and `migrate`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from axon.cli import options
-from axon.cli.terminal import fail, say, show
-from axon.errors import ProjectError
+from axon.cli.invocation import print_warnings, run_async
+from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
+from axon.errors import ConfigError, ProjectError
 
 if TYPE_CHECKING:
     from axon.cluster.migrate import Migrated
@@ -21,7 +21,8 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs to work on at once.")] = 100,
 ) -> None:
     """Work on a cluster's runs. Start as many as you need."""
-    options.complete(_work(_clustered("axon worker"), concurrency))
+    project = _open_cluster_project("axon worker")
+    run_async(_work(project, concurrency))
 
 
 async def _work(project: "Project", concurrency: int) -> None:
@@ -36,14 +37,17 @@ async def _work(project: "Project", concurrency: int) -> None:
         declarations = await project.declarations()
         if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to work on. Start the worker in the project's folder.")
-        if warnings := declarations.report():
-            say(f"{warnings}\n", "yellow")
+        print_warnings(declarations)
         start_logging()
         queue = await TemporalQueue.of(project)
         observer = telemetry.from_environment()
         runner = Runner(project, observer)
         await run_worker(
-            runner, declarations, queue, concurrency=concurrency, on_ready=lambda: show(f"Working on {queue.name}")
+            runner,
+            declarations,
+            queue,
+            concurrency=concurrency,
+            on_ready=lambda: print_result(f"Working on {queue.name}"),
         )
         observer.flush()
     finally:
@@ -53,12 +57,16 @@ async def _work(project: "Project", concurrency: int) -> None:
 @app.command()
 def migrate() -> None:
     """Move the runs and memories in .axon/ to the cluster's PostgreSQL. It is safe to repeat."""
-    if not (moved := options.complete(_migrate(_clustered("axon migrate")))):
-        return say("There is nothing left to move.")
-    say(f"Moved {moved.runs:,} run(s) and {moved.memories:,} memories. The old file is kept, and takes no more runs.")
+    project = _open_cluster_project("axon migrate")
+    moved = run_async(_migrate(project))
+    if not moved:
+        print_note("There is nothing left to move.")
+        return
+    counts = f"{moved.runs:,} run(s) and {moved.memories:,} memories"
+    print_note(f"Moved {counts}. The old file is kept, and takes no more runs.")
     if moved.broken:
-        fail(f"The chains of these runs do not verify: {' '.join(moved.broken)}. See `axon audit RUN --verify`.", 1)
-    return None
+        message = f"The chains of these runs do not verify: {' '.join(moved.broken)}. See `axon audit RUN --verify`."
+        exit_with_error(message, ExitStatus.FAILED)
 
 
 async def _migrate(project: "Project") -> "Migrated | None":
@@ -67,16 +75,19 @@ async def _migrate(project: "Project") -> "Migrated | None":
 
     local = local_journal(project.root)
     try:
-        return await migrate_store(local, project.journal) if any((project.root / STATE_FOLDER).glob("*.db")) else None
+        if not any((project.root / STATE_FOLDER).glob("*.db")):
+            return None
+        return await migrate_store(local, project.journal)
     finally:
         await local.database.close()
         await project.close()
 
 
-def _clustered(command: str) -> "Project":
+def _open_cluster_project(command: str) -> "Project":
+    """Returns the project in the current folder, or refuses `command` if the environment names no cluster."""
     from axon.project.parts import temporal_address
     from axon.project.project import Project
 
     if not temporal_address():
-        raise ProjectError(f"`{command}` needs a cluster. Set AXON_DATABASE_URL and AXON_TEMPORAL.")
+        raise ConfigError(f"`{command}` needs a cluster. Set AXON_DATABASE_URL and AXON_TEMPORAL.")
     return Project(Path.cwd())

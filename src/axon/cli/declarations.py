@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from axon.cli import options
-from axon.cli.terminal import say
+from axon.cli.invocation import run_async
+from axon.cli.terminal import ExitStatus, counted, print_note
 from axon.errors import ProjectError
 
 if TYPE_CHECKING:
+    from axon.agents.registry import Registry
     from axon.lang import CheckedProgram
+    from axon.project.declarations import Declarations
 
 app = typer.Typer()
 
@@ -21,56 +23,76 @@ _STARTER = Path(__file__).parent / "starter"
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where. It is made if need be.")] = Path()) -> None:
     """Write a small working project."""
-    files = {folder / file.relative_to(_STARTER): file for file in sorted(_STARTER.rglob("*.*")) if file.is_file()}
-    if taken := [str(path) for path in files if path.exists()]:
+    templates = [file for file in sorted(_STARTER.rglob("*.*")) if file.is_file()]
+    copies = {folder / template.relative_to(_STARTER): template for template in templates}
+    if taken := [str(path) for path in copies if path.exists()]:
         raise ProjectError(f"Nothing was written, since that would replace {', '.join(taken)}. Try `axon init NAME`.")
     try:
-        for path, file in files.items():
+        for path, template in copies.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file.read_bytes())
-            say(f"wrote {path}")
+            path.write_bytes(template.read_bytes())
+            print_note(f"wrote {path}")
     except OSError as error:
         raise ProjectError(f"Cannot write in {folder}: {error.strerror}.") from None
-    say("\nChoose a model in axon.toml, and try these in that folder:", "green")
-    say('  axon request "How many notes are there?" --output number\n  axon run Librarian "Who mends the roof?"')
+    print_note("\nChoose a model in axon.toml, and try these in that folder:", "green")
+    print_note('  axon request "How many notes are there?" --output number')
+    print_note('  axon run Librarian "Who mends the roof?"')
 
 
 @app.command()
 def check() -> None:
     """Check the project's declarations, tools and saved scripts."""
-    options.complete(_check())
+    run_async(_check())
 
 
 async def _check() -> None:
-    from axon.agents import scripts
+    declarations = await _check_declarations(Path.cwd())
+    checked = declarations.checked
+    script_faults = []
+    if not checked.errors:
+        script_faults = await _check_saved_scripts(declarations.registry)
+    if reports := [report for report in (declarations.report(), *script_faults) if report]:
+        print_note("\n\n".join(reports) + "\n")
+
+    errors = len(checked.errors) + len(script_faults)
+    counts = [
+        counted(len(declarations.sources), "file"),
+        counted(len(declarations.registry.resources.toolbox.tools), "tool"),
+        counted(errors, "error"),
+        counted(len(checked.diagnostics) - len(checked.errors), "warning"),
+    ]
+    if errors:
+        print_note(", ".join(counts), "red")
+        raise typer.Exit(ExitStatus.USAGE)
+    print_note(", ".join(counts), "green")
+
+
+async def _check_declarations(root: Path) -> "Declarations":
+    """Checks the `.axon` files. It starts the project's MCP servers only if the check needs their tools."""
     from axon.agents.saved import SUFFIX
     from axon.project.config import read_config
     from axon.project.kinds import needs_servers
     from axon.project.project import Project
     from axon.project.sources import declaration_files
 
-    root = Path.cwd()
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
     declarations = await Project(root, servers=has_scripts).check()
     if not has_scripts and read_config(root).mcp and needs_servers(declarations.registry):
         declarations = await Project(root).check()
+    return declarations
+
+
+async def _check_saved_scripts(registry: "Registry") -> list[str]:
+    """Returns a message for each saved script that no longer compiles."""
+    from axon.agents import scripts
+
     faults = []
-    for saved in declarations.registry.scripts.values() if not declarations.checked.errors else ():
+    for saved in registry.scripts.values():
         try:
-            await scripts.check(declarations.registry, saved)
+            await scripts.check(registry, saved)
         except ProjectError as error:
             faults.append(f"error: {error}")
-    if report := "\n\n".join(filter(None, [declarations.report(), *faults])):
-        say(f"{report}\n")
-    errors = len(declarations.checked.errors)
-    counts = {
-        "file": len(declarations.sources),
-        "tool": len(declarations.registry.resources.toolbox.tools),
-        "error": errors + len(faults),
-        "warning": len(declarations.checked.diagnostics) - errors,
-    }
-    say(", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items()), "red" if counts["error"] else "green")
-    raise typer.Exit(2 if counts["error"] else 0)
+    return faults
 
 
 @app.command()
@@ -81,21 +103,35 @@ def fmt(
     """Lay out .axon files in the standard way."""
     from axon.lang import format_source
     from axon.project.files import read_text
+
+    # Every file is parsed before any is written, so that a syntax error changes nothing.
+    texts = {file: read_text(file) for file in _files_to_format(paths or [Path()])}
+    formatted = {file: format_source(text, str(file)) for file, text in texts.items()}
+    changed = [file for file in texts if formatted[file] != texts[file]]
+    for file in changed:
+        if check:
+            print_note(f"would format {file}")
+        else:
+            _replace_text(file.resolve(), formatted[file])
+            print_note(f"formatted {file}")
+    if check and changed:
+        raise typer.Exit(ExitStatus.FAILED)
+
+
+def _files_to_format(paths: list[Path]) -> list[Path]:
     from axon.project.sources import declaration_files
 
-    files = [file for path in paths or [Path()] for file in (declaration_files(path) if path.is_dir() else [path])]
-    texts = {file: read_text(file) for file in files if file.suffix != ".ts"}
-    laid_out = {file: format_source(text, str(file)) for file, text in texts.items()}
-    changed = [file for file in texts if laid_out[file] != texts[file]]
-    for file in changed:
-        if not check:
-            _rewrite(file.resolve(), laid_out[file])
-        say(f"{'would format' if check else 'formatted'} {file}")
-    raise typer.Exit(1 if check and changed else 0)
+    files: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            files.extend(declaration_files(path))
+        else:
+            files.append(path)
+    return [file for file in files if file.suffix != ".ts"]
 
 
-def _rewrite(file: Path, text: str) -> None:
-    """By way of a copy, so that a full disk loses nothing."""
+def _replace_text(file: Path, text: str) -> None:
+    """Replaces a file's text by way of a copy, so that a full disk loses nothing."""
     draft = file.with_name(f".{file.name}.new")
     try:
         draft.write_text(text, encoding="utf-8")
@@ -113,11 +149,16 @@ def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> 
     from axon.project.files import settings_and_tools_stamp
     from axon.project.project import Project
 
-    projects: dict[Path, tuple[object, Project]] = {}
+    projects: dict[Path, Project] = {}
+    stamps: dict[Path, object] = {}
 
-    async def check_project(root: Path, edited: Mapping[str, str]) -> "CheckedProgram":
-        if root not in projects or projects[root][0] != settings_and_tools_stamp(root):
-            projects[root] = settings_and_tools_stamp(root), Project(root, servers=False)
-        return (await projects[root][1].check(edited)).checked
+    async def check_project(root: Path, unsaved: Mapping[str, str]) -> "CheckedProgram":
+        # A project loads its settings and tools once, so an edit to them needs a new one.
+        stamp = settings_and_tools_stamp(root)
+        if root not in projects or stamps[root] != stamp:
+            projects[root] = Project(root, servers=False)
+            stamps[root] = stamp
+        declarations = await projects[root].check(unsaved)
+        return declarations.checked
 
     serve(check_project)

@@ -5,12 +5,24 @@ from typing import Annotated
 import typer
 
 from axon.cli import options
+from axon.cli.invocation import open_axon, run_async
 from axon.cli.progress import describe
-from axon.cli.terminal import fail, say, show, show_json, show_table
+from axon.cli.terminal import (
+    ExitStatus,
+    counted,
+    exit_with_error,
+    format_time,
+    print_json,
+    print_note,
+    print_result,
+    print_table,
+)
 from axon.events import Status
 from axon.journal.runs import Run
 
 app = typer.Typer()
+
+_HEADINGS = ("RUN", "STARTED (UTC)", "NAME", "TENANT", "STATUS", "STUCK ON", "TOKENS", "COST")
 
 
 @app.command()
@@ -20,17 +32,24 @@ def runs(
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    found = options.complete(options.project().runs(status=status, tenant=tenant))
+    found = run_async(open_axon().runs(status=status, tenant=tenant))
     if as_json:
-        return show_json([run.as_json() for run in found])
-    return show_table(
-        ("RUN", "STARTED (UTC)", "NAME", "TENANT", "STATUS", "STUCK ON", "TOKENS", "COST"), [*map(_row, found)]
-    )
+        print_json([run.as_json() for run in found])
+    else:
+        print_table(_HEADINGS, [_cells(run) for run in found])
 
 
-def _row(run: Run) -> list[str]:
-    used = f"{run.usage.tokens:,}", f"{run.usage.cost:.4f}"
-    return [run.id, run.created[:19], run.name, run.tenant, run.status, run.stuck_on or "", *used]
+def _cells(run: Run) -> list[str]:
+    return [
+        run.id,
+        format_time(run.created),
+        run.name,
+        run.tenant,
+        run.status,
+        run.stuck_on or "",
+        f"{run.usage.tokens:,}",
+        f"{run.usage.cost:.4f}",
+    ]
 
 
 @app.command()
@@ -40,18 +59,18 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a run's audit chain, or verify it."""
-    axon = options.project()
-    if verify and (faults := options.complete(axon.verify(id))):
-        fail(f"The chain of run {id} is broken: {'; '.join(faults)}.", 1)
-    rows = options.complete(axon.audit(id))
+    axon = open_axon()
+    if verify and (faults := run_async(axon.verify(id))):
+        exit_with_error(f"The chain of run {id} is broken: {'; '.join(faults)}.", ExitStatus.FAILED)
+    rows = run_async(axon.audit(id))
     if as_json:
-        show_json([row.as_json() for row in rows])
+        print_json([row.as_json() for row in rows])
     elif verify:
-        show(f"The chain is whole: {len(rows)} rows, ending in {rows[-1].hash}")
+        print_result(f"The chain is whole: {len(rows)} rows, ending in {rows[-1].hash}")
     else:
         for row in rows:
             if line := describe(row.event, axon.project.config.currency):
-                show(f"{row.seq:>4} {row.time[:19]} {row.tag}  {line}")
+                print_result(f"{row.seq:>4} {format_time(row.time)} {row.tag}  {line}")
 
 
 @app.command()
@@ -61,5 +80,5 @@ def prune(
     older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Only those that ended 30d ago, say.")] = None,
 ) -> None:
     """Delete finished runs, by id, tenant or age."""
-    deleted = options.complete(options.project().prune(*ids or (), tenant=tenant, older_than=older_than))
-    say(f"Deleted {len(deleted)} run{'s' * (len(deleted) != 1)}.")
+    deleted = run_async(open_axon().prune(*ids or (), tenant=tenant, older_than=older_than))
+    print_note(f"Deleted {counted(len(deleted), 'run')}.")

@@ -1,21 +1,13 @@
-"""Arguments that several commands share."""
+"""The arguments and options that several commands share, and how their values are read."""
 
 import sys
-from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
 
-from axon.cli.signals import run_until_terminated
-from axon.cli.terminal import reserve_output
-from axon.errors import ProjectError
+from axon.errors import InvalidInput
 from axon.usage import BudgetKeywords
-
-if TYPE_CHECKING:
-    from axon.app import Axon
-
-T = TypeVar("T")
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, from `axon runs`.")]
 OutputType = Annotated[str | None, typer.Option("--output", metavar="TYPE", help="A TypeScript type for the answer.")]
@@ -32,24 +24,15 @@ MaxCost = Annotated[str | None, typer.Option(metavar="AMOUNT", help="The most mo
 
 
 def budgets(iterations: int | None, tokens: int | None, time: str | None, cost: str | None) -> BudgetKeywords:
+    """Returns the four `--max-*` options as the keywords that the Python API takes."""
     return {"max_iterations": iterations, "max_tokens": tokens, "max_time": time, "max_cost": cost}
 
 
-def project(model: str | None = None) -> "Axon":
-    from axon.app import Axon
-
-    return Axon(model=model)
-
-
-def text_of(argument: str) -> str:
-    """`-` stands for standard input."""
+def text_or_stdin(argument: str) -> str:
+    """Returns the argument itself or, for `-`, all of standard input."""
+    if argument != "-":
+        return argument
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if argument == "-" else argument
+        return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise ProjectError("Standard input is not UTF-8 text.") from None
-
-
-def complete(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a command's work. SIGTERM interrupts it as cleanly as Ctrl-C does."""
-    reserve_output()
-    return run_until_terminated(work)
+        raise InvalidInput("Standard input is not UTF-8 text.") from None

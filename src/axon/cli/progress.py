@@ -5,14 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from textwrap import indent
+from typing import TYPE_CHECKING
 
 from axon import events
-from axon.cli.terminal import say
+from axon.cli.terminal import print_note
 from axon.events import Event
 from axon.values import Json
 
-_LIVE_CHARACTERS = 200
-_LIVE_CALLS = 20
+if TYPE_CHECKING:
+    from axon.app import Axon
+
+_MAX_VALUE_CHARACTERS = 200
+_MAX_LOG_CHARACTERS = 2000
+_MAX_CALLS_SHOWN = 20
 """How many of one script's calls are shown as they happen. One that is reused is always shown."""
 
 _ALWAYS_RUNS = """\
@@ -23,7 +28,7 @@ _ACTS_ONCE = """\
 If {tool} should act once for each value of a parameter, mark it @axon.once("name"), @once name or once: [name].
 """
 _DID_NOTHING = "Where {tool} fails without having done anything, raise axon.ToolError.\n"
-_MARKS_THAT_HELP: Mapping[events.HoldReason, str] = {
+_ADVICE_WHEN_HELD_BACK: Mapping[events.HoldReason, str] = {
     "repeat": _ALWAYS_RUNS + _ACTS_ONCE,
     "effect_since": _ALWAYS_RUNS + _ACTS_ONCE,
     "changed": _ACTS_ONCE + _ALWAYS_RUNS,
@@ -33,86 +38,20 @@ _MARKS_THAT_HELP: Mapping[events.HoldReason, str] = {
 
 
 @dataclass(frozen=True)
-class Line:
-    """`detail` is set under the headline, indented, so that it cannot pass for one."""
+class EventDescription:
+    """An event in words: a headline of one line, and any detail under it."""
 
     headline: str
     detail: str = ""
+    """It is set behind a bar, so that what a model or a tool wrote cannot pass for a headline."""
     colour: str | None = None
 
     def __str__(self) -> str:
         headline = " ".join(self.headline.splitlines())
-        return f"{headline}\n{indent(self.detail.strip(), '  │ ', bool)}" if self.detail.strip() else headline
-
-
-def brief(value: Json, size: int | None = _LIVE_CHARACTERS) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if size is None or len(text) <= size else f"{text[:size]}… ({len(text):,} characters)"
-
-
-def call(tool: str, arguments: Sequence[Json], size: int | None = _LIVE_CHARACTERS) -> str:
-    return f"{tool}({', '.join(brief(argument, size) for argument in arguments)})"
-
-
-def money(amount: Decimal, currency: str) -> str:
-    return f"{amount.quantize(Decimal('0.000001')).normalize():f} {currency}"
-
-
-def describe(event: Event, currency: str) -> Line | None:
-    match event:
-        case events.Accepted(name=name, declared=kind, tenant=tenant):
-            return Line(f"accepted {kind} {name} for tenant {tenant}")
-        case events.Attached(name=name):
-            return Line(f"attached {name}")
-        case events.Started(name=name, declared=kind, goal=goal, input=input):
-            given = "" if input is None else f" on {brief(input)}"
-            return Line(f"started {kind} {name}{given}", f"goal: {goal}" if goal else "", "cyan")
-        case events.Posed(purpose=purpose) if purpose != "answer":
-            return Line(f"task: {purpose}", colour="cyan")
-        case events.Asked(model=model):
-            return Line(f"asking {model}")
-        case events.Billed(input_tokens=read, output_tokens=written, cost=cost, fault=fault):
-            bill = f"{read:,} tokens in, {written:,} out" + (f", {money(cost, currency)}" if cost else "")
-            return Line(f"{fault} Charged: {bill}", colour="yellow") if fault else Line(bill)
-        case events.Checked(source=source, answers=answers):
-            return Line("script" if answers else "look", source, "cyan")
-        case events.Called(tool=tool, arguments=arguments):
-            return Line(f"→ {call(tool, arguments)}")
-        case events.Returned(tool=tool, outcome="ok", value=value):
-            return Line(f"← {tool}: {brief(value)}")
-        case events.Returned(tool=tool, outcome="reused", value=value, arguments=arguments):
-            named = tool if arguments is None else call(tool, arguments)
-            return Line(f"← {named} not run, reused: {brief(value)}", colour="yellow")
-        case events.HeldBack(tool=tool, arguments=arguments, reason=reason):
-            return Line(f"held back {call(tool, arguments)}", _MARKS_THAT_HELP[reason].format(tool=tool), "yellow")
-        case events.Returned(tool=tool, outcome=outcome, error=error):
-            return Line(f"← {tool} {outcome}: {brief(error)}", colour="yellow")
-        case events.Observed(text=text, threw=threw):
-            return Line(
-                "it threw" if threw else "it logged", text[: 10 * _LIVE_CHARACTERS], "yellow" if threw else None
-            )
-        case events.Rejected(diagnostics=diagnostics):
-            return Line("rejected", "\n".join(diagnostics), "yellow")
-        case events.Answered(value=value):
-            return Line(f"answered {brief(value)}", colour="green")
-        case events.Breached(shield=shield, crossing=crossing, findings=findings, policy=policy):
-            return Line(f"shield {shield} stopped the {crossing} ({policy})", "\n".join(findings), "red")
-        case events.Stalled(reason=reason, policy=policy):
-            return Line(f"stuck on {reason} ({policy.replace('_', ' ')})", colour="yellow")
-        case events.Escalated(message=message, tool=tool, arguments=arguments):
-            return Line("escalated", f"{message}\n{call(tool, arguments) if tool else ''}", "yellow")
-        case events.Reviewed(verdict=verdict, value=value):
-            return Line(f"reviewed: {verdict}{'' if value is None else f' {brief(value)}'}", colour="cyan")
-        case events.Resumed(budgets=budgets):
-            given = ", ".join(f"{name} {limit}" for name, limit in vars(budgets).items() if limit is not None)
-            return Line(f"resumed{given and f' with {given}'}", colour="cyan")
-        case events.Voted(member=member, value=value, abstained=reason):
-            return Line(f"{member} votes {brief(value)}" if reason is None else f"{member} abstains: {reason}")
-        case events.Counted(camps=camps, reached=reached):
-            return Line(f"{'quorum' if reached else 'no quorum'}: {' against '.join(', '.join(c) for c in camps)}")
-        case events.Ended(status=status, stuck_on=stuck_on, error=error):
-            return Line(f"{status}{f' on {stuck_on}' if stuck_on else ''}", error or "")
-    return None
+        detail = self.detail.strip()
+        if not detail:
+            return headline
+        return headline + "\n" + indent(detail, "  │ ", predicate=lambda line: True)
 
 
 class ProgressPrinter:
@@ -120,20 +59,172 @@ class ProgressPrinter:
 
     def __init__(self, currency: str) -> None:
         self._currency = currency
-        self._reply = ""
+        self._unchecked_reply = ""
+        """The model's last reply, until the compiler passes it."""
 
     def __call__(self, event: Event) -> None:
-        is_reuse = isinstance(event, events.Returned) and event.outcome == "reused"
-        if isinstance(event, events.Called | events.Returned) and event.at.count("/") > 1 and not is_reuse:
-            number = int(event.at.rpartition("/")[2])
-            if number == _LIVE_CALLS and isinstance(event, events.Called):
-                say("… and more calls", dim=True)
-            if number >= _LIVE_CALLS:
+        if _is_beyond_the_calls_shown(event):
+            if isinstance(event, events.Called) and event.at.number == _MAX_CALLS_SHOWN:
+                print_note("… and more calls", dim=True)
+            return
+
+        match event:
+            case events.Ended() | events.Escalated():  # The command reports these in its summary.
                 return
-        # A script that the compiler refused has no event of its own, and its diagnostics need it.
-        if isinstance(event, events.Rejected) and self._reply:
-            say(str(Line("reply", self._reply)), "cyan")
-        if isinstance(event, events.Replied | events.Checked):
-            self._reply = event.text if isinstance(event, events.Replied) and not event.spoiled else ""
-        if not isinstance(event, events.Ended | events.Escalated) and (line := describe(event, self._currency)):
-            say(str(line), line.colour, dim=line.colour is None)
+            case events.Replied(spoiled=None):
+                self._unchecked_reply = event.text
+            case events.Replied() | events.Checked():
+                self._unchecked_reply = ""
+            case events.Rejected() if self._unchecked_reply:
+                # A script that the compiler refused has no event of its own, and its diagnostics need it.
+                print_note(str(EventDescription("reply", self._unchecked_reply)), "cyan")
+
+        if description := describe(event, self._currency):
+            print_note(str(description), description.colour, dim=description.colour is None)
+
+
+def progress_watch(axon: "Axon", *, quiet: bool) -> ProgressPrinter | None:
+    """Returns the `watch` for a command's work, which is None under `--quiet`."""
+    if quiet:
+        return None
+    return ProgressPrinter(axon.project.config.currency)
+
+
+def _is_beyond_the_calls_shown(event: Event) -> bool:
+    if not isinstance(event, events.Called | events.Returned):
+        return False
+    if isinstance(event, events.Returned) and event.outcome == "reused":
+        return False
+    is_in_a_script = event.at.depth > 1
+    return is_in_a_script and event.at.number >= _MAX_CALLS_SHOWN
+
+
+def format_value(value: Json, limit: int | None = _MAX_VALUE_CHARACTERS) -> str:
+    """Returns a value as JSON, cut after `limit` characters. None is no limit."""
+    text = json.dumps(value, ensure_ascii=False)
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}… ({len(text):,} characters)"
+
+
+def format_call(tool: str, arguments: Sequence[Json], limit: int | None = _MAX_VALUE_CHARACTERS) -> str:
+    """Returns a call as a script would write it, with each argument cut after `limit` characters."""
+    return f"{tool}({', '.join(format_value(argument, limit) for argument in arguments)})"
+
+
+def format_money(amount: Decimal, currency: str) -> str:
+    """Returns an amount with its currency, to six decimal places at most."""
+    rounded = amount.quantize(Decimal("0.000001")).normalize()
+    return f"{rounded:f} {currency}"
+
+
+def format_status(status: events.Status, stuck_on: str | None) -> str:
+    """Returns a run's status with what it is stuck on, such as "exhausted on max_cost"."""
+    if stuck_on:
+        return f"{status} on {stuck_on}"
+    return status
+
+
+def describe(event: Event, currency: str) -> EventDescription | None:
+    """Returns an event in words, or None for one that tells a person nothing."""
+    match event:
+        # A run and its lanes
+        case events.Accepted(name=name, declared=kind, tenant=tenant):
+            return EventDescription(f"accepted {kind} {name} for tenant {tenant}")
+        case events.Attached(name=name):
+            return EventDescription(f"attached {name}")
+        case events.Started():
+            return _describe_started(event)
+        case events.Stalled(reason=reason, policy=policy):
+            return EventDescription(f"stuck on {reason} ({policy.replace('_', ' ')})", colour="yellow")
+        case events.Resumed():
+            return _describe_resumed(event)
+        case events.Voted(member=member, value=value, abstained=None):
+            return EventDescription(f"{member} votes {format_value(value)}")
+        case events.Voted(member=member, abstained=reason):
+            return EventDescription(f"{member} abstains: {reason}")
+        case events.Counted():
+            return _describe_counted(event)
+        case events.Ended(status=status, stuck_on=stuck_on, error=error):
+            return EventDescription(format_status(status, stuck_on), error or "")
+
+        # The loop
+        case events.Posed(purpose=purpose) if purpose != "answer":
+            return EventDescription(f"task: {purpose}", colour="cyan")
+        case events.Asked(model=model):
+            return EventDescription(f"asking {model}")
+        case events.Billed():
+            return _describe_billed(event, currency)
+        case events.Checked(source=source, answers=True):
+            return EventDescription("script", source, "cyan")
+        case events.Checked(source=source):
+            return EventDescription("look", source, "cyan")
+        case events.Called(tool=tool, arguments=arguments):
+            return EventDescription(f"→ {format_call(tool, arguments)}")
+        case events.Returned():
+            return _describe_returned(event)
+        case events.HeldBack(tool=tool, arguments=arguments, reason=reason):
+            advice = _ADVICE_WHEN_HELD_BACK[reason].format(tool=tool)
+            return EventDescription(f"held back {format_call(tool, arguments)}", advice, "yellow")
+        case events.Observed(text=text, threw=True):
+            return EventDescription("it threw", text[:_MAX_LOG_CHARACTERS], "yellow")
+        case events.Observed(text=text):
+            return EventDescription("it logged", text[:_MAX_LOG_CHARACTERS])
+        case events.Rejected(diagnostics=diagnostics):
+            return EventDescription("rejected", "\n".join(diagnostics), "yellow")
+        case events.Answered(value=value):
+            return EventDescription(f"answered {format_value(value)}", colour="green")
+
+        # Shields and reviews
+        case events.Breached(shield=shield, crossing=crossing, findings=findings, policy=policy):
+            return EventDescription(f"shield {shield} stopped the {crossing} ({policy})", "\n".join(findings), "red")
+        case events.Escalated(message=message, tool=tool, arguments=arguments) if tool:
+            return EventDescription("escalated", f"{message}\n{format_call(tool, arguments)}", "yellow")
+        case events.Escalated(message=message):
+            return EventDescription("escalated", message, "yellow")
+        case events.Reviewed(verdict=verdict, value=None):
+            return EventDescription(f"reviewed: {verdict}", colour="cyan")
+        case events.Reviewed(verdict=verdict, value=value):
+            return EventDescription(f"reviewed: {verdict} {format_value(value)}", colour="cyan")
+    return None
+
+
+def _describe_started(started: events.Started) -> EventDescription:
+    headline = f"started {started.declared} {started.name}"
+    if started.input is not None:
+        headline += f" on {format_value(started.input)}"
+    detail = f"goal: {started.goal}" if started.goal else ""
+    return EventDescription(headline, detail, "cyan")
+
+
+def _describe_resumed(resumed: events.Resumed) -> EventDescription:
+    headline = "resumed"
+    if budgets := [f"{name} {limit}" for name, limit in vars(resumed.budgets).items() if limit is not None]:
+        headline += f" with {', '.join(budgets)}"
+    return EventDescription(headline, colour="cyan")
+
+
+def _describe_counted(counted: events.Counted) -> EventDescription:
+    result = "quorum" if counted.reached else "no quorum"
+    camps = " against ".join(", ".join(camp) for camp in counted.camps)
+    return EventDescription(f"{result}: {camps}")
+
+
+def _describe_billed(billed: events.Billed, currency: str) -> EventDescription:
+    charge = f"{billed.input_tokens:,} tokens in, {billed.output_tokens:,} out"
+    if billed.cost:
+        charge += f", {format_money(billed.cost, currency)}"
+    if billed.fault:
+        return EventDescription(f"{billed.fault} Charged: {charge}", colour="yellow")
+    return EventDescription(charge)
+
+
+def _describe_returned(returned: events.Returned) -> EventDescription:
+    if returned.outcome == "ok":
+        return EventDescription(f"← {returned.tool}: {format_value(returned.value)}")
+    if returned.outcome == "reused":
+        call = returned.tool
+        if returned.arguments is not None:
+            call = format_call(returned.tool, returned.arguments)
+        return EventDescription(f"← {call} not run, reused: {format_value(returned.value)}", colour="yellow")
+    return EventDescription(f"← {returned.tool} {returned.outcome}: {format_value(returned.error)}", colour="yellow")

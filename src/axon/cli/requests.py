@@ -1,4 +1,4 @@
-"""`axon request` and `axon compile`."""
+"""The commands that make a request, which no journal records: `request` and `compile`."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.progress import ProgressPrinter
-from axon.cli.terminal import say, show, show_json
-from axon.errors import ProjectError
+from axon.cli.invocation import open_axon, run_async
+from axon.cli.progress import progress_watch
+from axon.cli.terminal import print_json, print_note, print_result
+from axon.errors import InvalidInput, ProjectError
 
 if TYPE_CHECKING:
     from axon.engine.conversation import Conversation
@@ -34,35 +35,39 @@ def request(
     quiet: options.Quiet = False,
 ) -> None:
     """Make one request, and print its value as JSON."""
-    axon, earlier = options.project(model), _load(conversation) if conversation else None
+    axon = open_axon(model)
+    earlier = _load_conversation(conversation) if conversation else None
     work = axon.request(
-        options.text_of(prompt),
+        options.text_or_stdin(prompt),
         output=output,
         retries=retries,
         attachments=attach or (),
         conversation=earlier,
-        watch=None if quiet else ProgressPrinter(axon.project.config.currency),
+        watch=progress_watch(axon, quiet=quiet),
         **options.budgets(max_iterations, max_tokens, max_time, max_cost),
     )
     try:
-        show_json(options.complete(work))
+        print_json(run_async(work))
     finally:
         if conversation and earlier and earlier.requests:
-            _save(conversation, earlier)
+            _save_conversation(conversation, earlier)
 
 
-def _load(path: Path) -> "Conversation":
+def _load_conversation(path: Path) -> "Conversation":
+    """Returns the conversation in a file, or a new one. It fails now, before any model call, if saving would."""
     from axon.engine.conversation import Conversation
 
     if not os.access(path.parent, os.W_OK):
         raise ProjectError(f"Cannot save the conversation in {path.parent}. Choose a folder that you may write to.")
     try:
-        return Conversation.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else Conversation()
+        if not path.exists():
+            return Conversation()
+        return Conversation.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError, ProjectError) as error:
-        raise ProjectError(f"{path}: {error}") from None
+        raise InvalidInput(f"{path}: {error}") from None
 
 
-def _save(path: Path, conversation: "Conversation") -> None:
+def _save_conversation(path: Path, conversation: "Conversation") -> None:
     from tempfile import NamedTemporaryFile
 
     try:
@@ -88,16 +93,19 @@ def compile(
     quiet: options.Quiet = False,
 ) -> None:
     """Have the model write a script once, to review and then run with no model."""
-    axon = options.project(model)
+    axon = open_axon(model)
     work = axon.compile(
-        options.text_of(prompt),
+        options.text_or_stdin(prompt),
         input=input,
         output=output,
         name=name,
         retries=retries,
-        watch=None if quiet else ProgressPrinter(axon.project.config.currency),
+        watch=progress_watch(axon, quiet=quiet),
         **options.budgets(max_iterations, max_tokens, max_time, max_cost),
     )
-    script = options.complete(work)
-    show(str(script.path.relative_to(axon.project.root)))
-    say(f"Review it. Then `axon run {script.name}{' INPUT' if input else ''}` runs it.", "green")
+    script = run_async(work)
+    print_result(str(script.path.relative_to(axon.project.root)))
+    command = f"axon run {script.name}"
+    if input:
+        command += " INPUT"
+    print_note(f"Review it. Then `{command}` runs it.", "green")

@@ -2,20 +2,24 @@
 
 import json
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, get_args
 
 import typer
 
 from axon.cli import options
-from axon.cli.progress import ProgressPrinter, brief, call, money
-from axon.cli.terminal import say, show_json
-from axon.errors import ProjectError
+from axon.cli.invocation import open_axon, print_warnings, run_async
+from axon.cli.progress import format_call, format_money, format_status, format_value, progress_watch
+from axon.cli.terminal import ExitStatus, print_json, print_note
+from axon.errors import Conflict, InvalidInput
 from axon.journal.runs import PARKED, Run
+from axon.usage import BudgetName
 
 if TYPE_CHECKING:
     from axon.app import Axon
 
 app = typer.Typer()
+
+_SUMMARY_COLOURS = {ExitStatus.OK: "green", ExitStatus.PARKED: "yellow", ExitStatus.FAILED: "red"}
 
 
 @app.command()
@@ -36,25 +40,24 @@ def run(
     quiet: options.Quiet = False,
 ) -> None:
     """Run an agent, flow, ensemble or saved script, and print its output as JSON."""
-    axon = options.project(model)
+    axon = open_axon(model)
 
     async def start() -> Run:
         axon.project.warm()
-        if warnings := (await axon.project.check()).sound().report():
-            say(f"{warnings}\n", "yellow")
+        print_warnings(await axon.project.declarations())
         return await axon.run(
             name,
-            input and options.text_of(input),
+            input and options.text_or_stdin(input),
             output=output,
             tenant=tenant,
             session=session,
             after=after,
             attachments=attach or (),
-            watch=_progress(axon, quiet),
+            watch=progress_watch(axon, quiet=quiet),
             **options.budgets(max_iterations, max_tokens, max_time, max_cost),
         )
 
-    _conclude(axon, start(), as_json)
+    _report_and_exit(axon, start(), as_json)
 
 
 @app.command()
@@ -69,8 +72,10 @@ def resume(
     quiet: options.Quiet = False,
 ) -> None:
     """Continue a parked or interrupted run. A budget given here is its new total."""
-    axon, budgets = options.project(model), options.budgets(max_iterations, max_tokens, max_time, max_cost)
-    _conclude(axon, axon.resume(id, watch=_progress(axon, quiet), **budgets), as_json)
+    axon = open_axon(model)
+    budgets = options.budgets(max_iterations, max_tokens, max_time, max_cost)
+    work = axon.resume(id, watch=progress_watch(axon, quiet=quiet), **budgets)
+    _report_and_exit(axon, work, as_json)
 
 
 @app.command()
@@ -90,70 +95,108 @@ def review(
     quiet: options.Quiet = False,
 ) -> None:
     """Show what an escalated run asks, or decide it and continue the run."""
-    axon = options.project(model)
+    axon = open_axon(model)
     if answer is None and guide is None and not (approve or deny):
-        _conclude(axon, _awaiting_review(axon, id), as_json)
-    try:
-        value = ... if answer is None else json.loads(options.text_of(answer))
-    except (ValueError, RecursionError):
-        raise ProjectError("--answer takes JSON. Text needs its own quotes, as in --answer '\"yes\"'.") from None
-    budgets, watch = options.budgets(max_iterations, max_tokens, max_time, max_cost), _progress(axon, quiet)
-    work = axon.review(
-        id, answer=value, approve=approve, deny=deny, guide=guide, question=question, watch=watch, **budgets
-    )
-    _conclude(axon, work, as_json)
+        work = _show_held_content(axon, id)
+    else:
+        work = axon.review(
+            id,
+            answer=_read_answer(answer),
+            approve=approve,
+            deny=deny,
+            guide=guide,
+            question=question,
+            watch=progress_watch(axon, quiet=quiet),
+            **options.budgets(max_iterations, max_tokens, max_time, max_cost),
+        )
+    _report_and_exit(axon, work, as_json)
 
 
 @app.command()
 def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
     """Stop a run for good, wherever it is running."""
-    cancelled = options.complete(options.project().cancel(id))
-    say(f"Run {id} is cancelled.")
+    cancelled = run_async(open_axon().cancel(id))
+    print_note(f"Run {id} is cancelled.")
     if as_json:
-        show_json(cancelled.as_json())
+        print_json(cancelled.as_json())
 
 
-async def _awaiting_review(axon: "Axon", id: str) -> Run:
-    if (run := await axon.project.journal.run(id)).status != "escalated":
-        raise ProjectError(f"Run {id} is {run.status}, and waits for no review.")
+def _read_answer(argument: str | None) -> object:
+    """Returns the value of `--answer`. Without one it returns `...`, since None stands for the answer `null`."""
+    if argument is None:
+        return ...
+    try:
+        return json.loads(options.text_or_stdin(argument))
+    except (ValueError, RecursionError):
+        raise InvalidInput("--answer takes JSON. Text needs its own quotes, as in --answer '\"yes\"'.") from None
+
+
+async def _show_held_content(axon: "Axon", id: str) -> Run:
+    """Prints what shields hold for the reviewer of an escalated run, and returns that run."""
+    journal = axon.project.journal
+    run = await journal.run(id)
+    if run.status != "escalated":
+        raise Conflict(f"Run {id} is {run.status}, and waits for no review.")
     for question in run.questions:
         if question.reason == "breach":
-            say(f"Held at {question.at}: {brief(await axon.project.journal.held(id, question.at), None)}")
+            content = await journal.held(id, question.at)
+            print_note(f"Held at {question.at}: {format_value(content, limit=None)}")
     return run
 
 
-def _progress(axon: "Axon", quiet: bool) -> ProgressPrinter | None:
-    return None if quiet else ProgressPrinter(axon.project.config.currency)
-
-
-def _conclude(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool) -> NoReturn:
+def _report_and_exit(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool) -> NoReturn:
+    """Waits for the run that `work` gives, prints how it stands, and exits with the status for that."""
     try:
-        run = options.complete(work)
+        run = run_async(work)
     except KeyboardInterrupt:
-        say("\nInterrupted. `axon runs` lists the run, and `axon resume RUN` continues it.", "yellow")
+        print_note("\nInterrupted. `axon runs` lists the run, and `axon resume RUN` continues it.", "yellow")
         raise
-    answered, used = run.status in ("done", "forged"), run.usage
-    cost = f", {money(used.cost, axon.project.config.currency)}" if used.cost else ""
-    state = f"{run.status} on {run.stuck_on}" if run.stuck_on else run.status
-    summary = f"Run {run.id}: {state} ({used.tokens:,} tokens{cost}, {used.seconds:.1f} s)"
-    say(summary, "green" if answered else "yellow" if run.status in PARKED else "red")
+
+    status = _exit_status(run)
+    print_note(_summary(run, axon.project.config.currency), _SUMMARY_COLOURS[status])
     for line in next_steps(run):
-        say(line)
-    if as_json or answered:
-        show_json(run.as_json() if as_json else run.output)
-    raise typer.Exit(0 if answered else 3 if run.status in PARKED else 1)
+        print_note(line)
+    if as_json:
+        print_json(run.as_json())
+    elif status is ExitStatus.OK:
+        print_json(run.output)
+    raise typer.Exit(status)
+
+
+def _exit_status(run: Run) -> ExitStatus:
+    if run.status in ("done", "forged"):
+        return ExitStatus.OK
+    if run.status in PARKED:
+        return ExitStatus.PARKED
+    return ExitStatus.FAILED
+
+
+def _summary(run: Run, currency: str) -> str:
+    used = [f"{run.usage.tokens:,} tokens"]
+    if run.usage.cost:
+        used.append(format_money(run.usage.cost, currency))
+    used.append(f"{run.usage.seconds:.1f} s")
+    return f"Run {run.id}: {format_status(run.status, run.stuck_on)} ({', '.join(used)})"
 
 
 def next_steps(run: Run) -> list[str]:
-    lines = [run.error] if run.error else []
+    """Returns lines that say why a run has no output, and which command takes it further."""
+    lines = []
+    if run.error:
+        lines.append(run.error)
     for question in run.questions:
         lines.append(f"[{question.at}] {question.message}")
-        lines += [f"  {call(question.tool, question.arguments, None)}"] if question.tool else []
+        if question.tool:
+            lines.append(f"  {format_call(question.tool, question.arguments, limit=None)}")
+
     if run.questions:
-        which = " [--question /…]" if len(run.questions) > 1 else ""
-        lines.append(f"Decide: axon review {run.id}{which} --approve | --deny | --guide TEXT | --answer JSON")
-    if run.resumable and (run.stuck_on or "").startswith("max_"):
-        lines.append(f"Give it more: axon resume {run.id} --{str(run.stuck_on).replace('_', '-')} NEW_TOTAL")
+        command = f"axon review {run.id}"
+        if len(run.questions) > 1:
+            command += " [--question /…]"
+        lines.append(f"Decide: {command} --approve | --deny | --guide TEXT | --answer JSON")
+    if run.resumable and run.stuck_on and run.stuck_on in get_args(BudgetName):
+        option = run.stuck_on.replace("_", "-")
+        lines.append(f"Give it more: axon resume {run.id} --{option} NEW_TOTAL")
     elif run.resumable and not run.questions:
         lines.append(f"Continue: axon resume {run.id}")
     return lines

@@ -1,4 +1,4 @@
-"""The commands that run a project as a service, and send it events."""
+"""The commands that serve a project: `serve` over HTTP, `emit` to send it an event, and `mcp` for an MCP host."""
 
 import os
 import secrets
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.terminal import say, show, show_json
-from axon.errors import ProjectError
+from axon.cli.invocation import print_warnings, run_async
+from axon.cli.runs import next_steps
+from axon.cli.terminal import print_json, print_note, print_result
+from axon.errors import ConfigError, ProjectError
 
 if TYPE_CHECKING:
     from axon.journal.runs import Run
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from axon.project.project import Project
     from axon.runs.runner import Runner
     from axon.service.executor import Executor
+    from axon.service.mcp import HostConnection
 
 app = typer.Typer()
 
@@ -30,12 +33,13 @@ def serve(
 ) -> None:
     """Run the project as a service: supervised agents, daemons, an HTTP API and a console."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise ProjectError("The service needs an extra. Install it: pip install 'axon-runtime[serve]'")
-    # Taken out before any tool is loaded or any process is started, so that none inherits it.
-    options.complete(_serve(host, port, os.environ.pop("AXON_TOKEN", "").strip()))
+        raise ConfigError("The service needs an extra. Install it: pip install 'axon-runtime[serve]'")
+    # The token is taken out before any tool is loaded or any process is started, so that none inherits it.
+    given_token = os.environ.pop("AXON_TOKEN", "").strip()
+    run_async(_serve(host, port, given_token))
 
 
-async def _serve(host: str, port: int, given: str) -> None:
+async def _serve(host: str, port: int, given_token: str) -> None:
     from axon.project.project import Project
     from axon.runs.runner import Runner
     from axon.service import server, telemetry
@@ -43,24 +47,25 @@ async def _serve(host: str, port: int, given: str) -> None:
 
     def announce() -> None:
         url = server.url_of(listener)
-        show(f"Serving on {url}" if given else f"Serving on {url}\nToken: {token}\nConsole: {url}/#token={token}")
+        lines = [f"Serving on {url}"]
+        if not given_token:
+            lines += [f"Token: {token}", f"Console: {url}/#token={token}"]
+        print_result("\n".join(lines))
 
-    token = given or secrets.token_urlsafe(32)
+    token = given_token or secrets.token_urlsafe(32)
     with server.listen(host, port) as listener:
         project = Project(Path.cwd(), production=server.is_public(listener))
         declarations = await project.declarations()
         if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
-        if warnings := declarations.report():
-            say(f"{warnings}\n", "yellow")
+        print_warnings(declarations)
         _warn_of_no_model(declarations)
         start_logging()
         observer = telemetry.from_environment()
         runner = Runner(project, observer)
         try:
-            await server.serve(
-                runner, declarations, _executor(project, runner, declarations), listener, token, announce
-            )
+            executor = _choose_executor(project, runner, declarations)
+            await server.serve(runner, declarations, executor, listener=listener, token=token, on_ready=announce)
             observer.flush()
         finally:
             await project.close()
@@ -71,10 +76,10 @@ def _warn_of_no_model(declarations: "Declarations") -> None:
         if declarations.registry.program.agents:
             declarations.registry.binding.open()
     except ProjectError as error:
-        say(f"warning: no agent can run. {error}\n", "yellow")
+        print_note(f"warning: no agent can run. {error}\n", "yellow")
 
 
-def _executor(project: "Project", runner: "Runner", declarations: "Declarations") -> "Executor":
+def _choose_executor(project: "Project", runner: "Runner", declarations: "Declarations") -> "Executor":
     from axon.project.parts import temporal_address
     from axon.service.supervisor import Supervisor
 
@@ -93,24 +98,53 @@ def emit(
     as_json: options.AsJson = False,
 ) -> None:
     """Store an event for the daemons that listen to it. `axon serve` handles it, now or when it next starts."""
-    runs = options.complete(_emit(topic, sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload), tenant))
+    event_json = sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload)
+    runs = run_async(_emit(topic, event_json, tenant))
     for run in runs:
-        say(f"Run {run.id} of {run.name} is stored, and waits for `axon serve` or a worker.")
+        print_note(f"Run {run.id} of {run.name} is stored, and waits for `axon serve` or a worker.")
     if as_json:
-        show_json([run.as_json() for run in runs])
+        print_json([run.as_json() for run in runs])
 
 
-async def _emit(topic: str, payload: bytes, tenant: str) -> "list[Run]":
+async def _emit(topic: str, event_json: bytes, tenant: str) -> "list[Run]":
     from axon.project.project import Project
     from axon.runs.runner import Runner
     from axon.service import daemons
     from axon.service.documents import read_json
 
-    event, project = read_json(payload, "The event"), Project(Path.cwd())
+    event = read_json(event_json, "The event")
+    project = Project(Path.cwd())
     try:
+        declarations = await project.declarations()
         # The model may be named only in the service's environment.
-        return await daemons.emit(
-            Runner(project), await project.declarations(), topic, event, tenant=tenant, needs_model=False
-        )
+        return await daemons.emit(Runner(project), declarations, topic, event, tenant=tenant, needs_model=False)
     finally:
         await project.close()
+
+
+@app.command()
+def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host may start anywhere.")] = Path()) -> None:
+    """Offer the agents, flows, ensembles and saved scripts as MCP tools, over standard input and output."""
+    from axon.project.project import Project
+    from axon.service.mcp import HostConnection
+
+    project = Project(folder)
+    connection = HostConnection()
+    os.chdir(project.root)  # Python tools find their files as they do under `axon run`.
+    run_async(_serve_mcp(project, connection))
+
+
+async def _serve_mcp(project: "Project", connection: "HostConnection") -> None:
+    from axon.runs.runner import Runner
+    from axon.service import telemetry
+    from axon.service.mcp import serve
+
+    project.warm()
+    observer = telemetry.from_environment()
+    runner = Runner(project, observer)
+    try:
+        print_warnings(await project.declarations())
+        await serve(connection, runner, next_steps)
+    finally:
+        await project.close()
+        observer.flush()

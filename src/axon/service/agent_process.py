@@ -18,9 +18,8 @@ from axon.errors import AxonError, Conflict, StorageError
 from axon.project.project import Project
 from axon.runs.runner import Runner, describe_fault
 from axon.service import telemetry
-from axon.service.process_setup import DRAIN_SECONDS, handle_signals, start_logging
+from axon.service.process_setup import DRAIN_SECONDS, handle_signals, start_logging, take_stdio
 from axon.service.processes import DRAIN, HEARTBEAT_SECONDS
-from axon.service.stdio import take_stdio
 
 _STORE_PAUSE_SECONDS = 2
 _RELEASE_SECONDS = 2

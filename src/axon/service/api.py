@@ -12,47 +12,49 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from axon.errors import AxonError, Conflict, OutputTypeError, ProjectError, UnknownRun
+from axon.service.auth import AuthMiddleware
 from axon.service.daemons import UnknownTopic
-from axon.service.door import Door, Reply, refusal
-from axon.service.routes import Service, router
-from axon.service.shapes import Refusal
+from axon.service.routes import RETRY_SOON, Service, router
+from axon.service.schemas import AsciiJsonResponse, RefusalSchema, refusal
 
 _CONSOLE = Path(__file__).parent / "console"
-_MAX_COMPLAINTS = 10
+_MAX_FAULTS_SHOWN = 10
+_MAX_FIELD_CHARACTERS = 100
 
 _log = logging.getLogger(__name__)
 
 
 def application(service: Service, token: str) -> ASGIApp:
+    """Returns the ASGI application of a service, behind the check of `token`."""
     # FastAPI's own pages for the OpenAPI document load their scripts from another site.
     app = FastAPI(title="Axon", version=version("axon-runtime"), docs_url=None, redoc_url=None)
     app.state.service = service
     app.include_router(
         router,
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # For the document. The door checks the token.
-        responses={"default": {"model": Refusal, "description": "A refusal, and how to fix it"}},
+        dependencies=[Security(HTTPBearer(auto_error=False))],  # For the document. `AuthMiddleware` enforces it.
+        responses={"default": {"model": RefusalSchema, "description": "A refusal, and how to fix it"}},
     )
     app.mount("/console", StaticFiles(directory=_CONSOLE, check_dir=False))
-    app.exception_handler(AxonError)(_refused)
-    app.exception_handler(RequestValidationError)(_malformed)
+    app.exception_handler(AxonError)(_on_axon_error)
+    app.exception_handler(RequestValidationError)(_on_invalid_request)
 
     @app.get("/", include_in_schema=False)
     async def console() -> FileResponse:
         return FileResponse(_CONSOLE / "index.html")
 
     @app.get("/healthz")
-    async def health() -> Reply:
+    async def health() -> AsciiJsonResponse:
         """200 while the store can be read. It needs no token, so it says no more."""
         try:
             await service.runner.journal.runs(limit=1)
         except AxonError:
-            return Reply({"status": "unavailable"}, 503)
-        return Reply({"status": "ok"})
+            return AsciiJsonResponse({"status": "unavailable"}, 503)
+        return AsciiJsonResponse({"status": "ok"})
 
-    return Door(app, token)
+    return AuthMiddleware(app, token)
 
 
-async def _refused(request: Request, error: AxonError) -> Reply:
+async def _on_axon_error(request: Request, error: AxonError) -> AsciiJsonResponse:
     match error:
         case UnknownRun() | UnknownTopic():
             return refusal(404, str(error))
@@ -61,10 +63,13 @@ async def _refused(request: Request, error: AxonError) -> Reply:
         case ProjectError() | OutputTypeError():
             return refusal(422, str(error))
     _log.error("%s", error)
-    return refusal(503, str(error), {"Retry-After": "5"})
+    return refusal(503, str(error), RETRY_SOON)
 
 
-async def _malformed(request: Request, error: RequestValidationError) -> Reply:
-    """FastAPI's own answer quotes the body, which may hold a secret."""
-    faults = [f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:_MAX_COMPLAINTS]]
+async def _on_invalid_request(request: Request, error: RequestValidationError) -> AsciiJsonResponse:
+    """Names the fields at fault. FastAPI's own answer would quote the body, which may hold a secret."""
+    faults = []
+    for fault in error.errors()[:_MAX_FAULTS_SHOWN]:
+        field = ".".join(str(part) for part in fault["loc"])
+        faults.append(f"{field[:_MAX_FIELD_CHARACTERS]}: {fault['msg']}")
     return refusal(422, "; ".join(faults))

@@ -7,9 +7,10 @@ from typing import Literal, Protocol
 
 @dataclass(frozen=True)
 class Health:
-    """`idle`: its process starts with its first run. `down`: nothing can work on its runs just now."""
+    """The state of what works on the runs of one name, such as an agent's process."""
 
     state: Literal["idle", "starting", "up", "down"]
+    """`idle`: its process starts with its first run. `down`: nothing can work on its runs just now."""
     running: int = 0
     restarts: int = 0
     pid: int | None = None

@@ -1,11 +1,13 @@
-"""The logging and the signal handlers of a process that runs the user's tools for a long time."""
+"""The logging, the signal handlers and the standard streams of a process that runs the user's tools for a long time."""
 
 import asyncio
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -50,3 +52,25 @@ def reset_signals(numbers: Sequence[signal.Signals]) -> None:
     """Gives these signals their default action again, which ends the process at once."""
     for number in numbers:
         signal.signal(number, signal.SIG_DFL)
+
+
+def take_stdio() -> tuple[int, int]:
+    """Returns private descriptors for standard input and output, for a process that speaks a protocol on them.
+
+    From now on, tools and the processes that they start read nothing, and what they print goes to standard error.
+    """
+    incoming = os.dup(0)
+    outgoing = os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    # The other end learns of our death when the pipes close, so a child that a tool has forked must not hold them.
+    os.register_at_fork(after_in_child=partial(_point_at_devnull, [incoming, outgoing]))
+    return incoming, outgoing
+
+
+def _point_at_devnull(descriptors: list[int]) -> None:
+    devnull = os.open(os.devnull, os.O_RDWR)
+    while descriptors:  # The list is emptied, since the numbers may mean other files by the time that the child forks.
+        os.dup2(devnull, descriptors.pop(), inheritable=False)
+    os.close(devnull)

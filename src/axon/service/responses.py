@@ -12,29 +12,29 @@ from axon.journal.journal import Journal
 from axon.lang.program import Cron, Topic
 from axon.runs.reading import follow
 from axon.service.executor import Health
-from axon.service.shapes import Agents, Declared, Limits
+from axon.service.schemas import BudgetsSchema, HealthSchema, RunnableSchema, RunnablesSchema
 from axon.usage import DEFAULT_ITERATIONS
 
 _KEEP_ALIVE_SECONDS = 15
 
 
-def describe_declarations(registry: Registry, health: Mapping[str, Health]) -> Agents:
+def describe_declarations(registry: Registry, health: Mapping[str, Health]) -> RunnablesSchema:
     """Describes each name that can be run, with its health. They are sorted by kind, and then by name."""
     names = sorted(registry.kinds, key=lambda name: (registry.kinds[name], name))
-    described = [_describe(registry, name, health[name]) for name in names]
-    return Agents(currency=registry.binding.currency, agents=described)
+    described = [_describe(registry, name, HealthSchema(**vars(health[name]))) for name in names]
+    return RunnablesSchema(currency=registry.binding.currency, agents=described)
 
 
-def _describe(registry: Registry, name: str, health: Health) -> Declared:
+def _describe(registry: Registry, name: str, health: HealthSchema) -> RunnableSchema:
     kind = registry.kinds[name]
     if agent := registry.program.agents.get(name):
-        budgets = Limits.model_construct(
+        budgets = BudgetsSchema.model_construct(
             max_iterations=DEFAULT_ITERATIONS if agent.max_iterations is None else agent.max_iterations,
             max_tokens=agent.max_tokens,
             max_time=agent.max_time,
             max_cost=None if agent.max_cost is None else format(agent.max_cost, "f"),
         )
-        return Declared(
+        return RunnableSchema(
             name=name,
             kind=kind,
             health=health,
@@ -44,11 +44,11 @@ def _describe(registry: Registry, name: str, health: Health) -> Declared:
             budgets=budgets,
         )
     if ensemble := registry.program.ensembles.get(name):
-        return Declared(name=name, kind=kind, health=health, members=list(ensemble.agents))
+        return RunnableSchema(name=name, kind=kind, health=health, members=list(ensemble.agents))
     if daemon := registry.program.daemons.get(name):
         triggers = [_describe_trigger(listener.trigger) for listener in daemon.listeners]
-        return Declared(name=name, kind=kind, health=health, listens=triggers)
-    return Declared(name=name, kind=kind, health=health)
+        return RunnableSchema(name=name, kind=kind, health=health, listens=triggers)
+    return RunnableSchema(name=name, kind=kind, health=health)
 
 
 def _describe_trigger(trigger: Topic | Cron) -> str:

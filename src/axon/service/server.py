@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import uvicorn
 
-from axon.errors import ProjectError
+from axon.errors import ConfigError
 from axon.project.declarations import Declarations
 from axon.runs.runner import Runner
 from axon.service.api import application
@@ -27,25 +27,32 @@ _log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Returns a listening socket. Port 0 takes any that is free."""
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         listener = socket.create_server(address, family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
-        raise ProjectError(f"Cannot listen on {host}, port {port}: {error}. Try another --host or --port.") from None
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {error}. Try another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def is_public(listener: socket.socket) -> bool:
+    """Whether another machine could reach the socket."""
     return not ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def url_of(listener: socket.socket) -> str:
+    """Returns the URL at which the socket is reached."""
     host, port, *_ = listener.getsockname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    if listener.family == socket.AF_INET6:
+        host = f"[{host}]"
+    return f"http://{host}:{port}"
 
 
-class _Server(uvicorn.Server):
+class _HttpServer(uvicorn.Server):
+    """Uvicorn without its own signal handlers, since `serve` has more to drain than the requests."""
+
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]  # A context either way.
         return nullcontext()
 
@@ -54,10 +61,12 @@ async def serve(
     runner: Runner,
     declarations: Declarations,
     executor: Executor,
+    *,
     listener: socket.socket,
     token: str,
     on_ready: Callable[[], None],
 ) -> None:
+    """Serves until SIGTERM or SIGINT, and returns once it has drained. `on_ready` is called when it takes work."""
     closing = asyncio.Event()
     app = application(Service(runner, declarations, executor, closing), token)
     # No access log: a caller may put the token, or anything else, in a URL.
@@ -70,8 +79,8 @@ async def serve(
         backlog=_BACKLOG,
         timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
     )
-    server = _Server(config)
-    _allow_open_files()
+    server = _HttpServer(config)
+    _raise_open_file_limit()
     await runner.journal.prepare()
     await executor.start()
     handle_signals(STOP_SIGNALS, closing.set)
@@ -87,8 +96,14 @@ async def serve(
         await executor.drain()
 
 
-def _allow_open_files() -> None:
-    """Each run in flight holds a socket, and a shell often allows just 256. The agents' processes inherit the limit."""
+def _raise_open_file_limit() -> None:
+    """Raises the soft limit on open files to `_OPEN_FILES`, or as near to it as the hard limit allows.
+
+    Each run in flight holds a socket, and a shell often allows just 256. The agents' processes inherit the limit.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+    wanted = _OPEN_FILES
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,12 +1,11 @@
-"""Turns the rows of one claim on a run into spans and metrics, under OpenTelemetry's GenAI conventions."""
+"""Turns the rows written under one lease into spans and metrics, by OpenTelemetry's GenAI conventions."""
 
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import accumulate
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -21,14 +20,26 @@ from axon.engine import prompts
 from axon.events import Accepted, Asked, Billed, Called, Claimed, Ended, Event, Replied, Returned, Started, Voted
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
+from axon.position import ROOT, Position
 from axon.values import Json
 
-CONTENT_CHARACTERS = 16_000
+MAX_CONTENT_CHARACTERS = 16_000
 
+_TRACE_ID_BYTES = 16
+_SPAN_ID_BYTES = 8
 _TOKEN_BUCKETS = [4.0**n for n in range(14)]
 _SECOND_BUCKETS = [0.01 * 2**n for n in range(14)]
-_FAILURES = ("failed", "exhausted", "blocked")
-_NOTED: Mapping[type[Event], tuple[str, ...]] = {
+_ERROR_STATUSES = ("failed", "exhausted", "blocked")
+
+_FINISH_REASONS: Mapping[events.SpoiledBy | None, str] = {
+    None: "stop",
+    "cut_off": "length",
+    "starved": "length",
+    "withheld": "content_filter",
+    "sanitized": "content_filter",
+}
+
+_SPAN_EVENT_FIELDS: Mapping[type[Event], tuple[str, ...]] = {
     events.Rejected: (),
     events.HeldBack: ("reason", "tool"),
     events.Stalled: ("reason", "policy"),
@@ -36,25 +47,38 @@ _NOTED: Mapping[type[Event], tuple[str, ...]] = {
     events.Escalated: ("reason", "tool"),
     events.Counted: ("quorum", "reached"),
 }
-"""What becomes an event on a span, with those of its fields that can hold no content."""
+"""The events that become an event on a span, each with those of its fields that can hold no content."""
 
-_first_of: ContextVar[str | None] = ContextVar("first_of", default=None)
+_first_span_of_run: ContextVar[str | None] = ContextVar("first_span_of_run", default=None)
+"""A run's id, while that run's very first span is started. The SDK passes no argument to an id generator."""
 
 
-class RunIds(RandomIdGenerator):
-    """A run's trace and its first span are named after the run, so that any process can add to them."""
+class RunIdGenerator(RandomIdGenerator):
+    """An id generator that derives a run's trace and first span from the run's id, so any process can add to them."""
 
     def generate_trace_id(self) -> int:
-        return _number(run, 16) if (run := _first_of.get()) else super().generate_trace_id()
+        """Returns the id of a new trace."""
+        if run := _first_span_of_run.get():
+            return _derived_id(run, _TRACE_ID_BYTES)
+        return super().generate_trace_id()
 
     def generate_span_id(self) -> int:
-        return _number(run, 8) if (run := _first_of.get()) else super().generate_span_id()
+        """Returns the id of a new span."""
+        if run := _first_span_of_run.get():
+            return _derived_id(run, _SPAN_ID_BYTES)
+        return super().generate_span_id()
 
 
 class Instruments:
-    def __init__(self, tracing: TracerProvider, metering: MeterProvider, *, content: bool) -> None:
-        self.tracer, self.sampler, self.content = tracing.get_tracer("axon"), tracing.sampler, content
-        meter = metering.get_meter("axon")
+    """The tracer, the histograms and the counters that all runs in a process share."""
+
+    def __init__(self, traces: TracerProvider, metrics: MeterProvider, *, captures_content: bool) -> None:
+        self.captures_content = captures_content
+        """Whether spans may hold inputs, replies, arguments, results and the messages of errors."""
+        self.tracer = traces.get_tracer("axon")
+        self.sampler = traces.sampler
+
+        meter = metrics.get_meter("axon")
         self.tokens = meter.create_histogram(
             "gen_ai.client.token.usage", "{token}", explicit_bucket_boundaries_advisory=_TOKEN_BUCKETS
         )
@@ -67,167 +91,293 @@ class Instruments:
 
 
 @dataclass
-class _Open:
-    """`labels` are the attributes that are few enough for metrics. `end` is set once it is known."""
+class _OpenSpan:
+    """A span that has started and has not ended. Times are in nanoseconds since the epoch."""
 
     span: Span
     labels: dict[str, str]
+    """Those of its attributes that have few enough values to go on metrics as well."""
     start: int
     end: int | None = None
+    """When a model call was billed. Its span stays open until the reply is recorded."""
 
 
-class Tracing:
-    """Holds only the spans that are open. Lanes that an earlier claim left unfinished reopen when work goes on."""
+@dataclass(frozen=True)
+class _SpanError:
+    """Why a span failed. `message` may hold content, and `type` cannot."""
+
+    type: str
+    message: str | None
+
+
+class LeaseTracer:
+    """The spans of the work under one lease. It is given each new row, and holds only the spans that are open.
+
+    A lane that an earlier lease left unfinished gets a new span once work goes on in it.
+    """
 
     def __init__(self, instruments: Instruments, lease: Lease) -> None:
-        self._to, self._run = instruments, lease.run
-        self._claimed = _moment(lease.rows[-1])
-        self._open: dict[str, list[_Open]] = {}
-        self._unfinished: dict[str, list[Started | Called]] = {}
         history = [row.event for row in lease.rows]
-        for event in history:
-            if event.at and (isinstance(event, Started) or (isinstance(event, Called) and event.child)):
-                self._unfinished.setdefault(event.at, []).append(event)
-            elif isinstance(event, Returned | Voted):
-                self._unfinished.pop(event.at, None)
         accepted = history[0]
         assert isinstance(accepted, Accepted)
-        self._name = accepted.name
-        self._shared = {"axon.run.id": lease.run, "axon.tenant": accepted.tenant}
-        self._shared |= {"gen_ai.conversation.id": accepted.session} if accepted.session else {}
-        first = _first_of.set(lease.run if not lease.lane and history.count(Claimed("")) == 1 else None)
-        self._root = self._lane("", accepted.name, accepted.declared, self._claimed)
-        _first_of.reset(first)
 
-    def take(self, row: Row) -> None:
-        event, now = row.event, _moment(row)
-        for at in _ancestry(event.at) if self._unfinished else ():
-            for opening in self._unfinished.pop(at, ()):
-                self._begin(opening, self._claimed)
+        self._instruments = instruments
+        self._run = lease.run
+        self._name = accepted.name
+        self._leased_at = _nanoseconds(lease.rows[-1])
+        self._unfinished = _unfinished_lanes(history)
+        self._open: dict[Position, list[_OpenSpan]] = {}
+        """The outermost comes first: a call that runs an agent has the same position as that agent's lane."""
+        self._run_attributes = {"axon.run.id": lease.run, "axon.tenant": accepted.tenant}
+        if accepted.session:
+            self._run_attributes["gen_ai.conversation.id"] = accepted.session
+
+        is_first_lease = lease.lane.is_root and history.count(Claimed(ROOT)) == 1
+        token = _first_span_of_run.set(lease.run if is_first_lease else None)
+        self._root = self._start_lane_span(ROOT, accepted.name, accepted.declared, self._leased_at)
+        _first_span_of_run.reset(token)
+
+    def record(self, row: Row) -> None:
+        """Starts, adds to or ends the spans that a new row concerns."""
+        event = row.event
+        now = _nanoseconds(row)
+        self._reopen_lanes_around(event.at)
         match event:
-            case Started() | Called() | Asked():
-                self._begin(event, now)
+            case Started():
+                self._on_started(event, now)
+            case Asked():
+                self._on_asked(event, now)
             case Billed():
-                self._bill(event, now)
-            case Replied(at, text, spoiled) if at in self._open:
-                finish = "stop" if not spoiled else "length" if spoiled in ("cut_off", "starved") else "content_filter"
-                self._open[at][-1].span.set_attribute("gen_ai.response.finish_reasons", [finish])
-                self._message(self._open[at][-1].span, "assistant", text, finish)
-                self._finish(at, now)
-            case Returned(at, _, outcome, _, value, error):
-                if at not in self._open:  # The gate answered it, and made no call.
-                    self._begin(Called(at, event.tool, (), False, False, ""), now)
-                self._open[at][0].span.set_attribute("axon.tool.outcome", outcome)
-                if self._to.content and error is None:
-                    self._open[at][0].span.set_attribute("gen_ai.tool.call.result", _text(value))
-                self._finish(at, now, None if error is None else outcome, error)
-            case Voted(at, _, _, abstained):
-                self._finish(at, now, None if abstained is None else "abstained", abstained)
-            case Ended(_, status, output, stuck_on, error):
-                self._to.runs.add(1, {"axon.name": self._name, "axon.run.status": status})
-                self._root.set_attribute("axon.run.status", status)
-                self._root.set_attributes({"axon.run.stuck_on": stuck_on} if stuck_on else {})
-                if status in ("done", "forged"):
-                    self._message(self._root, "assistant", output, "stop")
-                self._finish("", now, status if status in _FAILURES else None, error)
-            case _ if type(event) in _NOTED:
-                said = {f"axon.{name}": v for name in _NOTED[type(event)] if (v := getattr(event, name)) is not None}
-                (self._around(event.at) or self._root).add_event(f"axon.{type(event).__name__.lower()}", said, now)
-                if isinstance(event, events.Breached):
-                    self._to.breaches.add(1, said)
+                self._on_billed(event, now)
+            case Replied():
+                self._on_replied(event, now)
+            case Called():
+                self._start_tool_span(event.at, event.tool, event.arguments, now)
+            case Returned():
+                self._on_returned(event, now)
+            case Voted():
+                self._on_voted(event, now)
+            case Ended():
+                self._on_ended(event, now)
+            case _ if type(event) in _SPAN_EVENT_FIELDS:
+                self._add_span_event(event, now)
 
     def close(self) -> None:
-        self._finish("", time.time_ns())
+        """Ends every span that is still open."""
+        self._end_spans(ROOT, time.time_ns())
 
-    def _begin(self, event: Started | Called | Asked, now: int) -> None:
-        match event:
-            case Started(at, name, declared, input):
-                span = self._lane(at, name, declared, now) if at else self._root
-                if input is not None:
-                    self._message(span, "user", input)
-            case Called(at, tool, arguments):
-                span = self._start(at, "execute_tool", tool, {"gen_ai.tool.name": tool}, now)
-                span.set_attributes({"gen_ai.tool.call.id": at, "gen_ai.tool.type": "function"})
-                if self._to.content and arguments:
-                    span.set_attribute("gen_ai.tool.call.arguments", _text(list(arguments)))
-            case Asked(at, name):
-                provider, _, model = name.partition(":")
-                labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": model or name}
-                self._start(at, "chat", model or name, labels, now)
+    # What each event does to the spans
 
-    def _lane(self, at: str, name: str, declared: events.Kind, now: int) -> Span:
+    def _on_started(self, started: Started, now: int) -> None:
+        span = self._root
+        if not started.at.is_root:
+            span = self._start_lane_span(started.at, started.name, started.declared, now)
+        if started.input is not None:
+            self._capture_input(span, started.input)
+
+    def _on_asked(self, asked: Asked, now: int) -> None:
+        provider, _, model = asked.model.partition(":")
+        model = model or asked.model
+        labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": model}
+        self._start_span(asked.at, now, operation="chat", name=model, labels=labels, kind=SpanKind.CLIENT)
+
+    def _on_billed(self, billed: Billed, now: int) -> None:
+        self._instruments.cost.add(float(billed.cost), {"axon.name": self._name})
+        if billed.at not in self._open:  # A process that has since died made the call.
+            return
+        chat = self._open[billed.at][-1]
+        chat.end = now
+        chat.span.set_attribute("axon.cost", float(billed.cost))
+
+        if billed.fault:
+            # No reply follows. What a failed call is charged may be its reservation, which is no count of tokens.
+            self._end_spans(billed.at, now, _SpanError("model_error", billed.fault))
+            return
+        for direction, count in (("input", billed.input_tokens), ("output", billed.output_tokens)):
+            chat.span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
+            self._instruments.tokens.record(count, {**chat.labels, "gen_ai.token.type": direction})
+        if billed.at.name == "judge":  # The reply of a shield's judge is not recorded.
+            self._end_spans(billed.at, now)
+
+    def _on_replied(self, replied: Replied, now: int) -> None:
+        if replied.at not in self._open:
+            return
+        span = self._open[replied.at][-1].span
+        finish_reason = _FINISH_REASONS[replied.spoiled]
+        span.set_attribute("gen_ai.response.finish_reasons", [finish_reason])
+        self._capture_output(span, replied.text, finish_reason)
+        self._end_spans(replied.at, now)
+
+    def _on_returned(self, returned: Returned, now: int) -> None:
+        if returned.at not in self._open:  # The gate answered it, and made no call.
+            self._start_tool_span(returned.at, returned.tool, (), now)
+        span = self._open[returned.at][0].span
+        span.set_attribute("axon.tool.outcome", returned.outcome)
+
+        error = None
+        if returned.error is not None:
+            error = _SpanError(returned.outcome, returned.error)
+        elif self._instruments.captures_content:
+            span.set_attribute("gen_ai.tool.call.result", _content(returned.value))
+        self._end_spans(returned.at, now, error)
+
+    def _on_voted(self, voted: Voted, now: int) -> None:
+        error = None
+        if voted.abstained is not None:
+            error = _SpanError("abstained", voted.abstained)
+        self._end_spans(voted.at, now, error)
+
+    def _on_ended(self, ended: Ended, now: int) -> None:
+        self._instruments.runs.add(1, {"axon.name": self._name, "axon.run.status": ended.status})
+        self._root.set_attribute("axon.run.status", ended.status)
+        if ended.stuck_on:
+            self._root.set_attribute("axon.run.stuck_on", ended.stuck_on)
+        if ended.status in ("done", "forged"):
+            self._capture_output(self._root, ended.output, "stop")
+
+        error = None
+        if ended.status in _ERROR_STATUSES:
+            error = _SpanError(ended.status, ended.error)
+        self._end_spans(ROOT, now, error)
+
+    def _add_span_event(self, event: Event, now: int) -> None:
+        fields = {name: getattr(event, name) for name in _SPAN_EVENT_FIELDS[type(event)]}
+        attributes = {f"axon.{name}": value for name, value in fields.items() if value is not None}
+        span = self._innermost_span(event.at) or self._root
+        span.add_event(f"axon.{events.wire_name(event)}", attributes, now)
+        if isinstance(event, events.Breached):
+            self._instruments.breaches.add(1, attributes)
+
+    # Starting and ending spans
+
+    def _reopen_lanes_around(self, at: Position) -> None:
+        if not self._unfinished:
+            return
+        outermost_first = reversed(list(at.lineage()))
+        for position in outermost_first:
+            for opening in self._unfinished.pop(position, ()):
+                if isinstance(opening, Started):
+                    self._on_started(opening, self._leased_at)
+                else:
+                    self._start_tool_span(opening.at, opening.tool, opening.arguments, self._leased_at)
+
+    def _start_lane_span(self, at: Position, name: str, declared: events.Kind, now: int) -> Span:
         if declared == "agent":
             labels = {"gen_ai.agent.name": name, "gen_ai.provider.name": "axon"}
-            return self._start(at, "invoke_agent", name, labels, now)
-        return self._start(at, "invoke_workflow", name, {"gen_ai.workflow.name": name}, now)
+            return self._start_span(at, now, operation="invoke_agent", name=name, labels=labels)
+        return self._start_span(at, now, operation="invoke_workflow", name=name, labels={"gen_ai.workflow.name": name})
 
-    def _start(self, at: str, operation: str, name: str, labels: dict[str, str], now: int) -> Span:
-        labels = {"gen_ai.operation.name": operation, **labels}
-        parent = None if _first_of.get() else self._around(at) or self._first_span()
-        span = self._to.tracer.start_span(
+    def _start_tool_span(self, at: Position, tool: str, arguments: Sequence[Json], now: int) -> None:
+        span = self._start_span(at, now, operation="execute_tool", name=tool, labels={"gen_ai.tool.name": tool})
+        span.set_attributes({"gen_ai.tool.call.id": str(at), "gen_ai.tool.type": "function"})
+        if self._instruments.captures_content and arguments:
+            span.set_attribute("gen_ai.tool.call.arguments", _content(list(arguments)))
+
+    def _start_span(
+        self,
+        at: Position,
+        now: int,
+        *,
+        operation: str,
+        name: str,
+        labels: Mapping[str, str],
+        kind: SpanKind = SpanKind.INTERNAL,
+    ) -> Span:
+        all_labels = {"gen_ai.operation.name": operation, **labels}
+        span = self._instruments.tracer.start_span(
             f"{operation} {name}",
-            trace.set_span_in_context(parent, Context()) if parent else Context(),
-            SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
-            {**labels, **self._shared, "axon.position": at},
+            context=self._parent_context(at),
+            kind=kind,
+            attributes={**all_labels, **self._run_attributes, "axon.position": str(at)},
             start_time=now,
         )
-        self._open.setdefault(at, []).append(_Open(span, labels, now))
+        self._open.setdefault(at, []).append(_OpenSpan(span, all_labels, now))
         return span
 
+    def _parent_context(self, at: Position) -> Context:
+        if _first_span_of_run.get():
+            return Context()
+        parent = self._innermost_span(at) or self._first_span()
+        return trace.set_span_in_context(parent, Context())
+
+    def _innermost_span(self, at: Position) -> Span | None:
+        """Returns the innermost span that is still at work at this position or above it."""
+        for position in at.lineage():
+            for open_span in reversed(self._open.get(position, [])):
+                if open_span.end is None:
+                    return open_span.span
+        return None
+
     def _first_span(self) -> Span:
-        id = _number(self._run, 16)
-        sampled = self._to.sampler.should_sample(Context(), id, "").decision is Decision.RECORD_AND_SAMPLE
-        return NonRecordingSpan(SpanContext(id, _number(self._run, 8), True, TraceFlags(sampled)))
+        """Returns a reference to the run's first span, which another process may have made."""
+        trace_id = _derived_id(self._run, _TRACE_ID_BYTES)
+        decision = self._instruments.sampler.should_sample(Context(), trace_id, "").decision
+        context = SpanContext(
+            trace_id=trace_id,
+            span_id=_derived_id(self._run, _SPAN_ID_BYTES),
+            is_remote=True,
+            trace_flags=TraceFlags(decision is Decision.RECORD_AND_SAMPLE),
+        )
+        return NonRecordingSpan(context)
 
-    def _around(self, at: str) -> Span | None:
-        found = (each for place in _ancestry(at) for each in self._open.get(place, ()) if each.end is None)
-        return [None, *(each.span for each in found)][-1]
+    def _end_spans(self, at: Position, now: int, error: _SpanError | None = None) -> None:
+        """Ends the spans at a position, and any below it that were cut off. Only the former get the `error`."""
+        positions = [position for position in reversed(self._open) if position.is_within(at)]
+        for position in positions:
+            for open_span in reversed(self._open.pop(position)):
+                if error and position == at:
+                    self._mark_failed(open_span, error)
+                end = max(open_span.end or now, open_span.start)
+                self._instruments.duration.record((end - open_span.start) / 1e9, open_span.labels)
+                open_span.span.end(end)
 
-    def _bill(self, bill: Billed, now: int) -> None:
-        self._to.cost.add(float(bill.cost), {"axon.name": self._name})
-        if bill.at not in self._open:  # The call was a dead process's.
-            return
-        chat = self._open[bill.at][-1]
-        chat.end = now
-        chat.span.set_attribute("axon.cost", float(bill.cost))
-        # What a failed call is charged may be its reservation, which is no count of tokens.
-        for kind, count in () if bill.fault else (("input", bill.input_tokens), ("output", bill.output_tokens)):
-            chat.span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
-            self._to.tokens.record(count, {**chat.labels, "gen_ai.token.type": kind})
-        if bill.fault or bill.at.endswith("/judge"):  # No reply follows.
-            self._finish(bill.at, now, bill.fault and "model_error", bill.fault)
+    def _mark_failed(self, open_span: _OpenSpan, error: _SpanError) -> None:
+        open_span.labels["error.type"] = error.type
+        open_span.span.set_attribute("error.type", error.type)
+        description = None
+        if self._instruments.captures_content and error.message:
+            description = _content(error.message)
+        open_span.span.set_status(StatusCode.ERROR, description)
 
-    def _finish(self, at: str, now: int, fault: str | None = None, message: str | None = None) -> None:
-        """Ends the spans at a position, and any below it that were cut off."""
-        for place in [place for place in reversed(self._open) if f"{place}/".startswith(f"{at}/")]:
-            for each in reversed(self._open.pop(place)):
-                if fault and place == at:
-                    each.labels["error.type"] = fault
-                    each.span.set_attribute("error.type", fault)
-                    each.span.set_status(StatusCode.ERROR, _text(message) if self._to.content and message else None)
-                end = max(each.end or now, each.start)
-                self._to.duration.record((end - each.start) / 1e9, each.labels)
-                each.span.end(end)
+    # Content, which spans hold only on request
 
-    def _message(self, span: Span, role: str, value: Json, finish: str | None = None) -> None:
-        if self._to.content:
-            message = {"role": role, "parts": [{"type": "text", "content": _text(value)}]}
-            said = json.dumps([message | ({"finish_reason": finish} if finish else {})], ensure_ascii=False)
-            span.set_attribute("gen_ai.output.messages" if finish else "gen_ai.input.messages", said)
+    def _capture_input(self, span: Span, value: Json) -> None:
+        if self._instruments.captures_content:
+            span.set_attribute("gen_ai.input.messages", _messages("user", value))
 
-
-def _text(value: Json) -> str:
-    """OTLP takes only UTF-8, and a script can make half of a surrogate pair."""
-    return prompts.cut(prompts.text(value), CONTENT_CHARACTERS).encode(errors="replace").decode()
+    def _capture_output(self, span: Span, value: Json, finish_reason: str) -> None:
+        if self._instruments.captures_content:
+            span.set_attribute("gen_ai.output.messages", _messages("assistant", value, finish_reason=finish_reason))
 
 
-def _ancestry(at: str) -> Iterator[str]:
-    return accumulate(at.split("/"), lambda above, step: f"{above}/{step}")
+def _unfinished_lanes(history: Sequence[Event]) -> dict[Position, list[Started | Called]]:
+    """Returns the events that opened each child lane which has not ended, by the lane's position."""
+    unfinished: dict[Position, list[Started | Called]] = {}
+    for event in history:
+        match event:
+            case Started() | Called(child=True) if not event.at.is_root:
+                unfinished.setdefault(event.at, []).append(event)
+            case Returned() | Voted():
+                unfinished.pop(event.at, None)
+    return unfinished
 
 
-def _moment(row: Row) -> int:
+def _messages(role: str, value: Json, **fields: str) -> str:
+    """Returns the JSON of a list with one message, in the form that the conventions give."""
+    message = {"role": role, "parts": [{"type": "text", "content": _content(value)}], **fields}
+    return json.dumps([message], ensure_ascii=False)
+
+
+def _content(value: Json) -> str:
+    """Returns a value as text for an attribute."""
+    text = prompts.cut(prompts.text(value), MAX_CONTENT_CHARACTERS)
+    # OTLP takes only UTF-8, and a script can make half of a surrogate pair.
+    return text.encode(errors="replace").decode()
+
+
+def _nanoseconds(row: Row) -> int:
     return round(row.moment * 1e6) * 1000
 
 
-def _number(run: str, size: int) -> int:
+def _derived_id(run: str, size: int) -> int:
     return int.from_bytes(hashlib.sha256(run.encode()).digest()[:size])

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.metrics.export import MetricReader
     from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-    from axon.service.spans import Tracing
+    from axon.service.spans import LeaseTracer
 
 FLUSH_SECONDS = 3.0
 
@@ -33,7 +33,8 @@ class Telemetry(RunObserver):
 
 def from_environment() -> Telemetry:
     """Returns the telemetry that the `OTEL_*` variables ask for."""
-    traces, metrics = _wanted("TRACES"), _wanted("METRICS")
+    traces = _is_exported("TRACES")
+    metrics = _is_exported("METRICS")
     if not (traces or metrics):
         return Telemetry()
     try:
@@ -42,8 +43,13 @@ def from_environment() -> Telemetry:
         from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-        processors = [BatchSpanProcessor(OTLPSpanExporter())] if traces else []
-        return export(processors, [PeriodicExportingMetricReader(OTLPMetricExporter())] if metrics else [])
+        processors = []
+        if traces:
+            processors.append(BatchSpanProcessor(OTLPSpanExporter()))
+        readers = []
+        if metrics:
+            readers.append(PeriodicExportingMetricReader(OTLPMetricExporter()))
+        return export(processors, readers)
     except ImportError:
         _log.warning("Telemetry is off, since it needs the `serve` extra: pip install 'axon-runtime[serve]'")
     except ValueError as error:
@@ -57,54 +63,54 @@ def export(processors: Sequence["SpanProcessor"], readers: Sequence["MetricReade
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
 
-    from axon.service.spans import RunIds
+    from axon.service.spans import RunIdGenerator
 
     # Each process counts for itself, and a backend needs to tell their counts apart.
     defaults = {"service.name": "axon", "service.instance.id": os.urandom(8).hex()}
     resource = Resource.create(defaults).merge(OTELResourceDetector().detect())
     # The SDK's own flush at exit would wait for a dead collector.
-    tracing = TracerProvider(resource=resource, id_generator=RunIds(), shutdown_on_exit=False)
-    metering = MeterProvider(readers, resource, shutdown_on_exit=False)
+    tracer_provider = TracerProvider(resource=resource, id_generator=RunIdGenerator(), shutdown_on_exit=False)
+    meter_provider = MeterProvider(readers, resource, shutdown_on_exit=False)
     for processor in processors:
-        tracing.add_span_processor(processor)
-    return _OpenTelemetry(tracing, metering)
+        tracer_provider.add_span_processor(processor)
+    return _OpenTelemetry(tracer_provider, meter_provider)
 
 
 class _OpenTelemetry(Telemetry):
     """Telemetry that is on. It turns the rows that are stored under each lease into spans and metrics."""
 
-    def __init__(self, tracing: "TracerProvider", metering: "MeterProvider") -> None:
+    def __init__(self, tracer_provider: "TracerProvider", meter_provider: "MeterProvider") -> None:
         from axon.service.spans import Instruments
 
         content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
-        self._providers = (tracing, metering)
-        self._instruments = Instruments(tracing, metering, content=content)
-        self._leases: dict[tuple[str, Position], Tracing] = {}
+        self._providers = (tracer_provider, meter_provider)
+        self._instruments = Instruments(tracer_provider, meter_provider, captures_content=content)
+        self._tracers: dict[tuple[str, Position], LeaseTracer] = {}
 
     @contextmanager
     def on_lease(self, lease: Lease) -> Iterator[None]:
-        from axon.service.spans import Tracing
+        from axon.service.spans import LeaseTracer
 
         key = (lease.run, lease.lane)
-        traced = None
-        with _harmless():
-            traced = Tracing(self._instruments, lease)
-            self._leases[key] = traced
+        tracer = None
+        with _errors_only_logged():
+            tracer = LeaseTracer(self._instruments, lease)
+            self._tracers[key] = tracer
         try:
             yield
         finally:
-            if traced:
-                if self._leases.get(key) is traced:
-                    del self._leases[key]
-                with _harmless():
-                    traced.close()
+            if tracer:
+                if self._tracers.get(key) is tracer:
+                    del self._tracers[key]
+                with _errors_only_logged():
+                    tracer.close()
 
     def on_rows(self, run: str, rows: Sequence[Row]) -> None:
-        with _harmless():
+        with _errors_only_logged():
             for row in rows:
-                member = Position(row.event.at).cut_to(1)
-                if traced := self._leases.get((run, ROOT)) or self._leases.get((run, member)):
-                    traced.take(row)
+                member = row.event.at.cut_to(1)  # A worker may lease just one member of an ensemble.
+                if tracer := self._tracers.get((run, ROOT)) or self._tracers.get((run, member)):
+                    tracer.record(row)
 
     def flush(self) -> None:
         senders = [threading.Thread(target=provider.force_flush, daemon=True) for provider in self._providers]
@@ -115,7 +121,7 @@ class _OpenTelemetry(Telemetry):
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
+def _errors_only_logged() -> Iterator[None]:
     try:
         yield
     except Exception:
@@ -126,13 +132,22 @@ def _setting(name: str) -> str:
     return os.environ.get(f"OTEL_{name}", "").strip().lower()
 
 
-def _wanted(signal: str) -> bool:
-    endpoint = _setting(f"EXPORTER_OTLP_{signal}_ENDPOINT") or _setting("EXPORTER_OTLP_ENDPOINT")
-    exporter = _setting(f"{signal}_EXPORTER") or ("otlp" if endpoint else "none")
-    if exporter == "none" or _setting("SDK_DISABLED") == "true":
+def _is_exported(signal: Literal["TRACES", "METRICS"]) -> bool:
+    """Whether the variables ask for this signal in a way that Axon can send. If they ask in another way, it warns."""
+    exporters = _setting(f"{signal}_EXPORTER")
+    if not exporters and _otlp_setting(signal, "ENDPOINT"):
+        exporters = "otlp"
+    if exporters in ("", "none") or _setting("SDK_DISABLED") == "true":
         return False
-    protocol = _setting(f"EXPORTER_OTLP_{signal}_PROTOCOL") or _setting("EXPORTER_OTLP_PROTOCOL") or "http/protobuf"
-    if not (known := "otlp" in map(str.strip, exporter.split(",")) and protocol == "http/protobuf"):
-        advice = f"Set OTEL_{signal}_EXPORTER=otlp and OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf."
-        _log.warning("No %s are sent, since Axon speaks only OTLP over HTTP. %s", signal.lower(), advice)
-    return known
+
+    is_otlp = "otlp" in (name.strip() for name in exporters.split(","))
+    if is_otlp and _otlp_setting(signal, "PROTOCOL") in ("", "http/protobuf"):
+        return True
+    advice = f"Set OTEL_{signal}_EXPORTER=otlp and OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf."
+    _log.warning("No %s are sent, since Axon speaks only OTLP over HTTP. %s", signal.lower(), advice)
+    return False
+
+
+def _otlp_setting(signal: str, name: str) -> str:
+    """Returns the exporter's setting for one signal or, if that is not set, its setting for all."""
+    return _setting(f"EXPORTER_OTLP_{signal}_{name}") or _setting(f"EXPORTER_OTLP_{name}")
