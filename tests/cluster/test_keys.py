@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from tests.cluster.test_moving import ALONE
+from tests.cluster.test_migrate import ALONE
 
 from axon.events import Checked
 from tests.cluster.clustering import until
