@@ -80,7 +80,7 @@ async def test_the_code_on_a_page_runs(desk, page):
         desk.declare('psyche P { source: "strategies.careful" }\nagent A { strategy: custom psyche: P }')
         desk.provider.replies = [REPLIES["could go wrong"]] * (len(desk.provider.prompts) + 1) + ["Ines."]
         assert (await axon.run("A", "Who mends the roof?")).result() == "Ines."
-    assert (await axon.Axon(desk.root).project.check()).sound().registry.functions
+    assert (await axon.Axon(desk.root).project.declarations()).registry.functions
 
 
 @pages_with("axon")

@@ -1,7 +1,11 @@
 """A runtime for LLM agents: typed requests, declared agents, hard budgets and an audit chain.
-Importing it starts nothing and reads nothing. Each name loads when it is first used."""
 
+Importing it starts nothing and reads nothing. Each name loads when it is first used.
+"""
+
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from axon.errors import (
@@ -94,10 +98,15 @@ if TYPE_CHECKING:
     runs, audit, verify, prune = _here.runs, _here.audit, _here.verify, _here.prune
     compile, script = _here.compile, _here.script
 else:
-    # `axon.runs` is a function of the API, and also the name of a package. Python binds a package's name here only
-    # when it first imports that package, so we import it now and take the name back.
-    import_module("axon.runs")
-    del globals()["runs"]
+
+    class _Package(ModuleType):
+        """This package, in which `runs` stays the function of the API when the subpackage `axon.runs` is imported."""
+
+        def __setattr__(self, name, value):
+            if not (name == "runs" and isinstance(value, ModuleType)):
+                super().__setattr__(name, value)
+
+    sys.modules[__name__].__class__ = _Package
 
     def __getattr__(name):
         if name not in __all__:

@@ -12,18 +12,16 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from axon.background import Background
 from axon.engine.conversation import Conversation
-from axon.engine.log import EventLog, Watch
+from axon.engine.log import Watch
 from axon.engine.stall_detector import DEFAULT_RETRIES
-from axon.errors import ProjectError
+from axon.errors import InvalidInput, ProjectError, UnknownName
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
 from axon.journal.runs import Run
 from axon.models.model import Model
-from axon.project import requests
-from axon.project.outputs import Output
+from axon.project.outputs import CallerType
 from axon.project.project import CurrentProject, Project
-from axon.project.requests import Paths, read_attachments
-from axon.runs.execution import Validator
+from axon.project.requests import Paths, PlainRequest, answer_request, read_attachments, write_script
 from axon.runs.runner import Runner
 from axon.runs.submission import DEFAULT_TENANT, RunRequest
 from axon.usage import BudgetKeywords, Budgets, count, seconds
@@ -31,20 +29,34 @@ from axon.values import Json
 
 T = TypeVar("T")
 
+_MAX_AGE_SECONDS = 3e10
+"""About a thousand years. A date cannot lie much further back."""
+
 _blocking = Background("axon-requests")
 
 
 class RequestKeywords(BudgetKeywords, total=False):
+    """The options of a request, besides the four budgets."""
+
     retries: int
+    """How many rejected replies the model may repair. The default is 2."""
     attachments: Paths
+    """Images and PDFs to send with the prompt."""
     conversation: Conversation | None
+    """The earlier requests that this one sees. This one is added to them."""
     watch: Watch | None
+    """A function that is given each event as it happens."""
 
 
 class Axon:
-    """A project, with its settings and tools read once. `model` overrides `AXON_MODEL` and `axon.toml`.
+    """A project, on which requests are made and runs are started. Its settings and tools are read once.
 
-    Wherever a call takes `watch`, that function is given each event as it happens.
+    `root` is the project's folder. `model` overrides `AXON_MODEL` and `axon.toml`.
+    `tools` are Python functions to offer besides the project's own.
+
+    Wherever a method takes `watch`, that function is given each event as it happens.
+    As an `async with` block ends, the project's tool processes, MCP servers and connections are closed.
+    Otherwise they end with the program.
     """
 
     def __init__(
@@ -68,8 +80,9 @@ class Axon:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Ends the project's tool processes, MCP servers and connections, which otherwise end with the program."""
         await self.project.close()
+
+    # Requests
 
     @overload
     async def request(self, prompt: str, *, output: None = None, **options: Unpack[RequestKeywords]) -> str: ...
@@ -78,8 +91,12 @@ class Axon:
     @overload
     async def request(self, prompt: str, *, output: object, **options: Unpack[RequestKeywords]) -> Any: ...
     async def request(self, prompt: str, *, output: object = None, **options: Unpack[RequestKeywords]) -> Any:
-        """A value of the type `output`, which is TypeScript or a Python type, or an error. With no type, prose."""
-        return await self._request(prompt, Output.of(output), streams=False, **options)
+        """Asks the model for a value of the type `output`, and returns that value. The model may call the tools.
+
+        `output` is a TypeScript type as text, or a Python type. With no type, the answer is prose.
+        Raises `OutputError` if no reply passes the checks, and `BudgetExhausted` if a budget runs out first.
+        """
+        return await self._request(prompt, CallerType.of_output(output), streams=False, **options)
 
     @overload
     def request_sync(self, prompt: str, *, output: None = None, **options: Unpack[RequestKeywords]) -> str: ...
@@ -88,11 +105,14 @@ class Axon:
     @overload
     def request_sync(self, prompt: str, *, output: object, **options: Unpack[RequestKeywords]) -> Any: ...
     def request_sync(self, prompt: str, *, output: object = None, **options: Unpack[RequestKeywords]) -> Any:
-        """`request`, for code that cannot await. It works inside a running event loop too."""
+        """Does what `request` does, for code that cannot await. It works inside a running event loop too."""
         return _blocking.wait(self.request(prompt, output=output, **options))
 
     async def stream(self, prompt: str, **options: Unpack[RequestKeywords]) -> AsyncIterator[Event]:
-        """The events of a request for prose, as they happen. To leave the loop stops the request."""
+        """Makes a request for prose, and yields its events as they happen. `Text` events hold the pieces of a reply.
+
+        If you leave the loop, the request stops.
+        """
         if "output" in options:
             raise TypeError("A stream would show a value before it is checked, so it takes no output. Use request().")
         events: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -104,7 +124,7 @@ class Axon:
                 watch(event)
 
         options["watch"] = pass_on
-        work = asyncio.create_task(self._request(prompt, Output(None), streams=True, **options))
+        work = asyncio.create_task(self._request(prompt, CallerType(None), streams=True, **options))
         work.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
@@ -117,7 +137,7 @@ class Axon:
     async def _request(
         self,
         prompt: str,
-        output: Output,
+        output: CallerType,
         *,
         streams: bool,
         retries: int = DEFAULT_RETRIES,
@@ -126,11 +146,21 @@ class Axon:
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
     ) -> Any:
-        limits = count("retries", retries), Budgets.read(**budgets)
-        attached, record = read_attachments(attachments), EventLog(None, watch, streams=streams)
+        request = PlainRequest(
+            prompt=prompt,
+            output=output,
+            retries=count("retries", retries),
+            budgets=Budgets.read(**budgets),
+            watch=watch,
+            attached=read_attachments(attachments),
+            conversation=conversation,
+            streams=streams,
+        )
         with self._in_use() as project:
-            value = await requests.request(project, prompt, output, *limits, attached, conversation, record)
+            value = await answer_request(project, request)
         return output.build(value)
+
+    # Runs
 
     async def run(
         self,
@@ -145,33 +175,48 @@ class Axon:
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
     ) -> Run:
-        """Runs an agent, flow, ensemble or saved script until it finishes or parks. `after` continues that run."""
+        """Starts a run of an agent, flow, ensemble or saved script, and returns it once it has finished or parked.
+
+        `output` takes the place of the declared type, and each budget that of the declared one.
+        `tenant` says whose run it is, and `session` which session memories it shares.
+        `after` is the id of a finished run of the same agent, whose conversation this run continues.
+
+        Raises `UnknownName` or `InvalidInput` before anything is stored. What goes wrong later is the run's `status`.
+        """
         with self._in_use() as project:
-            wanted = Output.of(output)
+            output_type = CallerType.of_output(output)
             project.warm()
-            attached, limits = read_attachments(attachments), Budgets.read(**budgets)
             request = RunRequest(
                 name,
                 _json(input),
-                output=wanted.text,
+                output=output_type.text,
                 tenant=tenant,
                 session=session,
-                budgets=limits,
+                budgets=Budgets.read(**budgets),
                 after=after,
-                attached=attached,
+                attached=read_attachments(attachments),
             )
             runner = Runner(project)
             run = await runner.submit(await project.declarations(), request)
-            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
+            run = await runner.finish(run, watch, output_type.validator)
+            return _with_built_output(run, output_type)
 
     async def resume(
         self, id: str, *, output: object = None, watch: Watch | None = None, **budgets: Unpack[BudgetKeywords]
     ) -> Run:
-        """Continues a parked or interrupted run. `output` repeats the Python type that it was started with, if any."""
+        """Continues a parked or interrupted run, and returns it once it has finished or parked again.
+
+        New budgets go to the agents that stalled or, if none did, to the run itself.
+        `output` repeats the Python type that the run was started with, if any.
+        Raises `UnknownRun`, or `Conflict` if the run cannot be resumed.
+        """
         with self._in_use() as project:
-            runner, wanted = await _take_up(project, id, output)
+            runner = Runner(project)
+            output_type = await _same_output_type(runner, id, output)
+            project.warm()
             run = await runner.resume(id, Budgets.read(**budgets))
-            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
+            run = await runner.finish(run, watch, output_type.validator)
+            return _with_built_output(run, output_type)
 
     async def review(
         self,
@@ -186,52 +231,69 @@ class Axon:
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
     ) -> Run:
-        """Decides an escalated run's first question, or the one whose `at` is `question`, and continues the run."""
-        given: dict[Verdict, bool] = {
+        """Decides one question of an escalated run, and then continues the run as `resume` does.
+
+        Give exactly one of `approve`, `deny`, `guide` (advice for the model) and `answer` (in place of the agent's).
+        `question` is the `at` of one of the run's `questions`. The default is the first.
+        Raises `UnknownRun`, `InvalidInput`, or `Conflict` if the question has been decided already.
+        """
+        is_given: dict[Verdict, bool] = {
             "answer": answer is not ...,
             "approve": approve,
             "deny": deny,
             "guide": guide is not None,
         }
-        if len(verdicts := [verdict for verdict in given if given[verdict]]) != 1:
-            raise ProjectError("A review is exactly one of answer, approve, deny and guide.")
+        verdicts = [verdict for verdict in is_given if is_given[verdict]]
+        if len(verdicts) != 1:
+            raise InvalidInput("A review is exactly one of answer, approve, deny and guide.")
         with self._in_use() as project:
-            runner, wanted = await _take_up(project, id, output)
+            runner = Runner(project)
+            output_type = await _same_output_type(runner, id, output)
+            project.warm()
             value = guide if answer is ... else _json(answer)
             run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
-            return _with_output(await runner.finish(run, watch, _validator(wanted)), wanted)
+            run = await runner.finish(run, watch, output_type.validator)
+            return _with_built_output(run, output_type)
 
     async def cancel(self, id: str) -> Run:
+        """Ends a running or parked run for good, whichever process works on it, and returns it."""
         with self._in_use() as project:
             return await Runner(project).cancel(id)
 
+    # The journal
+
     async def runs(self, *, status: Status | None = None, tenant: str | None = None) -> list[Run]:
-        """Newest first."""
+        """Returns the runs in the journal, newest first. `status` and `tenant` filter them."""
         with self._in_use() as project:
             return await project.journal.runs(status=status, tenant=tenant)
 
     async def audit(self, id: str) -> list[Row]:
+        """Returns a run's audit chain: one row for each event, oldest first."""
         with self._in_use() as project:
             return await project.journal.rows(id)
 
     async def verify(self, id: str) -> list[str]:
-        """Every fault in a run's audit chain; none if it is whole."""
+        """Checks a run's audit chain, and returns its faults. A whole chain has none."""
         with self._in_use() as project:
             return await project.journal.verify(id)
 
     async def prune(
         self, *ids: str, tenant: str | None = None, older_than: float | str | timedelta | None = None
     ) -> Collection[str]:
-        """Deletes the finished runs that pass every filter given, and says which they were.
+        """Deletes the finished runs that pass every filter given, and returns their ids.
 
         A run stays for as long as a kept run continues it.
         """
         if not ids and tenant is None and older_than is None:
-            raise ProjectError("Say which runs to delete: by id, by tenant or by age.")
-        age = timedelta(seconds=min(seconds("The age", older_than or 0), 3e10))
-        before = None if older_than is None else (datetime.now(UTC) - age).isoformat(timespec="microseconds")
+            raise InvalidInput("Say which runs to delete: by id, by tenant or by age.")
+        before = None
+        if older_than is not None:
+            age = timedelta(seconds=min(seconds("The age", older_than or 0), _MAX_AGE_SECONDS))
+            before = (datetime.now(UTC) - age).isoformat(timespec="microseconds")
         with self._in_use() as project:
             return await project.journal.prune(ids, tenant, before)
+
+    # Saved scripts
 
     async def compile(
         self,
@@ -244,54 +306,68 @@ class Axon:
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
     ) -> "Script":
-        """Has the model write a script once, as a function of `input`, and saves it as `scripts/NAME.axon.ts`."""
-        types = Output.of_input(input), Output.of(output)
-        limits = count("retries", retries), Budgets.read(**budgets)
+        """Has the model write a script once, saves it as `scripts/NAME.axon.ts`, and returns it.
+
+        The script turns a value of the type `input` into one of the type `output`.
+        With no `name`, the prompt's first words name it. No file is replaced.
+        """
+        input_type = CallerType.of_input(input)
+        request = PlainRequest(
+            prompt=prompt,
+            output=CallerType.of_output(output),
+            retries=count("retries", retries),
+            budgets=Budgets.read(**budgets),
+            watch=watch,
+        )
         with self._in_use() as project:
-            name, path = await requests.compile(project, prompt, *types, name, *limits, EventLog(None, watch))
-        return Script(self, name, path, None if isinstance(output, str) else output)
+            saved = await write_script(project, request, input_type, name)
+        python_type = None if isinstance(output, str) else output
+        return Script(self, saved.name, project.root / saved.path, python_type)
 
     async def script(self, name: str, *, output: object = None) -> "Script":
-        """A script that was saved earlier. With a Python type as `output`, a call gives an instance of it."""
+        """Returns a script that was saved earlier. With a Python type as `output`, a call gives an instance of it."""
         with self._in_use() as project:
             saved = (await project.declarations()).registry.scripts.get(name)
         if not saved:
-            raise ProjectError(f"There is no saved script named {name!r}. `axon compile` writes one.")
+            raise UnknownName(f"There is no saved script named {name!r}. `axon compile` writes one.")
         return Script(self, name, project.root / saved.path, output)
 
 
 @dataclass(frozen=True)
 class Script:
-    """A saved script. Calling it checks it against today's tools and runs it, as a run with a journal."""
+    """A saved script, as `compile` and `script` return it. Call it like an async function."""
 
     app: Axon
+    """The project that it belongs to."""
     name: str
+    """The name that it is run by."""
     path: Path
+    """Its file."""
     output: object
+    """The Python type that a call returns, if one was given."""
 
     async def __call__(self, input: object = None, **budgets: Unpack[BudgetKeywords]) -> Any:
-        return (await self.app.run(self.name, input, output=self.output, **budgets)).result()
+        """Checks the script against today's tools, runs it as a run with a journal, and returns its output."""
+        run = await self.app.run(self.name, input, output=self.output, **budgets)
+        return run.result()
 
 
-async def _take_up(project: Project, id: str, output: object) -> tuple[Runner, Output]:
-    runner, wanted = Runner(project), Output.of(output)
-    if wanted.text not in (None, (await runner.accepted(id)).output):
-        raise ProjectError(f"Run {id} was started with another output type, and keeps that one.")
-    project.warm()
-    return runner, wanted
+async def _same_output_type(runner: Runner, id: str, output: object) -> CallerType:
+    """The type that a caller gave to go on with a run. Raises `InvalidInput` if the run has another."""
+    output_type = CallerType.of_output(output)
+    accepted = await runner.accepted(id)
+    if output_type.text not in (None, accepted.output):
+        raise InvalidInput(f"Run {id} was started with another output type, and keeps that one.")
+    return output_type
 
 
-def _validator(output: Output) -> Validator | None:
-    return output.complaints if output.text else None
-
-
-def _with_output(run: Run, output: Output) -> Run:
-    """Returns the run with its output, if it has one, as an instance of the caller's type."""
+def _with_built_output(run: Run, output_type: CallerType) -> Run:
+    """The run with its output, if it has one, as an instance of the caller's type."""
     if run.status not in ("done", "forged"):
         return run
-    if complaints := output.complaints(run.output):  # A reviewer or another process, without the type, built it.
-        raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *complaints]))
-    return replace(run, output=output.build(run.output))
+    if faults := output_type.faults_of(run.output):  # A reviewer or another process, without the type, built it.
+        raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *faults]))
+    return replace(run, output=output_type.build(run.output))
 
 
 def _json(value: object) -> Json:
@@ -300,8 +376,8 @@ def _json(value: object) -> Json:
     return to_json(value)
 
 
-class _Here(Axon):
-    """Follows the current folder, the environment, and edits to the tools and settings."""
+class _InCurrentFolder(Axon):
+    """The `Axon` behind the module's functions. It follows the current folder, the environment, and edits to files."""
 
     def __init__(self) -> None:
         self._current = CurrentProject()
@@ -315,4 +391,4 @@ class _Here(Axon):
         return self._current.in_use()
 
 
-here: Axon = _Here()
+here: Axon = _InCurrentFolder()

@@ -1,10 +1,14 @@
-"""The four budgets, and what has been used of them."""
+"""The four budgets, and what has been used of them.
+
+`docs/architecture.md` says how to add a kind of budget.
+"""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Literal, Self, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from axon.errors import InvalidInput
 
@@ -39,68 +43,87 @@ class BudgetKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Budgets:
-    """None is no limit, except that iterations then stop at `DEFAULT_ITERATIONS`."""
+    """The limits on a request, a run or an agent. None is no limit, except that iterations then stop at 25."""
 
     max_iterations: int | None = None
+    """Replies of the model."""
     max_tokens: int | None = None
+    """Tokens of input and output together."""
     max_time: float | None = None
+    """Seconds of work. Parked time does not count."""
     max_cost: Decimal | None = None
+    """Money, in the project's currency."""
 
     @classmethod
     def read(cls, **given: Unpack[BudgetKeywords]) -> Self:
-        if unknown := sorted(given.keys() - BudgetKeywords.__annotations__.keys()):
+        """The budgets that a caller gave. Raises `InvalidInput` for a value that is no limit."""
+        if unknown := sorted(given.keys() - _READERS.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-        iterations, tokens = given.get("max_iterations"), given.get("max_tokens")
-        time, cost = given.get("max_time"), given.get("max_cost")
-        return cls(
-            None if iterations is None else count("max_iterations", iterations),
-            None if tokens is None else count("max_tokens", tokens),
-            None if time is None else seconds("max_time", time),
-            None if cost is None else _money(cost),
-        )
+        return cls(**{name: _READERS[name](name, value) for name, value in given.items() if value is not None})
 
     def overridden(self, by: "Budgets") -> Self:
+        """These budgets, with each that `by` sets in its place."""
         return replace(self, **{name: limit for name, limit in vars(by).items() if limit is not None})
 
 
 @dataclass(frozen=True)
 class Usage:
-    """`seconds` leaves out parked time. `cost` leaves out calls to a model with no known price."""
+    """What a run has used of its budgets, with all its children."""
 
     iterations: int = 0
+    """Replies of the model."""
     tokens: int = 0
+    """Tokens of input and output together."""
     seconds: float = 0.0
+    """Time at work. Parked time does not count."""
     cost: Decimal = Decimal(0)
+    """Money, in the project's currency. It leaves out calls to a model with no known price."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            self.iterations + other.iterations,
-            self.tokens + other.tokens,
-            self.seconds + other.seconds,
-            self.cost + other.cost,
+            iterations=self.iterations + other.iterations,
+            tokens=self.tokens + other.tokens,
+            seconds=self.seconds + other.seconds,
+            cost=self.cost + other.cost,
         )
 
 
+# Reading a caller's values. Each function raises `InvalidLimit`, with `name` for what was wrong.
+
+
 def count(name: str, given: object) -> int:
+    """A whole number, zero or more."""
     if type(given) is not int or given < 0:
         raise InvalidLimit(f"{name} must be a whole number, zero or more", given)
     return given
 
 
 def seconds(name: str, given: float | str | timedelta) -> float:
-    length = given.total_seconds() if isinstance(given, timedelta) else given
-    if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", given)):
+    """A length of time in seconds."""
+    length = given
+    if isinstance(given, timedelta):
+        length = given.total_seconds()
+    elif isinstance(given, str) and (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", given)):
         length = float(found[1]) * _UNITS[found[2]]
     if isinstance(length, bool) or not isinstance(length, int | float) or not 0 <= length < 10**_MAX_DIGITS:
         raise InvalidLimit(f"{name} must be a length of time such as 30s, 5m, 1h or 7d", given)
     return float(length)
 
 
-def _money(given: float | str | Decimal) -> Decimal:
+def money(name: str, given: float | str | Decimal) -> Decimal:
+    """An amount of money, zero or more."""
     try:
         amount = Decimal(str(given))
     except InvalidOperation:
         amount = Decimal("NaN")
     if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > _MAX_DIGITS:
-        raise InvalidLimit("max_cost must be an amount such as 1.50, zero or more", given)
+        raise InvalidLimit(f"{name} must be an amount such as 1.50, zero or more", given)
     return amount
+
+
+_READERS: Mapping[str, Callable[[str, Any], Any]] = {
+    "max_iterations": count,
+    "max_tokens": count,
+    "max_time": seconds,
+    "max_cost": money,
+}

@@ -11,6 +11,7 @@ MAX_VALUE_BYTES = 64 * 2**20
 """The most that one tool result, one call's arguments or one answer may take, as JSON."""
 
 MAX_VALUE_DEPTH = 200
+"""How deep lists and objects may be nested in such a value."""
 
 MAX_SAFE_INTEGER = 2**53
 """Past this, a script's numbers no longer hold every integer."""
@@ -29,11 +30,18 @@ def loses_digits(integer: int) -> bool:
 
 
 def canonical(value: Json) -> str:
-    """Equal for equal values, whatever the order of their keys, and whether a number is written 1 or 1.0."""
-    plain = json.loads(json.dumps(value), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
+    """A text that is the same for equal values, whatever the order of their keys, and for 1 and 1.0."""
+    plain = json.loads(json.dumps(value), parse_float=_int_if_whole)
     return json.dumps(plain, sort_keys=True)
 
 
+def _int_if_whole(text: str) -> int | float:
+    number = float(text)
+    if number.is_integer():
+        return int(number)
+    return number
+
+
 def digest_of(value: Json) -> str:
-    """Equal where `canonical` is. Business keys are stored by it, so it never changes."""
+    """A hash of the `canonical` text. Business keys are stored by it, so it must never change."""
     return hashlib.sha256(canonical(value).encode()).hexdigest()

@@ -124,7 +124,7 @@ class Cluster:
         return await asyncio.to_thread(subprocess.run, command, cwd=self.root, env=env, capture_output=True, text=True)
 
     async def submit(self, name, input="Hi", **fields):
-        return (await self.runner.submit((await self.project.check()).sound(), RunRequest(name, input, **fields))).id
+        return (await self.runner.submit(await self.project.declarations(), RunRequest(name, input, **fields))).id
 
     async def settled(self, id):
         """Returns the run, once it has finished or parked."""

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from tests.cluster.test_migrate import ALONE
 
 from axon.events import Checked
 from tests.cluster.clustering import until
+from tests.cluster.test_migrate import ALONE
 
 pytestmark = pytest.mark.timeout(400)
 

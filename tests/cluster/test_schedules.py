@@ -18,7 +18,7 @@ pytestmark = pytest.mark.timeout(400)
 async def declare(cluster, *crons):
     listeners = " ".join(f'listen "cron:{cron}" as time {{ step Say {{ Talker(time) }} }}' for cron in crons)
     (cluster.root / "clock.axon").write_text(f"daemon Clock {{ {listeners} }}")
-    return Schedules(cluster.runner, (await cluster.project.check()).sound(), await cluster.project.queue())
+    return Schedules(cluster.runner, await cluster.project.declarations(), await cluster.project.queue())
 
 
 async def crons(cluster, count):

@@ -126,7 +126,7 @@ async def test_no_run_starts_with_an_input_that_would_be_rounded(sample, name):
     sample.declare('flow Echo(id: Int) -> Int { return id }\nagent Clerk { goal: "File it." }')
     app = sample.app()
     with pytest.raises(ProjectError, match="past 2\\^53"):
-        await Runner(app.project).submit((await app.project.check()).sound(), RunRequest(name, {"id": int(ID)}))
+        await Runner(app.project).submit(await app.project.declarations(), RunRequest(name, {"id": int(ID)}))
     assert await app.runs() == []
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from axon.engine.log import EventLog
+from axon.engine.log import JournalLog
 from axon.events import Observed, Reviewed, Started
 from axon.journal import chain
 from axon.journal.journal import Journal
@@ -26,7 +26,7 @@ def set_clock(monkeypatch):
 
 @pytest.fixture
 def work(monkeypatch):
-    """Moves a record's monotonic clock, and no other."""
+    """Moves a log's monotonic clock, and no other."""
 
     class Clock:
         seconds = 0.0
@@ -48,15 +48,15 @@ def started(lane):
 async def worked_through_steps(journal, set_clock, work, step):
     """A run that was worked on for 30 s, the last 20 of them in the lane `/0`."""
     lease = await journal.lease((await accept(journal)).id)
-    record = EventLog(lease, None)
-    record.note("start", started(""))
+    log = JournalLog(lease, None)
+    log.append("start", started(""))
     work(10)
     set_clock(step)
-    record.note("start", started("/0"))
+    log.append("start", started("/0"))
     work(20)
     set_clock(2 * step)
-    record.note("act", Observed("/0/0", ""))
-    await record.flush()
+    log.append("act", Observed("/0/0", ""))
+    await log.flush()
     await lease.release()
     work(1000)
     return lease.run
@@ -66,8 +66,8 @@ async def worked_through_steps(journal, set_clock, work, step):
 async def test_the_next_owner_finds_the_time_that_the_run_and_each_lane_have_worked(database, set_clock, work, step):
     journal = Journal(database, None)
     id = await worked_through_steps(journal, set_clock, work, step)
-    record = EventLog(await journal.lease(id), None)
-    assert (record.seconds(), record.seconds(""), record.seconds("/0")) == (30, 30, 20)
+    log = JournalLog(await journal.lease(id), None)
+    assert (log.seconds(), log.seconds(""), log.seconds("/0")) == (30, 30, 20)
 
 
 @pytest.mark.parametrize("step", [HOUR, -HOUR])
@@ -75,9 +75,9 @@ async def test_a_lane_whose_start_was_not_stored_stays_within_the_total(database
     journal = Journal(database, None)
     id = await worked_through_steps(journal, set_clock, work, step)
     await database.write(lambda sql: sql("DELETE FROM held"))
-    record = EventLog(await journal.lease(id), None)
-    assert record.seconds() == 30
-    assert 0 <= record.seconds("/0") <= record.seconds("") <= 30
+    log = JournalLog(await journal.lease(id), None)
+    assert log.seconds() == 30
+    assert 0 <= log.seconds("/0") <= log.seconds("") <= 30
 
 
 async def test_a_run_goes_on_after_a_review_though_the_clock_was_set_forwards(sample, set_clock):

@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 
-from axon.engine.stops import Drained
 from axon.errors import ProjectError
 from axon.lang.program import Redaction, Scan
+from axon.runs.execution import Drained
 from axon.shields import REDACTABLE, SCANS, Detector, Evidence, Scanner, rules
 from axon.shields.findings import JUDGE_SCANS
 from tests.shields.scanning import reasons

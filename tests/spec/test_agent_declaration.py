@@ -230,7 +230,7 @@ async def test_react_invokes_flows_as_actions_and_a_step_enacts_a_persona(sample
 
 async def test_an_agent_with_no_shield_is_a_warning_and_in_production_an_error(sample):
     sample.declare("agent A {}")
-    assert "warning[axon-W008]" in (await sample.app().project.check()).sound().report()
+    assert "warning[axon-W008]" in (await sample.app().project.declarations()).report()
     sample.write("axon.toml", "production = true")
     with pytest.raises(ProjectError, match=r"error\[axon-W008\]"):
         await sample.app().run("A", "go")

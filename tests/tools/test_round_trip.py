@@ -33,7 +33,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from axon.errors import OutputError, ProjectError
-from axon.project.outputs import Output
+from axon.project.outputs import CallerType
 from axon.testing import answer
 from axon.tools.python import from_function
 from axon.tools.python.types import to_json
@@ -412,11 +412,11 @@ async def test_the_caller_never_gets_a_mask_for_a_secret(sample):
 
 @pytest.mark.parametrize("value", [Account(id=1, credit_limit=500), Checked(500)])
 async def test_an_input_has_the_keys_that_its_type_declares(value):
-    declared = Output.of_input(type(value)).text
+    declared = CallerType.of_input(type(value)).text
     assert "creditLimit?: number" in declared
     assert "credit_limit" not in declared
     assert to_json(value)["creditLimit"] == 500
-    assert Output.of(type(value)).build(to_json(value)) == value
+    assert CallerType.of_output(type(value)).build(to_json(value)) == value
 
 
 def random_model(rng, depth):
@@ -449,7 +449,7 @@ async def test_any_mix_of_aliases_and_settings_goes_back_in_unchanged(seed):
         model, value = random_model(rng, depth=2)
         store = Store(model, value)
         assert await store.save(await store.load()) == value
-        assert Output.of(model).build(to_json(value)) == value
+        assert CallerType.of_output(model).build(to_json(value)) == value
 
 
 async def test_a_saved_script_reads_its_input_under_the_keys_of_a_result(sample):

@@ -1,2 +1,4 @@
-"""Carries out what `.axon` files declare: agents with their strategies and stall policies,
-flows, ensembles, daemons' listeners and saved scripts, each in a lane of a journalled run."""
+"""Runs what a project declares: agents, flows, ensembles, daemons' listeners and saved scripts.
+
+`registry.py` holds the declarations, and `invoke.py` starts one of them in a lane of a run.
+"""

@@ -1,114 +1,130 @@
-"""One attempt of a declared agent at its job, and its last call under `forge`."""
+"""A declared agent's job, and the attempts that it makes at it."""
 
-import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
+from axon.agents.memory import AgentMemory
 from axon.agents.mind import Mind, briefing, gathered
 from axon.agents.registry import Registry
-from axon.agents.strategies import BUILT_IN
+from axon.agents.strategies import BUILT_IN, Psyche
 from axon.engine import prompts
 from axon.engine.call_reports import calls_to_rewrite
 from axon.engine.catalogue import Catalogue
 from axon.engine.context import RunContext
+from axon.engine.conversation import first_script
 from axon.engine.gate import Gate
-from axon.engine.history import first_script
 from axon.engine.loop import Loop
+from axon.engine.output import OutputSpec, Task, text_of
 from axon.engine.requests import open_gate
-from axon.engine.shielding import Withheld, screen, screen_or_note
+from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import StallDetector
-from axon.engine.stops import Blocked
-from axon.engine.task import OutputSpec, Task, spoiled_by_masking, text_of
-from axon.errors import AxonError, ProjectError
-from axon.events import Answered, Continued, Started
+from axon.events import Continued, Started
 from axon.lang.program import Agent
 from axon.models.model import Message
+from axon.position import INPUT
 from axon.usage import Budgets
 from axon.values import Json
 
-_FORGED_CHARACTERS = 60_000
+_MAX_GATHERED_CHARACTERS = 60_000
+_MIN_GATHERED_CHARACTERS = 200
 _FORGED_TOKENS = 500
 """The room for its reply that `forge` tries to leave, by trimming what was gathered."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """An agent at work in a lane. `begin` scans its input and recalls its memories, once, under its budgets."""
+    """An agent with an input to work on, in the lane of `ctx`. Its stall policy chooses which attempts it makes."""
 
     registry: Registry
     agent: Agent
-    lane: RunContext
-    begin: Callable[[], Awaitable[Started]]
+    ctx: RunContext
+    input: Json
+    """As it was given. No shield has seen it."""
+    output: OutputSpec | None
+    budgets: Budgets
     catalogue: Catalogue
-    wanted: OutputSpec | None
+    memory: AgentMemory | None
 
-    async def attempt(self, number: int, pending: Sequence[Continued] = ()) -> Json:
-        lane = self.lane.branch(f"{self.lane.at}/{number}")
-        patience = StallDetector(lane.at, lane.ledger.budgets.max_iterations, agent=True, pending=pending)
-        gate = open_gate(lane, self.catalogue)
-        async with lane.deadline():
-            started = await self.begin()
-            brief, rewrites = briefing(started), None
+    async def attempt(self, number: int, continuations: Sequence[Continued] = ()) -> Json:
+        """The answer that the agent's strategy comes to. Attempt 1 is a retry, and is told what attempt 0 did."""
+        ctx = self.ctx.attempt(number)
+        gate = open_gate(ctx, self.catalogue)
+        stalls = StallDetector(ctx.lane, ctx.ledger.budgets.max_iterations, "agent")
+        async with ctx.deadline():
+            started = await self._start()
+            brief = briefing(started)
+            rewrites = None
             if number:
-                stalled_attempt = f"{lane.at}/0"
-                events = lane.record.under(stalled_attempt)
-                brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, lane.at))
+                stalled_attempt = ctx.lane / 0
+                events = ctx.log.within(stalled_attempt)
+                brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, ctx.lane))
                 rewrites = first_script(events, stalled_attempt)
-            with Loop(gate, self.catalogue, patience, rewrites=rewrites) as thread:
-                thread.recall(() if lane.at else lane.record.earlier)
-                mind = Mind(self.registry, started, brief, self.wanted, self.catalogue, gate, patience, thread)
-                if strategy := BUILT_IN.get(self.agent.strategy):
-                    return await strategy(mind)
-                return await self._by_psyche(lane, mind)
-
-    async def _by_psyche(self, lane: RunContext, mind: Mind) -> Json:
-        from axon.tools.python.types import to_json
-
-        try:
-            value = self.registry.strategy(self.agent)(mind)
-            value = to_json(await value if inspect.isawaitable(value) else value)
-        except (Exception, BaseExceptionGroup, SystemExit, asyncio.CancelledError) as error:
-            # A psyche that awaits a task which it has cancelled gets this error too, though no one stops the run.
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-                raise
-            lane.latch.check()
-            if isinstance(error, AxonError):
-                raise
-            raise await self._failure(lane, f"raised {type(error).__name__}: {error}") from None
-        lane.check()
-        if recorded := lane.record.find(Answered, lane.path):
-            return recorded.value
-        value, faults = await self.wanted.conform(value) if self.wanted else (prompts.text(value), ())
-        if faults:
-            raise await self._failure(lane, f"returned the wrong type: {' '.join(faults)}")
-        try:
-            clean = await screen(lane, lane.path, "output", value)
-        except Withheld as withheld:
-            raise Blocked(lane.at, str(withheld)) from None
-        if faults := await spoiled_by_masking(self.wanted, value, clean):
-            raise Blocked(lane.at, " ".join(faults))
-        return lane.note(Answered(lane.path, clean)).value
-
-    async def _failure(self, lane: RunContext, what: str) -> ProjectError:
-        screened = await screen_or_note(lane, f"{lane.path}/fault", "log", what)
-        return ProjectError(f"The psyche {self.agent.psyche} {screened}")
+            with ScriptSession(gate, self.catalogue, rewrites=rewrites) as scripts:
+                loop = Loop(gate, scripts, stalls, continuations=continuations)
+                loop.continue_conversation()
+                mind = Mind(
+                    ctx=ctx,
+                    registry=self.registry,
+                    started=started,
+                    brief=brief,
+                    output=self.output,
+                    catalogue=self.catalogue,
+                    loop=loop,
+                    stalls=stalls,
+                )
+                strategy = BUILT_IN.get(self.agent.strategy) or Psyche(self.registry, self.agent, gate, self.output)
+                return await strategy(mind)
 
     async def forge(self) -> Json:
-        lane = replace(self.lane.branch(f"{self.lane.at}/1"), phase="reflect")
-        lane.ledger.kept = Budgets()
-        model, size = lane.supply.model, _FORGED_CHARACTERS
-        fixed = prompts.join(prompts.fill("system"), prompts.fill("declared", output=text_of(self.wanted)))
-        async with lane.deadline():
-            brief = briefing(await self.begin())
-            await model.prepare()
-            while True:
-                notes = prompts.fill("forge", gathered=gathered(lane.record, lane.at, size))
-                prompt = prompts.join(brief, notes)
-                bound = model.input_bound([Message("system", fixed), Message("user", prompt)])
-                fits = bound < (model.window or 2 * bound) * 3 // 4
-                if size < 200 or (fits and lane.ledger.affords(bound, _FORGED_TOKENS, lane.supply.price)):
-                    break
-                size = size * 3 // 4
-            with Loop(Gate(lane, {}), self.catalogue.bare, StallDetector(lane.at, 1, 0), name="forge") as thread:
-                return await thread.solve(Task(prompt, self.wanted, "forge"))
+        """The last call under the policy `forge`: an answer from what was gathered, with no tools and no repair."""
+        ctx = self.ctx.attempt(1).in_phase("reflect")
+        ctx.ledger.release_kept_back()
+        gate = Gate(ctx, {})
+        stalls = StallDetector(ctx.lane, 1, "request", retries=0)
+        async with ctx.deadline():
+            prompt = await self._forge_prompt(briefing(await self._start()))
+            with ScriptSession(gate, self.catalogue.without_tools) as scripts:
+                return await Loop(gate, scripts, stalls, thread="forge").solve(Task(prompt, self.output, "forge"))
+
+    async def _forge_prompt(self, brief: str) -> str:
+        """The prompt with as much of what was gathered as the window and the budgets have room for."""
+        ctx = self.ctx
+        model = ctx.binding.model
+        await model.prepare()
+        rules = prompts.join(prompts.fill("system"), prompts.fill("declared", output=text_of(self.output)))
+        size = _MAX_GATHERED_CHARACTERS
+        while True:
+            prompt = prompts.join(brief, prompts.fill("forge", gathered=gathered(ctx, size)))
+            tokens = model.input_bound([Message("system", rules), Message("user", prompt)])
+            fits_window = not model.window or tokens < model.window * 3 // 4
+            fits_budgets = ctx.ledger.affords(tokens, _FORGED_TOKENS, ctx.binding.price)
+            if (fits_window and fits_budgets) or size < _MIN_GATHERED_CHARACTERS:
+                return prompt
+            size = size * 3 // 4
+
+    async def _start(self) -> Started:
+        """The job's first step. It is taken within an attempt, since a shield's judge draws on the budgets."""
+        ctx = self.ctx
+        started = await ctx.step(Started, ctx.lane, self._screen_input_and_recall)
+        if ctx.is_root and started.input != self.input:  # What a shield masked or withheld must not be kept.
+            await ctx.log.drop(INPUT)
+        return started
+
+    async def _screen_input_and_recall(self) -> Started:
+        gate = Gate(self.ctx, {})
+        input = await gate.screen_or_replace(self.ctx.lane, "input", self.input)
+        memories: list[str] = []
+        if self.memory:
+            memories = await gate.recall(partial(self.memory.search, prompts.text(input)))
+        return Started(
+            self.ctx.lane,
+            name=self.agent.name,
+            declared="agent",
+            input=input,
+            budgets=self.budgets,
+            output=text_of(self.output),
+            goal=self.agent.goal,
+            strategy=self.agent.strategy,
+            memories=memories,
+        )

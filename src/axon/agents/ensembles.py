@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from axon.agents.stalls import Denied
-from axon.agents.votes import Ballot, Camp, camps, carries
+from axon.agents.votes import Ballot, Camp, count_votes, winner
 from axon.engine import prompts
 from axon.engine.context import RunContext
 from axon.engine.stops import Blocked, Parked
@@ -12,97 +14,133 @@ from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Breached, Counted, Escalated, Reviewed, Started, Voted
 from axon.journal.lease import LeaseLost
 from axon.lang.program import Ensemble
-from axon.position import INPUT
+from axon.position import INPUT, Position
 from axon.subprocesses import SubprocessDied
 from axon.values import Json
 
-Member = Callable[[str, str], Awaitable[Json]]
-"""Runs the agent of that name in the lane at that position."""
-
 _Outage = ModelError | SubprocessDied
 
+_ANSWER_CHARACTERS = 500
+"""How much of each answer a reviewer is shown when there is no quorum."""
 
-async def vote(lane: RunContext, ensemble: Ensemble, number: int, member: Member) -> Voted | Parked | _Outage:
-    name, at = ensemble.agents[number], f"{lane.at}/{number}"
-    if recorded := lane.record.find(Voted, at):
-        return recorded
-    try:
-        return lane.note(Voted(at, name, await member(name, at)))
-    except (Parked, ModelError, SubprocessDied) as undecided:
-        return undecided
-    except Blocked as blocked:
-        if blocked.lane != at and not blocked.lane.startswith(f"{at}/"):
+
+@dataclass(frozen=True)
+class Poll:
+    """One vote of an ensemble, in the lane of `ctx`. Its members are numbered from 0, in their declared order."""
+
+    ctx: RunContext
+    ensemble: Ensemble
+    run_member: Callable[[str, Position], Awaitable[Json]]
+    """Runs the agent of that name, in the lane at that position."""
+    is_prose: bool
+
+    async def decide(self) -> Json:
+        """The answer that reaches the quorum. If none does, a reviewer is asked."""
+        outcomes = await self._collect_votes()
+        parked = [outcome for outcome in outcomes if isinstance(outcome, Parked)]
+        camps = self._camps()
+        won = winner(camps, self.ensemble.quorum)
+        if parked and not won:
+            raise Parked.together(parked)
+        # The others may outvote a member that waits, but a person must hear of a call that may have acted.
+        if in_doubt := [stop for stop in parked if any(question.reason == "doubt" for question in stop.questions)]:
+            raise Parked.together(in_doubt)
+        self._record_count(camps)
+        if won:
+            return won.value
+        return self._as_reviewed(camps, _abstentions(outcomes))
+
+    async def vote(self, number: int) -> Voted | Parked | _Outage:
+        """One member's vote, as a step, or else what keeps it from voting for now."""
+        lane = self.ctx.lane / number
+        try:
+            return await self.ctx.step(Voted, lane, partial(self._answer_or_abstain, number, lane))
+        except (Parked, ModelError, SubprocessDied) as undecided:
+            return undecided
+
+    def winner_so_far(self) -> Camp | None:
+        """The winner among the votes on record, unless a call is still in doubt."""
+        ctx = self.ctx
+        camps = self._camps()
+        won = winner(camps, self.ensemble.quorum)
+        questions = [event for event in ctx.log.within(ctx.lane) if isinstance(event, Escalated)]
+        if not won or any(each.reason == "doubt" and not ctx.recorded(Reviewed, each.at) for each in questions):
+            return None
+        self._record_count(camps)
+        return won
+
+    @property
+    def _member_lanes(self) -> list[Position]:
+        return [self.ctx.lane / number for number in range(len(self.ensemble.agents))]
+
+    async def _answer_or_abstain(self, number: int, lane: Position) -> Voted:
+        name = self.ensemble.agents[number]
+        try:
+            return Voted(lane, name, await self.run_member(name, lane))
+        except Blocked as blocked:
+            if not blocked.lane.is_within(lane):
+                raise
+            return Voted(lane, name, None, abstained=blocked.message)
+        except (ModelError, SubprocessDied, StorageError, LeaseLost):
             raise
-        return lane.note(Voted(at, name, None, blocked.message))
-    except (StorageError, LeaseLost):
-        raise
-    except AxonError as error:
-        return lane.note(Voted(at, name, None, str(error)))
+        except AxonError as error:
+            return Voted(lane, name, None, abstained=str(error))
 
+    async def _collect_votes(self) -> list[Voted | Parked]:
+        """Each member's vote. What has stopped them all, an outage or their shields, stops the ensemble."""
+        lanes = self._member_lanes
+        outcomes = await asyncio.gather(*map(self.vote, range(len(lanes))), return_exceptions=True)
+        is_total_outage = all(isinstance(outcome, _Outage) for outcome in outcomes)
+        votes: list[Voted | Parked] = []
+        for lane, name, outcome in zip(lanes, self.ensemble.agents, outcomes, strict=True):
+            if isinstance(outcome, Voted | Parked):
+                votes.append(outcome)
+            elif isinstance(outcome, _Outage) and not is_total_outage:
+                votes.append(self.ctx.record_once(Voted(lane, name, None, abstained=str(outcome))))
+            else:
+                raise outcome
+        abstentions = _abstentions(votes)
+        if len(abstentions) == len(lanes) and all(map(self._has_breach, lanes)):
+            raise Blocked(self.ctx.lane, "\n".join(f"{vote.member}: {vote.abstained}" for vote in abstentions))
+        await self._drop_unsafe_input()
+        return votes
 
-async def _poll(lane: RunContext, ensemble: Ensemble, member: Member) -> list[Voted | Parked]:
-    """Each member's vote. What has stopped them all, an outage or their shields, stops the ensemble."""
-    record, seats = lane.record, [f"{lane.at}/{number}" for number in range(len(ensemble.agents))]
-    everyone = (vote(lane, ensemble, number, member) for number in range(len(seats)))
-    outcomes = await asyncio.gather(*everyone, return_exceptions=True)
-    votes: list[Voted | Parked] = []
-    for at, name, outcome in zip(seats, ensemble.agents, outcomes, strict=True):
-        if isinstance(outcome, _Outage) and not all(isinstance(each, _Outage) for each in outcomes):
-            votes.append(lane.note(Voted(at, name, None, str(outcome))))
-        elif isinstance(outcome, Voted | Parked):
-            votes.append(outcome)
-        else:
-            raise outcome
-    abstained = _abstentions(votes)
-    if len(abstained) == len(seats) and all(any(isinstance(e, Breached) for e in record.under(at)) for at in seats):
-        raise Blocked(lane.at, "\n".join(f"{each.member}: {each.abstained}" for each in abstained))
-    # The run may now park, and an input that a shield has refused or masked must not wait with it.
-    if not lane.at and record.tainted and all(record.find(Started, at) or record.find(Voted, at) for at in seats):
-        await record.drop(INPUT)
-    return votes
+    def _has_breach(self, lane: Position) -> bool:
+        return any(isinstance(event, Breached) for event in self.ctx.log.within(lane))
 
+    async def _drop_unsafe_input(self) -> None:
+        """The run may now park, and an input that a shield has refused or masked must not wait with it."""
+        ctx = self.ctx
+        if not ctx.is_root or not ctx.log.needs_scrub:
+            return
+        if all(ctx.log.find(Started, lane) or ctx.log.find(Voted, lane) for lane in self._member_lanes):
+            await ctx.log.drop(INPUT)
 
-async def decide(lane: RunContext, ensemble: Ensemble, member: Member, *, prose: bool) -> Json:
-    outcomes = await _poll(lane, ensemble, member)
-    parked = [each for each in outcomes if isinstance(each, Parked)]
-    found = _camps(lane, ensemble, prose=prose)
-    reached = carries(found, ensemble.quorum)
-    if parked and not reached:
-        raise Parked.together(parked)
-    # The others may outvote a member that waits, but a person must hear of a call that may have acted.
-    if in_doubt := [each for each in parked if any(question.reason == "doubt" for question in each.questions)]:
-        raise Parked.together(in_doubt)
-    _count(lane, ensemble, found)
-    if reached:
-        return found[0].value
-    dissent = [f"{', '.join(camp.members)}: {prompts.cut(prompts.text(camp.value), 500)}" for camp in found]
-    abstained = [f"{each.member} abstained: {each.abstained}" for each in _abstentions(outcomes)]
-    message = "\n".join([f"No answer reached the quorum of {ensemble.quorum}.", *dissent, *abstained])
-    if lane.decision(Escalated(f"{lane.at}/quorum", lane.at, "quorum", message)).verdict == "approve":
-        return found[0].value
-    raise Denied("There was no quorum, and a reviewer took none of the answers.")
+    def _camps(self) -> list[Camp]:
+        ballots = []
+        for lane, weight in zip(self._member_lanes, self.ensemble.weights, strict=True):
+            vote = self.ctx.recorded(Voted, lane)
+            if vote and vote.abstained is None:
+                ballots.append(Ballot(vote.member, weight, vote.value))
+        return count_votes(ballots, is_prose=self.is_prose)
 
+    def _record_count(self, camps: Sequence[Camp]) -> None:
+        quorum = self.ensemble.quorum
+        members = [camp.members for camp in camps]
+        self.ctx.record_once(Counted(self.ctx.lane, members, float(quorum), reached=bool(winner(camps, quorum))))
 
-def agreed_so_far(lane: RunContext, ensemble: Ensemble, *, prose: bool) -> Camp | None:
-    """The winner among the votes on record. A member that uses up the ensemble's budget cannot undo a quorum."""
-    record, found = lane.record, _camps(lane, ensemble, prose=prose)
-    doubts = (event for event in record.under(lane.at) if isinstance(event, Escalated) and event.reason == "doubt")
-    if not carries(found, ensemble.quorum) or not all(record.find(Reviewed, doubt.at) for doubt in doubts):
-        return None
-    _count(lane, ensemble, found)
-    return found[0]
-
-
-def _camps(lane: RunContext, ensemble: Ensemble, *, prose: bool) -> list[Camp]:
-    votes = ((lane.record.find(Voted, f"{lane.at}/{number}"), weight) for number, weight in enumerate(ensemble.weights))
-    ballots = [Ballot(each.member, weight, each.value) for each, weight in votes if each and each.abstained is None]
-    return camps(ballots, prose=prose)
-
-
-def _count(lane: RunContext, ensemble: Ensemble, found: Sequence[Camp]) -> None:
-    members = [camp.members for camp in found]
-    lane.once(Counted(lane.at, members, float(ensemble.quorum), carries(found, ensemble.quorum)))
+    def _as_reviewed(self, camps: Sequence[Camp], abstentions: Sequence[Voted]) -> Json:
+        """The strongest answer, once a reviewer has approved it."""
+        lines = [f"No answer reached the quorum of {self.ensemble.quorum}."]
+        for camp in camps:
+            lines.append(f"{', '.join(camp.members)}: {prompts.cut(prompts.text(camp.value), _ANSWER_CHARACTERS)}")
+        for vote in abstentions:
+            lines.append(f"{vote.member} abstained: {vote.abstained}")
+        question = Escalated(self.ctx.lane / "quorum", self.ctx.lane, "quorum", "\n".join(lines))
+        if self.ctx.ask_reviewer(question).verdict != "approve":
+            raise Denied("There was no quorum, and a reviewer took none of the answers.")
+        return camps[0].value
 
 
 def _abstentions(outcomes: Sequence[Voted | Parked]) -> list[Voted]:
-    return [each for each in outcomes if isinstance(each, Voted) and each.abstained is not None]
+    return [outcome for outcome in outcomes if isinstance(outcome, Voted) and outcome.abstained is not None]

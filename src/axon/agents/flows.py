@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import assert_never
 
 from axon.agents.registry import Registry
@@ -9,12 +10,13 @@ from axon.engine import prompts
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.gate import Gate
+from axon.engine.output import Task, require_type
 from axon.engine.requests import request
-from axon.engine.task import Task, conformed
 from axon.errors import AxonError
-from axon.events import Answered, Returned
+from axon.events import Answered
 from axon.lang import program as declared
 from axon.lang.evaluation import elements, evaluate, holds
+from axon.position import Position
 from axon.values import Json
 
 
@@ -23,29 +25,36 @@ class StepFailed(AxonError):
 
 
 @dataclass(frozen=True)
-class _Returned:
+class _ReturnValue:
+    """What a `return` statement gave. It ends each block around it."""
+
     value: Json
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """Runs the statements of one flow or listener, in the lane of `ctx`."""
+
     registry: Registry
-    lane: RunContext
+    ctx: RunContext
     variables: dict[str, Json]
-    action: Callable[[declared.CallStep], Action]
+    action_of: Callable[[declared.CallStep], Action]
+    """Gives what a step calls."""
 
     async def run(self, body: Sequence[declared.Statement]) -> Json:
-        returned = await self._block(body)
-        return returned.value if returned else None
+        """The value that the body returns. It is null if no `return` is reached."""
+        if returned := await self._block(body):
+            return returned.value
+        return None
 
-    async def _block(self, body: Sequence[declared.Statement]) -> _Returned | None:
+    async def _block(self, body: Sequence[declared.Statement]) -> _ReturnValue | None:
         for statement in body:
-            self.lane.check()
+            self.ctx.raise_if_stopped()
             if returned := await self._statement(statement):
                 return returned
         return None
 
-    async def _statement(self, statement: declared.Statement) -> _Returned | None:
+    async def _statement(self, statement: declared.Statement) -> _ReturnValue | None:
         variables = self.variables
         match statement:
             case declared.Let(name, value):
@@ -58,7 +67,9 @@ class Interpreter:
                     if returned := await self._block(body):
                         return returned
             case declared.Return(result):
-                return _Returned(None if result is None else evaluate(result, variables))
+                if result is None:
+                    return _ReturnValue(None)
+                return _ReturnValue(evaluate(result, variables))
             case declared.AskStep():
                 variables[statement.name] = await self._ask(statement)
             case declared.CallStep():
@@ -68,38 +79,43 @@ class Interpreter:
         return None
 
     async def _ask(self, step: declared.AskStep) -> Json:
-        at = self.lane.step()
-        if recorded := self.lane.record.find(Answered, at):
-            return recorded.value
-        given = prompts.data("data", evaluate(step.given, self.variables)) if step.given else None
+        at = self.ctx.next_position()
+        answered = await self.ctx.step(Answered, at, partial(self._request, at, step))
+        return answered.value
+
+    async def _request(self, at: Position, step: declared.AskStep) -> Answered:
+        given = None
+        if step.given:
+            given = prompts.data("data", evaluate(step.given, self.variables))
         prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
         task = Task(prompt, await self.registry.output_spec(step.output), step.name, is_output=False)
-        identity = _identity(self.registry.program.personas[step.persona]) if step.persona else ""
-        lane = self.lane.enter(at, self.lane.label, self.lane.handed_down)
-        return lane.note(
-            Answered(at, await request(lane, self.registry.bare, task, name="step", identity=identity))
-        ).value
+        identity = ""
+        if step.persona:
+            identity = _identity(self.registry.program.personas[step.persona])
+        ctx = self.ctx.enter(at, self.ctx.label, self.ctx.budgets_for_children)
+        return Answered(at, await request(ctx, self.registry.types_only, task, thread="step", identity=identity))
 
     async def _call(self, step: declared.CallStep) -> Json:
-        at, name = self.lane.step(), step.target.name
+        at = self.ctx.next_position()
+        name = step.target.name
         arguments = [evaluate(argument, self.variables) for argument in step.arguments]
-        gate = Gate(self.lane, {name: self.action(step)})
-        if result := self.lane.record.find(Returned, at):
-            gate.replay(at, name, arguments)
-        else:
-            result = await gate.call(at, name, arguments)
+        gate = Gate(self.ctx, {name: self.action_of(step)}, "flow")
+        result = await gate.call_tool(at, name, arguments)
         if result.error is not None:
             raise StepFailed(f"The step {step.name} failed: {result.error}")
-        return await conformed(
-            await self.registry.output_spec(step.output), result.value, f"The output of step {step.name}"
-        )
+        output = await self.registry.output_spec(step.output)
+        return await require_type(output, result.value, f"The output of step {step.name}")
 
 
 def _identity(persona: declared.Persona) -> str:
+    """A persona, as the system message says it."""
+    lines = [prompts.fill("persona", name=persona.name)]
+    if persona.description:
+        lines.append(persona.description)
     traits = {
         "Your domain": ", ".join(persona.domain),
         "Your tone": persona.tone,
         "Write in the language": persona.language,
     }
-    lines = [f"{trait}: {value}" for trait, value in traits.items() if value]
-    return "\n".join(filter(None, [prompts.fill("persona", name=persona.name), persona.description, *lines]))
+    lines += (f"{trait}: {value}" for trait, value in traits.items() if value)
+    return "\n".join(lines)

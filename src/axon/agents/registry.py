@@ -1,43 +1,80 @@
-"""A program's declarations, bound to a project's tools, types, scanners and memory."""
+"""`Registry`, which holds all that a project can run, and `Runnable`, the closed union of those things."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 from axon import typescript
-from axon.agents.functions import bind_functions
+from axon.agents.actions import bind_functions
 from axon.agents.saved import SavedScript
 from axon.capsule import ScriptLimits
 from axon.engine.binding import ModelBinding
 from axon.engine.catalogue import Action, Catalogue
-from axon.engine.task import OutputSpec
-from axon.errors import ProjectError
+from axon.engine.output import OutputSpec
+from axon.errors import DeclarationError, UnknownName
 from axon.events import Kind
-from axon.lang import program as declared
 from axon.lang import types
-from axon.lang.program import Program
+from axon.lang.program import (
+    Agent,
+    AskStep,
+    CallStep,
+    Daemon,
+    Ensemble,
+    Flow,
+    For,
+    If,
+    Program,
+    Shield,
+    Statement,
+    Target,
+    Type,
+)
 from axon.lang.rules import permits
 from axon.memory import Memories
 from axon.shields import Detector, Scanner
+from axon.suggestions import did_you_mean
 from axon.tools.tool import Toolbox
+from axon.values import Json
+
+Runnable: TypeAlias = Agent | Flow | Ensemble | Daemon | SavedScript
+"""Anything that a run can be of."""
+
+
+def kind_of(runnable: Runnable) -> Kind:
+    """The word by which events and listings say what something is."""
+    match runnable:
+        case Agent():
+            return "agent"
+        case Flow():
+            return "flow"
+        case Ensemble():
+            return "ensemble"
+        case Daemon():
+            return "daemon"
+        case SavedScript():
+            return "script"
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What a project has besides its declarations."""
+    """What a project has besides its declarations. The functions open their parts on first use."""
 
     binding: ModelBinding
     limits: ScriptLimits
     toolbox: Toolbox
     memories: Callable[[], Memories]
     detector: Callable[[str], Detector]
+    """Gives the detector for the scan of that name."""
     load_function: Callable[[str], Callable[..., Any]]
+    """Gives the Python function that a declaration or a setting names."""
 
 
 @dataclass(frozen=True)
 class Registry:
+    """One version of a project's declarations and saved scripts, bound to its tools, types, scanners and memory."""
+
     program: Program
     scripts: Mapping[str, SavedScript]
     resources: Resources
@@ -45,89 +82,72 @@ class Registry:
 
     @property
     def binding(self) -> ModelBinding:
+        """The project's model."""
         return self.resources.binding
+
+    # What can be run
+
+    @cached_property
+    def runnables(self) -> Mapping[str, Runnable]:
+        """Everything that can be run, by name."""
+        program = self.program
+        return {**self.scripts, **program.agents, **program.flows, **program.ensembles, **program.daemons}
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:
-        """Everything that can be run, by name."""
-        groups: dict[Kind, Mapping[str, object]] = {
-            "script": self.scripts,
-            "agent": self.program.agents,
-            "flow": self.program.flows,
-            "ensemble": self.program.ensembles,
-            "daemon": self.program.daemons,
-        }
-        return {name: kind for kind, names in groups.items() for name in names}
+        """The kind of each runnable, by name."""
+        return {name: kind_of(runnable) for name, runnable in self.runnables.items()}
+
+    def runnable(self, name: str) -> Runnable:
+        """What a caller means by a name. Raises `UnknownName` if the project has no such thing."""
+        if runnable := self.runnables.get(name):
+            return runnable
+        otherwise = "`axon init` writes an example."
+        if self.runnables:
+            otherwise = f"This project has: {', '.join(sorted(self.runnables))}."
+        advice = did_you_mean(name, self.runnables, otherwise=otherwise)
+        raise UnknownName(f"There is no agent, flow, ensemble or saved script named {name!r}. {advice}")
+
+    def describe(self, name: str) -> str:
+        """What has a name, for a message that says the name is taken."""
+        runnable = self.runnables[name]
+        if isinstance(runnable, SavedScript):
+            return runnable.path
+        return f"a declared {kind_of(runnable)}"
+
+    def returns(self, name: str) -> Type | None:
+        """The type that an agent, a flow or an ensemble is declared to return."""
+        runnable = self.runnables.get(name)
+        if isinstance(runnable, Agent | Flow | Ensemble):
+            return runnable.returns
+        return None
+
+    def psyche_of(self, agent: Agent) -> Callable[..., Any]:
+        """The Python function that an agent has as its strategy."""
+        if agent.psyche is None:
+            raise DeclarationError(f"The agent {agent.name} has no psyche.")
+        return self.resources.load_function(self.program.psyches[agent.psyche].source)
+
+    # Tools and types
 
     @cached_property
     def types(self) -> Mapping[str, str]:
-        return {**self.resources.toolbox.types, **(types.type_declarations(self.program) if self.program.types else {})}
+        """The TypeScript declarations of the tools' types and of the declared ones, by name."""
+        if not self.program.types:
+            return self.resources.toolbox.types
+        return {**self.resources.toolbox.types, **types.type_declarations(self.program)}
 
     @cached_property
     def functions(self) -> Mapping[str, Action]:
-        """The project's tools under their own names, and under those that `tool` declarations give them."""
+        """The project's tools under their own names, and under those that `tool` blocks give them."""
         return bind_functions(self.resources.toolbox.tools, self.program.tools.values())
 
-    @cached_property
-    def for_requests(self) -> Catalogue:
-        """A request cannot park for an approval, so what needs one is out of its scope."""
-        own = (action for name, action in self.functions.items() if name not in self.program.tools)
-        return Catalogue((action for action in own if not action.destructive), self.types)
+    @property
+    def functions_by_own_name(self) -> list[Action]:
+        """The project's tools, without the further names that `tool` blocks give them."""
+        return [action for name, action in self.functions.items() if name not in self.program.tools]
 
-    @cached_property
-    def _every_tool(self) -> Catalogue:
-        return Catalogue(self.functions.values(), self.types)
-
-    @cached_property
-    def bare(self) -> Catalogue:
-        return Catalogue((), self.types)
-
-    async def output_spec(self, type: declared.Type | str | None) -> OutputSpec | None:
-        """For a declared type, or for one in TypeScript."""
-        if type is None:
-            return None
-        if isinstance(type, str):
-            if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
-                type = typescript.spelled_out(await typescript.contract(type, self._every_tool.scope))
-            return OutputSpec(await typescript.contract(type, self.bare.scope))
-        contract = await typescript.contract(types.typescript(type), self.bare.scope)
-        return OutputSpec(contract, lambda value: types.violations(value, type, self.program))
-
-    async def scanner(self, shield: declared.Shield) -> Scanner:
-        if shield.name not in self._scanners:
-            detectors: dict[str, Detector] = {scan: self.resources.detector(scan) for scan in shield.scan}
-            scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
-            await scanner.prepare()
-            self._scanners[shield.name] = scanner
-        return self._scanners[shield.name]
-
-    def shielded(self, name: str) -> bool:
-        """Whether a shield may come to see what `name` is given."""
-        return any(agent.shield for agent in self.agents_of(name))
-
-    def agents_of(self, name: str) -> list[declared.Agent]:
-        return [self.program.agents[found] for found in self.reachable(name) if found in self.program.agents]
-
-    def returns(self, name: str) -> declared.Type | None:
-        program = self.program
-        found = program.agents.get(name) or program.flows.get(name) or program.ensembles.get(name)
-        return found.returns if found else None
-
-    def strategy(self, agent: declared.Agent) -> Callable[..., Any]:
-        if agent.psyche is None:
-            raise ProjectError(f"The agent {agent.name} has no psyche.")
-        return self.resources.load_function(self.program.psyches[agent.psyche].source)
-
-    def reachable(self, name: str) -> set[str]:
-        """The name, and all that can be run from it."""
-        found, waiting = set(), [name]
-        while waiting:
-            if (name := waiting.pop()) not in found:
-                found.add(name)
-                waiting += self._callees(name)
-        return found
-
-    def functions_of(self, target: declared.Target) -> list[Action]:
+    def functions_of(self, target: Target) -> list[Action]:
         """The functions that an entry of `tools:` or a step names. A flow or an agent is none."""
         if target.kind == "namespace":
             return [action for name, action in self.functions.items() if name.startswith(f"{target.name}.")]
@@ -135,49 +155,114 @@ class Registry:
             return [self.functions[target.name]]
         return []
 
+    @cached_property
+    def for_requests(self) -> Catalogue:
+        """What a request may call. It cannot park for an approval, so that leaves out the destructive tools."""
+        return Catalogue((action for action in self.functions_by_own_name if not action.destructive), self.types)
+
+    @cached_property
+    def types_only(self) -> Catalogue:
+        """The catalogue with all the types, and nothing to call."""
+        return Catalogue((), self.types)
+
+    @cached_property
+    def _every_tool(self) -> Catalogue:
+        return Catalogue(self.functions.values(), self.types)
+
+    async def output_spec(self, type: Type | str | None) -> OutputSpec | None:
+        """Compiles a declared type, or one in TypeScript. None, which stands for prose, stays None."""
+        if type is None:
+            return None
+        if not isinstance(type, str):
+            contract = await typescript.contract(types.typescript(type), self.types_only.scope)
+            return OutputSpec(contract, partial(self._violations, type))
+        if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
+            type = typescript.spelled_out(await typescript.contract(type, self._every_tool.scope))
+        return OutputSpec(await typescript.contract(type, self.types_only.scope))
+
+    def _violations(self, type: Type, value: Json) -> Sequence[str]:
+        return types.violations(value, type, self.program)
+
+    async def scanner(self, shield: Shield) -> Scanner:
+        """The scanner for a shield, with its detectors loaded."""
+        if shield.name not in self._scanners:
+            detectors: dict[str, Detector] = {scan: self.resources.detector(scan) for scan in shield.scan}
+            scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
+            await scanner.prepare()
+            self._scanners[shield.name] = scanner
+        return self._scanners[shield.name]
+
+    # What calls what
+
+    def reachable(self, name: str) -> list[Runnable]:
+        """The runnable of this name, and all that can be run from it."""
+        found: dict[str, Runnable] = {}
+        waiting = [name]
+        while waiting:
+            runnable = self.runnables.get(waiting.pop())
+            if runnable and runnable.name not in found:
+                found[runnable.name] = runnable
+                waiting += (target.name for target in targets_of(runnable))
+                waiting += _members_of(runnable)
+        return list(found.values())
+
+    def agents_reached(self, name: str) -> list[Agent]:
+        """The agents among what is `reachable` from a name."""
+        return [runnable for runnable in self.reachable(name) if isinstance(runnable, Agent)]
+
+    def shielded(self, name: str) -> bool:
+        """Whether a shield may come to see what `name` is given."""
+        return any(agent.shield for agent in self.agents_reached(name))
+
     def tools_reached(self, name: str) -> list[Action]:
         """The functions that can be called from `name`, itself or through others, past the shields on the way."""
         reached: list[Action] = []
         seen: set[tuple[str, frozenset[str]]] = set()
         waiting = [(name, frozenset[str]())]
         while waiting:
-            name, shields = place = waiting.pop()
-            if place in seen:
+            name, shields = waiting.pop()
+            runnable = self.runnables.get(name)
+            if runnable is None or (name, shields) in seen:
                 continue
-            seen.add(place)
-            if (agent := self.program.agents.get(name)) and agent.shield:
-                shields |= {agent.shield}
-            for target in self._targets(name):
+            seen.add((name, shields))
+            if isinstance(runnable, Agent) and runnable.shield:
+                shields |= {runnable.shield}
+            for target in targets_of(runnable):
                 reached += (action for action in self.functions_of(target) if self._permit(shields, action.names))
-                if target.name in self.kinds and self._permit(shields, [target.name]):
+                if self._permit(shields, [target.name]):
                     waiting.append((target.name, shields))
-            if ensemble := self.program.ensembles.get(name):
-                waiting += ((member, shields) for member in ensemble.agents)
+            waiting += ((member, shields) for member in _members_of(runnable))
         return reached
 
     def _permit(self, shields: Iterable[str], names: Collection[str]) -> bool:
         return all(permits(self.program.shields[shield], names) for shield in shields)
 
-    def _targets(self, name: str) -> Iterator[declared.Target]:
-        if agent := self.program.agents.get(name):
-            yield from agent.tools
-        yield from (step.target for step in self.steps(name) if isinstance(step, declared.CallStep))
 
-    def _callees(self, name: str) -> Iterator[str]:
-        yield from (target.name for target in self._targets(name))
-        if ensemble := self.program.ensembles.get(name):
-            yield from ensemble.agents
+def steps_of(runnable: Runnable) -> Iterator[AskStep | CallStep]:
+    """Every step of a flow or a daemon, however deep."""
+    waiting: list[Statement] = []
+    if isinstance(runnable, Flow):
+        waiting += runnable.body
+    elif isinstance(runnable, Daemon):
+        waiting += (statement for listener in runnable.listeners for statement in listener.body)
+    while waiting:
+        match statement := waiting.pop():
+            case AskStep() | CallStep():
+                yield statement
+            case If():
+                waiting += [*statement.then, *statement.otherwise]
+            case For():
+                waiting += statement.body
 
-    def steps(self, name: str) -> Iterator[declared.AskStep | declared.CallStep]:
-        """Every step of a flow or a daemon, however deep."""
-        flow, daemon = self.program.flows.get(name), self.program.daemons.get(name)
-        waiting = [*(flow.body if flow else ())]
-        waiting += (statement for listener in (daemon.listeners if daemon else ()) for statement in listener.body)
-        while waiting:
-            match statement := waiting.pop():
-                case declared.AskStep() | declared.CallStep():
-                    yield statement
-                case declared.If():
-                    waiting += [*statement.then, *statement.otherwise]
-                case declared.For():
-                    waiting += statement.body
+
+def targets_of(runnable: Runnable) -> list[Target]:
+    """What an agent lists as its tools, or what the steps of a flow or a daemon call."""
+    if isinstance(runnable, Agent):
+        return list(runnable.tools)
+    return [step.target for step in steps_of(runnable) if isinstance(step, CallStep)]
+
+
+def _members_of(runnable: Runnable) -> Sequence[str]:
+    if isinstance(runnable, Ensemble):
+        return runnable.agents
+    return ()

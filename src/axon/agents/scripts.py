@@ -1,7 +1,8 @@
-"""Has the model write a script once, and later runs it with no model."""
+"""Saved scripts: the model writes one once, and later it is checked and run with no model."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from axon import typescript
@@ -10,75 +11,93 @@ from axon.agents.saved import SavedScript
 from axon.engine import prompts
 from axon.engine.catalogue import Action, Catalogue
 from axon.engine.context import RunContext
-from axon.engine.loop import Loop
+from axon.engine.loop import record_task
+from axon.engine.output import OutputSpec, Task
 from axon.engine.requests import open_gate, request
-from axon.engine.stall_detector import StallDetector
-from axon.engine.task import OutputSpec, Task
-from axon.errors import OutputTypeError, ProjectError
+from axon.engine.script_session import ScriptSession
+from axon.errors import DeclarationError, OutputTypeError
 from axon.events import Answered, Rejected
 from axon.tools.tool import ToolDeclined
 from axon.values import Json
 
 
+@dataclass(frozen=True)
+class CheckedScript:
+    """A saved script that has passed the compiler, with what it was checked against."""
+
+    compiled: typescript.CompiledScript
+    catalogue: Catalogue
+    output: OutputSpec
+
+
+async def write(ctx: RunContext, registry: Registry, blank: SavedScript, retries: int) -> SavedScript:
+    """Has the model write the source for `blank`. The model may look around, but only with read-only tools."""
+    await registry.output_spec(blank.input_as_output)
+    input = f"{blank.input}\ndeclare const input: Input"
+    prompt = prompts.join(blank.prompt, prompts.fill("compile", input=input))
+    task = Task(prompt, await registry.output_spec(blank.output), "compile", wants_script=True)
+    actions = [_while_writing(action) for action in registry.functions_by_own_name]
+    source = await request(ctx, _catalogue(registry, blank, actions), task, retries=retries)
+    return replace(blank, source=str(source))
+
+
+async def check(registry: Registry, saved: SavedScript) -> CheckedScript:
+    """Checks a saved script against today's tools. Raises `DeclarationError` if it no longer fits them."""
+    try:
+        await registry.output_spec(saved.input_as_output)
+        output = await registry.output_spec(saved.output)
+    except OutputTypeError as error:
+        raise DeclarationError(f"{saved.path}: {error}") from None
+    assert output
+    catalogue = _catalogue(registry, saved, registry.functions_by_own_name)
+    draft = typescript.Draft(saved.source, None, may_look=False)
+    compiled = await typescript.check(draft, catalogue.scope, output.contract, ())
+    if isinstance(compiled, typescript.CompileErrors):
+        advice = "It does not fit today's tools. Edit it, or compile it again."
+        raise DeclarationError(f"{_in_file(saved, compiled.diagnostics)}\n{advice}")
+    return CheckedScript(compiled, catalogue, output)
+
+
+async def run(ctx: RunContext, registry: Registry, saved: SavedScript, input: Json) -> Json:
+    """Checks a saved script, and runs it on an input in the lane of `ctx`."""
+    checked = await check(registry, saved)
+    attempt = ctx.attempt(0)
+    gate = open_gate(attempt, checked.catalogue, "saved_script")
+    task = Task(saved.prompt, checked.output)
+    with ScriptSession(gate, checked.catalogue, constants={"input": input}) as session:
+        session.seed_with(record_task(gate, task).seed)
+        script = attempt.record_once(session.checked_event(attempt.next_position(), checked.compiled))
+        result = await session.run(script, task)
+    if isinstance(result, Rejected):
+        raise DeclarationError(_in_file(saved, result.diagnostics))
+    assert isinstance(result, Answered), "a saved script is never a look"
+    return result.value
+
+
 def _catalogue(registry: Registry, saved: SavedScript, actions: list[Action]) -> Catalogue:
     # In a namespace of their own, the input's types cannot clash with a tool's.
-    exported = f"declare namespace InputTypes {{\n{saved.input}\n}}"
-    return Catalogue(actions, {**registry.types, "InputTypes": exported}, {"input": "InputTypes.Input"})
-
-
-def _own_functions(registry: Registry) -> list[Action]:
-    return [action for name, action in registry.functions.items() if name not in registry.program.tools]
+    input_types = f"declare namespace InputTypes {{\n{saved.input}\n}}"
+    return Catalogue(actions, {**registry.types, "InputTypes": input_types}, {"input": "InputTypes.Input"})
 
 
 def _while_writing(action: Action) -> Action:
     """The tool as it is while a script is written: declared as ever, and declining every call unless it only reads."""
-
-    async def decline(_: list[Json]) -> NoReturn:
-        raise ToolDeclined("Only read-only tools run while a script is being written. Call this one in the answer.")
-
     if action.tool.read_only:
         return action
-    return replace(action, tool=replace(action.tool, call=decline, by_name=decline), destructive=False)
+    return replace(action, tool=replace(action.tool, call=_decline, by_name=_decline), destructive=False)
 
 
-async def write(lane: RunContext, registry: Registry, saved: SavedScript, retries: int) -> SavedScript:
-    """Gives `saved` with its source. The model may look around, but only with read-only tools."""
-    actions = [_while_writing(action) for action in _own_functions(registry)]
-    await registry.output_spec(saved.input_as_output)
-    prompt = prompts.join(saved.prompt, prompts.fill("compile", input=f"{saved.input}\ndeclare const input: Input"))
-    task = Task(prompt, await registry.output_spec(saved.output), "compile", unrun=True)
-    return replace(saved, source=str(await request(lane, _catalogue(registry, saved, actions), task, retries=retries)))
+async def _decline(_: list[Json]) -> NoReturn:
+    raise ToolDeclined("Only read-only tools run while a script is being written. Call this one in the answer.")
 
 
-async def check(registry: Registry, saved: SavedScript) -> tuple[typescript.CompiledScript, Catalogue, OutputSpec]:
-    """Checks a saved script against today's tools."""
-    try:
-        await registry.output_spec(saved.input_as_output)
-        wanted = await registry.output_spec(saved.output)
-    except OutputTypeError as error:
-        raise ProjectError(f"{saved.path}: {error}") from None
-    assert wanted
-    catalogue = _catalogue(registry, saved, _own_functions(registry))
-    script = await typescript.check(typescript.Draft(saved.source, None, False), catalogue.scope, wanted.contract, ())
-    if isinstance(script, typescript.CompileErrors):
-        advice = "It does not fit today's tools. Edit it, or compile it again."
-        raise ProjectError("\n".join([*(_located(saved, line) for line in script.diagnostics), advice]))
-    return script, catalogue, wanted
-
-
-async def perform(lane: RunContext, registry: Registry, saved: SavedScript, input: Json) -> Json:
-    script, catalogue, wanted = await check(registry, saved)
-    gate = open_gate(lane.branch(f"{lane.at}/0"), catalogue, has_model=False)
-    with Loop(gate, catalogue, StallDetector(lane.at, None), constants={"input": input}) as thread:
-        verdict = await thread.perform(script, Task(saved.prompt, wanted))
-    if isinstance(verdict, Answered):
-        return verdict.value
-    assert isinstance(verdict, Rejected)
-    raise ProjectError("\n".join(_located(saved, line) for line in verdict.diagnostics))
-
-
-def _located(saved: SavedScript, diagnostic: str) -> str:
-    line = re.match(r"line (\d+): ", diagnostic)
-    if not line:
-        return f"{saved.path}: {diagnostic}"
-    return f"{saved.path}:{int(line[1]) + saved.first_line - 1}: {diagnostic[line.end() :]}"
+def _in_file(saved: SavedScript, diagnostics: Sequence[str]) -> str:
+    """Diagnostics with the file's name, and with the file's line in place of the script's."""
+    lines = []
+    for diagnostic in diagnostics:
+        if located := re.match(r"line (\d+): ", diagnostic):
+            line = int(located[1]) + saved.first_line - 1
+            lines.append(f"{saved.path}:{line}: {diagnostic[located.end() :]}")
+        else:
+            lines.append(f"{saved.path}: {diagnostic}")
+    return "\n".join(lines)

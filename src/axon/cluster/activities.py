@@ -10,11 +10,12 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from axon.cluster.heartbeats import HEARTBEAT_SECONDS, Heartbeats
 from axon.cluster.workflows import WORK_ACTIVITY, WorkItem
-from axon.engine.stops import Drained, Latch
+from axon.engine.stops import Latch
 from axon.errors import AxonError, StorageError, UnknownRun
 from axon.events import Accepted, Event, Resumed, Voted
 from axon.position import ENSEMBLE_START, ROOT, Position
 from axon.runs.crashes import Deaths, Treatment, deaths_at_step, triage
+from axon.runs.execution import Drained
 from axon.runs.reading import read_events
 from axon.runs.runner import Runner, describe_fault
 from axon.usage import Budgets

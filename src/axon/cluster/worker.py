@@ -13,9 +13,10 @@ from axon.cluster.heartbeats import Heartbeats
 from axon.cluster.queue import TemporalQueue
 from axon.cluster.schedules import Schedules
 from axon.cluster.workflows import HEARTBEAT_TIMEOUT, RunWorkflow, SweepWorkflow, TickWorkflow
-from axon.engine.stops import Drained, Latch
+from axon.engine.stops import Latch
 from axon.errors import StorageError
 from axon.runs import validation
+from axon.runs.execution import Drained
 from axon.runs.interfaces import ProgramVersion
 from axon.runs.runner import Runner
 from axon.service.process_setup import DRAIN_SECONDS, STOP_SIGNALS, handle_signals, reset_signals

@@ -1,2 +1,5 @@
-"""The one loop and the one gate: a model's reply is read, checked and run,
-and every effect that it causes passes the budgets, the shields and the journal."""
+"""The one loop and the one gate.
+
+The loop (`loop.py`) has a model's reply read, checked and run.
+The gate (`gate.py`) applies the budgets, the shields and the journal to everything that the loop causes.
+"""

@@ -1,6 +1,11 @@
 """The rule that decides each call of a tool: it runs, is reused, is held back, waits, goes to a reviewer or is refused.
 
 `decide` is a pure function. The gate gathers the facts for it, and carries out what it says.
+
+To add a rule:
+1. Give `CallFacts` a field for what the rule must know, and fill it in `CallStages.decide` (`call_stages.py`).
+2. Add its case to `decide`, and rows to the table in `tests/engine/test_admission.py`.
+3. If it needs a new kind of `Decision` or a new reason, mypy names each `match` that must handle that.
 """
 
 from collections.abc import Sequence
@@ -9,8 +14,12 @@ from typing import Literal, TypeAlias, assert_never
 
 from axon.capsule import CallMode
 from axon.events import HoldReason, Returned
+from axon.position import Position
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.values import Json
+
+ReviewReason: TypeAlias = Literal["approval", "doubt"]
+"""Why a person is asked about a call: its tool is destructive, or an equal call may already have acted."""
 
 # The facts
 
@@ -27,7 +36,7 @@ class CallFacts:
     """It runs a flow, an agent or a question, whose own calls pass the gate."""
     was_begun: bool = False
     """An earlier process began it, and recorded no result."""
-    question: Literal["approval", "doubt"] | None = None
+    question: ReviewReason | None = None
     """What a reviewer has already been asked about it."""
 
 
@@ -35,7 +44,7 @@ class CallFacts:
 class PastCall:
     """An earlier call of the same request or agent. It has no `returned` if it was cut off."""
 
-    at: str
+    at: Position
     tool: str
     arguments: Sequence[Json]
     returned: Returned | None
@@ -116,7 +125,7 @@ class HoldBack:
 class AskReviewer:
     """Make the call only if a person approves it."""
 
-    reason: Literal["approval", "doubt"]
+    reason: ReviewReason
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,7 @@ Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReview
 
 
 def decide(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+    """What becomes of a call. The first case that applies decides."""
     if not call.is_listed:
         return Refuse("not_listed")
     if call.was_begun and call.is_child:
@@ -181,16 +191,20 @@ def _key_that_raised(call: CallFacts, key: KeyStatus, policy: Policy) -> Decisio
     """The model may retry the same call. Only a person can let other arguments take its place."""
     if call.was_begun or call.question == "doubt" or not policy.has_model:
         return _in_doubt(policy)
+    if key.same_arguments and call.mode == "again":
+        return _go_ahead(call)
     if key.same_arguments:
-        return _go_ahead(call) if call.mode == "again" else HoldBack("raised")
+        return HoldBack("raised")
     if call.mode == "again" and policy.has_reviewer:
         return AskReviewer("doubt")
     return Refuse("key_has_other_arguments")
 
 
 def _unmarked(call: CallFacts, precedents: Precedents, policy: Policy) -> Decision:
+    if call.mode == "again" and precedents.in_doubt:
+        return _in_doubt(policy)
     if call.mode == "again":
-        return _in_doubt(policy) if precedents.in_doubt else _go_ahead(call)
+        return _go_ahead(call)
     if precedents.unmatched and (call.mode == "earlier" or not precedents.effect_since):
         return Reuse(precedents.unmatched)
     if precedents.in_doubt:
@@ -229,13 +243,21 @@ def _already_under_review(call: CallFacts, policy: Policy) -> Decision | None:
 
 
 def _go_ahead(call: CallFacts) -> Decision:
-    return AskReviewer("approval") if call.needs_approval else Execute()
+    """The decision for a call that repeats nothing."""
+    if call.needs_approval:
+        return AskReviewer("approval")
+    return Execute()
 
 
 def _in_doubt(policy: Policy) -> Decision:
-    return AskReviewer("doubt") if policy.has_reviewer else Refuse("in_doubt")
+    """The decision for a call that may already have acted."""
+    if policy.has_reviewer:
+        return AskReviewer("doubt")
+    return Refuse("in_doubt")
 
 
 def _hold_back(hold: HoldBack, policy: Policy) -> Decision:
     """With no model to say what it meant, a person must."""
-    return hold if policy.has_model else _in_doubt(policy)
+    if policy.has_model:
+        return hold
+    return _in_doubt(policy)

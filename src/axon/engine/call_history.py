@@ -13,6 +13,7 @@ from axon.engine.catalogue import ASK, Action
 from axon.engine.log import EventLog
 from axon.engine.signatures import Signature, Signatures
 from axon.events import Answered, Called, Checked, Escalated, Event, Observed, Rejected, Returned, Reviewed
+from axon.position import Position
 from axon.tools.kinds import Keyed, Unmarked
 from axon.values import Json
 
@@ -21,7 +22,7 @@ MAX_RESEMBLED = 10
 
 
 @dataclass(eq=False)
-class _Entry:
+class _MadeCall:
     """A call that was made."""
 
     called: Called
@@ -33,11 +34,11 @@ class _Entry:
     """How many effects there had been when the last script that made or reused it failed."""
 
     @property
-    def script(self) -> str:
-        return self.called.at.rpartition("/")[0]
+    def script(self) -> Position:
+        return self.called.at.parent
 
     @property
-    def first_attempt(self) -> str:
+    def first_attempt(self) -> Position:
         return self.called.repeats or self.called.at
 
     @property
@@ -49,50 +50,52 @@ class _Entry:
 class _EqualCalls:
     """All the calls with one signature."""
 
-    worked: list[_Entry] = field(default_factory=list)
-    unmatched: deque[_Entry] = field(default_factory=deque)
-    raised: list[_Entry] = field(default_factory=list)
-    in_doubt: list[_Entry] = field(default_factory=list)
+    worked: list[_MadeCall] = field(default_factory=list)
+    unmatched: deque[_MadeCall] = field(default_factory=deque)
+    raised: list[_MadeCall] = field(default_factory=list)
+    in_doubt: list[_MadeCall] = field(default_factory=list)
     declined_at: int | None = None
     """The place among the lane's events at which the latest of them ended with nothing done."""
 
 
 @dataclass
-class _Script:
+class _ScriptCalls:
     """What the latest script has done so far."""
 
-    open: dict[str, _Entry] = field(default_factory=dict)
-    own: list[_Entry] = field(default_factory=list)
+    open: dict[Position, _MadeCall] = field(default_factory=dict)
+    own: list[_MadeCall] = field(default_factory=list)
     """The calls that it made or took over from a failed script. They are unmatched if it fails."""
     worked: set[Signature] = field(default_factory=set)
-    taken: set[str] = field(default_factory=set)
+    taken: set[Position] = field(default_factory=set)
     """The positions of the calls whose results it reused."""
-    to_take: dict[Signature, deque[_Entry]] = field(default_factory=dict)
+    to_take: dict[Signature, deque[_MadeCall]] = field(default_factory=dict)
     """The calls whose results `earlier` gives next."""
 
 
 class CallHistory:
-    """The history of the agent or request at `lane`, as its attempt at the position `attempt` sees it."""
+    """The calls of the agent or request at `lane`, as its attempt at the position `attempt` sees them."""
 
-    def __init__(self, record: EventLog, lane: str, attempt: str, actions: Mapping[str, Action]) -> None:
-        self._record, self._lane, self._attempt = record, lane, attempt
-        self._script_depth = attempt.count("/") + 1
-        self._unkeyed = {each.tool for each in record.under(lane) if isinstance(each, Called) and not each.keyed}
+    def __init__(self, log: EventLog, lane: Position, attempt: Position, actions: Mapping[str, Action]) -> None:
+        self._log = log
+        self._lane = lane
+        self._attempt = attempt
+        self._script_depth = attempt.depth + 1
+        self._unkeyed = {event.tool for event in log.within(lane) if isinstance(event, Called) and not event.keyed}
         self._signatures = Signatures(actions, filter(self.compares, actions.values()))
-        self._format_1_arguments: dict[str, Sequence[Json]] = {}
+        self._format_1_arguments: dict[Position, Sequence[Json]] = {}
         self._is_loaded = False
         self._events_read = 0
         self._in_this_attempt = False
 
-        self._entries: dict[str, _Entry] = {}
+        self._calls: dict[str, _MadeCall] = {}
         self._equal: dict[Signature, _EqualCalls] = defaultdict(_EqualCalls)
-        self._unmatched_of: dict[str, OrderedDict[str, _Entry]] = defaultdict(OrderedDict)
+        self._unmatched_of: dict[str, OrderedDict[Position, _MadeCall]] = defaultdict(OrderedDict)
         """By function and position: the unmatched calls for which the model has not said `again`."""
-        self._in_doubt_of: dict[str, list[_Entry]] = defaultdict(list)
+        self._in_doubt_of: dict[str, list[_MadeCall]] = defaultdict(list)
         self._latest_unsettled: dict[str, int] = defaultdict(int)
         """By function: the place of the latest call that has been unmatched or in doubt."""
         self._effects = 0
-        self._script = _Script()
+        self._script = _ScriptCalls()
 
     def compares(self, action: Action) -> bool:
         """Whether a call of this is decided by the calls before it. A keyed tool's is, if it once had no key."""
@@ -100,14 +103,14 @@ class CallHistory:
             return action.tool.name in self._unkeyed
         return isinstance(action.tool.kind, Unmarked) or action.tool.name == ASK
 
-    def saw_format_1_reuse(self, at: str, arguments: Sequence[Json]) -> None:
+    def saw_format_1_reuse(self, at: Position, arguments: Sequence[Json]) -> None:
         """Format 1 recorded no arguments for a reused call, so they are taken from its replay."""
         self._format_1_arguments[at] = arguments
 
     async def prepare(self, tool: str, arguments: Sequence[Json]) -> None:
         """Has the tools parse this call's arguments, and those on record. Await it before the other methods."""
         if not self._is_loaded:
-            for event in list(self._record.under(self._lane)):
+            for event in list(self._log.within(self._lane)):
                 if isinstance(event, Called | Escalated) and event.lane == self._lane and event.tool:
                     await self._signatures.parse(event.tool, event.arguments)
                 elif isinstance(event, Returned) and event.at in self._format_1_arguments:
@@ -124,11 +127,13 @@ class CallHistory:
         return any(self._unmatched_of.values())
 
     def precedents(self, tool: str, arguments: Sequence[Json], *, for_earlier: bool) -> Precedents:
+        """The earlier calls that bear on a call. `for_earlier` says that the script made it inside `earlier`."""
         self._read_new_events()
         signature = self._signatures.of(tool, arguments)
         if signature is None:
             return Precedents()
-        equal, identity = self._equal[signature], signature.identity
+        equal = self._equal[signature]
+        identity = signature.identity
         unmatched = next(iter(equal.unmatched), None)
         return Precedents(
             unmatched=_first(equal.unmatched),
@@ -143,22 +148,22 @@ class CallHistory:
             others_unmatched=_some(self._unmatched_of[identity].values()),
         )
 
-    def unsettled_attempt(self, tool: str, arguments: Sequence[Json]) -> str | None:
+    def unsettled_attempt(self, tool: str, arguments: Sequence[Json]) -> Position | None:
         """The first attempt at an equal call that raised or is in doubt, unless it is being repeated just now."""
         self._read_new_events()
         if (signature := self._signatures.of(tool, arguments)) is None:
             return None
         equal = self._equal[signature]
-        for entry in (*equal.in_doubt, *equal.raised):
-            if all(each.first_attempt != entry.first_attempt for each in self._script.open.values()):
-                return entry.first_attempt
+        for call in (*equal.in_doubt, *equal.raised):
+            if all(each.first_attempt != call.first_attempt for each in self._script.open.values()):
+                return call.first_attempt
         return None
 
     def _untaken(self, signature: Signature) -> PastCall | None:
         """The newest script's results come first, in the order in which it made the calls."""
         if signature not in self._script.to_take:
-            in_order = sorted(self._equal[signature].worked, key=lambda entry: entry.serial)
-            by_script = [list(entries) for _, entries in groupby(in_order, key=lambda entry: entry.script)]
+            in_order = sorted(self._equal[signature].worked, key=lambda call: call.serial)
+            by_script = [list(calls) for _, calls in groupby(in_order, key=lambda call: call.script)]
             self._script.to_take[signature] = deque(chain.from_iterable(reversed(by_script)))
         waiting = self._script.to_take[signature]
         while waiting and waiting[0].called.at in self._script.taken:
@@ -172,14 +177,14 @@ class CallHistory:
     # Reading the events
 
     def _read_new_events(self) -> None:
-        events = self._record.under(self._lane)
+        events = self._log.within(self._lane)
         for serial in range(self._events_read, len(events)):
             self._read(events[serial], serial)
         self._events_read = len(events)
 
     def _read(self, event: Event, serial: int) -> None:
-        depth = event.at.count("/")
-        is_script, is_call = depth == self._script_depth, depth == self._script_depth + 1
+        is_script = event.at.depth == self._script_depth
+        is_call = event.at.depth == self._script_depth + 1
         match event:
             case Checked() if is_script:
                 self._begin_script(event)
@@ -196,103 +201,108 @@ class CallHistory:
                 self._end_script(failed=False)
 
     def _begin_script(self, script: Checked) -> None:
-        if self._in_this_attempt or not script.at.startswith(f"{self._attempt}/"):
+        if self._in_this_attempt or not script.at.is_below(self._attempt):
             return
         # A retry is a rewrite of the whole attempt before it.
         self._in_this_attempt = True
         self._end_script(failed=True)
         for equal in self._equal.values():
             equal.unmatched.clear()
-        self._unmatch(entry for entry in self._entries.values() if _ran(entry))
+        self._unmatch(call for call in self._calls.values() if _ran(call))
 
     def _end_script(self, *, failed: bool) -> None:
-        script, self._script = self._script, _Script()
-        for entry in script.open.values():
+        script, self._script = self._script, _ScriptCalls()
+        for call in script.open.values():
             # A child that was stopped before it did anything is simply called again.
-            if not entry.called.child or acted(self._record.under(entry.called.at)):
-                self._doubt(entry)
+            if not call.called.child or acted(self._log.within(call.called.at)):
+                self._doubt(call)
         if failed:
             self._unmatch(script.own)
 
-    def _unmatch(self, entries: Iterable[_Entry]) -> None:
-        in_order = sorted(entries, key=lambda entry: entry.serial)
-        for entry in in_order:
-            entry.effects_at_failure = self._effects
-            self._note_unsettled(entry)
-            if entry.called.tool != ASK:
-                self._unmatched_of[entry.signature.identity][entry.called.at] = entry
-        for entry in reversed(in_order):
-            if entry.returned and entry.returned.outcome == "ok":
-                self._equal[entry.signature].unmatched.appendleft(entry)
+    def _unmatch(self, calls: Iterable[_MadeCall]) -> None:
+        in_order = sorted(calls, key=lambda call: call.serial)
+        for call in in_order:
+            call.effects_at_failure = self._effects
+            self._note_unsettled(call)
+            if call.called.tool != ASK:
+                self._unmatched_of[call.signature.identity][call.called.at] = call
+        for call in reversed(in_order):
+            if call.returned and call.returned.outcome == "ok":
+                self._equal[call.signature].unmatched.appendleft(call)
 
     def _begin_call(self, called: Called, serial: int) -> None:
         if called.at in self._script.open:  # It is made anew after a crash.
             return
-        self._effects += _is_effect(called)
+        if _is_effect(called):
+            self._effects += 1
         signature = self._signatures.of(called.tool, called.arguments)
         if signature is None or called.keyed or (called.read_only and called.tool != ASK):
             return
-        self._entries[called.at] = self._script.open[called.at] = _Entry(called, signature, serial)
+        call = _MadeCall(called, signature, serial)
+        self._calls[called.at] = call
+        self._script.open[called.at] = call
         if called.again:
             self._unmatched_of[signature.identity].clear()
 
     def _end_call(self, returned: Returned, serial: int) -> None:
-        attempts = self._record.all(Called, returned.at)
-        if returned.outcome == "declined" and len(attempts) == 1:
-            self._effects -= _is_effect(attempts[0])
-        entry = self._script.open.pop(returned.at, None)
-        if entry is None:
+        attempts = self._log.all(Called, returned.at)
+        if returned.outcome == "declined" and len(attempts) == 1 and _is_effect(attempts[0]):
+            self._effects -= 1
+        call = self._script.open.pop(returned.at, None)
+        if call is None:
             return
-        entry.returned, equal = returned, self._equal[entry.signature]
+        call.returned = returned
+        equal = self._equal[call.signature]
         equal.declined_at = None
         if returned.outcome == "ok":
-            self._settle_attempts(entry)
-            equal.worked.append(entry)
-            self._script.to_take.pop(entry.signature, None)
-            self._script.own.append(entry)
-            self._script.worked.add(entry.signature)
+            self._settle_attempts(call)
+            equal.worked.append(call)
+            self._script.to_take.pop(call.signature, None)
+            self._script.own.append(call)
+            self._script.worked.add(call.signature)
         elif returned.outcome == "withheld":
             # It has no result to reuse, so a repeat needs a person. Other calls of its tool may go on.
-            equal.in_doubt.append(entry)
-            self._script.own.append(entry)
+            equal.in_doubt.append(call)
+            self._script.own.append(call)
         elif returned.outcome == "unknown" or len(attempts) > 1:
-            self._doubt(entry)
+            self._doubt(call)
         elif returned.outcome == "raised":
-            equal.raised.append(entry)
+            equal.raised.append(call)
         else:
             equal.declined_at = serial
 
     def _note_denial(self, returned: Returned) -> None:
         """A reviewer who denies a repeat takes the call for made. Other calls of its tool may then go on."""
-        questions = [event for event in self._record.under(returned.at) if isinstance(event, Escalated)]
+        questions = [event for event in self._log.within(returned.at) if isinstance(event, Escalated)]
         if not questions or questions[-1].reason != "doubt" or questions[-1].lane != self._lane:
             return
-        reviewed = self._record.find(Reviewed, questions[-1].at)
+        reviewed = self._log.find(Reviewed, questions[-1].at)
         signature = self._signatures.of(returned.tool, questions[-1].arguments)
         if reviewed is None or reviewed.verdict == "approve" or signature is None:
             return
         identity = signature.identity
-        self._in_doubt_of[identity] = [entry for entry in self._in_doubt_of[identity] if entry.signature != signature]
-        for entry in self._equal[signature].in_doubt:
-            self._unmatched_of[identity].pop(entry.called.at, None)
-            self._script.own.append(entry)
+        self._in_doubt_of[identity] = [call for call in self._in_doubt_of[identity] if call.signature != signature]
+        for call in self._equal[signature].in_doubt:
+            self._unmatched_of[identity].pop(call.called.at, None)
+            self._script.own.append(call)
 
-    def _doubt(self, entry: _Entry) -> None:
-        self._equal[entry.signature].in_doubt.append(entry)
-        self._in_doubt_of[entry.signature.identity].append(entry)
-        self._note_unsettled(entry)
+    def _doubt(self, call: _MadeCall) -> None:
+        self._equal[call.signature].in_doubt.append(call)
+        self._in_doubt_of[call.signature.identity].append(call)
+        self._note_unsettled(call)
 
-    def _note_unsettled(self, entry: _Entry) -> None:
-        identity = entry.signature.identity
-        self._latest_unsettled[identity] = max(self._latest_unsettled[identity], entry.serial)
+    def _note_unsettled(self, call: _MadeCall) -> None:
+        identity = call.signature.identity
+        self._latest_unsettled[identity] = max(self._latest_unsettled[identity], call.serial)
 
-    def _settle_attempts(self, worked: _Entry) -> None:
+    def _settle_attempts(self, worked: _MadeCall) -> None:
         """A repeat that worked stands for the attempts before it."""
         if worked.called.repeats is None:
             return
-        equal, identity = self._equal[worked.signature], worked.signature.identity
-        for entries in (equal.raised, equal.in_doubt, self._in_doubt_of[identity]):
-            entries[:] = [entry for entry in entries if entry.first_attempt != worked.first_attempt]
+        equal = self._equal[worked.signature]
+        identity = worked.signature.identity
+        for calls in (equal.raised, equal.in_doubt, self._in_doubt_of[identity]):
+            calls[:] = [call for call in calls if call.first_attempt != worked.first_attempt]
         self._unmatched_of[identity].pop(worked.first_attempt, None)
 
     def _reuse(self, returned: Returned) -> None:
@@ -307,16 +317,18 @@ class CallHistory:
             self._script.own.append(source)
             self._script.worked.add(source.signature)
 
-    def _source_of(self, reused: Returned) -> _Entry | None:
+    def _source_of(self, reused: Returned) -> _MadeCall | None:
         if reused.at not in self._format_1_arguments:
-            return self._entries.get(reused.source or "")
+            return self._calls.get(reused.source or "")
         signature = self._signatures.of(reused.tool, self._format_1_arguments[reused.at])
-        return next(iter(self._equal[signature].unmatched), None) if signature else None
+        if signature is None:
+            return None
+        return next(iter(self._equal[signature].unmatched), None)
 
 
 def acted(events: Iterable[Event]) -> bool:
     """Whether these events hold a call of a tool that may have changed something."""
-    calls: set[str] = set()
+    calls: set[Position] = set()
     for event in events:
         if isinstance(event, Called) and not event.read_only and not event.child:
             calls.add(event.at)
@@ -329,13 +341,13 @@ def _is_effect(called: Called) -> bool:
     return not called.read_only and called.tool != ASK
 
 
-def _ran(entry: _Entry) -> bool:
-    return entry.returned is not None and entry.returned.outcome in ("ok", "withheld")
+def _ran(call: _MadeCall) -> bool:
+    return call.returned is not None and call.returned.outcome in ("ok", "withheld")
 
 
-def _first(entries: Iterable[_Entry]) -> PastCall | None:
-    return next((entry.past for entry in entries), None)
+def _first(calls: Iterable[_MadeCall]) -> PastCall | None:
+    return next((call.past for call in calls), None)
 
 
-def _some(entries: Iterable[_Entry]) -> list[PastCall]:
-    return [entry.past for entry in islice(entries, MAX_RESEMBLED)]
+def _some(calls: Iterable[_MadeCall]) -> list[PastCall]:
+    return [call.past for call in islice(calls, MAX_RESEMBLED)]

@@ -8,6 +8,7 @@ from axon.engine import prompts
 from axon.engine.admission import HoldBack, PastCall, Refuse
 from axon.engine.catalogue import ASK
 from axon.events import Called, Event, Returned
+from axon.position import Position
 from axon.tools.kinds import Keyed
 from axon.tools.tool import Tool
 from axon.values import Json
@@ -17,8 +18,10 @@ _REUSED_CHARACTERS = 8_000
 _BRIEF_CHARACTERS = 200
 
 
-def listing(events: Sequence[Event], lane: str, *, reads: bool = False, size: int = _BRIEF_CHARACTERS) -> list[str]:
-    """A line for each call that a lane made, with how it ended. `size` bounds each result."""
+def listing(
+    events: Sequence[Event], lane: Position, *, reads: bool = False, size: int = _BRIEF_CHARACTERS
+) -> list[str]:
+    """A line for each effect that a lane made, and with `reads` for its other calls too. `size` bounds each result."""
     results = {event.at: event for event in events if isinstance(event, Returned)}
     calls = {event.at: event for event in events if isinstance(event, Called) and event.lane == lane}
     lines = []
@@ -30,7 +33,7 @@ def listing(events: Sequence[Event], lane: str, *, reads: bool = False, size: in
     return lines
 
 
-def calls_made(events: Sequence[Event], lane: str) -> str:
+def calls_made(events: Sequence[Event], lane: Position) -> str:
     """The effects among these events, or nothing if there are none."""
     lines = listing(events, lane)
     if len(lines) > _LISTED:
@@ -40,26 +43,29 @@ def calls_made(events: Sequence[Event], lane: str) -> str:
     return prompts.fill("calls_made", calls=prompts.data("calls", "\n".join(lines)))
 
 
-def calls_to_rewrite(events: Sequence[Event], lane: str) -> str:
+def calls_to_rewrite(events: Sequence[Event], lane: Position) -> str:
     """The effects of a failed script or attempt, and how its rewrite keeps from making them twice."""
     made = calls_made(events, lane)
     if not made:
         return ""
-    said_again = any(isinstance(event, Called) and event.lane == lane and event.again for event in events)
-    return prompts.join(made, prompts.fill("rewrite_calls"), prompts.fill("rewrite_again") if said_again else None)
+    parts = [made, prompts.fill("rewrite_calls")]
+    if any(isinstance(event, Called) and event.lane == lane and event.again for event in events):
+        parts.append(prompts.fill("rewrite_again"))
+    return prompts.join(*parts)
 
 
-def calls_reused(events: Sequence[Event], script: str) -> str:
+def calls_reused(events: Sequence[Event], script: Position) -> str:
     """Names each call of a script that was not made, but given an earlier result. A long list ends in counts."""
     reused = [
         event
         for event in events
-        if isinstance(event, Returned) and event.outcome == "reused" and event.at.rpartition("/")[0] == script
+        if isinstance(event, Returned) and event.outcome == "reused" and event.at.is_child_of(script)
     ]
     if not reused:
         return ""
     lines: list[str] = []
-    room, unnamed = _REUSED_CHARACTERS, Counter[str]()
+    room = _REUSED_CHARACTERS
+    unnamed = Counter[str]()
     for event in reused:
         if room > 0:
             lines.append(spelled(event.tool, event.arguments))
@@ -74,7 +80,9 @@ def held_back(tool: str, arguments: Sequence[Json], hold: HoldBack) -> str:
     """Says why a call was not made, and what to write for each thing that the model may have meant."""
     earlier = "\n".join(_line(past, _BRIEF_CHARACTERS) for past in hold.resembles)
     call = spelled(tool, arguments)
-    example = call if len(call) <= _BRIEF_CHARACTERS else f"{tool}(…)"
+    example = call
+    if len(call) > _BRIEF_CHARACTERS:
+        example = spelled(tool, None)
     why = prompts.fill(f"held_{hold.reason}", earlier=earlier or example, call=example)
     return f"{prompts.fill('held', call=call)} {why}"
 
@@ -90,7 +98,9 @@ def refused(tool: Tool, refusal: Refuse, earlier_arguments: Sequence[Json] | Non
         case "key_done":
             return f"{tool.name} is already done for this {key}, and is not called again. Its result was not kept."
         case "key_has_other_arguments":
-            earlier = "they have been pruned" if earlier_arguments is None else spelled(tool.name, earlier_arguments)
+            earlier = "they have been pruned"
+            if earlier_arguments is not None:
+                earlier = spelled(tool.name, earlier_arguments)
             return f"{tool.name} acts once for each {key}, and was called for this one with other arguments: {earlier}."
 
 
@@ -117,4 +127,6 @@ def _ending(returned: Returned | None, size: int) -> str:
 
 def _brief(value: Json, size: int) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= size else f"{text[:size]}…{text[-1]}"
+    if len(text) <= size:
+        return text
+    return f"{text[:size]}…{text[-1]}"

@@ -1,22 +1,26 @@
-"""Where work stands in a run: its positions, its audit tags, and the budgets and shields that it is under."""
+"""The context that work runs in, and `step`, by which a resumed run repeats nothing."""
 
 import asyncio
 import itertools
 import math
-from collections.abc import AsyncIterator, Iterator, Mapping
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
 
 from axon import events
+from axon.capsule import ScriptLimits
 from axon.engine.binding import ModelBinding
+from axon.engine.budget import Amount, Ledger
 from axon.engine.evidence import EvidenceCollector
-from axon.engine.ledger import Amount, Ledger
 from axon.engine.log import EventLog
 from axon.engine.stops import Latch, Parked, Stuck
-from axon.errors import ProjectError
+from axon.errors import DeclarationError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
 from axon.journal.keys import KeyStore
+from axon.position import ROOT, Position
 from axon.usage import Budgets
 
 if TYPE_CHECKING:
@@ -24,104 +28,222 @@ if TYPE_CHECKING:
     from axon.shields import Scanner
 
 E = TypeVar("E", bound=Event)
+
 Phase: TypeAlias = Literal["plan", "act", "observe", "reflect"]
+"""The second half of an audit tag, as in `agent:Support:plan`."""
 
 MAX_DEPTH = 16
 """How deep agents, flows and questions may call each other."""
 
 _PHASES: Mapping[type[Event], Phase] = {
-    **dict.fromkeys([events.Started, events.Posed, events.Asked, events.Billed, events.Replied], "plan"),
-    **dict.fromkeys([events.Checked, events.Called, events.Voted], "act"),
-    **dict.fromkeys([events.Returned, events.HeldBack, events.Observed, events.Answered, events.Breached], "observe"),
+    events.Started: "plan",
+    events.Posed: "plan",
+    events.Asked: "plan",
+    events.Billed: "plan",
+    events.Replied: "plan",
+    events.Checked: "act",
+    events.Called: "act",
+    events.Voted: "act",
+    events.Returned: "observe",
+    events.HeldBack: "observe",
+    events.Observed: "observe",
+    events.Answered: "observe",
+    events.Breached: "observe",
 }
+"""Every other event is of the phase `reflect`."""
+
+
+@dataclass(frozen=True)
+class RequestMode:
+    """The work is a plain request. It is not stored, so it cannot park for a reviewer."""
+
+    streams: bool = False
+    """The caller is shown each reply as the model writes it."""
+    id: str = field(default_factory=partial(secrets.token_hex, 16))
+
+
+@dataclass(frozen=True)
+class RunMode:
+    """The work is a run. It has a journal, so it can park and be resumed."""
+
+    id: str
+    tenant: str
+    session: str | None
+    accepted_at: float
+    """In seconds since the epoch."""
 
 
 @dataclass(frozen=True)
 class ActiveShield:
-    """A shield in force, with the lane, the latch and the evidence of the agent that carries it."""
+    """A shield that is in force, with the lane, the latch and the evidence of the agent that carries it."""
 
-    shield: "Shield"
+    declaration: "Shield"
     scanner: "Scanner"
-    lane: str
+    lane: Position
     latch: Latch
-    dossier: EvidenceCollector
+    evidence: EvidenceCollector
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunContext:
-    record: EventLog
-    supply: ModelBinding
+    """Where a piece of work stands in its request or run, and the budgets and shields that it is under.
+
+    A request or a run begins with a context that has only the first six fields.
+    `enter` derives the context of a lane: the request itself, or one agent, flow, ensemble or `ask`.
+    """
+
+    mode: RequestMode | RunMode
+    log: EventLog
+    binding: ModelBinding
+    script_limits: ScriptLimits
     keys: KeyStore
-    ledger: Ledger
-    latch: Latch
+    latch: Latch = field(default_factory=Latch)
+
+    ledger: Ledger = field(default_factory=Ledger)
+    shields: tuple[ActiveShield, ...] = ()
+    """Those of this lane and of its callers, outermost first."""
+    lane: Position = ROOT
     label: str = "request"
-    at: str = ""
-    """The position of the agent, flow or ensemble that the work is for."""
-    path: str = ""
-    """The position that the next steps are numbered under."""
-    layers: tuple[ActiveShield, ...] = ()
+    """The first half of its events' audit tags."""
     phase: Phase | None = None
+    """Overrides the phase that each event's type gives."""
     depth: int = 0
-    steps: Iterator[int] = field(default_factory=itertools.count)
-
-    @staticmethod
-    def outside(record: EventLog, supply: ModelBinding, keys: KeyStore, latch: Latch | None = None) -> "RunContext":
-        """What a run or a request is entered from."""
-        return RunContext(record, supply, keys, Ledger("outside", Budgets(), None, Amount(), 0), latch or Latch())
-
-    def enter(self, at: str, label: str, budgets: Budgets) -> "RunContext":
-        """A lane inside this one, with its budgets standing where the journal left them."""
-        if self.depth >= MAX_DEPTH:
-            raise ProjectError(f"Agents and flows may call each other at most {MAX_DEPTH} deep.")
-        for resumed in self.record.all(Resumed, at):
-            budgets = budgets.overridden(resumed.budgets)
-        bills = (event for event in self.record.under(at) if isinstance(event, Billed))
-        spent = sum((Amount(bill.input_tokens + bill.output_tokens, bill.cost) for bill in bills), Amount())
-        ledger = Ledger(at, budgets, self.ledger, spent, self.record.seconds(at))
-        return replace(self.branch(at), at=at, label=label, ledger=ledger, phase=None, depth=self.depth + 1)
+    base: Position = ROOT
+    """The position that the next steps are numbered under."""
+    step_numbers: Iterator[int] = field(default_factory=itertools.count)
 
     @property
-    def handed_down(self) -> Budgets:
-        """For the steps or members of what has no loop of its own. The totals reach them through the ledger."""
+    def is_run(self) -> bool:
+        return isinstance(self.mode, RunMode)
+
+    @property
+    def is_root(self) -> bool:
+        """Whether this lane is what the caller started, and not a child of that."""
+        return self.lane.is_root
+
+    @property
+    def earlier_conversation(self) -> Sequence[Sequence[Event]]:
+        """The events of each request or run that this lane continues. A child continues none."""
+        if self.is_root:
+            return self.log.earlier
+        return ()
+
+    @property
+    def budgets_for_children(self) -> Budgets:
+        """The budgets for a flow's steps or an ensemble's members. The totals reach them through the ledger."""
         return Budgets(max_iterations=self.ledger.budgets.max_iterations)
 
-    def branch(self, path: str) -> "RunContext":
-        """The same lane, with steps and a latch of its own."""
-        return replace(self, path=path, latch=Latch(self.latch), steps=itertools.count())
+    # Deriving a context
 
-    def step(self) -> str:
-        return f"{self.path}/{next(self.steps)}"
+    def enter(self, lane: Position, label: str, budgets: Budgets) -> Self:
+        """The context of a lane inside this one. Its budgets stand where the journal left them."""
+        if self.depth >= MAX_DEPTH:
+            raise DeclarationError(f"Agents and flows may call each other at most {MAX_DEPTH} deep.")
+        for resumed in self.log.all(Resumed, lane):
+            budgets = budgets.overridden(resumed.budgets)
+        bills = [event for event in self.log.within(lane) if isinstance(event, Billed)]
+        spent = sum(map(Amount.of, bills), Amount())
+        ledger = Ledger(lane, budgets, parent=self.ledger, spent=spent, seconds_spent=self.log.seconds(lane))
+        return replace(self.branch(lane), lane=lane, label=label, ledger=ledger, phase=None, depth=self.depth + 1)
 
-    def note(self, event: E) -> E:
-        phase: str = self.phase or _PHASES.get(type(event), "reflect")
+    def branch(self, base: Position) -> Self:
+        """The same lane, with a latch of its own and with steps that are numbered from 0 under `base`."""
+        return replace(self, base=base, latch=Latch(self.latch), step_numbers=itertools.count())
+
+    def attempt(self, number: int) -> Self:
+        """The context of one attempt at this lane's job. Only `retry` and `forge` make a second."""
+        return self.branch(self.lane / number)
+
+    def in_phase(self, phase: Phase) -> Self:
+        """The same context, with all its events tagged as of one phase."""
+        return replace(self, phase=phase)
+
+    def under_shield(self, declaration: "Shield", scanner: "Scanner") -> Self:
+        """The same context, with this lane's own shield in force too."""
+        shield = ActiveShield(
+            declaration=declaration,
+            scanner=scanner,
+            lane=self.lane,
+            latch=self.latch,
+            evidence=EvidenceCollector(self.log, self.lane),
+        )
+        return replace(self, shields=(*self.shields, shield))
+
+    # Steps
+
+    def next_position(self) -> Position:
+        """The position of the next step. A replay takes its steps in the same order, so it gets the same ones."""
+        return self.base / next(self.step_numbers)
+
+    async def step(self, result: type[E] | tuple[type[E], ...], at: Position, work: Callable[[], Awaitable[E]]) -> E:
+        """Gives the recorded result of the step at `at` or, if there is none, does the `work` and records its result.
+
+        `result` is the type of event that `work` gives, or several such types.
+        Whatever costs, acts or may come out differently a second time belongs in a step.
+        """
+        if recorded := self.recorded(result, at):
+            return recorded
+        return self.record(await work())
+
+    def recorded(self, result: type[E] | tuple[type[E], ...], at: Position) -> E | None:
+        """The result of the step at `at`, if it has one yet. Of several types, the first that is on record counts."""
+        if not isinstance(result, tuple):
+            return self.log.find(result, at)
+        for event_type in result:
+            if event := self.log.find(event_type, at):
+                return event
+        return None
+
+    def record_once(self, event: E) -> E:
+        """A `step` with no work to wait for: gives the event as it was first recorded."""
+        if recorded := self.recorded(type(event), event.at):
+            return recorded
+        return self.record(event)
+
+    def record(self, event: E) -> E:
+        """Adds an event that may happen more than once at its position, such as a bill or a stall."""
+        return self.log.append(f"{self.label}:{self._phase_of(event)}", event)
+
+    def _phase_of(self, event: Event) -> str:
         if isinstance(event, Stalled) and event.reason != "no_progress":
-            phase = "budget_exhausted"
-        return self.record.note(f"{self.label}:{phase}", event)
+            return "budget_exhausted"
+        if self.phase:
+            return self.phase
+        return _PHASES.get(type(event), "reflect")
 
-    def once(self, event: E) -> E:
-        """The event as it was first recorded."""
-        return self.record.find(type(event), event.at) or self.note(event)
+    def ask_reviewer(self, question: Escalated, stuck_on: str | None = None) -> Reviewed:
+        """The reviewer's decision on a question. Until there is one, this raises `Parked`."""
+        asked = self.record_once(question)
+        if decision := self.recorded(Reviewed, question.at):
+            return decision
+        stalled = [self.lane] if asked.reason == "stall" else []
+        raise Parked(stuck_on or asked.reason, [asked], stalled)
 
-    def check(self) -> None:
+    def reviewers_answer(self, lane: Position) -> Reviewed | None:
+        """The answer that a reviewer gave in place of a lane's own, if one did."""
+        for event in self.log.within(lane):
+            if isinstance(event, Reviewed) and event.verdict == "answer":
+                question = self.recorded(Escalated, event.at)
+                if question and question.lane == lane:
+                    return event
+        return None
+
+    # Stops
+
+    def raise_if_stopped(self) -> None:
+        """Raises the stop that is latched here or above, or `Stuck` if a lane's time is up."""
         self.latch.check()
         self.ledger.check_time()
 
-    def decision(self, question: Escalated, stuck_on: str | None = None) -> Reviewed:
-        """What the reviewer said. Until there is an answer, the run parks."""
-        asked = self.once(question)
-        if decided := self.record.find(Reviewed, question.at):
-            return decided
-        raise Parked(stuck_on or asked.reason, [asked], [self.at] if asked.reason == "stall" else [])
-
     @asynccontextmanager
     async def deadline(self) -> AsyncIterator[None]:
-        """Cuts whatever runs inside when this lane's own time is up."""
+        """Cancels whatever runs inside when this lane's own time is up, and raises `Stuck`."""
         self.ledger.check_time()
-        left = self.ledger.own_seconds_left
+        seconds_left = self.ledger.own_seconds_left
         try:
-            async with asyncio.timeout(None if left == math.inf else left) as timeout:
+            async with asyncio.timeout(None if seconds_left == math.inf else seconds_left) as timeout:
                 yield
         except TimeoutError:
             if not timeout.expired():
                 raise
-            raise Stuck(self.at, "max_time") from None
+            raise Stuck(self.lane, "max_time") from None

@@ -1,4 +1,4 @@
-"""Sorts what a run has seen by who vouches for it, for the `hallucination` scan."""
+"""The evidence for the `hallucination` scan: what a run has seen, sorted by who vouches for it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from axon.engine.log import EventLog
 from axon.events import Answered, Called, Checked, Event, Observed, Returned, Reviewed, Started
+from axon.position import Position
 from axon.shields.findings import Evidence
 from axon.values import Json
 
@@ -14,28 +15,40 @@ if TYPE_CHECKING:
 
 
 class EvidenceCollector:
-    """The evidence of the agent at `lane`. It reads each event once, however often it is asked."""
+    """Collects the evidence of the agent at `lane`. It reads each event once, however often it is asked."""
 
-    def __init__(self, record: EventLog, lane: str) -> None:
+    def __init__(self, log: EventLog, lane: Position) -> None:
+        self._log = log
         self._lane = lane
-        self._unread_runs = [] if lane else list(record.earlier)
-        self._record, self._read = record, 0
+        self._unread_runs = list(log.earlier) if lane.is_root else []
+        self._events_read = 0
         self._given: list[Json] = []
         self._computed: list[Json] = []
         self._scripts: list[str] = []
-        self._after: list[int] = []
-        self._children: set[str] = set()
-        self._scripted: set[str] = set()
+        self._scripts_before: list[int] = []
+        """For each computed value, how many scripts had been written by then."""
+        self._child_calls: set[str] = set()
+        self._script_positions: set[Position] = set()
 
-    def evidence(self, pending: Sequence[Json]) -> Evidence:
+    def collect(self, pending: Sequence[Json]) -> Evidence:
+        """The evidence so far. `pending` is what a script has computed, and is not yet on record."""
         while self._unread_runs:
-            self._sort(self._unread_runs.pop(0))
-            self._children, self._scripted = set(), set()  # Each run has its own positions.
-        events = self._record.under(self._lane)
-        self._sort(events[self._read :])
-        self._read = len(events)
-        # Copies, since a scan may read them in another thread.
-        return Evidence(self._given[:], self._computed[:], self._scripts[:], self._after[:], pending, self._grounds)
+            self._read(self._unread_runs.pop(0))
+            # Each run has its own positions.
+            self._child_calls.clear()
+            self._script_positions.clear()
+        events = self._log.within(self._lane)
+        self._read(events[self._events_read :])
+        self._events_read = len(events)
+        # The lists are copied, since a scan may read them in another thread.
+        return Evidence(
+            given=list(self._given),
+            computed=list(self._computed),
+            scripts=list(self._scripts),
+            after=list(self._scripts_before),
+            pending=pending,
+            grounds=self._grounds,
+        )
 
     @cached_property
     def _grounds(self) -> "Grounds":
@@ -43,28 +56,29 @@ class EvidenceCollector:
 
         return Grounds()
 
-    def _sort(self, events: Sequence[Event]) -> None:
+    def _read(self, events: Sequence[Event]) -> None:
         for event in events:
             match event:
                 case Started():
                     # A child's input and its answer are a model's word, and no evidence.
-                    self._given += [event.goal, *event.memories, event.input if event.at == self._lane else None]
+                    input = event.input if event.at == self._lane else None
+                    self._given += [event.goal, *event.memories, input]
                 case Called(child=True):
-                    self._children.add(event.at)
-                case Returned(outcome="ok" | "raised" | "declined") if event.at not in self._children:
+                    self._child_calls.add(event.at)
+                case Returned(outcome="ok" | "raised" | "declined") if event.at not in self._child_calls:
                     self._given.append(event.error or event.value)
-                case Returned(outcome="reused", source=str(source)) if source not in self._children:
+                case Returned(outcome="reused", source=str(source)) if source not in self._child_calls:
                     self._given.append(event.value)  # A keyed call may have been made in another run.
                 case Reviewed():
                     self._given.append(event.value)
                 case Checked():
                     self._scripts.append(event.source)
-                    self._scripted.add(event.at)
+                    self._script_positions.add(event.at)
                 case Observed():
-                    self._show(event.text)
-                case Answered() if event.at in self._scripted:
-                    self._show([event.logs, event.value])
+                    self._add_computed(event.text)
+                case Answered() if event.at in self._script_positions:
+                    self._add_computed([event.logs, event.value])
 
-    def _show(self, computed: Json) -> None:
-        self._computed.append(computed)
-        self._after.append(len(self._scripts))
+    def _add_computed(self, value: Json) -> None:
+        self._computed.append(value)
+        self._scripts_before.append(len(self._scripts))

@@ -8,95 +8,116 @@ from axon.capsule import Capsule, Outcome, Progress, ScriptCall, ScriptCode, Set
 from axon.engine.catalogue import Action
 from axon.engine.gate import Gate
 from axon.engine.scheduler import CallScheduler
+from axon.engine.script_clock import results_of
 from axon.engine.stops import Diverged, Hold
 from axon.events import Checked, Event, Returned
 
 
 @dataclass(frozen=True)
-class Ran:
+class ScriptEnding:
+    """How a script ended, and all that it logged. No shield has seen either."""
+
     outcome: Outcome | Hold
     logs: str
 
 
-class _Script:
-    """A script in mid-run: the calls that it waits for, and what it has logged."""
+async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | None) -> ScriptEnding:
+    """Runs a script to its end. `shape` is what its answer is checked against."""
+    ctx = gate.ctx
 
-    def __init__(self, capsule: Capsule, actions: Mapping[str, Action]) -> None:
-        self._capsule, self._actions = capsule, actions
-        self.open: dict[int, ScriptCall] = {}
-        self.logs: list[str] = []
-        self.outcome: Outcome | None = None
+    def confirm(call: ScriptCall) -> None:
+        at = script.at / call.id
+        if ctx.recorded(Returned, at):
+            gate.calls.confirm_replay(at, call.tool, call.arguments)
 
-    def _took(self, progress: Progress) -> Sequence[ScriptCall]:
-        self.open.update((call.id, call) for call in progress.calls)
-        self.logs += progress.logs
-        self.outcome = progress.outcome
-        return progress.calls
-
-    async def start(self, script: Checked, shape: str | None) -> None:
-        code = ScriptCode(script.js, script.variables, script.lines, script.seed)
-        self._took(await self._capsule.run(code, shape, script.clock))
-
-    async def deliver(self, results: Iterable[Returned]) -> Sequence[ScriptCall]:
-        """Gives the calls that the script makes next."""
-        settled = []
-        for result in results:
-            del self.open[_id(result)]
-            action = self._actions.get(result.tool)
-            undefined = result.value is None and action is not None and action.tool.null_is_undefined
-            settled.append(Settled(_id(result), result.clock, result.value, result.error, undefined))
-        return self._took(await self._capsule.settle(settled))
-
-    async def replay(self, script: Checked, events: Iterable[Event], seen: Callable[[ScriptCall], None]) -> bool:
-        """Says whether the script asked for every result on record."""
-        recorded = deque(e for e in events if isinstance(e, Returned) and e.at.rpartition("/")[0] == script.at)
-        for call in self.open.values():
-            seen(call)
-        while recorded and not self.outcome:
-            due = []
-            while recorded and _id(recorded[0]) in self.open:
-                due.append(recorded.popleft())
-                if action := self._actions.get(due[-1].tool):
-                    action.tool.on_recorded_result()
-            if not due:
-                break
-            for call in await self.deliver(due):
-                seen(call)
-        # A script that passes a limit is gone before its last calls end.
-        return not recorded or (isinstance(self.outcome, Threw) and self.outcome.lost)
-
-
-def _id(result: Returned) -> int:
-    return int(result.at.rpartition("/")[2])
+    running = _RunningScript(capsule, gate.actions, script)
+    await running.start(shape)
+    if not await running.replay(ctx.log.within(script.at), on_call=confirm):
+        raise ctx.latch.trip(Diverged(f"The script at {script.at} no longer makes the calls on record."))
+    outcome: Outcome | Hold | None = running.outcome
+    if outcome is None:
+        outcome = await _make_calls(running, CallScheduler(gate, script))
+    return ScriptEnding(outcome, "\n".join(running.logs))
 
 
 async def restore(capsule: Capsule, actions: Mapping[str, Action], script: Checked, events: Sequence[Event]) -> None:
     """Brings back the variables of a script from an earlier request or run. Nothing is called."""
-    running = _Script(capsule, actions)
-    await running.start(script, None)
-    await running.replay(script, events, lambda call: None)
+    running = _RunningScript(capsule, actions, script)
+    await running.start(shape=None)
+    await running.replay(events, on_call=lambda call: None)
 
 
-async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | None) -> Ran:
-    record, running = gate.lane.record, _Script(capsule, gate.actions)
+class _RunningScript:
+    """A script in mid-run: the calls that it waits for, and what it has logged."""
 
-    def confirm(call: ScriptCall) -> None:
-        if record.find(Returned, at := f"{script.at}/{call.id}"):
-            gate.replay(at, call.tool, call.arguments)
+    def __init__(self, capsule: Capsule, actions: Mapping[str, Action], script: Checked) -> None:
+        self._capsule = capsule
+        self._actions = actions
+        self._script = script
+        self.open_calls: dict[int, ScriptCall] = {}
+        self.logs: list[str] = []
+        self.outcome: Outcome | None = None
 
-    await running.start(script, shape)
-    if not await running.replay(script, record.under(script.at), confirm):
-        raise gate.lane.latch.trip(Diverged(f"The script at {script.at} no longer makes the calls on record."))
-    hold = None if running.outcome else await _serve(running, CallScheduler(gate, script.at))
-    outcome = hold or running.outcome
-    assert outcome
-    return Ran(outcome, "\n".join(running.logs))
+    async def start(self, shape: str | None) -> None:
+        script = self._script
+        code = ScriptCode(script.js, script.variables, script.lines, script.seed)
+        self._take(await self._capsule.run(code, shape, script.clock))
+
+    async def deliver(self, results: Iterable[Returned]) -> Sequence[ScriptCall]:
+        """Hands results to the script, and gives the calls that it makes next."""
+        settled = []
+        for result in results:
+            del self.open_calls[result.at.number]
+            settled.append(self._settled(result))
+        progress = await self._capsule.settle(settled)
+        self._take(progress)
+        return progress.calls
+
+    async def replay(self, events: Sequence[Event], on_call: Callable[[ScriptCall], None]) -> bool:
+        """Hands the script its results among `events`, and says whether it asked for all of them."""
+        recorded = deque(results_of(self._script.at, events))
+        for call in self.open_calls.values():
+            on_call(call)
+        while recorded and not self.outcome:
+            due = self._take_due(recorded)
+            if not due:
+                break
+            for call in await self.deliver(due):
+                on_call(call)
+        # A script that passes a limit is gone before its last calls end.
+        return not recorded or (isinstance(self.outcome, Threw) and self.outcome.lost)
+
+    def _take_due(self, recorded: deque[Returned]) -> list[Returned]:
+        """Takes from the front of `recorded` the results that the script is waiting for."""
+        due = []
+        while recorded and recorded[0].at.number in self.open_calls:
+            result = recorded.popleft()
+            due.append(result)
+            if action := self._actions.get(result.tool):
+                action.tool.on_recorded_result()
+        return due
+
+    def _settled(self, result: Returned) -> Settled:
+        action = self._actions.get(result.tool)
+        undefined = result.value is None and action is not None and action.tool.null_is_undefined
+        return Settled(result.at.number, result.clock, value=result.value, error=result.error, undefined=undefined)
+
+    def _take(self, progress: Progress) -> None:
+        self.open_calls.update((call.id, call) for call in progress.calls)
+        self.logs += progress.logs
+        self.outcome = progress.outcome
 
 
-async def _serve(script: _Script, scheduler: CallScheduler) -> Hold | None:
-    """Gives a script the results of its calls until it ends, or one of them is held back."""
+async def _make_calls(script: _RunningScript, scheduler: CallScheduler) -> Outcome | Hold:
+    """Makes a script's calls and hands it their results, until it ends or one of them is held back."""
     async with scheduler:
-        calls: Sequence[ScriptCall] = list(script.open.values())
-        while not script.outcome and (results := await scheduler.results_after(calls)):
+        calls: Sequence[ScriptCall] = list(script.open_calls.values())
+        while not script.outcome:
+            results = await scheduler.results_after(calls)
+            if not results:
+                break
             calls = await script.deliver(results)
-        return await scheduler.finish()
+        if hold := await scheduler.finish():
+            return hold
+    assert script.outcome
+    return script.outcome

@@ -9,9 +9,10 @@ from typing import Self
 from axon.background import acquire, pipes
 from axon.engine.admission import KeyStatus
 from axon.engine.catalogue import Action
-from axon.engine.context import RunContext
+from axon.engine.context import RunContext, RunMode
 from axon.errors import StorageError
 from axon.journal.keys import HEARTBEAT_SECONDS, Attempt, HeldKey, Key, KeyRecord, KeyStore
+from axon.position import Position
 from axon.tools.kinds import Keyed, fault_of_key
 from axon.tools.tool import ToolDeclined
 from axon.values import Json, digest_of
@@ -27,8 +28,8 @@ class KeyedCall:
     record: KeyRecord | None = None
 
     @classmethod
-    async def look_up(cls, lane: RunContext, at: str, action: Action, arguments: list[Json]) -> Self:
-        """Raises `ToolDeclined` if the tool refuses the arguments, since they then have no key."""
+    async def look_up(cls, ctx: RunContext, at: Position, action: Action, arguments: list[Json]) -> Self:
+        """The call with its key's record. Raises `ToolDeclined` if the arguments give no key."""
         kind = action.tool.kind
         assert isinstance(kind, Keyed)
         if fault := fault_of_key(kind, action.tool.parameters):  # A parked run's `tool` block may be out of date.
@@ -37,21 +38,26 @@ class KeyedCall:
         values: dict[str, Json] = {name: named.get(name) for name in kind.parameters}
         if all(value is None for value in values.values()):
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
-        key = Key(lane.keys.tenant, action.identity, digest_of(values))
-        run = lane.record.lease.run if lane.record.lease else None
+        key = Key(ctx.keys.tenant, action.identity, digest_of(values))
+        run = ctx.mode.id if isinstance(ctx.mode, RunMode) else None
         attempt = Attempt(run, at, (digest_of(arguments), digest_of(named)), arguments)
-        return await cls(lane.keys, key, attempt).refreshed()
+        return await cls(ctx.keys, key, attempt).refreshed()
 
     async def refreshed(self) -> Self:
+        """The same call, with what the store knows now."""
         return replace(self, record=await self.store.find(self.key))
 
     @property
     def idempotency_key(self) -> str:
+        """The same for every call under this business key."""
         return digest_of(list(self.key.columns))[:32]
 
     @property
     def attempts(self) -> int:
-        return self.record.attempts if self.record else 0
+        """How many calls have been begun under this key."""
+        if self.record is None:
+            return 0
+        return self.record.attempts
 
     @property
     def is_own_record(self) -> bool:
@@ -61,12 +67,13 @@ class KeyedCall:
         return (self.record.attempt.run, self.record.attempt.at) == (self.attempt.run, self.attempt.at)
 
     def status(self, *, was_begun: bool) -> KeyStatus:
+        """What `admission.decide` needs to know of the key. `was_begun` says that the journal has this call."""
         record = self.record
         if record is None:
             return KeyStatus("free")
         same_arguments = not set(record.attempt.digests).isdisjoint(self.attempt.digests)
-        if record.state == "done":
-            return KeyStatus("done" if record.has_result else "done_unrecorded", same_arguments)
+        if record.state == "done" and not record.has_result:
+            return KeyStatus("done_unrecorded", same_arguments)
         if record.state != "open":
             return KeyStatus(record.state, same_arguments)
         if not self.is_own_record:
@@ -76,7 +83,7 @@ class KeyedCall:
         return KeyStatus("doubt", same_arguments)
 
     async def take(self) -> HeldKey | None:
-        """None if another call was quicker."""
+        """Takes the key for this call. Gives None if another call was quicker."""
         return await acquire(self.store.take(self.key, self.attempt, self.record), HeldKey.give_back)
 
 

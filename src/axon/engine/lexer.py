@@ -20,24 +20,33 @@ _BEFORE_A_VALUE = {*"(,=:[!&|?{};+-*%>~^", "", "return", "typeof", "case", "of",
 
 def marks(text: str, start: int) -> Iterator[re.Match[str]]:
     """Yields the braces, closing tags and fences of the TypeScript at `start` that are not inside a literal."""
-    in_template: list[bool] = []  # One for each open brace.
-    templates, before = 0, ""
+    open_braces: list[bool] = []  # For each: whether it is the `${` of a template literal.
+    open_interpolations = 0
+    previous = ""
     while token := _TOKEN.search(text, start):
-        start, word = token.end(), token[0]
+        start = token.end()
+        word = token[0]
+        ends_interpolation = False
         if word == "{":
-            in_template.append(False)
-        resumes = word == "}" and bool(in_template) and in_template.pop()
-        if token["backtick"] or resumes:
+            open_braces.append(False)
+        elif word == "}" and open_braces:
+            ends_interpolation = open_braces.pop()
+        if ends_interpolation:
+            open_interpolations -= 1
+
+        if token["backtick"] or ends_interpolation:
             literal = _TEMPLATE_TEXT.match(text, start)
-            assert literal
-            start, templates = literal.end(), templates - resumes + bool(literal["opens"])
+            assert literal, "the pattern matches an empty text too"
+            start = literal.end()
+            word = "`"
             if literal["opens"]:
-                in_template.append(True)
-            word = "{" if literal["opens"] else "`"
-        elif token["slash"] and before in _BEFORE_A_VALUE:
-            found = _REGULAR_EXPRESSION.match(text, start, start + _LONGEST_EXPRESSION)
-            start = found.end() if found else start
-        elif token["mark"] and not templates:
+                open_braces.append(True)
+                open_interpolations += 1
+                word = "{"
+        elif token["slash"] and previous in _BEFORE_A_VALUE:
+            if expression := _REGULAR_EXPRESSION.match(text, start, start + _LONGEST_EXPRESSION):
+                start = expression.end()
+        elif token["mark"] and not open_interpolations:
             yield token
         if not token["comment"]:
-            before = word
+            previous = word

@@ -1,4 +1,4 @@
-"""One run's events: those that the journal holds from before, and the new ones on their way to it."""
+"""The event log: the events of one request or run, indexed by position."""
 
 import asyncio
 import time
@@ -9,104 +9,157 @@ from typing import TypeVar
 from axon.events import Breached, Event, Started
 from axon.journal.lease import Lease
 from axon.journal.tables import Entry
-from axon.journal.timing import Timing
+from axon.position import Position
 from axon.values import Json
 
 E = TypeVar("E", bound=Event)
+
 Watch = Callable[[Event], None]
+"""A function that is given each event as it happens."""
 
 
 class EventLog:
-    """A plain request has no claim, so its events reach no disk."""
+    """The events of one request, in memory. A run has a `JournalLog`, which also stores them."""
 
-    def __init__(self, lease: Lease | None, watch: Watch | None, *, streams: bool = False) -> None:
-        self.lease, self.watch, self.streams = lease, watch, streams
-        self.earlier: Sequence[Sequence[Event]] = ()
+    def __init__(self, watch: Watch | None = None, earlier: Sequence[Sequence[Event]] = ()) -> None:
+        self.earlier = earlier
         """The events of each request or run that this one continues, oldest first."""
-        self.tainted = False
-        """A shield changed or stopped something that may have been held on disk."""
-        self._at: dict[tuple[type[Event], str], list[Event]] = defaultdict(list)
-        self._under: dict[str, list[Event]] = defaultdict(list)
-        self._unwritten: list[Entry] = []
-        self._writer: asyncio.Task[None] | None = None
-        self._written: asyncio.Future[None] | None = None
-        self._failure: Exception | None = None
-        timing = Timing(0.0, {})
-        if lease:
-            timing = lease.timing
-            for row in lease.rows:
-                self._index(row.event)
-        self._started = dict(timing.lane_starts)
-        self._origin = time.monotonic() - timing.seconds
+        self._watch = watch
+        self._by_type_and_position: dict[tuple[type[Event], Position], list[Event]] = defaultdict(list)
+        self._within: dict[Position, list[Event]] = defaultdict(list)
+        self._held: dict[Position, Json] = {}
+        self._needs_scrub = False
+        self._lane_starts: dict[Position, float] = {}
+        self._origin = time.monotonic()
 
-    def _index(self, event: Event) -> None:
-        self.tainted |= isinstance(event, Breached)
-        self._at[type(event), event.at].append(event)
-        path, more = event.at, "/"
-        while more:
-            self._under[path].append(event)
-            path, more, _ = path.rpartition("/")
+    # Reading
 
-    def seconds(self, lane: str | None = None) -> float:
-        """How long the run, or a lane of it, has been worked on."""
+    def all(self, event_type: type[E], at: Position) -> Sequence[E]:
+        """The events of one type at a position, oldest first."""
+        return self._by_type_and_position.get((event_type, at), ())  # type: ignore[return-value]  # By its key.
+
+    def find(self, event_type: type[E], at: Position) -> E | None:
+        """The latest event of one type at a position."""
+        if found := self.all(event_type, at):
+            return found[-1]
+        return None
+
+    def within(self, at: Position) -> Sequence[Event]:
+        """The events at a position and below it, in the order in which they happened."""
+        return self._within.get(at, ())
+
+    def seconds(self, lane: Position | None = None) -> float:
+        """How long the whole has been worked on or, given a `lane`, that lane."""
         worked = time.monotonic() - self._origin
-        return worked if lane is None else worked - self._started.get(lane, worked)
+        if lane is None:
+            return worked
+        return worked - self._lane_starts.get(lane, worked)
 
-    def all(self, kind: type[E], at: str) -> Sequence[E]:
-        return self._at.get((kind, at), ())  # type: ignore[return-value]  # The key holds the type.
+    # Writing
 
-    def find(self, kind: type[E], at: str) -> E | None:
-        found = self.all(kind, at)
-        return found[-1] if found else None
-
-    def under(self, path: str) -> Sequence[Event]:
-        """The events at `path` and below it, in the order in which they happened."""
-        return self._under.get(path, ())
-
-    def note(self, tag: str, event: E) -> E:
-        """Starts the event on its way. Before anything acts on the world, `flush` waits until it has arrived."""
+    def append(self, tag: str, event: E) -> E:
+        """Adds an event, under its audit tag. It is durable only after `flush`."""
         self._index(event)
         if isinstance(event, Started):
-            self._started[event.at] = self.seconds()
-            if self.lease:
-                self.lease.note_lane_start(event.at, self._started[event.at])
-        if self.lease and not self._failure:
-            self._unwritten.append(Entry.of(tag, event))
-            self._writer = self._writer or asyncio.create_task(self._write(self.lease))
-        if self.watch:
-            self.watch(event)
+            self._lane_starts[event.at] = self.seconds()
+        self._store(tag, event)
+        self.announce(event)
         return event
+
+    def announce(self, event: Event) -> None:
+        """Shows an event to the watcher, and does not keep it."""
+        if self._watch:
+            self._watch(event)
+
+    async def flush(self) -> None:
+        """Waits until every event so far is durable. Nothing may act on the world before that."""
+
+    def _store(self, tag: str, event: Event) -> None:
+        """Starts to make an event durable. A request's events stay in memory."""
+
+    def _index(self, event: Event) -> None:
+        if isinstance(event, Breached):
+            self.require_scrub()
+        self._by_type_and_position[type(event), event.at].append(event)
+        for position in event.at.lineage():
+            self._within[position].append(event)
+
+    # Content that is held outside the log, where it can be deleted
+
+    async def hold(self, at: Position, content: Json) -> None:
+        """Keeps content that a shield has not passed."""
+        self._held[at] = content
+
+    async def held(self, at: Position) -> Json:
+        """The content that is held at a position, or None."""
+        return self._held.get(at)
+
+    async def drop(self, at: Position) -> None:
+        """Deletes held content."""
+        self._held.pop(at, None)
+
+    @property
+    def needs_scrub(self) -> bool:
+        """Whether a shield changed or stopped something that may have been held on disk."""
+        return self._needs_scrub
+
+    def require_scrub(self) -> None:
+        """Has the store's files cleared of deleted content when the work ends."""
+        self._needs_scrub = True
+
+
+class JournalLog(EventLog):
+    """The events of one run: those that the journal holds from before, and the new ones on their way to it."""
+
+    def __init__(self, lease: Lease, watch: Watch | None = None, earlier: Sequence[Sequence[Event]] = ()) -> None:
+        super().__init__(watch, earlier)
+        self._lease = lease
+        self._unwritten: list[Entry] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._flushed: asyncio.Future[None] | None = None
+        self._failure: Exception | None = None
+        for row in lease.rows:
+            self._index(row.event)
+        self._lane_starts = {Position(lane): start for lane, start in lease.timing.lane_starts.items()}
+        self._origin = time.monotonic() - lease.timing.seconds
 
     async def flush(self) -> None:
         if self._writer:
-            self._written = self._written or asyncio.get_running_loop().create_future()
-            await asyncio.shield(self._written)
+            if self._flushed is None:
+                self._flushed = asyncio.get_running_loop().create_future()
+            await asyncio.shield(self._flushed)
         if self._failure:
             raise self._failure
 
-    async def _write(self, lease: Lease) -> None:
-        while self._unwritten or self._written:
+    def _store(self, tag: str, event: Event) -> None:
+        if isinstance(event, Started):
+            self._lease.note_lane_start(event.at, self._lane_starts[event.at])
+        if self._failure:
+            return
+        self._unwritten.append(Entry.of(tag, event))
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._write_batches())
+
+    async def _write_batches(self) -> None:
+        while self._unwritten or self._flushed:
             entries, self._unwritten = self._unwritten, []
-            written, self._written = self._written, None
+            flushed, self._flushed = self._flushed, None
             try:
                 if entries and not self._failure:
-                    await lease.append(entries, self.seconds())
+                    await self._lease.append(entries, self.seconds())
             except Exception as error:
                 self._failure = error
-            if written:
-                written.set_result(None)
+            if flushed:
+                flushed.set_result(None)
         self._writer = None
 
-    async def hold(self, at: str, content: Json) -> None:
-        assert self.lease, "only a run has shields"
-        self.tainted = True
-        await self.lease.hold(at, content)
+    async def hold(self, at: Position, content: Json) -> None:
+        self.require_scrub()
+        await self._lease.hold(at, content)
 
-    async def drop(self, at: str) -> None:
-        """Deletes what is held, once all that took its place is on record."""
-        assert self.lease, "only a run has shields"
-        await self.flush()
-        await self.lease.drop(at)
+    async def held(self, at: Position) -> Json:
+        return await self._lease.held(at)
 
-    async def held(self, at: str) -> Json:
-        return await self.lease.held(at) if self.lease else None
+    async def drop(self, at: Position) -> None:
+        await self.flush()  # What took its place must be stored first.
+        await self._lease.drop(at)

@@ -10,7 +10,7 @@ MAX_REPLY_CHARACTERS = 2_000_000
 
 _MARKUP = re.compile(
     r"""
-      (?P<fence> ^[ \t]*(?P<rail>```++|~~~++)[ \t]*+(?P<language>[^`\r\n<]{0,200}+)(?:\r?\n|\Z) )
+      (?P<fence> ^[ \t]*(?P<fence_mark>```++|~~~++)[ \t]*+(?P<language>[^`\r\n<]{0,200}+)(?:\r?\n|\Z) )
     | (?P<inline> `[^`\n]{1,200}`(?!`) ) | ```+
     | (?P<script> <script\b[^<>]{0,200}> (?:\s*```\w*)? (?:[ \t]*\r?\n)? )
     | (?P<template> <template\b(?P<attributes>[^<>]{0,200})> )
@@ -50,25 +50,33 @@ _NATIVE_CALL = "Nothing was called. A tool is a function that you call in a <scr
 
 @dataclass(frozen=True)
 class Prose:
+    """A reply that is plain text, with nothing to run."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ScriptReply:
-    """`expression` is what the template hands over, if there is a template."""
+    """A reply with a script, a template, or both."""
 
     source: str
     expression: str | None
+    """What the template hands over, if there is a template."""
     done: bool
+    """The reply says `<done/>`, so its script must build the answer."""
 
 
 @dataclass(frozen=True)
 class Malformed:
+    """A reply that has no one meaning. The model is told the `reason`."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class _Template:
+    """A `<template>`. Each of its `expressions` stands between two of its `texts`."""
+
     language: str | None
     texts: list[str]
     expressions: list[str]
@@ -76,56 +84,85 @@ class _Template:
 
 @dataclass
 class _Parts:
-    """What was found since the reasoning ended, at `start`."""
+    """What was found in a reply since its reasoning ended, at `start`."""
 
     start: int
     scripts: list[str] = field(default_factory=list)
     fences: list[str] = field(default_factory=list)
+    """The fenced blocks of code. One stands for the script if there is no `<script>`."""
     templates: list[_Template] = field(default_factory=list)
     done: list[tuple[int, int]] = field(default_factory=list)
+    """The span of each `<done/>`."""
     has_prose: bool = False
     has_bare_tags: bool = False
+    """A tag stands by itself, and not in a sentence, a fence or a quotation."""
     has_native_call: bool = False
-    is_page: bool = False
-    rail: str = ""
+    """The model called a tool in its provider's own format."""
+    is_web_page: bool = False
+    open_fence: str = ""
     """The backticks or tildes of the fence that is open."""
     unclosed: str | None = None
+    """The name of a tag that is never closed."""
 
 
 def read_reply(text: str, *, typed: bool) -> Prose | ScriptReply | Malformed:
-    """`typed` says that an output type is in force, so that prose cannot be what the model meant."""
+    """What a reply means. `typed` says that an output type is in force, so that the model cannot have meant prose."""
     if len(text) > MAX_REPLY_CHARACTERS:
         return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
-    if not (text := without_reasoning(text)):
+    text = without_reasoning(text)
+    if not text:
         return Malformed("The reply holds no answer. End the reasoning, and then reply.")
     aside = _ASIDE.match(text)
     parts = _split(text, aside.end() if aside else 0, _Parts(0))
     if parts.has_native_call and not parts.scripts:
         return Malformed(_NATIVE_CALL)
-    signed = parts.done or any(template.language for template in parts.templates)
-    illustrates = not (typed or signed or parts.has_bare_tags) and (parts.has_prose or bool(parts.unclosed))
-    if illustrates or not (parts.scripts or parts.templates or parts.unclosed):
-        edges = [parts.start, *(edge for span in parts.done for edge in span), len(text)]
-        prose = "".join(text[begin:end] for begin, end in zip(edges[::2], edges[1::2], strict=True)).strip()
-        return Prose(prose) if prose else Malformed("The reply holds no answer.")
+    if _is_prose(parts, typed):
+        return _prose(text, parts)
     if parts.unclosed:
         return Malformed(f"The <{parts.unclosed}> is never closed. End it with </{parts.unclosed}>.")
     scripts = parts.scripts or parts.fences
     if len(scripts) > 1 or len(parts.templates) > 1:
         return Malformed("A reply holds one <script> and at most one <template>. Nothing was run.")
-    source = "".join(scripts)
-    if not parts.templates:
-        return ScriptReply(source, None, bool(parts.done))
-    expression = _expression(parts.templates[0], typed)
-    return ScriptReply(source, expression, bool(parts.done)) if expression else Malformed(_ONE_INTERPOLATION)
+    expression = None
+    if parts.templates:
+        expression = _expression(parts.templates[0], typed)
+        if not expression:
+            return Malformed(_ONE_INTERPOLATION)
+    return ScriptReply("".join(scripts), expression, bool(parts.done))
 
 
 def without_reasoning(text: str) -> str:
     """A reply without the reasoning that it opens with, as the families of models mark that."""
-    return text[reasoning.end() :].lstrip() if (reasoning := _REASONING.match(text)) else text
+    if reasoning := _REASONING.match(text):
+        return text[reasoning.end() :].lstrip()
+    return text
+
+
+def _is_prose(parts: _Parts, typed: bool) -> bool:
+    """Whether a reply has no tags, or has them only as an illustration."""
+    if not (parts.scripts or parts.templates or parts.unclosed):
+        return True
+    uses_our_format = bool(parts.done) or any(template.language for template in parts.templates)
+    if typed or uses_our_format or parts.has_bare_tags:
+        return False
+    return parts.has_prose or bool(parts.unclosed)
+
+
+def _prose(text: str, parts: _Parts) -> Prose | Malformed:
+    """The text after the reasoning, without any `<done/>`."""
+    pieces = []
+    start = parts.start
+    for tag_start, tag_end in parts.done:
+        pieces.append(text[start:tag_start])
+        start = tag_end
+    pieces.append(text[start:])
+    if prose := "".join(pieces).strip():
+        return Prose(prose)
+    return Malformed("The reply holds no answer.")
 
 
 def _expression(template: _Template, typed: bool) -> str | None:
+    """A template as one TypeScript expression. None if it is not well formed."""
     if not all(template.expressions):
         return None
     if len(template.expressions) == 1 and not "".join(template.texts).strip():
@@ -141,7 +178,11 @@ def _expression(template: _Template, typed: bool) -> str | None:
     return f'[{", ".join(items)}].map((part) => typeof part === "object" ? JSON.stringify(part) : `${{part}}`).join("")'
 
 
+# Finding the parts. Each `_read_` function adds to `parts`, and gives the index at which reading goes on.
+
+
 def _split(text: str, at: int, parts: _Parts) -> _Parts:
+    """The parts of a reply from the index `at` on. What comes before the end of some reasoning is dropped."""
     while found := _MARKUP.search(text, at):
         parts.has_prose |= bool(text[at : found.start()].strip() or found["inline"])
         at = found.end()
@@ -151,15 +192,17 @@ def _split(text: str, at: int, parts: _Parts) -> _Parts:
             parts.done.append(found.span())
         elif found["page"] or found["native"]:
             parts.has_prose = True
-            parts.is_page |= bool(found["page"])
-            parts.has_native_call |= bool(found["native"]) and not parts.rail
+            parts.is_web_page |= bool(found["page"])
+            parts.has_native_call |= bool(found["native"]) and not parts.open_fence
         elif found["fence"] is not None or found["inline"]:
-            at = at if found["inline"] else _fence(text, found, parts)
+            if not found["inline"]:
+                at = _read_fence(text, found, parts)
             # A stray backtick in reasoning must not hide its end, and so leave a draft standing.
             if (parts.scripts or parts.templates) and (thoughts := [*_THOUGHT.finditer(text, found.start(), at)]):
-                parts = _Parts(at := thoughts[-1].end())
+                at = thoughts[-1].end()
+                parts = _Parts(at)
         elif found["script"] or found["template"]:
-            end = _script(text, at, parts) if found["script"] else _template(text, found, parts)
+            end = _read_script(text, at, parts) if found["script"] else _read_template(text, found, parts)
             if end is None:
                 return _unclosed(text, found, parts)
             parts.has_bare_tags |= not _is_shown(text, found, parts) and not _SENTENCE_GOES_ON.match(text, end)
@@ -171,11 +214,11 @@ def _split(text: str, at: int, parts: _Parts) -> _Parts:
 def _is_shown(text: str, tag: re.Match[str], parts: _Parts) -> bool:
     """Whether the tag stands in a fence, a web page or a block quotation."""
     line = text[max(0, tag.start() - 1000) : tag.start()].rpartition("\n")[2]
-    return bool(parts.rail) or parts.is_page or line.lstrip().startswith(">")
+    return bool(parts.open_fence) or parts.is_web_page or line.lstrip().startswith(">")
 
 
 def _unclosed(text: str, tag: re.Match[str], parts: _Parts) -> _Parts:
-    """Prose and reasoning may mention a tag. One that begins a line was meant."""
+    """The parts of a reply with a tag that is never closed. Prose may mention one; one that begins a line is meant."""
     if thoughts := list(_THOUGHT.finditer(text, tag.end())):
         return _split(text, thoughts[-1].end(), _Parts(thoughts[-1].end()))
     parts.unclosed = "script" if tag["script"] else "template"
@@ -184,13 +227,15 @@ def _unclosed(text: str, tag: re.Match[str], parts: _Parts) -> _Parts:
     return parts
 
 
-def _fence(text: str, fence: re.Match[str], parts: _Parts) -> int:
-    start, language = fence.end(), fence["language"].strip().lower()
-    if parts.rail:
-        parts.rail = "" if fence["rail"].startswith(parts.rail) and not language else parts.rail
+def _read_fence(text: str, fence: re.Match[str], parts: _Parts) -> int:
+    start = fence.end()
+    language = fence["language"].strip().lower()
+    if parts.open_fence:
+        if fence["fence_mark"].startswith(parts.open_fence) and not language:
+            parts.open_fence = ""
         return start
-    parts.rail = fence["rail"]
-    if language not in _CODE_LANGUAGES or "~" in parts.rail or _TAG_NEXT.match(text, start):
+    parts.open_fence = fence["fence_mark"]
+    if language not in _CODE_LANGUAGES or "~" in parts.open_fence or _TAG_NEXT.match(text, start):
         return start
     end = next((mark.start() for mark in marks(text, start) if mark[0] not in "{}"), len(text))
     if not parts.templates:
@@ -199,38 +244,56 @@ def _fence(text: str, fence: re.Match[str], parts: _Parts) -> int:
     return end
 
 
-def _script(text: str, start: int, parts: _Parts) -> int | None:
-    source_end = None
+def _read_script(text: str, start: int, parts: _Parts) -> int | None:
+    """Gives None if the script is never closed."""
+    closing_fence = None
     for mark in marks(text, start):
         tag = mark[0].strip().lower()
-        if tag.startswith("```") and source_end is None:
-            source_end = mark.start()
+        if tag.startswith("```") and closing_fence is None:
+            closing_fence = mark.start()
         elif tag.startswith(("</script", "<template", "</think")):
-            parts.scripts.append(text[start : source_end or mark.start()])
+            parts.scripts.append(text[start : closing_fence or mark.start()])
             return mark.end() if tag.startswith("</script") else mark.start()
     # The lexer saw no end: it stands in a line comment, or after a literal that the compiler will refuse.
-    if (end := _SCRIPT_END.search(text, start)) and not _THOUGHT.search(text, start):
-        parts.scripts.append(text[start : end.start()])
-        return None if _SCRIPT_END.search(text, end.end()) else end.end()
-    return None
+    end = _SCRIPT_END.search(text, start)
+    if end is None or _THOUGHT.search(text, start):
+        return None
+    parts.scripts.append(text[start : end.start()])
+    if _SCRIPT_END.search(text, end.end()):
+        return None
+    return end.end()
 
 
-def _template(text: str, tag: re.Match[str], parts: _Parts) -> int | None:
+def _read_template(text: str, tag: re.Match[str], parts: _Parts) -> int | None:
+    """Gives None if the template is never closed."""
     language = _LANG.search(tag["attributes"])
-    template, at = _Template(language and language[1].lower(), [], []), tag.end()
+    template = _Template(language and language[1].lower(), texts=[], expressions=[])
+    at = tag.end()
     while found := _IN_TEMPLATE.search(text, at):
         template.texts.append(text[at : found.start()])
         if found[0] != "{{":
             parts.templates.append(template)
             return found.start() if _THOUGHT.match(found[0]) else found.end()
-        depth = 0
-        for mark in marks(text, found.end()):
-            depth += {"{": 1, "}": -1}.get(mark[0], 0)
-            if depth < 0 or mark[0] not in "{}":
-                break
-        else:
+        end = _end_of_expression(text, found.end())
+        if end is None:
             return None
-        closed = text.startswith("}}", mark.start())
-        template.expressions.append(text[found.end() : mark.start()].strip() if closed else "")
-        at = mark.start() + 2 * closed
+        if text.startswith("}}", end):
+            template.expressions.append(text[found.end() : end].strip())
+            at = end + 2
+        else:
+            template.expressions.append("")
+            at = end
+    return None
+
+
+def _end_of_expression(text: str, start: int) -> int | None:
+    """The index of the first brace that closes nothing, or else of the first tag or fence."""
+    depth = 0
+    for mark in marks(text, start):
+        if mark[0] == "{":
+            depth += 1
+        elif mark[0] == "}" and depth:
+            depth -= 1
+        else:
+            return mark.start()
     return None

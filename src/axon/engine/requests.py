@@ -1,69 +1,70 @@
-"""The loop with no name and no policy: a plain request, a flow's step, or a script's `ask`."""
+"""The loop with no name and no stall policy: for a plain request, a flow's `ask:` step, or a script's `ask`."""
 
-from collections.abc import Mapping
+from functools import partial
 
 from axon import typescript
 from axon.engine import prompts
-from axon.engine.call_history import CallHistory
-from axon.engine.catalogue import ASK, Action, Catalogue, child_action
+from axon.engine.call_stages import Author
+from axon.engine.catalogue import ASK, Catalogue, child_action
 from axon.engine.context import RunContext
+from axon.engine.conversation import MAIN_THREAD
 from axon.engine.gate import Gate
-from axon.engine.history import MAIN
-from axon.engine.loop import Loop
+from axon.engine.loop import ASK_THREAD, Loop
+from axon.engine.output import OutputSpec, Task
+from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import DEFAULT_RETRIES, StallDetector
 from axon.engine.stops import Stuck
-from axon.engine.task import OutputSpec, Task
 from axon.errors import BudgetExhausted, OutputError
 from axon.models.model import PromptRefused
+from axon.position import Position
 from axon.tools.kinds import ReadOnly
 from axon.tools.tool import ToolRaised
 from axon.usage import Budgets
 from axon.values import Json
 
 
-def open_gate(lane: RunContext, catalogue: Catalogue, *, has_model: bool = True) -> Gate:
-    """The gate for scripts that have this catalogue, and `ask`. `lane` is that of one attempt."""
-    actions: Mapping[str, Action] = {**catalogue.actions, ASK: _ask(catalogue.bare)}
-    return Gate(lane, actions, CallHistory(lane.record, lane.at, lane.path, actions), has_model)
+def open_gate(attempt: RunContext, catalogue: Catalogue, author: Author = "model") -> Gate:
+    """The gate for the scripts of one attempt. They may call what the catalogue has, and `ask`."""
+    ask = child_action(ASK, partial(_ask, catalogue.without_tools), ReadOnly())
+    return Gate(attempt, {**catalogue.actions, ASK: ask}, author)
 
 
 async def request(
-    lane: RunContext,
+    ctx: RunContext,
     catalogue: Catalogue,
     task: Task,
     *,
     retries: int = DEFAULT_RETRIES,
-    name: str = MAIN,
+    thread: str = MAIN_THREAD,
     identity: str = "",
 ) -> Json:
-    """Solves one task in a lane of its own. Where an agent would stall, this raises an error."""
-    patience = StallDetector(lane.at, lane.ledger.budgets.max_iterations, retries)
-    gate = open_gate(lane.branch(f"{lane.at}/0"), catalogue)
+    """Solves one task in the lane of `ctx`. Where an agent would stall, this raises an error."""
+    gate = open_gate(ctx.attempt(0), catalogue)
+    stalls = StallDetector(ctx.lane, ctx.ledger.budgets.max_iterations, "request", retries=retries)
     try:
-        with Loop(gate, catalogue, patience, name=name, identity=identity) as thread:
-            async with lane.deadline():
-                thread.recall(() if lane.at else lane.record.earlier)
-                return await thread.solve(task)
+        with ScriptSession(gate, catalogue) as scripts:
+            loop = Loop(gate, scripts, stalls, thread=thread, identity=identity)
+            async with ctx.deadline():
+                loop.continue_conversation()
+                return await loop.solve(task)
     except Stuck as stuck:
-        if stuck.lane != lane.at:
+        if stuck.lane != ctx.lane:
             raise
-        raise failure(stuck) from None
+        if stuck.reason == "no_progress":
+            raise OutputError(stuck.diagnostics) from None
+        raise BudgetExhausted(stuck.reason) from None
 
 
-def failure(stuck: Stuck) -> OutputError | BudgetExhausted:
-    return OutputError(stuck.diagnostics) if stuck.reason == "no_progress" else BudgetExhausted(stuck.reason)
-
-
-def _ask(bare: Catalogue) -> Action:
-    async def ask(lane: RunContext, at: str, arguments: list[Json]) -> Json:
-        output, question, data = (*arguments, None, None)[:3]
-        wanted = OutputSpec(await typescript.contract(str(output), bare.scope))
-        prompt = prompts.join(prompts.text(question), None if data is None else prompts.data("data", data))
-        task = Task(prompt, wanted, "ask", is_output=False)
-        try:
-            return await request(lane.enter(at, lane.label, Budgets()), bare, task, name="ask")
-        except PromptRefused as error:
-            # One document that is too long need not end a job of hundreds. An outage stops the job, to be resumed.
-            raise ToolRaised(str(error)) from None
-
-    return child_action(ASK, ask, ReadOnly())
+async def _ask(catalogue: Catalogue, caller: RunContext, at: Position, arguments: list[Json]) -> Json:
+    """A script's `ask<T>(question, data)`. The compiler puts the text of `T` before the other arguments."""
+    type, question, data = (*arguments, None, None)[:3]
+    output = OutputSpec(await typescript.contract(str(type), catalogue.scope))
+    prompt = prompts.text(question)
+    if data is not None:
+        prompt = prompts.join(prompt, prompts.data("data", data))
+    ctx = caller.enter(at, caller.label, Budgets())
+    try:
+        return await request(ctx, catalogue, Task(prompt, output, "ask", is_output=False), thread=ASK_THREAD)
+    except PromptRefused as error:
+        # One document that is too long need not end a job of hundreds. An outage stops the job, to be resumed.
+        raise ToolRaised(str(error)) from None

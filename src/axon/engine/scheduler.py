@@ -7,38 +7,41 @@ from contextlib import contextmanager, suppress
 from typing import Self
 
 from axon.capsule import ScriptCall
-from axon.engine.admission import Decision, HoldBack, Reuse, ReuseKeyed
-from axon.engine.gate import Gate, Permit, Proposal
-from axon.engine.starts import ScriptClock
+from axon.engine.admission import HoldBack, Reuse, ReuseKeyed
+from axon.engine.call_stages import Permit, Proposal
+from axon.engine.gate import Gate
+from axon.engine.script_clock import ScriptClock
 from axon.engine.stops import Hold, Parked
-from axon.events import Called, Escalated, Returned
+from axon.events import Called, Checked, Escalated, Returned
 
 MAX_PARALLEL_CALLS = 32
-"""For one script. Further calls wait their turn."""
+"""The most calls of one script that run at once. Further calls wait their turn."""
 
 MATCHING_SECONDS = 2.0
 """How long a rewrite's new effects wait for its reads to lead to a further call that can be reused."""
 
-_PARTING_SECONDS = 1.0
+_CANCELLING_SECONDS = 1.0
 
 
 class CallScheduler:
-    """The calls of the script at the position `script`. Leaving its `async with` block cancels those under way.
+    """The calls of one script. Leaving its `async with` block cancels those that are under way.
 
     In a rewrite, new effects go last among the calls that are open together. So the calls of the failed script are
     matched in whatever order they come, before a new effect makes their results too old to reuse.
     """
 
-    def __init__(self, gate: Gate, script: str) -> None:
-        self._gate, self._script = gate, script
-        self._clock = ScriptClock(gate.lane.record, script)
-        self._turns = asyncio.Semaphore(MAX_PARALLEL_CALLS)
+    def __init__(self, gate: Gate, script: Checked) -> None:
+        self._ctx = gate.ctx
+        self._stages = gate.calls
+        self._script = script.at
+        self._clock = ScriptClock(gate.ctx.log, script)
+        self._slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
         self._undecided: dict[int, Proposal] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._tasks_with_no_effect: set[asyncio.Task[None]] = set()
         self._matching_until = 0.0
         self._results: list[Returned] = []
-        self._changed = asyncio.Event()
+        self._task_ended = asyncio.Event()
         self._hold: Hold | None = None
         self._parked: dict[int, Parked] = {}
         self._failure: BaseException | None = None
@@ -50,7 +53,7 @@ class CallScheduler:
         if self._tasks:
             for task in self._tasks:
                 task.cancel()
-            await asyncio.wait(self._tasks, timeout=_PARTING_SECONDS)
+            await asyncio.wait(self._tasks, timeout=_CANCELLING_SECONDS)
 
     async def results_after(self, calls: Sequence[ScriptCall]) -> list[Returned]:
         """Takes the script's new calls, and gives the next results. It gives none once the script must stop."""
@@ -60,106 +63,111 @@ class CallScheduler:
             await self._examine(call)
         while self._may_match_more() and not self._results:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._change(), self._matching_until - time.monotonic())
+                await asyncio.wait_for(self._next_ending(), self._matching_until - time.monotonic())
         if not self._may_match_more():
             self._admit_undecided()
         while self._tasks and not (self._results or self._is_stopped):
-            await self._change()
+            await self._next_ending()
         if self._is_stopped:
             return []
         results, self._results = self._results, []
         return results
 
     async def finish(self) -> Hold | None:
-        """Sees each call that has begun to its end, so that its result is on record. Raises what stopped the script."""
+        """Waits for each call that has begun, so that its result is on record. Raises what stopped the script."""
         while self._tasks:
-            await self._change()
+            await self._next_ending()
         if self._failure:
             raise self._failure
         if self._parked:
-            raise Parked.together([parked for _, parked in sorted(self._parked.items())])
+            raise Parked.together([self._parked[number] for number in sorted(self._parked)])
         return self._hold
 
     @property
     def _is_stopped(self) -> bool:
         return bool(self._hold or self._parked or self._failure)
 
-    @property
-    def _is_rewrite(self) -> bool:
-        return self._gate.history is not None and self._gate.history.has_unmatched
-
     def _may_match_more(self) -> bool:
         """Whether effects are waiting, and the script can get further without them."""
         if not self._undecided or self._is_stopped or time.monotonic() >= self._matching_until:
             return False
-        return bool(self._results or self._tasks_with_no_effect) and self._is_rewrite
+        return bool(self._results or self._tasks_with_no_effect) and self._stages.is_rewriting
 
-    async def _change(self) -> None:
-        await self._changed.wait()
-        self._changed.clear()
+    async def _next_ending(self) -> None:
+        await self._task_ended.wait()
+        self._task_ended.clear()
 
     async def _examine(self, call: ScriptCall) -> None:
-        with self._noting_stops(call.id):
-            at = f"{self._script}/{call.id}"
-            examined = await self._gate.examine(at, call.tool, call.arguments, mode=call.mode, clock=self._clock)
+        """Starts a call that is reused, or is a rewrite's read. Any other is decided anew once those have matched."""
+        with self._catching_stops(call.id):
+            at = self._script / call.id
+            examined = await self._stages.examine(at, call.tool, call.arguments, mode=call.mode, clock=self._clock)
             if not isinstance(examined, Proposal):
                 self._start(call.id, examined, has_effect=False)
                 return
-            decision = self._gate.decide(examined)
+            decision = self._stages.decide(examined)
             if isinstance(decision, Reuse | ReuseKeyed):
                 self._matching_until = time.monotonic() + MATCHING_SECONDS
-            elif not (examined.call.action.tool.read_only and self._is_rewrite):
+            elif not (examined.call.action.tool.read_only and self._stages.is_rewriting):
                 self._undecided[call.id] = examined
                 return
-            self._start(call.id, self._gate.admit(examined, decision), has_effect=False)
+            self._start(call.id, self._stages.admit(examined, decision), has_effect=False)
 
     def _admit_undecided(self) -> None:
-        """If one of the calls is held back, none of them begins, unless a reviewer has been asked about it."""
+        """Admits the waiting calls together. If one is held back, only those that are already under way go on."""
         proposals, self._undecided = self._undecided, {}
-        decisions: dict[int, Decision] = {id: self._gate.decide(proposal) for id, proposal in proposals.items()}
+        decisions = {number: self._stages.decide(proposal) for number, proposal in proposals.items()}
+        held_back = {number for number, decision in decisions.items() if isinstance(decision, HoldBack)}
         admitted = list(proposals)
-        if held := {id for id, decision in decisions.items() if isinstance(decision, HoldBack)}:
-            admitted = [min(held), *(id for id in proposals if id not in held and self._is_under_way(proposals[id]))]
-        for id in admitted:
-            with self._noting_stops(id):
-                answer = self._gate.admit(proposals[id], decisions[id])
-                self._start(id, answer, has_effect=not proposals[id].call.action.tool.read_only)
+        if held_back:
+            others = [number for number in proposals if number not in held_back]
+            under_way = [number for number in others if self._is_under_way(proposals[number])]
+            admitted = [min(held_back), *under_way]
+        for number in admitted:
+            proposal = proposals[number]
+            with self._catching_stops(number):
+                admission = self._stages.admit(proposal, decisions[number])
+                self._start(number, admission, has_effect=not proposal.call.action.tool.read_only)
 
     def _is_under_way(self, proposal: Proposal) -> bool:
         """Whether an earlier process began the call, or asked a reviewer about it."""
-        events = self._gate.lane.record.under(proposal.call.at)
+        events = self._ctx.log.within(proposal.call.at)
         return any(isinstance(event, Called | Escalated) for event in events)
 
-    def _start(self, id: int, answer: Returned | Permit, *, has_effect: bool) -> None:
-        if isinstance(answer, Returned):
-            self._results.append(answer)
+    def _start(self, number: int, admission: Returned | Permit, *, has_effect: bool) -> None:
+        if isinstance(admission, Returned):
+            self._results.append(self._ctx.record_once(admission))
             return
-        task = asyncio.create_task(self._make(id, answer))
+        task = asyncio.create_task(self._make(number, admission))
         self._tasks.add(task)
         if not has_effect:
             self._tasks_with_no_effect.add(task)
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._on_task_ended)
 
-    async def _make(self, id: int, permit: Permit) -> None:
-        with self._noting_stops(id):
-            async with self._turns:
-                result = await permit()
+    async def _make(self, number: int, permit: Permit) -> None:
+        with self._catching_stops(number):
+            async with self._slots:
+                result = await self._ctx.step(Returned, self._script / number, permit)
+                # Nothing is awaited in between, so the script gets its results in the journal's order.
                 self._results.append(result)
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _on_task_ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._tasks_with_no_effect.discard(task)
-        self._changed.set()
+        self._task_ended.set()
 
     @contextmanager
-    def _noting_stops(self, id: int) -> Iterator[None]:
+    def _catching_stops(self, number: int) -> Iterator[None]:
+        """Keeps what stops one call for `finish`, so that the calls beside it can end first."""
         try:
             yield
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             raise
         except Hold as hold:
-            self._hold = self._hold or hold
+            if self._hold is None:
+                self._hold = hold
         except Parked as parked:
-            self._parked[id] = parked
+            self._parked[number] = parked
         except BaseException as stop:
-            self._failure = self._failure or self._gate.lane.latch.trip(stop)
+            if self._failure is None:
+                self._failure = self._ctx.latch.trip(stop)

@@ -10,11 +10,11 @@ from axon.values import Json, digest_of
 
 
 class Signature(NamedTuple):
-    """Equal for equal calls."""
+    """What a call is compared by. It is equal for equal calls."""
 
     identity: str
     arguments: str
-    """A digest."""
+    """A digest of the arguments."""
 
 
 class Signatures:
@@ -27,7 +27,7 @@ class Signatures:
         """By the arguments as they were written. So those are parsed once, and always equal themselves."""
 
     async def parse(self, tool: str, arguments: Sequence[Json]) -> None:
-        """Arguments that the tool refuses are compared as they were written."""
+        """Has the tool parse a call's arguments. Those that it refuses are compared as they were written."""
         written = self._as_written(tool, arguments)
         if written is None or written in self._parsed:
             return
@@ -37,8 +37,11 @@ class Signatures:
         self._parsed[written] = parsed
 
     def of(self, tool: str, arguments: Sequence[Json]) -> Signature | None:
+        """The signature of a call. None if its tool's calls are not compared."""
         written = self._as_written(tool, arguments)
-        return written and self._parsed.get(written, written)
+        if written is None:
+            return None
+        return self._parsed.get(written, written)
 
     def _as_written(self, tool: str, arguments: Sequence[Json]) -> Signature | None:
         action = self._actions.get(tool)

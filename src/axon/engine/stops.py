@@ -1,77 +1,91 @@
-"""What ends or pauses work. These live on the host, where no script's `catch` can reach them."""
+"""The exceptions that end or pause work. They live on the host, where no script's `catch` can reach them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from axon.events import Escalated, HeldBack
+from axon.position import Position
 
 
 class Stop(BaseException):
-    """Not an `Exception`, so that a strategy's or a scanner's `except Exception` lets it by."""
+    """The base class of all stops. It is no `Exception`, so a psyche's or a scanner's `except Exception` lets it by."""
 
 
 @dataclass(eq=False)
 class Stuck(Stop):
-    """The stall policy of `lane` decides what comes next. `reason` is a budget's name or `no_progress`."""
+    """A lane ran out of a budget, or made no progress. Its stall policy decides what comes next."""
 
-    lane: str
+    lane: Position
     reason: str
+    """A budget's name, or `no_progress`."""
     diagnostics: Sequence[str] = ()
 
 
 @dataclass(eq=False)
 class Parked(Stop):
-    """Waits for a person: to decide `questions`, or to resume the lanes in `stalled`."""
+    """The run waits for a person: to decide `questions`, or to resume the lanes in `stalled`."""
 
     stuck_on: str
     questions: Sequence[Escalated] = ()
-    stalled: Sequence[str] = ()
+    stalled: Sequence[Position] = ()
 
     @staticmethod
-    def together(all_of: "Sequence[Parked]") -> "Parked":
-        first = next((parked for parked in all_of if parked.questions), all_of[0])
-        questions = [question for parked in all_of for question in parked.questions]
-        return Parked(first.stuck_on, questions, [lane for parked in all_of for lane in parked.stalled])
+    def together(stops: "Sequence[Parked]") -> "Parked":
+        """One stop for several that came side by side. It is stuck on what the first with a question is."""
+        first = next((stop for stop in stops if stop.questions), stops[0])
+        questions = [question for stop in stops for question in stop.questions]
+        stalled = [lane for stop in stops for lane in stop.stalled]
+        return Parked(first.stuck_on, questions, stalled)
 
 
 @dataclass(eq=False)
 class Blocked(Stop):
-    """The shield of `lane` halted the work. Under `deflect`, `deflection` is what to say instead."""
+    """The shield of `lane` halted the work."""
 
-    lane: str
+    lane: Position
     message: str
     deflection: str | None = None
+    """What to say in place of an answer, under the policy `deflect`."""
 
 
 @dataclass(eq=False)
 class Hold(Stop):
-    """A call was held back. It ends that call's script, and no more. `message` is for the model."""
+    """A call was held back. This ends that call's script, and no more."""
 
     event: HeldBack
     message: str
-
-
-class Drained(Stop):
-    """The process is shutting down. What has begun may finish, and another process does the rest."""
+    """What the model is told."""
 
 
 class Diverged(Stop):
     """A replay came to something other than what the journal holds, so nothing more may be done."""
 
 
-@dataclass
-class Latch:
-    """Once tripped, the gate refuses everything in this lane and below it."""
+class Withheld(Exception):
+    """A shield stopped some content. The content goes no further, but the work does, so this is no `Stop`."""
 
-    parent: "Latch | None" = None
-    stop: BaseException | None = field(default=None, init=False)
+    def __init__(self, message: str, *, asks_for_repair: bool = False) -> None:
+        super().__init__(message)
+        self.asks_for_repair = asks_for_repair
+        """The model may write the content again. The shield's own `max_retries` bounds that."""
+
+
+class Latch:
+    """Remembers the first stop of a piece of work, so that the gate refuses all that comes after, here and below."""
+
+    def __init__(self, parent: "Latch | None" = None) -> None:
+        self._parent = parent
+        self.stop: BaseException | None = None
 
     def trip(self, stop: BaseException) -> BaseException:
-        self.stop = self.stop or stop
+        """Latches a stop, unless one is latched already. Returns `stop`, for the caller to raise."""
+        if self.stop is None:
+            self.stop = stop
         return stop
 
     def check(self) -> None:
-        if self.parent:
-            self.parent.check()
+        """Raises the stop that is latched above or here, if there is one."""
+        if self._parent:
+            self._parent.check()
         if self.stop:
             raise self.stop

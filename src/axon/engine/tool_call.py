@@ -1,4 +1,4 @@
-"""Makes one call that the gate has admitted: journal it, run it, scan what came of it, and record that."""
+"""One call of a tool at the gate: ask a reviewer about it, journal it, run it, and scan what came of it."""
 
 import asyncio
 import time
@@ -6,171 +6,248 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, cast
 
+from axon.engine.admission import ReviewReason
 from axon.engine.call_history import acted
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.keyed import KeyedCall, heartbeats
-from axon.engine.shielding import Withheld, screen
-from axon.engine.starts import ScriptClock
-from axon.engine.stops import Stuck
+from axon.engine.script_clock import ScriptClock
+from axon.engine.shield import ShieldScreen
+from axon.engine.stops import Diverged, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Called, Returned
+from axon.events import Called, Escalated, Returned
 from axon.journal.keys import HeldKey
 from axon.journal.lease import LeaseLost
+from axon.position import Position
 from axon.subprocesses import SubprocessDied
 from axon.tools.kinds import Repeatable
-from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised, current_key
-from axon.values import Json
+from axon.tools.tool import OutcomeLost, OutcomeUnknown, ToolDeclined, ToolRaised, current_key
+from axon.values import Json, canonical
 
-_Name: TypeAlias = Literal["ok", "reused", "declined", "raised", "unknown", "refused"]
+_UnscannedOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "unknown", "refused"]
+_FailedOutcome: TypeAlias = Literal["declined", "raised", "withheld", "unknown", "refused"]
+
+_QUESTIONS = {
+    "approval": "{tool} is destructive. Make this call?",
+    "doubt": "A call of {tool} may have acted, but its outcome is unknown. Make this call?",
+}
+_DENIALS = {
+    "approval": "The call of {tool} was denied.",
+    "doubt": "The call of {tool} may have acted, and a reviewer denied a repeat.",
+}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What came of a call, before any shield has seen it. `content` is its value or its error's message."""
+class ToolResult:
+    """What came of a call, before any shield has seen it."""
 
-    name: _Name
+    outcome: _UnscannedOutcome
     content: Json
+    """Its value, or its error's message."""
+    source: str | None = None
+    """The call that a reused value comes from."""
+    has_warning: bool = False
+    """The message already says that the tool may have acted."""
 
     def as_json(self) -> Json:
         """The form in which it is scanned, and held for a reviewer."""
-        return {self.name: self.content}
+        return {self.outcome: self.content}
 
     @classmethod
     def from_json(cls, held: Json) -> Self:
-        assert isinstance(held, dict), "an outcome keeps its key through a shield"
-        [(name, content)] = held.items()
-        return cls(cast(_Name, name), content)
+        assert isinstance(held, dict), "a result keeps its key through a shield"
+        [(outcome, content)] = held.items()
+        return cls(cast(_UnscannedOutcome, outcome), content)
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    """The call at the position `at`. Its arguments have passed the shields."""
+    """The call at the position `at`. Its methods give its `Returned` event, for the caller to record."""
 
-    lane: RunContext
-    at: str
+    ctx: RunContext
+    shields: ShieldScreen
+    at: Position
     action: Action
     arguments: list[Json]
-    script_clock: ScriptClock | None = None
-    """None for a flow's step."""
+    """With the shields' masks."""
+    clock: ScriptClock | None = None
+    """The clock of the script that makes it. A flow's step has none."""
+
+    @property
+    def tool(self) -> str:
+        """The name that it was called by."""
+        return self.action.tool.name
+
+    @property
+    def was_begun(self) -> bool:
+        """Whether the journal has this call as made, by this process or by an earlier one."""
+        return self.ctx.recorded(Called, self.at) is not None
+
+    # Reviews
+
+    def question_on_record(self) -> ReviewReason | None:
+        """What a reviewer was last asked about this call."""
+        for event in reversed(self.ctx.log.within(self.at)):
+            if isinstance(event, Escalated) and event.tool and event.at.is_child_of(self.at):
+                return "approval" if event.reason == "approval" else "doubt"
+        return None
+
+    def ask_reviewer(self, reason: ReviewReason, attempts_under_key: int) -> str | None:
+        """Gives None if the reviewer approved, and otherwise the script's error. Until then, this raises `Parked`."""
+        question = Escalated(
+            self._question_position(reason, attempts_under_key),
+            lane=self.ctx.lane,
+            reason=reason,
+            message=_QUESTIONS[reason].format(tool=self.tool),
+            tool=self.tool,
+            arguments=self.arguments,
+        )
+        asked = self.ctx.record_once(question)
+        if asked.tool != self.tool or canonical(list(asked.arguments)) != canonical(self.arguments):
+            raise self.ctx.latch.trip(Diverged(f"The call at {question.at} is not the one that the reviewer saw."))
+        decision = self.ctx.ask_reviewer(question)
+        if decision.verdict == "approve":
+            return None
+        return f"{_DENIALS[reason].format(tool=self.tool)} {decision.value or ''}".strip()
+
+    def _question_position(self, reason: ReviewReason, attempts_under_key: int) -> Position:
+        """A doubt is numbered by the attempts so far, so that an approval covers one further attempt."""
+        if reason == "approval":
+            return self.at / "approval"
+        attempts = max(len(self.ctx.log.all(Called, self.at)), attempts_under_key)
+        return self.at / f"doubt{attempts}"
+
+    # Making the call
 
     async def make(self, called: Called, idempotency_key: str) -> Returned:
-        await self._journal(called)
+        """Stores `called`, runs the tool, and scans its result."""
+        await self._store(called)
         return await self.finish(await self._run(idempotency_key))
 
-    async def make_under_key(self, called: Called, keyed: KeyedCall, held: HeldKey) -> Returned:
+    async def make_under_key(self, called: Called, keyed: KeyedCall, held_key: HeldKey) -> Returned:
         """As `make`. The key is settled before the result is recorded, so a crash between the two loses neither."""
-        outcome, returned = Outcome("declined", None), None
-        with heartbeats(held):
+        result = ToolResult("declined", None)
+        with heartbeats(held_key):
             try:
-                await self._journal(called)
-                outcome = Outcome("unknown", None)
-                outcome = await self._run(keyed.idempotency_key)
-                returned = await self._screened(outcome.as_json())
+                await self._store(called)
+                result = ToolResult("unknown", None)
+                result = await self._run(keyed.idempotency_key)
+                returned = await self.finish(result)
             except BaseException:
                 with suppress(StorageError):  # An open key falls into doubt by itself.
-                    await asyncio.shield(_settle(held, outcome, None))
+                    await asyncio.shield(_settle_key(held_key, result, None))
                 raise
-            await asyncio.shield(_settle(held, outcome, returned))
-        return self.lane.note(returned)
+            await asyncio.shield(_settle_key(held_key, result, returned))
+        return returned
 
-    async def finish(self, outcome: Outcome, source: str | None = None) -> Returned:
-        return self.lane.note(await self._screened(outcome.as_json(), source))
-
-    async def finish_held(self, held: Json) -> Returned:
-        """For an outcome that a shield stopped or has yet to judge. None if it was deleted."""
-        return self.lane.note(await self._screened(held))
-
-    def reused(self, value: Json, source: str | None, clock: float) -> Returned:
-        """The event for this call, when it gets another's result."""
-        name = self.action.tool.name
-        return Returned(self.at, name, "reused", self._clock(clock), value, arguments=self.arguments, source=source)
-
-    def _clock(self, otherwise: float) -> float:
-        if self.script_clock is None:
-            return otherwise
-        return self.script_clock.at_end_of(self.at, self.action.tool.name, otherwise)
-
-    async def _journal(self, called: Called) -> None:
-        self.lane.check()
-        if called.child:
-            self.lane.once(called)
+    async def _store(self, called: Called) -> None:
+        self.ctx.raise_if_stopped()
+        if called.child:  # A child goes on where it was, so this is no further attempt.
+            self.ctx.record_once(called)
         else:
-            self.lane.note(called)
-        await self.lane.record.flush()
+            self.ctx.record(called)
+        await self.ctx.log.flush()
 
-    async def _run(self, idempotency_key: str) -> Outcome:
-        action, tool = self.action, self.action.tool
+    async def _run(self, idempotency_key: str) -> ToolResult:
+        action = self.action
         current_key.set(idempotency_key)
         try:
             async with asyncio.timeout(action.timeout):
                 if action.child:
-                    return Outcome("ok", await action.child(self.lane, self.at, self.arguments))
-                return Outcome("ok", await tool.call(self.arguments))
+                    return ToolResult("ok", await action.child(self.ctx, self.at, self.arguments))
+                return ToolResult("ok", await action.tool.call(self.arguments))
         except ToolDeclined as error:
-            return Outcome("declined", str(error))
+            return ToolResult("declined", str(error))
         except ToolRaised as error:
-            return Outcome("raised", str(error))
+            return ToolResult("raised", str(error))
         except OutcomeUnknown as error:
-            return Outcome("unknown", str(error))
+            return ToolResult("unknown", str(error), has_warning=isinstance(error, OutcomeLost))
         except TimeoutError:
-            return Outcome("unknown", f"{tool.name} timed out after {action.timeout:g} s.")
+            return ToolResult("unknown", f"{self.tool} timed out after {action.timeout:g} s.")
         except (StorageError, LeaseLost, ModelError, SubprocessDied):
             raise
         except AxonError as error:
-            if action.child and acted(self.lane.record.under(self.at)):
-                return Outcome("unknown", str(error))
-            return Outcome("declined", str(error))
+            if action.is_child and acted(self.ctx.log.within(self.at)):
+                return ToolResult("unknown", str(error))
+            return ToolResult("declined", str(error))
         except asyncio.CancelledError:
-            if self.lane.ledger.seconds_left <= 0 and not (action.child or tool.read_only):
-                error_text = f"The deadline cut off {tool.name}, which may have acted."
-                self.lane.note(Returned(self.at, tool.name, "unknown", time.time(), error=error_text))
+            self._record_if_cut_off_by_deadline()
             raise
 
-    async def _screened(self, unseen: Json, source: str | None = None) -> Returned:
-        crossing, name = self.action.crossings[1], self.action.tool.name
+    def _record_if_cut_off_by_deadline(self) -> None:
+        if self.ctx.ledger.seconds_left > 0 or self.action.is_child or self.action.tool.read_only:
+            return
+        error = f"The deadline cut off {self.tool}, which may have acted."
+        self.ctx.record(Returned(self.at, self.tool, "unknown", time.time(), error=error))
+
+    # Its result
+
+    async def finish(self, result: ToolResult) -> Returned:
+        """The event for a result, once the shields have seen it."""
+        return await self._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
+
+    async def finish_held(self, held: Json) -> Returned:
+        """As `finish`, for a result that a shield stopped or has yet to judge. `held` is None if it was deleted."""
+        return await self._screened(held)
+
+    def reused(self, value: Json, source: str | None, clock: float) -> Returned:
+        """The event for this call when it gets the result of the call at `source`, which ended at `clock`."""
+        clock = self._clock_of_no_effect(clock)
+        return Returned(self.at, self.tool, "reused", clock, value=value, arguments=self.arguments, source=source)
+
+    async def _screened(self, unscanned: Json, *, source: str | None = None, has_warning: bool = False) -> Returned:
+        crossing = self.action.result_crossing
         try:
-            outcome = Outcome.from_json(await screen(self.lane, self.at, crossing, unseen))
+            result = ToolResult.from_json(await self.shields.screen(self.at, crossing, unscanned))
         except Withheld as withheld:
-            return self._withheld(unseen, str(withheld))
+            return self._withheld(unscanned, str(withheld))
         except Stuck:  # The judge ran out of budget. The call must not be lost for that.
-            await self.lane.record.hold(f"{self.at}/{crossing}", unseen)
+            await self.ctx.log.hold(self.at / crossing, unscanned)
             raise
-        if outcome.name == "reused":
-            return self.reused(outcome.content, source, time.time())
-        if outcome.name == "ok" and self.action.tool.read_only:
-            return Returned(self.at, name, "ok", self._clock(time.time()), outcome.content)
-        if outcome.name == "ok":
-            return Returned(self.at, name, "ok", time.time(), outcome.content)
-        return self._failed(outcome.name, str(outcome.content))
+        if result.outcome == "reused":
+            return self.reused(result.content, source, time.time())
+        if result.outcome != "ok":
+            return self._failed(result.outcome, str(result.content), has_warning=has_warning)
+        clock = time.time()
+        if self.action.tool.read_only:
+            clock = self._clock_of_no_effect(clock)
+        return Returned(self.at, self.tool, "ok", clock, value=result.content)
 
-    def _withheld(self, unseen: Json, reason: str) -> Returned:
-        if not self.lane.record.find(Called, self.at):
+    def _clock_of_no_effect(self, otherwise: float) -> float:
+        if self.clock is None:
+            return otherwise
+        return self.clock.at_end_of(self.at, self.tool, otherwise)
+
+    def _withheld(self, unscanned: Json, reason: str) -> Returned:
+        if not self.was_begun:
             return self._failed("refused", reason)
-        if isinstance(unseen, dict) and "unknown" in unseen:
+        if isinstance(unscanned, dict) and "unknown" in unscanned:
             return self._failed("unknown", reason)
         return self._failed("withheld", reason)
 
-    def _failed(self, name: Literal["declined", "raised", "withheld", "unknown", "refused"], error: str) -> Returned:
-        tool = self.action.tool
-        may_have_acted = name in ("unknown", "withheld")
-        if may_have_acted and tool.read_only:
-            name = "raised"
-        elif may_have_acted and "may have acted" not in error:
-            advice = "." if isinstance(tool.kind, Repeatable) else ", so do not repeat it."
-            error = f"{error.rstrip('.')}. The call may have acted{advice}"
-        return Returned(self.at, tool.name, name, time.time(), error=error)
+    def _failed(self, outcome: _FailedOutcome, error: str, *, has_warning: bool = False) -> Returned:
+        may_have_acted = outcome in ("unknown", "withheld")
+        if may_have_acted and self.action.tool.read_only:
+            outcome = "raised"
+        elif may_have_acted and not has_warning:
+            error = f"{error.rstrip('.')}. {self._warning()}"
+        return Returned(self.at, self.tool, outcome, time.time(), error=error)
+
+    def _warning(self) -> str:
+        if isinstance(self.action.tool.kind, Repeatable):
+            return "The call may have acted."
+        return "The call may have acted, so do not repeat it."
 
 
-async def _settle(held: HeldKey, outcome: Outcome, returned: Returned | None) -> None:
-    """Only a result that has passed the shields is stored."""
+async def _settle_key(held_key: HeldKey, result: ToolResult, returned: Returned | None) -> None:
+    """Stores how the call under a key ended. Only a value that has passed the shields is stored with it."""
     if returned and returned.outcome == "ok":
-        await held.done(returned.value)
-    elif outcome.name == "ok":
-        await held.done_with_no_result()
-    elif outcome.name == "declined":
-        await held.give_back()
-    elif outcome.name == "raised":
-        await held.raised()
+        await held_key.done(returned.value)
+    elif result.outcome == "ok":
+        await held_key.done_with_no_result()
+    elif result.outcome == "declined":
+        await held_key.give_back()
+    elif result.outcome == "raised":
+        await held_key.raised()
     else:
-        await held.in_doubt()
+        await held_key.in_doubt()

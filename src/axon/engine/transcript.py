@@ -3,171 +3,266 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from axon.engine import prompts
 from axon.engine.call_reports import calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
-from axon.engine.history import is_undone
+from axon.engine.conversation import Turn, is_undone
+from axon.engine.output import declares
 from axon.engine.replies import without_reasoning
-from axon.engine.task import declares
-from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected, Replied
+from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected
 from axon.models.model import Attachment, ExpectedReply, Message, Model, Tokens
+from axon.position import ROOT, Position
 from axon.tools.names import needed
 
 OBSERVATION_CHARACTERS = 8_000
 """What a script logged is cut to this before the model sees it. A small window may cut it further."""
 
 ASSUMED_WINDOW = 100_000
+"""The window of a model that states none, in tokens."""
+
 _BYTES_PER_TOKEN = 2
 """A cautious guess, for fitting the window. Budgets never rest on it."""
 
+_MIN_KEPT_MESSAGES = 2
+"""The last reply, and what came of it."""
+
+
+class _Count(NamedTuple):
+    """The provider's count of the tokens in the first so many messages."""
+
+    messages: int
+    tokens: int
+
+
+_NOT_COUNTED = _Count(0, 0)
+
 
 class Transcript:
+    """The messages of one conversation, exactly as the model sees them."""
+
     def __init__(self, catalogue: Catalogue, identity: str) -> None:
         self._catalogue = catalogue
-        rules = (
-            prompts.fill("system_with_tools", tools=catalogue.shown) if catalogue.actions else prompts.fill("system")
-        )
-        self._messages = [Message("system", prompts.join(rules, identity))]
-        self._task = self._first_task = self._messages[0]
-        self._wanted = ""
-        self._expects: ExpectedReply = "any"
-        self._variables: dict[str, None] = {}
-        self._effects: list[Event] = []
-        self._lane = ""
-        self._untold = ""
+        system = Message("system", prompts.join(_rules(catalogue), identity))
+        self._messages = [system]
+        self._first_task = system
+        self._current_task = system
+        self._output_instructions = ""
+        self._expected: ExpectedReply = "any"
+        self._is_repairing = False
+        self._reuses_to_tell = ""
         """The reused calls of an answer, of which the model is told with its next task."""
-        self._dropped = 0
-        self._sent = 0
-        self._measure: tuple[int, int] | None = None
-        """How many messages the provider last counted, and their tokens."""
-        self._measure_on_record: tuple[int, int, str] | None = None
-        self.repairing = False
 
-    def pose(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
-        self._wanted = self._describe(task.output)
-        self._expects = "answer" if task.output is not None else "look" if self._catalogue.actions else "any"
-        text = prompts.join(self._untold, self._catalogue.suggested(task.prompt), task.prompt, self._wanted)
-        self._untold = ""
-        self._task = Message("user", text, attachments)
-        if len(self._messages) == 1:
-            self._first_task = self._task
-        self._messages.append(self._task)
-        self.repairing = False
+        # What a compaction's note says.
+        self._variables: dict[str, None] = {}
+        self._events: list[Event] = []
+        self._lane = ROOT
+        self._dropped_messages = 0
 
-    def _describe(self, output: str | None) -> str:
-        if output is None:
-            return prompts.fill("prose_with_tools" if self._catalogue.actions else "prose")
-        shown = self._catalogue.shown
-        unseen = [text for text in needed(output, self._catalogue.bare.types).values() if text not in shown]
-        form = "declared" if declares("Output", output) else "typed"
-        return prompts.join("\n".join(unseen), prompts.fill(form, output=output))
+        self._sent_messages = 0
+        self._count = _NOT_COUNTED
+        self._recorded_count: tuple[_Count, str] | None = None
 
-    def guide(self, continued: Continued) -> None:
-        if continued.guidance:
-            self._messages.append(Message("user", prompts.fill("guidance", guidance=continued.guidance)))
+    @property
+    def is_repairing(self) -> bool:
+        """Whether the last message asks the model to repair a rejected reply."""
+        return self._is_repairing
 
-    def add(self, reply: Replied, verdict: Answered | Observed | Rejected, step: Sequence[Event], lane: str) -> None:
-        """`step` is all that happened between the reply and its verdict."""
-        self._effects += step
-        self._lane = lane
-        said = without_reasoning(reply.text) or reply.text  # Reasoning would only fill the window.
-        self._messages.append(Message("assistant", "[This reply was not kept.]" if reply.spoiled else said))
-        self.repairing = isinstance(verdict, Rejected)
-        if not isinstance(verdict, Rejected):
-            self._expects = "any" if self._expects == "look" else self._expects
-        if not isinstance(verdict, Rejected) and not is_undone(verdict):
-            self._variables |= {name: None for e in step if isinstance(e, Checked) for name in e.variables}
-        reused = calls_reused(step, reply.at)
-        if isinstance(verdict, Answered):
-            self._untold = reused
-        elif isinstance(verdict, Observed):
-            failure = self._after_failure(verdict, step) if verdict.threw else None
-            self._tell(self._observation(verdict.text or "(no logs)"), reused, failure)
+    # Adding messages
+
+    def add_task(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
+        """Adds a task, with the form that its answer must have."""
+        self._output_instructions = self._instructions_for(task.output)
+        if task.output is not None:
+            self._expected = "answer"
+        elif self._catalogue.actions:
+            self._expected = "look"
         else:
-            self._tell(
-                self._rejection(verdict),
-                verdict.logs and self._observation(verdict.logs),
-                reused,
-                self._after_failure(verdict, step),
-                f"{prompts.fill('rewrite')} {self._wanted}",
-            )
+            self._expected = "any"
+        suggested_tools = self._catalogue.suggested(task.prompt)
+        text = prompts.join(self._reuses_to_tell, suggested_tools, task.prompt, self._output_instructions)
+        self._reuses_to_tell = ""
+        self._current_task = Message("user", text, attachments)
+        if len(self._messages) == 1:
+            self._first_task = self._current_task
+        self._messages.append(self._current_task)
+        self._is_repairing = False
+
+    def add_guidance(self, continued: Continued) -> None:
+        """Adds what a reviewer said at a stall, if anything."""
+        if continued.guidance:
+            self._tell(prompts.fill("guidance", guidance=continued.guidance))
+
+    def add_turn(self, turn: Turn, lane: Position) -> None:
+        """Adds a reply of the model in `lane`, and what came of it."""
+        self._events += turn.events
+        self._lane = lane
+        self._messages.append(Message("assistant", _as_kept(turn)))
+        self._is_repairing = isinstance(turn.result, Rejected)
+        if not self._is_repairing:
+            self._note_success(turn)
+        reused = calls_reused(turn.events, turn.reply.at)
+        match turn.result:
+            case Answered():
+                self._reuses_to_tell = reused
+            case Observed(text=text, threw=False):
+                self._tell(_observation(text or "(no logs)"), reused)
+            case Observed(text=text) as failure:
+                self._tell(_observation(text or "(no logs)"), reused, self._after_failure(failure, turn.events))
+            case Rejected() as failure:
+                self._tell(
+                    _rejection(failure),
+                    _observation(failure.logs) if failure.logs else None,
+                    reused,
+                    self._after_failure(failure, turn.events),
+                    f"{prompts.fill('rewrite')} {self._output_instructions}",
+                )
+
+    def close_task(self, text: str) -> None:
+        """Ends a task that has no last reply, since its answer came from a reviewer or from `forge`, or never came."""
+        if self._messages[-1].role == "user":
+            self._messages.append(Message("assistant", text))
 
     def _tell(self, *parts: str | None) -> None:
         self._messages.append(Message("user", prompts.join(*parts)))
 
-    def _rejection(self, verdict: Rejected) -> str:
-        diagnostics = prompts.cut("\n".join(verdict.diagnostics), OBSERVATION_CHARACTERS)
-        return prompts.fill("rejected", diagnostics=prompts.data("diagnostics", diagnostics))
+    def _instructions_for(self, output: str | None) -> str:
+        if output is None and self._catalogue.actions:
+            return prompts.fill("prose_with_tools")
+        if output is None:
+            return prompts.fill("prose")
+        types = needed(output, self._catalogue.without_tools.types).values()
+        not_yet_shown = [declaration for declaration in types if declaration not in self._catalogue.shown]
+        form = "declared" if declares("Output", output) else "typed"
+        return prompts.join("\n".join(not_yet_shown), prompts.fill(form, output=output))
 
-    def _after_failure(self, verdict: Observed | Rejected, step: Sequence[Event]) -> str:
-        # An answer that is rewritten whole needs this note only if it could have changed an earlier variable.
-        matters = isinstance(verdict, Observed) or bool(self._variables)
-        undone = prompts.fill("undone") if verdict.undone and matters else None
-        return prompts.join(calls_to_rewrite(step, self._lane), undone)
+    def _note_success(self, turn: Turn) -> None:
+        if self._expected == "look":
+            self._expected = "any"
+        if is_undone(turn.result):
+            return
+        for event in turn.events:
+            if isinstance(event, Checked):
+                self._variables |= dict.fromkeys(event.variables)
 
-    def answered_otherwise(self, text: str) -> None:
-        """Closes a task whose answer came from elsewhere: from a reviewer, or from `forge`."""
-        if self._messages[-1].role == "user":
-            self._messages.append(Message("assistant", text))
+    def _after_failure(self, failure: Observed | Rejected, events: Sequence[Event]) -> str:
+        """What a failed script did, and that its variables are gone."""
+        calls = calls_to_rewrite(events, self._lane)
+        # An answer that is rewritten whole needs the second note only if it could have changed an earlier variable.
+        if failure.undone and (isinstance(failure, Observed) or self._variables):
+            return prompts.join(calls, prompts.fill("undone"))
+        return calls
 
-    def _observation(self, text: str) -> str:
-        return prompts.data("observation", prompts.cut(text, OBSERVATION_CHARACTERS))
+    # The next prompt, and its size
 
-    def prompt(self, model: Model) -> tuple[Sequence[Message], int]:
+    def next_prompt(self, model: Model) -> tuple[Sequence[Message], int]:
         """The messages for the next call, and an upper bound on their tokens."""
-        if self._measure_on_record:
-            (counted, tokens, digest), self._measure_on_record = self._measure_on_record, None
-            self._measure = (counted, tokens) if digest == _digest(model, self._messages[:counted]) else None
+        self._verify_recorded_count(model)
         window = model.window or ASSUMED_WINDOW
         room = window - min(window // 4, model.max_output or window)
-        if self._estimate() > room:
+        if self._estimated_tokens() > room:
             self._compact(room // 2)
-        self._sent = len(self._messages)
-        counted, tokens = self._measure or (0, 0)
-        expects: ExpectedReply = "repair" if self._expects != "any" and self.repairing else self._expects
+        self._sent_messages = len(self._messages)
+        expects = self._expected
+        if self._is_repairing and expects != "any":
+            expects = "repair"
         messages = (*self._messages[:-1], replace(self._messages[-1], expects=expects))
-        return messages, tokens + model.input_bound(messages[counted:])
+        return messages, self._count.tokens + model.input_bound(messages[self._count.messages :])
 
-    def measured(self, tokens: Tokens | None) -> None:
+    def note_count(self, tokens: Tokens | None) -> None:
+        """Takes the provider's count of the last prompt, which makes the next bound tighter."""
         if tokens and tokens.input:
-            self._measure = self._sent, tokens.input
+            self._count = _Count(self._sent_messages, tokens.input)
 
     def digest(self, model: Model) -> str:
-        """Of the last prompt, if the provider counted it."""
-        return _digest(model, self._messages) if self._measure and self._measure[0] == self._sent else ""
+        """A digest of the last prompt if the provider counted it, and otherwise nothing."""
+        if self._count.messages == self._sent_messages:
+            return _digest(model, self._messages)
+        return ""
 
-    def measured_earlier(self, tokens: int, digest: str) -> None:
-        """A count from the journal holds only if no upgrade, new tool or other model has changed the prompt since."""
-        self._measure_on_record = len(self._messages), tokens, digest
+    def note_recorded_count(self, tokens: int, digest: str) -> None:
+        """Takes a count from the journal, of the messages so far. It is used only if they still have this `digest`."""
+        self._recorded_count = _Count(len(self._messages), tokens), digest
 
-    def _estimate(self) -> int:
-        counted, tokens = self._measure or (0, 0)
-        return tokens + sum(_size(message) for message in self._messages[counted:])
+    def _verify_recorded_count(self, model: Model) -> None:
+        """An upgrade, a new tool or another model may have changed the prompt since it was counted."""
+        if self._recorded_count is None:
+            return
+        count, digest = self._recorded_count
+        self._recorded_count = None
+        if count == self._count:  # This process had it counted.
+            return
+        if digest == _digest(model, self._messages[: count.messages]):
+            self._count = count
+        else:
+            self._count = _NOT_COUNTED
+
+    def _estimated_tokens(self) -> int:
+        return self._count.tokens + sum(map(_size, self._messages[self._count.messages :]))
+
+    # Compacting
 
     def _compact(self, target: int) -> None:
         """Drops old exchanges in one large cut, so that the prefix then stays the same for many calls."""
         system, *rest = self._messages
-        pinned = [message for message in rest if message is self._first_task or message is self._task]
-        size, keep = _size(system) + sum(map(_size, pinned)), len(rest)
-        while keep and (size <= target or len(rest) - keep < 2):
-            keep -= 1
-            size += _size(rest[keep])
-        keep += size > target and len(rest) - keep > 2
-        while keep < len(rest) and rest[keep].role != "assistant":
-            keep += 1
-        head = [message for message in rest[:keep] if any(message is pin for pin in pinned)]
-        if dropped := keep - len(head) - bool(self._dropped):
-            self._dropped += dropped
-            variables = prompts.cut(", ".join(self._variables), 600) or "none"
-            note = prompts.fill("compacted", count=self._dropped, variables=variables)
-            ran = prompts.cut(calls_made(self._effects, self._lane), max(400, target // 4))
-            self._messages = [system, *head, Message("user", prompts.join(note, ran)), *rest[keep:]]
-            self._measure = None
+        cut = self._first_to_keep(system, rest, target)
+        tasks = [message for message in rest[:cut] if self._is_pinned(message)]
+        dropped = cut - len(tasks)
+        if self._dropped_messages:  # The note of the last compaction goes too, and does not count.
+            dropped -= 1
+        if dropped:
+            self._dropped_messages += dropped
+            self._messages = [system, *tasks, self._compaction_note(target), *rest[cut:]]
+            self._count = _NOT_COUNTED
         # What is left may still be too much, when the last observation was large and the window is small.
         last = self._messages[-1]
-        if last is not self._task and _size(last) > target // 2:
+        if last is not self._current_task and _size(last) > target // 2:
             self._messages[-1] = replace(last, text=prompts.cut(last.text, target // 2))
+
+    def _first_to_keep(self, system: Message, rest: Sequence[Message], target: int) -> int:
+        """The index of the oldest reply in `rest` from which on the messages fit into `target` tokens."""
+        size = _size(system) + sum(_size(message) for message in rest if self._is_pinned(message))
+        first = len(rest)
+        while first and (size <= target or len(rest) - first < _MIN_KEPT_MESSAGES):
+            first -= 1
+            size += _size(rest[first])
+        if size > target and len(rest) - first > _MIN_KEPT_MESSAGES:
+            first += 1
+        while first < len(rest) and rest[first].role != "assistant":
+            first += 1
+        return first
+
+    def _is_pinned(self, message: Message) -> bool:
+        return message is self._first_task or message is self._current_task
+
+    def _compaction_note(self, target: int) -> Message:
+        variables = prompts.cut(", ".join(self._variables), 600) or "none"
+        note = prompts.fill("compacted", count=self._dropped_messages, variables=variables)
+        calls = prompts.cut(calls_made(self._events, self._lane), max(400, target // 4))
+        return Message("user", prompts.join(note, calls))
+
+
+def _rules(catalogue: Catalogue) -> str:
+    if catalogue.actions:
+        return prompts.fill("system_with_tools", tools=catalogue.shown)
+    return prompts.fill("system")
+
+
+def _as_kept(turn: Turn) -> str:
+    """A reply as later prompts show it. Its reasoning would only fill the window."""
+    if turn.reply.spoiled:
+        return "[This reply was not kept.]"
+    return without_reasoning(turn.reply.text) or turn.reply.text
+
+
+def _observation(text: str) -> str:
+    return prompts.data("observation", prompts.cut(text, OBSERVATION_CHARACTERS))
+
+
+def _rejection(rejected: Rejected) -> str:
+    diagnostics = prompts.cut("\n".join(rejected.diagnostics), OBSERVATION_CHARACTERS)
+    return prompts.fill("rejected", diagnostics=prompts.data("diagnostics", diagnostics))
 
 
 def _digest(model: Model, messages: Sequence[Message]) -> str:
@@ -176,4 +271,5 @@ def _digest(model: Model, messages: Sequence[Message]) -> str:
 
 
 def _size(message: Message) -> int:
+    """An estimate of a message's tokens."""
     return len(message.text.encode(errors="replace")) // _BYTES_PER_TOKEN + 8

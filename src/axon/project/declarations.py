@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PurePosixPath
 
-from axon.agents.registry import Registry, Resources
-from axon.agents.saved import SUFFIX, SavedScript, read_script
-from axon.errors import OutputTypeError, ProjectError
+from axon.agents.registry import Registry, Resources, steps_of
+from axon.agents.saved import SUFFIX, SavedScript, read_script, script_name
+from axon.errors import DeclarationError, OutputTypeError, ProjectError
 from axon.journal.journal import digest
 from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, World, check, render
 from axon.lang.program import TypeScript
@@ -21,69 +20,84 @@ a tool which is removed later strands only the runs that use it."""
 
 @dataclass(frozen=True)
 class Declarations:
+    """One version of a project's `.axon` files and saved scripts: their texts, their faults, and their registry."""
+
     sources: Mapping[str, str]
+    """The texts, by path."""
     checked: CheckedProgram
     registry: Registry
 
     @cached_property
     def stored(self) -> Mapping[str, str]:
-        """What a run keeps."""
+        """The texts that the journal keeps for a run, from which `restore` brings this version back."""
         world = self.checked.world
         return {**self.sources, _WORLD: json.dumps({"tools": sorted(world.tools), "types": sorted(world.types)})}
 
     @cached_property
     def digest(self) -> str:
+        """The hash that names this version."""
         return digest(self.stored)
 
     def report(self) -> str:
         """Every error and warning, with its line."""
-        return "\n\n".join(render(each, self.sources[each.span.path]) for each in self.checked.diagnostics)
+        diagnostics = self.checked.diagnostics
+        return "\n\n".join(render(diagnostic, self.sources[diagnostic.span.path]) for diagnostic in diagnostics)
 
-    def sound(self) -> "Declarations":
+    def raise_if_faulty(self) -> None:
+        """Raises `DeclarationError`, with the report, if there is any error."""
         if self.checked.errors:
-            raise ProjectError(self.report())
-        return self
+            raise DeclarationError(self.report())
 
 
 async def declare(sources: Mapping[str, str], resources: Resources, world: World) -> Declarations:
-    """Finds every fault in one pass. `sound()` raises them."""
+    """Checks and binds a project's texts. It finds every fault in one pass, and raises none of them."""
     declarations = _bind(sources, resources, world)
-    checked, registry = declarations.checked, declarations.registry
-    found = [*checked.diagnostics, *_psyche_faults(registry)]
+    checked = declarations.checked
+    registry = declarations.registry
+    diagnostics = [*checked.diagnostics, *_psyche_faults(registry)]
     if not checked.errors:
-        found += kind_faults(registry)
-    for quoted in () if checked.errors else _quoted_types(registry):
-        try:
-            await registry.output_spec(quoted)
-        except OutputTypeError as error:
-            found.append(Diagnostic(DiagnosticCode.TYPESCRIPT, " ".join(str(error).split()), quoted.span))
-    return replace(declarations, checked=replace(checked, diagnostics=tuple(sorted(found, key=lambda d: d.span))))
+        diagnostics += kind_faults(registry)
+        diagnostics += await _type_faults(registry)
+    diagnostics.sort(key=lambda diagnostic: diagnostic.span)
+    return replace(declarations, checked=replace(checked, diagnostics=tuple(diagnostics)))
 
 
 def restore(stored: Mapping[str, str], resources: Resources) -> Declarations:
+    """The version that a run stored, bound to today's tools."""
     sources = dict(stored)
     names = json.loads(sources.pop(_WORLD))
-    return _bind(sources, resources, World(frozenset(names["tools"]), types=frozenset(names["types"]))).sound()
+    declarations = _bind(sources, resources, World(frozenset(names["tools"]), types=frozenset(names["types"])))
+    declarations.raise_if_faulty()
+    return declarations
 
 
 def _bind(sources: Mapping[str, str], resources: Resources, world: World) -> Declarations:
     checked = check({path: text for path, text in sources.items() if not path.endswith(SUFFIX)}, world)
+    declared = Registry(checked.program, {}, resources)
     scripts: dict[str, SavedScript] = {}
-    taken = Registry(checked.program, {}, resources).kinds
     for path in sorted(path for path in sources if path.endswith(SUFFIX)):
-        name = PurePosixPath(path).name.removesuffix(SUFFIX)
-        if name in scripts or name in taken:
-            other = scripts[name].path if name in scripts else f"a declared {taken[name]}"
-            raise ProjectError(f"{path} has the same name as {other}. Rename one.")
+        name = script_name(path)
+        if name in scripts or name in declared.runnables:
+            other = scripts[name].path if name in scripts else declared.describe(name)
+            raise DeclarationError(f"{path} has the same name as {other}. Rename one.")
         scripts[name] = read_script(path, sources[path])
     return Declarations(sources, checked, Registry(checked.program, scripts, resources))
 
 
-def _quoted_types(registry: Registry) -> Iterator[TypeScript]:
-    types = [
-        type for name in registry.kinds for type in (registry.returns(name), *(s.output for s in registry.steps(name)))
-    ]
-    return iter({type.span: type for type in types if isinstance(type, TypeScript)}.values())
+async def _type_faults(registry: Registry) -> list[Diagnostic]:
+    """The faults of the output types that are written in TypeScript, which only the compiler can find."""
+    types = []
+    for name, runnable in registry.runnables.items():
+        types.append(registry.returns(name))
+        types += (step.output for step in steps_of(runnable))
+    by_place = {type.span: type for type in types if isinstance(type, TypeScript)}
+    faults = []
+    for span, type in by_place.items():
+        try:
+            await registry.output_spec(type)
+        except OutputTypeError as error:
+            faults.append(Diagnostic(DiagnosticCode.TYPESCRIPT, " ".join(str(error).split()), span))
+    return faults
 
 
 def _psyche_faults(registry: Registry) -> Iterator[Diagnostic]:

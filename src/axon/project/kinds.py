@@ -17,6 +17,7 @@ _ENSEMBLE_HINT = (
 
 
 def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
+    """The faults of `tool` blocks and of ensembles that depend on whether tools are read-only, repeatable or keyed."""
     program = registry.program
     for block in program.tools.values():
         yield from _key_faults(registry, block)
@@ -53,8 +54,9 @@ def _key_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagn
 def _member_faults(registry: Registry, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:
     for member in ensemble.agents:
         reached = registry.tools_reached(member)
-        acting = sorted({each.tool.name for each in reached if not isinstance(each.tool.kind, ReadOnly | Repeatable)})
+        tools = [action.tool for action in reached]
+        acting = sorted({tool.name for tool in tools if not isinstance(tool.kind, ReadOnly | Repeatable)})
         if acting:
-            others = f" and {len(acting) - 1} more" * (len(acting) > 1)
+            others = f" and {len(acting) - 1} more" if len(acting) > 1 else ""
             message = f"`{member}` can reach `{acting[0]}`{others}, and would act before `{ensemble.name}` has voted"
             yield Diagnostic(DiagnosticCode.ACTS_BEFORE_VOTE, message, ensemble.span, _ENSEMBLE_HINT)

@@ -127,18 +127,16 @@ class Project(ForkAware):
 
     async def _load_resources(self) -> Resources:
         config = self.config
-        limits = capsule.ScriptLimits(**vars(config.limits))
         binding = ModelBinding(
             open_model=self._open_model,
             prices=config.rates,
             currency=config.currency,
             call_size=config.max_output or CALL_SIZE,
-            limits=limits,
         )
         servers: Mapping[str, McpSettings] = config.mcp if self._starts_servers else {}
         return Resources(
             binding=binding,
-            limits=limits,
+            limits=capsule.ScriptLimits(**vars(config.limits)),
             toolbox=await load_tools(self.root, self._tools, config.grants, servers),
             memories=lambda: self.memories,
             detector=self._detector,
@@ -198,7 +196,9 @@ class Project(ForkAware):
 
     async def declarations(self) -> Declarations:
         """Returns the declarations as they are now, for a request or a new run. Any fault in them is raised."""
-        return (await self.check()).sound()
+        declarations = await self.check()
+        declarations.raise_if_faulty()
+        return declarations
 
     async def stored_declarations(self, digest: str) -> Declarations:
         """Returns the declarations that a run started with, bound to today's tools."""

@@ -3,7 +3,8 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -11,15 +12,16 @@ from axon.agents import scripts
 from axon.agents.registry import Registry
 from axon.agents.saved import SUFFIX, SavedScript, declared_as
 from axon.engine import requests
-from axon.engine.context import RunContext
+from axon.engine.context import RequestMode, RunContext
 from axon.engine.conversation import Conversation
-from axon.engine.log import EventLog
-from axon.engine.task import OutputSpec, Task
-from axon.errors import ProjectError
+from axon.engine.log import EventLog, Watch
+from axon.engine.output import Task
+from axon.errors import InvalidInput, ProjectError
 from axon.events import Attached, Ended
 from axon.journal.keys import KeyStore
 from axon.models import attach
-from axon.project.outputs import Output
+from axon.position import ROOT
+from axon.project.outputs import CallerType
 from axon.project.project import Project
 from axon.runs.submission import DEFAULT_TENANT
 from axon.usage import Budgets
@@ -28,83 +30,116 @@ from axon.values import MAX_VALUE_BYTES, Json
 Paths = Sequence[str | os.PathLike[str]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class PlainRequest:
+    """What a caller asks of the model outside any run."""
+
+    prompt: str
+    output: CallerType
+    retries: int
+    budgets: Budgets
+    watch: Watch | None
+    attached: Sequence[Attached] = ()
+    conversation: Conversation | None = None
+    streams: bool = False
+
+
 def read_attachments(paths: Paths) -> list[Attached]:
+    """The events that attach these files to a prompt."""
     if isinstance(paths, str | os.PathLike):
-        raise ProjectError(f"attachments is a list of paths. Write attachments=[{str(paths)!r}].")
-    return [Attached("", file.name, file.media_type, b64encode(file.data).decode()) for file in map(attach, paths)]
+        raise InvalidInput(f"attachments is a list of paths. Write attachments=[{str(paths)!r}].")
+    return [Attached(ROOT, file.name, file.media_type, b64encode(file.data).decode()) for file in map(attach, paths)]
 
 
-async def _begin(
-    project: Project, prompt: str, record: EventLog, budgets: Budgets
-) -> tuple[Registry, Callable[[], RunContext]]:
-    """The lane is opened last, since its clock starts then."""
-    if not isinstance(prompt, str) or not prompt.strip():
-        raise ProjectError("The prompt must be text, and not empty.")
-    if len(prompt) > MAX_VALUE_BYTES:
-        raise ProjectError(f"The prompt is over {MAX_VALUE_BYTES >> 20} MiB. Let a tool read the data instead.")
-    project.warm()
-    registry = (await project.declarations()).registry
-    keys = KeyStore(lambda: project.journal.open_database(), DEFAULT_TENANT)
-    return registry, lambda: RunContext.outside(record, registry.binding, keys).enter("", "request", budgets)
-
-
-async def request(
-    project: Project,
-    prompt: str,
-    output: Output,
-    retries: int,
-    budgets: Budgets,
-    attached: Sequence[Attached],
-    conversation: Conversation | None,
-    record: EventLog,
-) -> Json:
-    registry, lane = await _begin(project, prompt, record, budgets)
-    wanted = await registry.output_spec(output.text)
-    task = Task(prompt, wanted and OutputSpec(wanted.contract, output.complaints))
-    await registry.binding.model.prepare()
-    record.earlier = tuple(conversation.requests) if conversation else ()
-    for each in attached:
-        record.note("request:plan", each)
-    ended = Ended("", "failed", error="[This request ended with no answer.]")
+async def answer_request(project: Project, request: PlainRequest) -> Json:
+    """The checked answer to a request. Its events are added to its conversation, if it has one."""
+    registry = await _registry_for(project, request)
+    output = await registry.output_spec(request.output.text)
+    if output:
+        output = replace(output, validate=request.output.faults_of)
+    ctx = await _open_context(project, registry, request)
+    for attached in request.attached:
+        ctx.log.append("request:plan", attached)
+    task = Task(request.prompt, output)
+    ended = Ended(ROOT, "failed", error="[This request ended with no answer.]")
     try:
-        value = await requests.request(lane(), registry.for_requests, task, retries=retries)
-        ended = Ended("", "done")
+        value = await requests.request(ctx, registry.for_requests, task, retries=request.retries)
+        ended = Ended(ROOT, "done")
         return value
     finally:
-        if conversation:  # A failed request may have acted too, and the next one should know.
-            conversation.requests.append([*record.under(""), ended])
+        if request.conversation:  # A failed request may have acted too, and the next one should know.
+            request.conversation.requests.append([*ctx.log.within(ROOT), ended])
 
 
-async def compile(
-    project: Project,
-    prompt: str,
-    input: Output,
-    output: Output,
-    name: str | None,
-    retries: int,
-    budgets: Budgets,
-    record: EventLog,
-) -> tuple[str, Path]:
-    """Gives the new script's name and file. It replaces none, since a person may have edited that."""
+async def write_script(project: Project, request: PlainRequest, input: CallerType, name: str | None) -> SavedScript:
+    """Has the model write a script, and saves it in a new file. It replaces none, which a person may have edited."""
     await project.check()
-    registry, lane = await _begin(project, prompt, record, budgets)
+    registry = await _registry_for(project, request)
     if name is None:
-        stem = "_".join(re.findall(r"[^\W\d_]+", prompt.lower())[:4])[:50] or "script"
-        name = next(each for n in count(1) if (each := stem if n == 1 else f"{stem}_{n}") not in registry.kinds)
-    if not re.fullmatch(r"\w[\w-]{0,99}", name):
-        raise ProjectError(f"{name!r} cannot name a script. Use letters, digits, `_` and `-`.")
-    if name in registry.kinds:
-        taken = registry.scripts[name].path if name in registry.scripts else f"a declared {registry.kinds[name]}"
-        raise ProjectError(f"The name {name} is taken by {taken}. Choose another, or remove that first.")
-    types = declared_as("Input", input.text or "null"), declared_as("Output", output.text or "string")
-    blank = SavedScript(f"scripts/{name}{SUFFIX}", prompt, *types, source="")
+        name = _unused_name(registry, request.prompt)
+    _check_name(registry, name)
+    blank = SavedScript(
+        path=f"scripts/{name}{SUFFIX}",
+        prompt=request.prompt,
+        input=declared_as("Input", input.text or "null"),
+        output=declared_as("Output", request.output.text or "string"),
+        source="",
+    )
+    ctx = await _open_context(project, registry, request)
+    saved = await scripts.write(ctx, registry, blank, request.retries)
+    _save(project.root / saved.path, saved.text())
+    return saved
+
+
+async def _registry_for(project: Project, request: PlainRequest) -> Registry:
+    """Checks the prompt, and only then loads the project."""
+    if not isinstance(request.prompt, str) or not request.prompt.strip():
+        raise InvalidInput("The prompt must be text, and not empty.")
+    if len(request.prompt) > MAX_VALUE_BYTES:
+        raise InvalidInput(f"The prompt is over {MAX_VALUE_BYTES >> 20} MiB. Let a tool read the data instead.")
+    project.warm()
+    return (await project.declarations()).registry
+
+
+async def _open_context(project: Project, registry: Registry, request: PlainRequest) -> RunContext:
+    """The context of the request's lane. Its clock starts now, so the model is loaded first."""
     await registry.binding.model.prepare()
-    saved = await scripts.write(lane(), registry, blank, retries)
-    path = project.root / saved.path
+    earlier = tuple(request.conversation.requests) if request.conversation else ()
+    outermost = RunContext(
+        mode=RequestMode(streams=request.streams),
+        log=EventLog(request.watch, earlier),
+        binding=registry.binding,
+        script_limits=registry.resources.limits,
+        # A request that calls no keyed tool must not create a journal.
+        keys=KeyStore(lambda: project.journal.open_database(), DEFAULT_TENANT),
+    )
+    return outermost.enter(ROOT, "request", request.budgets)
+
+
+def _unused_name(registry: Registry, prompt: str) -> str:
+    """A name from the prompt's first words, with a number if it is taken."""
+    words = re.findall(r"[^\W\d_]+", prompt.lower())
+    stem = "_".join(words[:4])[:50] or "script"
+    name = stem
+    numbers = count(2)
+    while name in registry.runnables:
+        name = f"{stem}_{next(numbers)}"
+    return name
+
+
+def _check_name(registry: Registry, name: str) -> None:
+    if not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise InvalidInput(f"{name!r} cannot name a script. Use letters, digits, `_` and `-`.")
+    if name in registry.runnables:
+        raise InvalidInput(
+            f"The name {name} is taken by {registry.describe(name)}. Choose another, or remove that first."
+        )
+
+
+def _save(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(saved.text())
+            file.write(text)
     except OSError as error:
-        raise ProjectError(f"Cannot write {path}: {error.strerror}. The script was:\n{saved.text()}") from None
-    return name, path
+        raise ProjectError(f"Cannot write {path}: {error.strerror}. The script was:\n{text}") from None

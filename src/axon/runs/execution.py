@@ -1,27 +1,31 @@
-"""Works on a claimed run until it finishes or parks, and records how it ended."""
+"""`execute_run`, which works on a leased run until it finishes or parks, and records how it ended."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from axon.agents.forged import forging_stall
-from axon.agents.performing import perform, perform_member
+from axon.agents.invoke import Invocation, invoke, invoke_member
+from axon.agents.memory import forget_run
 from axon.agents.registry import Registry
-from axon.agents.remembering import forget_run
-from axon.engine.billing import charge_interrupted
-from axon.engine.context import RunContext
-from axon.engine.log import EventLog, Watch
-from axon.engine.stops import Blocked, Diverged, Drained, Latch, Parked
+from axon.agents.saved import SavedScript
+from axon.agents.stalls import forging_stall
+from axon.engine.context import RunContext, RunMode
+from axon.engine.log import EventLog, JournalLog, Watch
+from axon.engine.output import Validator
+from axon.engine.stops import Blocked, Diverged, Latch, Parked, Stop
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Claimed, Ended, Escalated, Event, Status
+from axon.events import Accepted, Asked, Billed, Claimed, Ended, Escalated, Event
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
-from axon.position import INPUT
+from axon.lang.program import Type
+from axon.position import INPUT, ROOT, Position
 from axon.subprocesses import SubprocessDied
 from axon.values import Json
 
-Validator = Callable[[Json], Sequence[str]]
+
+class Drained(Stop):
+    """The process is shutting down. What has begun may finish, and the run is left to be resumed."""
 
 
 async def execute_run(
@@ -33,65 +37,118 @@ async def execute_run(
     watch: Watch | None,
     validator: Validator | None,
 ) -> None:
-    """A run that is drained or interrupted is left as it stands, for another process to take up."""
-    record, complaints = EventLog(lease, watch), validator
-    record.earlier = earlier
-    ended, accepted = None, record.find(Accepted, "")
-    assert accepted
-    shielded = registry.shielded(accepted.name)
-    # Masking leaves no event, so an earlier owner may have done it.
-    record.tainted |= shielded and sum(isinstance(row.event, Claimed) for row in lease.rows) > 1
+    """Works on a run from its start. Each step that the journal holds gives its recorded result, and is not repeated.
+
+    `earlier` has the events of the runs that this one continues. `validator` adds the caller's checks of the answer.
+    A run that is drained or interrupted is left as it stands, for another process to take up.
+    """
+    log = JournalLog(lease, watch, earlier)
+    accepted = log.find(Accepted, ROOT)
+    assert accepted, "it is the first event of every run"
+    is_shielded = registry.shielded(accepted.name)
+    if is_shielded and _had_earlier_owner(lease):  # That owner may have masked something, which leaves no event.
+        log.require_scrub()
+    ctx = RunContext(
+        mode=RunMode(lease.run, accepted.tenant, accepted.session, accepted_at=lease.rows[0].moment),
+        log=log,
+        binding=registry.binding,
+        script_limits=registry.resources.limits,
+        keys=KeyStore(lease.open_database, accepted.tenant),
+        latch=latch,
+    )
+    run = None
     try:
-        charge_interrupted(record, lease.lane)
-        outside = RunContext.outside(record, registry.binding, KeyStore(lease.open_database, accepted.tenant), latch)
-        outcome, questions = await _outcome(registry, lease, accepted, outside, complaints)
-        await record.flush()
-        if outcome:
-            unscanned = shielded and outcome.status in ("exhausted", "failed")  # It may not have got that far.
-            ended = await lease.end(outcome, questions, record.seconds(), scrub=record.tainted or unscanned)
+        _charge_interrupted_calls(log, lease.lane)
+        invocation = await _invocation(registry, log, accepted, validator)
+        if not lease.lane.is_root:
+            with suppress(Diverged):  # The count of the votes meets it again, and fails the run.
+                await invoke_member(registry, ctx, invocation, lease.lane)
+            await log.flush()
+            return
+
+        questions: Sequence[Escalated] = ()
+        try:
+            ended = _ended_with(registry, ctx, await invoke(registry, ctx, invocation))
+        except (StorageError, LeaseLost):
+            raise
+        except Parked as parked:
+            ended = _ended_by(parked)
+            questions = parked.questions
+        except (Blocked, Diverged, AxonError) as stop:
+            ended = _ended_by(stop)
+        await log.flush()
+        may_hold_unscanned_input = is_shielded and ended.status in ("exhausted", "failed")
+        run = await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub or may_hold_unscanned_input)
     except (Drained, LeaseLost):
         pass
     finally:
-        if ended is None:
-            await asyncio.shield(_let_go(lease, record))
-    if ended and not ended.resumable and registry.program.memories:
+        if run is None:
+            await asyncio.shield(_release(lease, log))
+    if run and not run.resumable and registry.program.memories:
         await forget_run(registry.resources.memories(), lease.run)
 
 
-async def _let_go(lease: Lease, record: EventLog) -> None:
-    await asyncio.gather(record.flush(), return_exceptions=True)
+def _had_earlier_owner(lease: Lease) -> bool:
+    return sum(isinstance(row.event, Claimed) for row in lease.rows) > 1
+
+
+def _charge_interrupted_calls(log: EventLog, lane: Position) -> None:
+    """A model call that was open when its process died may have been billed, so it costs its reservation."""
+    open_calls: dict[Position, list[Asked]] = {}
+    for event in log.within(lane):
+        if isinstance(event, Asked):
+            open_calls.setdefault(event.at, []).append(event)
+        elif isinstance(event, Billed):
+            open_calls[event.at].pop()
+    for calls in open_calls.values():
+        for asked in calls:
+            bill = Billed(asked.at, asked.tokens, output_tokens=0, cost=asked.cost, fault="Its process died.")
+            log.append("run:recovered", bill)
+
+
+async def _invocation(registry: Registry, log: EventLog, accepted: Accepted, validator: Validator | None) -> Invocation:
+    runnable = registry.runnables[accepted.name]
+    declared: Type | str | None = registry.returns(accepted.name)
+    if isinstance(runnable, SavedScript):
+        declared = runnable.output
+    output = await registry.output_spec(accepted.output or declared)
+    if output and validator:
+        output = replace(output, validate=validator)
+    return Invocation(
+        runnable=runnable,
+        lane=ROOT,
+        input=await log.held(INPUT),
+        output=output,
+        budgets=accepted.budgets,
+        listener=accepted.listener,
+    )
+
+
+def _ended_with(registry: Registry, ctx: RunContext, answer: Json) -> Ended:
+    if stall := forging_stall(ctx, registry.program.ensembles):
+        return Ended(ROOT, "forged", answer, stuck_on=stall.reason)
+    return Ended(ROOT, "done", answer)
+
+
+def _ended_by(stop: Parked | Blocked | Diverged | AxonError) -> Ended:
+    match stop:
+        case Parked() if stop.questions:
+            return Ended(ROOT, "escalated", stuck_on=stop.stuck_on, stalled=stop.stalled)
+        case Parked():
+            return Ended(ROOT, "hibernated", stuck_on=stop.stuck_on, stalled=stop.stalled)
+        case Blocked():
+            return Ended(ROOT, "blocked", error=stop.message)
+        case BudgetExhausted():
+            return Ended(ROOT, "exhausted", stuck_on=stop.budget, error=str(stop))
+        case ModelError():  # With `stuck_on`, a failed run can be resumed.
+            return Ended(ROOT, "failed", stuck_on="provider", error=str(stop))
+        case SubprocessDied():
+            return Ended(ROOT, "failed", stuck_on="sandbox", error=str(stop))
+        case _:
+            return Ended(ROOT, "failed", error=str(stop))
+
+
+async def _release(lease: Lease, log: EventLog) -> None:
+    """Stores what can still be stored, and gives the run up."""
+    await asyncio.gather(log.flush(), return_exceptions=True)
     await lease.release()
-
-
-async def _outcome(
-    registry: Registry, lease: Lease, accepted: Accepted, outside: RunContext, complaints: Validator | None
-) -> tuple[Ended | None, Sequence[Escalated]]:
-    record = outside.record
-    input = await record.held(INPUT)
-    saved = registry.scripts.get(accepted.name)
-    wanted = await registry.output_spec(accepted.output or (saved.output if saved else registry.returns(accepted.name)))
-    if wanted and complaints:
-        wanted = replace(wanted, complaints=complaints)
-    if lease.lane:
-        with suppress(Diverged):  # The count of the votes meets it again, and fails the run.
-            await perform_member(registry, outside, accepted.name, lease.lane, input, wanted)
-        return None, ()
-    try:
-        value = await perform(registry, outside, "", accepted.name, input, wanted, accepted.budgets, accepted.listener)
-    except Parked as parked:
-        status: Status = "escalated" if parked.questions else "hibernated"
-        return Ended("", status, stuck_on=parked.stuck_on, stalled=parked.stalled), parked.questions
-    except Blocked as blocked:
-        return Ended("", "blocked", error=blocked.message), ()
-    except BudgetExhausted as error:
-        return Ended("", "exhausted", stuck_on=error.budget, error=str(error)), ()
-    except (StorageError, LeaseLost):
-        raise
-    except (AxonError, Diverged) as error:
-        outage = (
-            "provider" if isinstance(error, ModelError) else "sandbox" if isinstance(error, SubprocessDied) else None
-        )
-        return Ended("", "failed", stuck_on=outage, error=str(error)), ()
-    if stall := forging_stall(outside, registry.program.ensembles):
-        return Ended("", "forged", value, stall.reason), ()
-    return Ended("", "done", value), ()

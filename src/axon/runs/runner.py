@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
-from axon.agents.remembering import forget_run
+from axon.agents.memory import forget_run
 from axon.engine.log import Watch
+from axon.engine.output import Validator
 from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict
 from axon.events import Accepted, Ended, Resumed, Reviewed, Verdict
@@ -13,7 +14,7 @@ from axon.journal.journal import Once
 from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs import validation
-from axon.runs.execution import Validator, execute_run
+from axon.runs.execution import execute_run
 from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
 from axon.runs.leases import LeaseWatcher
 from axon.runs.reading import follow, read_accepted, read_conversation

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from axon.agents.inputs import checked_input
+from axon.agents.registry import kind_of
 from axon.errors import InvalidInput
 from axon.events import Accepted, Attached, Kind
 from axon.journal.journal import Journal
@@ -43,14 +44,15 @@ async def check_request(
     """Checks all that can be checked at no cost. Returns the run's first event, and its input as it is stored."""
     registry = declarations.registry
     name = request.name
-    kind = validation.kind_of(registry, name)
+    runnable = registry.runnable(name)
+    kind = kind_of(runnable)
     _check_fields(request, kind)
     if request.attached and registry.shielded(name):
         raise InvalidInput(f"A shield cannot scan an attachment, so {name} takes none. Let a tool read the file.")
     if request.after:
         await _check_continuation(journal, request, request.after)
     await registry.output_spec(request.output)
-    input = await checked_input(registry, name, request.input)
+    input = await checked_input(registry, runnable, request.input)
     await validation.make_ready(registry, name, request.budgets, needs_model=needs_model)
     accepted = Accepted(
         at=ROOT,

@@ -1,122 +1,125 @@
-"""What is checked before a run is accepted or a reviewer's word is recorded. A refusal changes nothing."""
+"""What is checked before a run is accepted or a reviewer's decision is recorded. A refusal changes nothing."""
 
-from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Sequence
+from functools import partial
 
 from axon.agents import scripts
-from axon.agents.registry import Registry
-from axon.engine.task import conformed, spoiled_by_masking
-from axon.errors import ProjectError
-from axon.events import Accepted, Counted, Escalated, Event, Kind, Reviewed, Started, Verdict
+from axon.agents.registry import Registry, steps_of, targets_of
+from axon.engine.gate import Gate
+from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, WrongType, accept_answer, wrong_type
+from axon.errors import InvalidInput, UnknownName
+from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
-from axon.lang.program import AskStep, CallStep
-from axon.shields import Crossing, Evidence
+from axon.lang.program import AskStep
+from axon.position import ROOT, Position
+from axon.shields import Scanner
 from axon.tools.checks import flaw
 from axon.usage import Budgets
 from axon.values import Json
 
-
-def kind_of(registry: Registry, name: str) -> Kind:
-    if kind := registry.kinds.get(name):
-        return kind
-    close = get_close_matches(name, registry.kinds, 1)
-    known = (
-        f"This project has: {', '.join(sorted(registry.kinds))}."
-        if registry.kinds
-        else "`axon init` writes an example."
-    )
-    advice = f"Did you mean `{close[0]}`?" if close else known
-    raise ProjectError(f"There is no agent, flow, ensemble or saved script named {name!r}. {advice}")
+# Before a run starts or goes on
 
 
 def require_tools(registry: Registry, name: str) -> None:
-    """A run keeps its declarations, but not its tools."""
-    targets = [target for agent in registry.agents_of(name) for target in agent.tools]
-    targets += (
-        step.target
-        for found in registry.reachable(name)
-        for step in registry.steps(found)
-        if isinstance(step, CallStep)
-    )
-    present = {*registry.kinds, *registry.functions, *(function.partition(".")[0] for function in registry.functions)}
-    if missing := sorted({target.name for target in targets} - present):
-        raise ProjectError(f"{name} needs {', '.join(missing)}, which the project no longer has. Put that back.")
+    """Raises `UnknownName` if a tool that `name` can reach is gone. A run keeps its declarations, but not its tools."""
+    needed = {target.name for runnable in registry.reachable(name) for target in targets_of(runnable)}
+    namespaces = {function.partition(".")[0] for function in registry.functions}
+    if missing := sorted(needed - {*registry.runnables, *registry.functions, *namespaces}):
+        raise UnknownName(f"{name} needs {', '.join(missing)}, which the project no longer has. Put that back.")
 
 
 async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_model: bool = True) -> None:
-    """Finds now, at no cost, what would otherwise fail the run halfway."""
+    """Loads and checks all that a run of `name` needs, so that a fault shows now and not halfway through."""
     require_tools(registry, name)
-    agents, supply = registry.agents_of(name), registry.binding
-    steps = [step for found in registry.reachable(name) for step in registry.steps(found)]
+    reachable = registry.reachable(name)
+    agents = registry.agents_reached(name)
+    steps = [step for runnable in reachable for step in steps_of(runnable)]
     if needs_model and (agents or any(isinstance(step, AskStep) for step in steps)):
-        supply.model.name  # noqa: B018 (opens it)
+        registry.binding.open()
         if budgets.max_cost is not None or any(agent.max_cost is not None for agent in agents):
-            supply.require_price()
-    for type in (*(registry.returns(found) for found in registry.reachable(name)), *(step.output for step in steps)):
-        await registry.output_spec(type)
+            registry.binding.require_price()
+    for runnable in reachable:
+        await registry.output_spec(registry.returns(runnable.name))
+    for step in steps:
+        await registry.output_spec(step.output)
     for agent in agents:
         if agent.shield:
             await registry.scanner(registry.program.shields[agent.shield])
         if agent.psyche:
-            registry.strategy(agent)
+            registry.psyche_of(agent)
     if saved := registry.scripts.get(name):
         await scripts.check(registry, saved)
+
+
+# Before a decision is recorded
 
 
 async def checked_review(
     registry: Registry, events: Sequence[Event], question: Escalated, verdict: Verdict, value: Json
 ) -> Reviewed:
-    """An answer is held to the type and the shields of the lane that waits for it."""
+    """The event for a reviewer's decision on a question. Raises `InvalidInput` if the run cannot take that decision.
+
+    An answer is held to the type and the shields of the lane that waits for it, and guidance to those shields.
+    """
+    if question.reason == "quorum":
+        _check_verdict_on_votes(events, question, verdict)
+    if verdict == "guide":
+        if not isinstance(value, str) or not value.strip():
+            raise InvalidInput("The guidance is empty.")
+        value = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", value)
+    elif verdict == "answer":
+        value = await _accepted_answer(registry, events, question.lane, value)
+    return Reviewed(question.at, verdict, value)
+
+
+def _check_verdict_on_votes(events: Sequence[Event], question: Escalated, verdict: Verdict) -> None:
+    count = next(event for event in events if isinstance(event, Counted) and event.at == question.lane)
+    if verdict == "guide" or (verdict == "approve" and not count.camps):
+        raise InvalidInput(
+            "The members have voted. Give an answer, approve the strongest one if there is one, or deny."
+        )
+
+
+async def _accepted_answer(registry: Registry, events: Sequence[Event], lane: Position, value: Json) -> Json:
+    started = next((event for event in events if isinstance(event, Started) and event.at == lane), None)
+    if started is None:
+        raise InvalidInput("No answer can be taken at this point. Approve or deny.")
+    if started.output is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
+        raise InvalidInput("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
+    if problem := flaw(value, "answer"):
+        raise InvalidInput(f"The answer is refused: {problem}.")
+    screen = partial(Gate.screen_review, await _scanners_over(registry, events, lane), "output")
+    match await accept_answer(value, await _output_of(registry, started), screen):
+        case GoodAnswer(accepted):
+            return accepted
+        case WrongType(faults):
+            raise wrong_type("The answer", faults)
+        case SpoiledByMasking(faults):
+            raise InvalidInput("\n".join(faults))
+
+
+async def _output_of(registry: Registry, started: Started) -> OutputSpec | None:
+    """A lane's output type. Where that is the declared one, it brings the ranges that TypeScript cannot express."""
+    declared = registry.returns(started.name)
+    if declared and types.typescript(declared) == started.output:
+        return await registry.output_spec(declared)
+    return await registry.output_spec(started.output)
+
+
+async def _scanners_over(registry: Registry, events: Sequence[Event], lane: Position) -> dict[str, Scanner]:
+    """The scanners of the shields of a lane and of its callers, by the shields' names.
+
+    An ensemble's answer stands for those of its members, so it meets their shields too.
+    """
     accepted = events[0]
     assert isinstance(accepted, Accepted)
-    lanes = {event.at: event for event in events if isinstance(event, Started)}
-    names = {"": accepted.name} | {at: started.name for at, started in lanes.items()}
-    if question.reason == "quorum":
-        count = next(event for event in events if isinstance(event, Counted) and event.at == question.lane)
-        if verdict == "guide" or (verdict == "approve" and not count.camps):
-            raise ProjectError(
-                "The members have voted. Give an answer, approve the strongest one if there is one, or deny."
-            )
-    if verdict == "guide" and not (isinstance(value, str) and value.strip()):
-        raise ProjectError("The guidance is empty.")
-    wanted = None
-    if verdict == "answer":
-        if not (started := lanes.get(question.lane)):
-            raise ProjectError("No answer can be taken at this point. Approve or deny.")
-        own = registry.returns(started.name)
-        type = own if own and types.typescript(own) == started.output else started.output
-        if type is None and started.declared in ("agent", "ensemble") and not isinstance(value, str):
-            raise ProjectError("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
-        if problem := flaw(value, "answer"):
-            raise ProjectError(f"The answer is refused: {problem}.")
-        wanted = await registry.output_spec(type)
-        value = await conformed(wanted, value, "The answer")
-    clean = value
-    if verdict in ("answer", "guide"):
-        for shield in _shields_over(registry, names, question.lane):
-            clean = await _screened(registry, shield, clean, verdict)
-    if faults := await spoiled_by_masking(wanted, value, clean):
-        raise ProjectError("\n".join(faults))
-    return Reviewed(question.at, verdict, clean)
-
-
-def _shields_over(registry: Registry, names: Mapping[str, str], lane: str) -> list[str]:
-    """Those of a lane and of its callers. An ensemble's answer stands for its members', so it meets theirs."""
-    speakers = [name for at, name in names.items() if f"{lane}/".startswith(f"{at}/")]
-    if ensemble := registry.program.ensembles.get(names.get(lane, "")):
-        speakers += ensemble.agents
-    agents = (registry.program.agents.get(name) for name in speakers)
-    return list(dict.fromkeys(agent.shield for agent in agents if agent and agent.shield))
-
-
-async def _screened(registry: Registry, shield: str, value: Json, verdict: Verdict) -> Json:
-    async def reviewer_is_the_judge(question: str, content: Json) -> float:
-        return 0.0
-
-    scanner = await registry.scanner(registry.program.shields[shield])
-    value = scanner.redact(value)
-    crossing: Crossing = "output" if verdict == "answer" else "input"
-    if findings := await scanner.scan(value, crossing, Evidence(given=[value]), reviewer_is_the_judge):
-        reasons = "; ".join(f"{finding.scan} ({finding.reason})" for finding in findings)
-        raise ProjectError(f"The shield {shield} would stop this: {reasons}. Nothing was recorded.")
-    return value
+    name_at = {ROOT: accepted.name} | {event.at: event.name for event in events if isinstance(event, Started)}
+    names = [name for at, name in name_at.items() if lane.is_within(at)]
+    if ensemble := registry.program.ensembles.get(name_at.get(lane, "")):
+        names += ensemble.agents
+    scanners = {}
+    for name in names:
+        agent = registry.program.agents.get(name)
+        if agent and agent.shield:
+            scanners[agent.shield] = await registry.scanner(registry.program.shields[agent.shield])
+    return scanners

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from axon.background import pipes
-from axon.engine.stops import Drained, Latch
+from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict, StorageError
 from axon.project.project import Project
+from axon.runs.execution import Drained
 from axon.runs.runner import Runner, describe_fault
 from axon.service import telemetry
 from axon.service.process_setup import DRAIN_SECONDS, handle_signals, start_logging, take_stdio

@@ -10,12 +10,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
 
-from axon.errors import ProjectError
+from axon.errors import ProjectError, UnknownName
 from axon.events import Status
 from axon.journal.journal import Once, digest
 from axon.journal.runs import Run
 from axon.position import Position
-from axon.runs import validation
 from axon.runs.interfaces import ProgramVersion
 from axon.runs.runner import Runner
 from axon.runs.submission import DEFAULT_TENANT
@@ -97,8 +96,8 @@ async def start_run(service: CurrentService, body: NewRunSchema, once: Idempoten
         return _accepted(repeated)
     declarations = await _current_declarations(service)
     try:
-        validation.kind_of(declarations.registry, body.name)
-    except ProjectError as error:
+        declarations.registry.runnable(body.name)
+    except UnknownName as error:
         raise HTTPException(404, str(error)) from None
     await _require_room_in_queue(service)
     run = await service.runner.submit(declarations, body.run_request(), once)

@@ -1,5 +1,4 @@
-"""Everything that Axon says to a model, as files,
-and the way that other people's text is set into it."""
+"""The prompts: all that Axon says to a model, as the files in this folder, and how other text is set into them."""
 
 import json
 import re
@@ -16,15 +15,20 @@ def _template(name: str) -> Template:
 
 
 def fill(name: str, /, **values: object) -> str:
+    """The text of the file `name`.md, with `values` in its placeholders."""
     return _template(name).substitute(values).strip()
 
 
 def join(*parts: str | None) -> str:
+    """The parts that are not empty, as paragraphs."""
     return "\n\n".join(part for part in parts if part)
 
 
 def text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """A string as it is, and any other value as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def data(tag: str, value: Json) -> str:
@@ -34,7 +38,7 @@ def data(tag: str, value: Json) -> str:
 
 
 def cut(text: str, size: int) -> str:
-    """Keeps both ends, and says how much is missing."""
+    """A text cut to about `size` characters. It keeps both ends, and says how much is missing."""
     if len(text) <= size:
         return text
     head, tail = size * 3 // 4, size // 4

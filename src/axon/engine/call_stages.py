@@ -1,0 +1,312 @@
+"""The three stages of the gate that a call of a tool passes: `examine`, `decide` and `admit`."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, TypeAlias, assert_never
+
+from axon.capsule import CallMode
+from axon.engine import admission, call_reports
+from axon.engine.admission import (
+    AskReviewer,
+    CallFacts,
+    Decision,
+    Execute,
+    HoldBack,
+    KeyStatus,
+    PastCall,
+    Policy,
+    Precedents,
+    Refuse,
+    Reuse,
+    ReuseKeyed,
+    Wait,
+)
+from axon.engine.call_history import CallHistory
+from axon.engine.catalogue import Action, unlisted_action
+from axon.engine.context import RunContext
+from axon.engine.keyed import KeyedCall
+from axon.engine.script_clock import ScriptClock
+from axon.engine.shield import ShieldScreen
+from axon.engine.stops import Diverged, Hold, Withheld
+from axon.engine.tool_call import ToolCall, ToolResult
+from axon.events import Called, HeldBack, Returned
+from axon.position import Position
+from axon.tools.kinds import Keyed, Unmarked
+from axon.tools.tool import OutcomeUnknown, ToolRaised
+from axon.values import Json, canonical
+
+Author: TypeAlias = Literal["model", "saved_script", "flow"]
+"""What writes a lane's calls. Only a model can be told to write a call again. A flow's steps are never compared."""
+
+Permit: TypeAlias = Callable[[], Awaitable[Returned]]
+"""The rest of the work for a call that has been admitted. It is the work of a `RunContext.step`."""
+
+_KEY_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A call that has been examined, and waits for its decision."""
+
+    call: ToolCall
+    mode: CallMode
+    is_listed: bool = True
+    keyed: KeyedCall | None = None
+    """Its business key, if its tool has one."""
+
+
+class CallStages:
+    """Takes the calls of one attempt through the gate. Whoever uses it records each result.
+
+    The stages are apart so that the calls which a script makes together can all be decided before any of them starts.
+    """
+
+    def __init__(self, ctx: RunContext, shields: ShieldScreen, actions: Mapping[str, Action], author: Author) -> None:
+        self._ctx = ctx
+        self._shields = shields
+        self._actions = actions
+        self._is_flow = author == "flow"
+        self._policy = Policy(has_model=author == "model", has_reviewer=ctx.is_run)
+        self._history: CallHistory | None = None
+        if not self._is_flow:
+            self._history = CallHistory(ctx.log, ctx.lane, ctx.base, actions)
+
+    @property
+    def is_rewriting(self) -> bool:
+        """Whether the script in progress may yet reuse an effect of a failed one."""
+        return self._history is not None and self._history.has_unmatched
+
+    def confirm_replay(self, at: Position, tool: str, arguments: list[Json]) -> None:
+        """Raises `Diverged` if the journal holds a call at `at` that is not this one."""
+        called = self._ctx.recorded(Called, at)
+        returned = self._ctx.recorded(Returned, at)
+        if called is None and returned is None:
+            return
+        arguments = self._redacted(arguments)
+        is_other_tool = returned is not None and returned.tool != tool
+        if is_other_tool or (called and not self._has_arguments(called, arguments)):
+            raise self._ctx.latch.trip(Diverged(f"The call of {tool} at {at} is not the one that the journal holds."))
+        if self._history and returned and returned.outcome == "reused" and returned.arguments is None:
+            self._history.saw_format_1_reuse(at, arguments)
+
+    async def pass_all(self, at: Position, tool: str, arguments: list[Json]) -> Returned:
+        """Takes one call through all three stages, and gives its result."""
+        examined = await self.examine(at, tool, arguments)
+        if isinstance(examined, Proposal):
+            examined = self.admit(examined, self.decide(examined))
+        return await _result_of(examined)
+
+    # The stages
+
+    async def examine(
+        self, at: Position, tool: str, arguments: list[Json], mode: CallMode = "plain", clock: ScriptClock | None = None
+    ) -> Proposal | Returned | Permit:
+        """The first stage: scans a call's arguments, and gathers what its decision needs. Some calls end here."""
+        self._ctx.raise_if_stopped()
+        action = self._actions.get(tool)
+        if action is None or not self._shields.permits(action.names):
+            unlisted = ToolCall(self._ctx, self._shields, at, action=unlisted_action(tool), arguments=[])
+            return Proposal(unlisted, mode, is_listed=False)
+
+        call = ToolCall(self._ctx, self._shields, at, action=action, arguments=self._redacted(arguments), clock=clock)
+        if call.was_begun:
+            self.confirm_replay(at, tool, arguments)
+        else:
+            try:
+                await self._shields.screen(at, action.arguments_crossing, arguments)
+            except Withheld as withheld:
+                return _not_made(call, str(withheld))
+
+        if self._may_have_a_result(call):
+            held = await self._ctx.log.held(at / action.result_crossing)
+            if held or self._shields.has_decided(at, action.result_crossing):
+                return partial(call.finish_held, held)
+        if self._history and (self._history.compares(action) or not action.tool.read_only):
+            await self._history.prepare(tool, call.arguments)
+        if isinstance(action.tool.kind, Keyed):
+            return await self._examine_key(call, mode)
+        return Proposal(call, mode)
+
+    def decide(self, proposal: Proposal) -> Decision:
+        """The second stage: puts the facts before `admission.decide`. It changes nothing."""
+        call = proposal.call
+        facts = CallFacts(
+            kind=call.action.tool.kind,
+            mode=proposal.mode,
+            is_listed=proposal.is_listed,
+            needs_approval=call.action.destructive,
+            is_child=call.action.is_child,
+            was_begun=call.was_begun,
+            question=call.question_on_record(),
+        )
+        precedents = Precedents()
+        if self._history and proposal.is_listed and self._history.compares(call.action):
+            precedents = self._history.precedents(call.tool, call.arguments, for_earlier=proposal.mode == "earlier")
+        key = KeyStatus()
+        if proposal.keyed:
+            key = proposal.keyed.status(was_begun=call.was_begun)
+        return admission.decide(facts, precedents, key, self._policy)
+
+    def admit(self, proposal: Proposal, decision: Decision) -> Returned | Permit:
+        """The third stage: carries out a decision. Raises `Parked` for a reviewer, and `Hold` for the model."""
+        call = proposal.call
+        match decision:
+            case Execute():
+                return partial(self._make, proposal)
+            case Reuse(source):
+                return _reuse(call, source)
+            case ReuseKeyed():
+                return partial(_reuse_keyed, proposal)
+            case Wait():
+                return partial(self._decide_anew, proposal, _KEY_POLL_SECONDS)
+            case HoldBack(reason):
+                event = HeldBack(call.at, call.tool, call.arguments, reason)
+                raise Hold(event, call_reports.held_back(call.tool, call.arguments, decision))
+            case AskReviewer(reason):
+                attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
+                if denial := call.ask_reviewer(reason, attempts_under_key):
+                    return _not_made(call, denial)
+                return partial(self._make, proposal)
+            case Refuse():
+                return _refuse(proposal, decision)
+            case other:
+                assert_never(other)
+
+    # Examining a call
+
+    def _redacted(self, arguments: list[Json]) -> list[Json]:
+        return [self._shields.redact(argument) for argument in arguments]
+
+    def _may_have_a_result(self, call: ToolCall) -> bool:
+        """Whether an earlier process may have got as far as scanning this call's result."""
+        if call.was_begun:
+            return True
+        return bool(self._ctx.shields) and isinstance(call.action.tool.kind, Keyed)
+
+    async def _examine_key(self, call: ToolCall, mode: CallMode) -> Proposal | Returned | Permit:
+        try:
+            keyed = await KeyedCall.look_up(self._ctx, call.at, call.action, call.arguments)
+        except (ToolRaised, OutcomeUnknown) as error:
+            if call.was_begun:
+                return _not_made(call, f"A call of {call.tool} may have acted, and cannot be made again.")
+            return partial(call.finish, ToolResult("declined", str(error)))
+        return Proposal(call, mode, keyed=keyed)
+
+    # Making a call
+
+    async def _make(self, proposal: Proposal) -> Returned:
+        self._ctx.raise_if_stopped()
+        if proposal.keyed is None:
+            called = self._called_event(proposal)
+            return await proposal.call.make(called, self._idempotency_key(called))
+        if held_key := await proposal.keyed.take():
+            return await proposal.call.make_under_key(self._called_event(proposal), proposal.keyed, held_key)
+        return await self._decide_anew(proposal, 0)
+
+    async def _decide_anew(self, proposal: Proposal, pause: float) -> Returned:
+        """Waits until another call has let go of this call's key, and then takes this one through again."""
+        assert proposal.keyed
+        keyed = proposal.keyed
+        while True:
+            await asyncio.sleep(pause)
+            self._ctx.raise_if_stopped()
+            proposal = replace(proposal, keyed=await keyed.refreshed())
+            decision = self.decide(proposal)
+            if not isinstance(decision, Wait):
+                return await _result_of(self.admit(proposal, decision))
+            pause = _KEY_POLL_SECONDS
+
+    def _called_event(self, proposal: Proposal) -> Called:
+        call = proposal.call
+        if begun := self._ctx.recorded(Called, call.at):
+            return begun
+        return Called(
+            call.at,
+            call.tool,
+            self._arguments_to_record(call.arguments, is_child=call.action.is_child),
+            read_only=call.action.tool.read_only,
+            child=call.action.is_child,
+            lane=self._ctx.lane,
+            again=proposal.mode == "again",
+            repeats=self._unsettled_attempt(call) or self._same_call_in_first_attempt(call),
+            keyed=proposal.keyed is not None,
+        )
+
+    def _arguments_to_record(self, arguments: list[Json], *, is_child: bool) -> list[Json]:
+        """What a flow gives an agent is recorded by that agent, once its shield has seen it."""
+        if is_child and self._is_flow:
+            return []
+        return arguments
+
+    def _has_arguments(self, called: Called, arguments: list[Json]) -> bool:
+        to_record = self._arguments_to_record(arguments, is_child=called.child)
+        return canonical(list(called.arguments)) == canonical(to_record)
+
+    def _unsettled_attempt(self, call: ToolCall) -> Position | None:
+        """The first attempt at an equal call of this lane, which raised or is in doubt."""
+        if self._history and isinstance(call.action.tool.kind, Unmarked):
+            return self._history.unsettled_attempt(call.tool, call.arguments)
+        return None
+
+    def _same_call_in_first_attempt(self, call: ToolCall) -> Position | None:
+        """In a child that is itself a repeat: the equal call that its first attempt made at this place."""
+        caller = self._ctx.recorded(Called, self._ctx.lane)
+        if caller is None or caller.repeats is None:
+            return None
+        same_place = caller.repeats.extended_by(call.at.relative_to(self._ctx.lane))
+        earlier = self._ctx.recorded(Called, same_place)
+        if earlier is None or earlier.tool != call.tool or not self._has_arguments(earlier, call.arguments):
+            return None
+        return earlier.repeats or earlier.at
+
+    def _idempotency_key(self, called: Called) -> str:
+        """The same for every attempt at a call, and different for all other calls."""
+        first_attempt = called.repeats or called.at
+        return hashlib.sha256(f"{self._ctx.mode.id}{first_attempt}".encode()).hexdigest()[:32]
+
+
+async def _result_of(admitted: Returned | Permit) -> Returned:
+    if isinstance(admitted, Returned):
+        return admitted
+    return await admitted()
+
+
+# Answering a call without making it
+
+
+def _reuse(call: ToolCall, source: PastCall) -> Returned:
+    assert source.returned
+    call.action.tool.on_recorded_result()
+    return call.reused(source.returned.value, source.at, source.returned.clock)
+
+
+async def _reuse_keyed(proposal: Proposal) -> Returned:
+    assert proposal.keyed and proposal.keyed.record
+    record = proposal.keyed.record
+    proposal.call.action.tool.on_recorded_result()
+    if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
+        return await proposal.call.finish(ToolResult("ok", record.result))
+    source = f"{record.attempt.run or 'request'}{record.attempt.at}"
+    return await proposal.call.finish(ToolResult("reused", record.result, source=source))
+
+
+def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | Permit:
+    call = proposal.call
+    earlier_arguments: Sequence[Json] | None = None
+    if proposal.keyed and proposal.keyed.record:
+        earlier_arguments = proposal.keyed.record.attempt.arguments
+    message = call_reports.refused(call.action.tool, refusal, earlier_arguments)
+    if refusal.reason == "key_has_other_arguments":  # The message quotes another run, which no shield here has seen.
+        return partial(call.finish, ToolResult("refused", message))
+    return _not_made(call, message)
+
+
+def _not_made(call: ToolCall, error: str) -> Returned:
+    """The result of a call that the gate stops. If an earlier process began it, it stays in doubt."""
+    if call.was_begun:
+        return Returned(call.at, call.tool, "unknown", time.time(), error=error)
+    return Returned(call.at, call.tool, "refused", time.time(), error=error)
