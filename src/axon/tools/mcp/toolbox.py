@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING, Any
 from axon.tools.checks import SchemaCheck, flaw, result_refused
 from axon.tools.declarations import check_namespace, merge
 from axon.tools.kinds import ReadOnly, Repeatable, ToolKind, Unmarked
-from axon.tools.mcp.defaults import with_defaults
 from axon.tools.mcp.dialects import normalize_schema
-from axon.tools.mcp.outcomes import leaves_doubt
-from axon.tools.mcp.results import error_text, result_value
+from axon.tools.mcp.input_schema import InputSchema, property_names, with_defaults
+from axon.tools.mcp.outcomes import error_text, leaves_doubt, result_value
 from axon.tools.mcp.server import McpServer
-from axon.tools.mcp.subschemas import InputSchema, property_names
 from axon.tools.mcp.unlisted import mark_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
 from axon.tools.schema import Schema, SchemaConverter, keyword_value

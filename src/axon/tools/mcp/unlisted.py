@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from axon.tools.checks import MAX_COMPLAINTS, value_path
-from axon.tools.mcp.subschemas import InputSchema, Subschemas, property_names
+from axon.tools.mcp.input_schema import InputSchema, Subschemas, property_names
 from axon.tools.schema import Schema
 from axon.values import Json
 
