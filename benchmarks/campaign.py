@@ -1,9 +1,9 @@
 """Generated runs with everything failing at random: `python -m benchmarks.campaign [RUNS] [--first SEED]`.
 
-A seed fixes a run's project, budgets and replies, and the dice for its faults. The provider refuses, drops and cuts off
-calls, and hides or inflates its usage. Tools raise, hang after they have acted, and return the wrong type. Writes to
-the journal fail in bursts, and callers give up in mid-run. The real compiler and capsule are killed from outside.
-The model's rewrites reword, reorder, skip and add calls.
+A seed fixes a run's project, budgets and replies, and the random numbers for its faults. The provider refuses, drops
+and cuts off calls, and hides or inflates its usage. Tools raise, hang after they have acted, and return the wrong type.
+Writes to the journal fail in bursts, and callers give up in mid-run. The real compiler and capsule are killed from
+outside. The model's rewrites reword, reorder, skip and add calls.
 Each run is resumed and reviewed until it ends, up to 50 times. The reviewer denies every repeat of a call in doubt.
 """
 
@@ -17,174 +17,238 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
 import axon
 from axon.errors import Conflict, StorageError
 from axon.subprocesses import SubprocessDied
-from tests.properties.actor import Actor
-from tests.properties.bills import overdrafts
-from tests.properties.plots import decision, given, some_budgets, write_project
-from tests.properties.world import World
+from tests.properties.random_model import RandomModel, exceeded_in_run
+from tests.properties.random_projects import as_options, random_budgets, random_decision, write_project
+from tests.properties.recording_tools import RecordingTools
 
 AT_ONCE = 4
-LEGS = 50
+MAX_ATTEMPTS = 50
 HANG_SECONDS = 180
 VERDICTS = ("wrong shape", "repeated effect", "passed budget", "hang", "stray process", "broken replay", "other error")
-HELPERS = {"compiler": "--api", "capsule": "capsule/host.js"}
+SUBPROCESSES = {"compiler": "--api", "capsule": "capsule/host.js"}
+"""For each kind of subprocess, the part of its command line by which it is recognised."""
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A broken guarantee: one of `VERDICTS`, the seed of the run if it was one run's, and what was seen."""
+
+    verdict: str
+    seed: int | None
+    seen: object
 
 
 @dataclass
-class Tally:
+class Report:
+    """What a campaign has counted so far."""
+
     faults: Counter = field(default_factory=Counter)
+    """How many faults were injected, by the part that had them."""
     endings: Counter = field(default_factory=Counter)
     effects: int = 0
-    violations: list = field(default_factory=list)
-    """A verdict, the seed, and what was seen."""
+    violations: list[Violation] = field(default_factory=list)
 
 
 class Trial:
-    def __init__(self, root, seed, tally):
-        self.seed, self.tally, self.chance = seed, tally, random.Random(f"trial {seed}")
-        self.plot = write_project(root, seed, budgeted=seed % 2, timeout="500ms")
-        self.ordered = some_budgets(self.chance, 400_000)
-        self.model, self.world = Actor(seed, trouble=0.15), World()
-        self.world.mishap = self._tool_fault
-        self.app = axon.Axon(root, model=self.model, tools=self.world.tools)
-        database, self._failing = self.app.project.journal.database, 0
-        self._write, database.write = database.write, self._write_or_fail
+    """One generated run with faults in its model, its tools and its journal. It adds its findings to `report`."""
 
-    def _strikes(self, part, odds):
-        struck = self.chance.random() < odds
-        self.tally.faults[part] += struck
-        return struck
+    def __init__(self, root, seed, report):
+        self._seed = seed
+        self._report = report
+        self._rng = random.Random(f"trial {seed}")
+        self._project = write_project(root, seed, budgeted=seed % 2, timeout="500ms")
+        self._requested = random_budgets(self._rng, 400_000)
+        self._model = RandomModel(seed, fault_rate=0.15)
+        self._tools = RecordingTools(fault=self._tool_fault)
+        self._app = axon.Axon(root, model=self._model, tools=self._tools.functions)
+        self._database = self._app.project.journal.database
+        self._real_write = self._database.write
+        self._failing_writes = 0
 
-    def _found(self, verdict, seen):
-        if seen:
-            self.tally.violations.append((verdict, self.seed, seen))
-
-    async def _tool_fault(self, moment):
-        if not self._strikes("tool", 0.03):
-            return None
-        if moment == "before":
-            raise self.chance.choice([OSError, TimeoutError, SystemExit, asyncio.CancelledError])("Down.")
-        return "no number" if self.chance.random() < 0.6 else await asyncio.sleep(1)
-
-    async def _write_or_fail(self, work):
-        self._failing = max(0, self._failing - 1) or self._strikes("disk", 0.02) * self.chance.randint(1, 3)
-        if self._failing:
-            raise StorageError("The disk is full.")
-        return await self._write(work)
-
-    async def _next(self, run):
-        if run is None:
-            await self.app.run(self.plot.name, "@job", **given(self.ordered))
-        elif run.status == "hibernated" or run.stuck_on in ("max_tokens", "max_cost"):
-            await self.app.resume(run.id, max_iterations=30, **given(some_budgets(self.chance, 800_000)))
-        elif run.questions:
-            await self.app.review(run.id, **decision(self.seed, run.questions[0]))
-        else:
-            await self.app.resume(run.id)
-
-    async def _leg(self, run):
-        patience = self.chance.uniform(0, 0.2) if self._strikes("interruption", 0.15) else None
+    async def run(self):
+        """Takes the run as far as it goes, and checks its journal, its effects and its output."""
         try:
-            await asyncio.wait_for(self._next(run), patience)
-        except (StorageError, SubprocessDied, TimeoutError):
-            pass
-        except Conflict:  # The last leg has yet to let go of the run, or its review was stored after it gave up.
-            await asyncio.sleep(0.5)
-            if (run := await self.app.project.journal.run(run.id)).resumable:
-                await self._leg(run)
+            async with self._app, asyncio.timeout(HANG_SECONDS):
+                with patch.object(self._database, "write", self._write_or_fail):
+                    run = await self._attempt_until_ended()
+                self._record("other error", await self._app.verify(run.id))
+        except TimeoutError:
+            self._record("hang", f"no end in {HANG_SECONDS} s")
+        except Exception as error:
+            self._record("other error", repr(error))
+        else:
+            self._count(run)
+            self._check(run)
 
-    async def _play(self):
+    async def _attempt_until_ended(self):
         run = None
-        for _ in range(LEGS):
-            since = len(self.model.bill)
-            await self._leg(run)
+        for _ in range(MAX_ATTEMPTS):
+            since = len(self._model.bill)
+            await self._attempt(run)
             with suppress(StorageError):
-                run = next(iter(await self.app.runs()), None)
-                events = [row.event for row in await self.app.audit(run.id)] if run else []
-                self._found("passed budget", overdrafts(self.plot, self.ordered, events, self.model.bill, since))
+                run = next(iter(await self._app.runs()), None)
+                await self._check_budgets(run, since)
             if run and not run.resumable:
                 break
         return run
 
-    async def judge(self):
+    async def _attempt(self, run):
+        """Advances the run once, as a caller who may give up halfway."""
+        timeout = None
+        if self._injects("interruption", 0.15):
+            timeout = self._rng.uniform(0, 0.2)
         try:
-            async with self.app, asyncio.timeout(HANG_SECONDS):
-                run = await self._play()
-                self.app.project.journal.database.write = self._write
-                self._found("other error", await self.app.verify(run.id))
-        except TimeoutError:
-            return self._found("hang", f"no end in {HANG_SECONDS} s")
-        except Exception as error:
-            return self._found("other error", repr(error))
-        traces = self.world.traces
-        self.tally.endings[f"failed ({run.error[:24]}…)" if run.status == "failed" else run.status] += 1
-        self.tally.effects += len(traces.effects)
-        self.tally.faults["provider"] += self.model.troubles
-        self._found("repeated effect", traces.repeats + traces.surplus)
-        self._found("broken replay", traces.changed or ("on record" in str(run.error) and run.error))
-        self._found("broken replay", "is not the one" in str(run.error) and run.error)
-        shape = isinstance(run.output, dict) and {name: type(value) for name, value in run.output.items()}
-        is_right = shape == {"total": int, "note": str} if run.status in ("done", "forged") else run.output is None
-        return self._found("wrong shape", not is_right and repr(run.output))
+            await asyncio.wait_for(self._advance(run), timeout)
+        except (StorageError, SubprocessDied, TimeoutError):
+            pass
+        except Conflict:  # The last attempt has yet to let go of the run, or its review was stored after it gave up.
+            await asyncio.sleep(0.5)
+            run = await self._app.project.journal.run(run.id)
+            if run.resumable:
+                await self._attempt(run)
+
+    async def _advance(self, run):
+        if run is None:
+            await self._app.run(self._project.runnable, "@job", **as_options(self._requested))
+        elif run.status == "hibernated" or run.stuck_on in ("max_tokens", "max_cost"):
+            await self._app.resume(run.id, max_iterations=30, **as_options(random_budgets(self._rng, 800_000)))
+        elif run.questions:
+            await self._app.review(run.id, **random_decision(self._seed, run.questions[0]))
+        else:
+            await self._app.resume(run.id)
+
+    def _injects(self, part, probability):
+        """Decides whether a part has a fault now, and counts it."""
+        has_fault = self._rng.random() < probability
+        self._report.faults[part] += has_fault
+        return has_fault
+
+    async def _tool_fault(self, moment):
+        if not self._injects("tool", 0.03):
+            return None
+        if moment == "before":
+            raise self._rng.choice([OSError, TimeoutError, SystemExit, asyncio.CancelledError])("Down.")
+        if self._rng.random() < 0.6:
+            return "no number"
+        await asyncio.sleep(1)
+        return None
+
+    async def _write_or_fail(self, work):
+        self._failing_writes = max(0, self._failing_writes - 1)
+        if not self._failing_writes:
+            starts_burst = self._injects("disk", 0.02)
+            burst_length = self._rng.randint(1, 3)
+            if starts_burst:
+                self._failing_writes = burst_length
+        if self._failing_writes:
+            raise StorageError("The disk is full.")
+        return await self._real_write(work)
+
+    def _count(self, run):
+        ending = run.status
+        if run.status == "failed":
+            ending = f"failed ({run.error[:24]}…)"
+        self._report.endings[ending] += 1
+        self._report.effects += len(self._tools.log.effects)
+        self._report.faults["provider"] += self._model.fault_count
+
+    async def _check_budgets(self, run, since):
+        events = []
+        if run:
+            events = [row.event for row in await self._app.audit(run.id)]
+        found = exceeded_in_run(self._project, self._requested, events, bill=self._model.bill, since=since)
+        self._record("passed budget", found)
+
+    def _check(self, run):
+        log = self._tools.log
+        self._record("repeated effect", log.repeats + log.surplus)
+        self._record("broken replay", log.changed)
+        # A run keeps its error as text alone.
+        if "on record" in str(run.error) or "is not the one" in str(run.error):
+            self._record("broken replay", run.error)
+        if not _has_right_output(run):
+            self._record("wrong shape", repr(run.output))
+
+    def _record(self, verdict, seen):
+        """Adds a violation, unless `seen` is empty."""
+        if seen:
+            self._report.violations.append(Violation(verdict, self._seed, seen))
 
 
-def helpers():
-    """This process's own compilers and capsules."""
+def _has_right_output(run):
+    if run.status not in ("done", "forged"):
+        return run.output is None
+    if not isinstance(run.output, dict):
+        return False
+    return {name: type(value) for name, value in run.output.items()} == {"total": int, "note": str}
+
+
+def own_subprocesses():
+    """Returns the kind and the process of each of this process's own compilers and capsules."""
     found = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            found += [(part, child) for part, mark in HELPERS.items() if mark in " ".join(child.cmdline())]
+            found += [(kind, child) for kind, mark in SUBPROCESSES.items() if mark in " ".join(child.cmdline())]
     return found
 
 
-async def kill_helpers(tally, chance):
+async def kill_subprocesses(report, rng):
+    """Kills one of this process's compilers and capsules about once a second, until it is cancelled."""
     while True:
-        await asyncio.sleep(chance.expovariate(1))
-        if living := helpers():
-            part, process = chance.choice(living)
-            tally.faults[part] += 1
+        await asyncio.sleep(rng.expovariate(1))
+        if living := own_subprocesses():
+            kind, process = rng.choice(living)
+            report.faults[kind] += 1
             with suppress(psutil.Error):
                 process.kill()
 
 
 async def campaign(seeds):
-    tally, waiting, before = Tally(), iter(seeds), asyncio.all_tasks()
-    earlier = {process for _, process in helpers()}
+    """Runs a trial for each seed, looks for processes and tasks that were left behind, and returns the report."""
+    report = Report()
+    waiting = iter(seeds)
+    earlier_tasks = asyncio.all_tasks()
+    earlier_processes = {process for _, process in own_subprocesses()}
 
-    async def take_turns():
+    async def run_trials():
         for seed in waiting:
             with tempfile.TemporaryDirectory() as root:
-                await Trial(Path(root), seed, tally).judge()
+                await Trial(Path(root), seed, report).run()
 
-    killer = asyncio.create_task(kill_helpers(tally, random.Random(seeds[0])))
-    await asyncio.gather(*(take_turns() for _ in range(AT_ONCE)))
+    killer = asyncio.create_task(kill_subprocesses(report, random.Random(seeds[0])))
+    await asyncio.gather(*(run_trials() for _ in range(AT_ONCE)))
     killer.cancel()
     await asyncio.sleep(1)
-    # One warm compiler and one warm capsule stay.
-    left = Counter(part for part, process in helpers() if process not in earlier)
-    tally.violations += [("stray process", None, part) for part in left - Counter(HELPERS.keys())]
-    tally.violations += [("hang", None, repr(task)) for task in asyncio.all_tasks() - before]
-    return tally
+    left = Counter(kind for kind, process in own_subprocesses() if process not in earlier_processes)
+    stray = left - Counter(SUBPROCESSES.keys())  # One warm compiler and one warm capsule stay.
+    report.violations += [Violation("stray process", None, kind) for kind in stray]
+    report.violations += [Violation("hang", None, repr(task)) for task in asyncio.all_tasks() - earlier_tasks]
+    return report
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="?", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
-    options, began = parser.parse_args(), time.monotonic()
-    tally = asyncio.run(campaign(range(options.first, options.first + options.runs)))
-    print(f"{options.runs:,} runs with {tally.effects:,} effects, in {time.monotonic() - began:.0f} s")
-    for title, counts in (("faults", tally.faults), ("endings", tally.endings)):
+    options = parser.parse_args()
+    began = time.monotonic()
+    report = asyncio.run(campaign(range(options.first, options.first + options.runs)))
+    print(f"{options.runs:,} runs with {report.effects:,} effects, in {time.monotonic() - began:.0f} s")
+    for title, counts in (("faults", report.faults), ("endings", report.endings)):
         print(f"{title}:", ", ".join(f"{number:,} {name}" for name, number in counts.most_common()))
     for verdict in VERDICTS:
-        found = [violation for violation in tally.violations if violation[0] == verdict]
-        print(f"{verdict}: {len(found)}", *(f"  seed {seed}: {seen}" for _, seed, seen in found), sep="\n")
-    sys.exit(bool(tally.violations))
+        found = [violation for violation in report.violations if violation.verdict == verdict]
+        print(f"{verdict}: {len(found)}")
+        for violation in found:
+            print(f"  seed {violation.seed}: {violation.seen}")
+    sys.exit(bool(report.violations))
 
 
 if __name__ == "__main__":

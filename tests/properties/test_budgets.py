@@ -14,17 +14,17 @@ from axon.journal.lease import Lease
 from axon.models.model import PromptRefused
 from axon.testing import answer
 from axon.usage import Budgets
-from tests.properties.actor import PRICES, Actor
-from tests.properties.bills import overdrafts, passed
-from tests.properties.plots import decision, given, some_budgets, write_project
-from tests.properties.world import World
+from tests.properties.random_model import PRICES, RandomModel, exceeded, exceeded_in_run
+from tests.properties.random_projects import as_options, random_budgets, random_decision, write_project
+from tests.properties.recording_tools import RecordingTools
 
 TOTALS = {"max_tokens", "max_cost"}
 
 
-def dying_at(number):
-    """From that write on nothing reaches the journal, so open model calls are left with no bill in it."""
-    writes, append = count(), Lease.append
+def failing_from(number):
+    """Makes the journal fail from that write on, so that open model calls are left with no bill in it."""
+    writes = count()
+    append = Lease.append
 
     async def append_or_fail(lease, entries, seconds):
         if next(writes) >= number:
@@ -35,26 +35,28 @@ def dying_at(number):
 
 
 async def spend(root, seed):
-    """Runs a generated project, through crashes and new budgets. Gives the reasons for its stalls."""
-    chance, model = random.Random(f"spend {seed}"), Actor(seed, trouble=0.3)
-    plot, ordered = write_project(root, seed, budgeted=True), some_budgets(chance, 50_000)
-    async with axon.Axon(root, model=model, tools=World().tools) as app:
-        work = app.run(plot.name, "@job", **given(ordered))
-        for legs_left in reversed(range(7)):
+    """Runs a generated project, through crashes and new budgets. Returns the reasons for its stalls."""
+    rng = random.Random(f"spend {seed}")
+    model = RandomModel(seed, fault_rate=0.3)
+    project = write_project(root, seed, budgeted=True)
+    requested = random_budgets(rng, 50_000)
+    async with axon.Axon(root, model=model, tools=RecordingTools().functions) as app:
+        work = app.run(project.runnable, "@job", **as_options(requested))
+        for resumes_left in reversed(range(7)):
             since = len(model.bill)
-            with dying_at(chance.randint(1, 80)), suppress(StorageError):
+            with failing_from(rng.randint(1, 80)), suppress(StorageError):
                 await work
             [run] = await app.runs()
             events = [row.event for row in await app.audit(run.id)]
-            assert not overdrafts(plot, ordered, events, model.bill, since), f"seed {seed}"
+            assert not exceeded_in_run(project, requested, events, bill=model.bill, since=since), f"seed {seed}"
             if run.finished:
                 assert run.usage.tokens >= sum(charge.tokens for charge in model.bill), f"seed {seed}"
                 assert run.usage.cost >= sum(charge.cost for charge in model.bill), f"seed {seed}"
-            if not (legs_left and run.resumable):
+            if not (resumes_left and run.resumable):
                 break
-            budgets = given(chance.choice([Budgets(), some_budgets(chance, 80_000)]))
-            if run.questions and chance.random() < 0.7:
-                work = app.review(run.id, **decision(seed, run.questions[0]), **budgets)
+            budgets = as_options(rng.choice([Budgets(), random_budgets(rng, 80_000)]))
+            if run.questions and rng.random() < 0.7:
+                work = app.review(run.id, **random_decision(seed, run.questions[0]), **budgets)
             else:
                 work = app.resume(run.id, **budgets)
     return {event.reason for event in events if isinstance(event, Stalled)}
@@ -62,7 +64,7 @@ async def spend(root, seed):
 
 @pytest.mark.parametrize("first", range(0, 60, 20))
 async def test_no_run_or_agent_within_one_is_billed_past_its_budgets(tmp_path_factory, first):
-    stalls = [await spend(tmp_path_factory.mktemp("plot"), seed) for seed in range(first, first + 20)]
+    stalls = [await spend(tmp_path_factory.mktemp("project"), seed) for seed in range(first, first + 20)]
     assert set().union(*stalls) >= TOTALS
 
 
@@ -70,21 +72,22 @@ async def test_no_request_is_billed_past_its_budgets(tmp_path):
     (tmp_path / "axon.toml").write_text(f"max_output = 1500\n{PRICES}")
     exhausted = set()
     for seed in range(60):
-        model, budgets = Actor(seed, trouble=0.4), some_budgets(random.Random(seed), 16_000)
-        app = axon.Axon(tmp_path, model=model, tools=World().tools)
+        model = RandomModel(seed, fault_rate=0.4)
+        budgets = random_budgets(random.Random(seed), 16_000)
+        app = axon.Axon(tmp_path, model=model, tools=RecordingTools().functions)
         try:
-            await app.request("@job", output="{ total: number }", retries=5, **given(budgets))
+            await app.request("@job", output="{ total: number }", retries=5, **as_options(budgets))
         except BudgetExhausted as error:
             exhausted.add(error.budget)
         except (ModelError, OutputError):
             pass
-        assert not passed(budgets, model.bill), f"seed {seed}"
+        assert not exceeded(budgets, model.bill), f"seed {seed}"
     assert exhausted >= TOTALS
 
 
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_hundred_questions_at_once_use_most_of_a_budget_and_no_more(tmp_path, seed):
-    class Asking(Actor):
+    class Asking(RandomModel):
         refusal = PromptRefused  # Any other would stop the job.
 
         def reply(self, messages):
@@ -93,8 +96,9 @@ async def test_a_hundred_questions_at_once_use_most_of_a_budget_and_no_more(tmp_
             questions = 'Array.from({ length: 100 }, (_, n) => ask<number>(`Count ${n}`, "").catch(() => 0))'
             return answer(f"const result = await Promise.all({questions})")
 
-    model, budgets = Asking(seed, trouble=0.1), Budgets(max_tokens=20_000)
+    model = Asking(seed, fault_rate=0.1)
+    budgets = Budgets(max_tokens=20_000)
     with pytest.raises(BudgetExhausted):
-        await axon.Axon(tmp_path, model=model).request("@job", output="number[]", **given(budgets))
-    assert not passed(budgets, model.bill)
+        await axon.Axon(tmp_path, model=model).request("@job", output="number[]", **as_options(budgets))
+    assert not exceeded(budgets, model.bill)
     assert sum(charge.tokens for charge in model.bill) > 10_000

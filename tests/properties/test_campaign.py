@@ -4,7 +4,7 @@ from benchmarks.campaign import campaign
 
 
 async def test_random_faults_cause_no_wrong_shape_repeated_effect_passed_budget_hang_or_stray_process():
-    tally = await campaign(range(22))
-    assert tally.violations == []
-    assert tally.endings["done"]
-    assert all(tally.faults[part] for part in ("provider", "tool", "disk"))
+    report = await campaign(range(22))
+    assert report.violations == []
+    assert report.endings["done"]
+    assert all(report.faults[part] for part in ("provider", "tool", "disk"))

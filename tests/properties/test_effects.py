@@ -1,4 +1,4 @@
-"""Rewrites that reword, reorder, skip and add calls, held against a model of the world: a lock, a counter and a ledger.
+"""Rewrites that reword, reorder, skip and add calls, held against the record of a lock, a counter and payments.
 
 The model works through a job in steps. A step's scripts fail at random, and each rewrite is a new variation on it.
 """
@@ -19,6 +19,8 @@ STEPS = 5
 
 @dataclass(frozen=True)
 class Call:
+    """A call in a script, inside `again` or `earlier` if that is its `mode`."""
+
     tool: str
     subject: object
     memo: str = ""
@@ -39,20 +41,23 @@ class Call:
 
 @dataclass
 class Script:
+    """A script that the model wrote, and what came of it."""
+
     calls: list
     made: list = field(default_factory=list)
     """The serial numbers of the effects that it made."""
     results: dict = field(default_factory=dict)
     """The serial number that each of its calls gave, by the call's index."""
     failed: bool = False
-    told: str = ""
+    feedback: str = ""
 
 
-class World:
-    """Each effect gives its serial number, so a result tells which effect it came from."""
+class NumberedTools:
+    """Tools whose effects give their serial number, so a result tells which effect it came from."""
 
     def __init__(self):
-        self.effects, self.scripts = [], []
+        self.effects = []
+        self.scripts = []
 
     def _act(self, *call):
         self.effects.append(Call(*call))
@@ -60,7 +65,7 @@ class World:
         return len(self.effects) - 1
 
     @property
-    def tools(self):
+    def functions(self):
         async def lock(locked: bool, memo: str) -> int:
             return self._act("lock", locked, memo)
 
@@ -81,17 +86,20 @@ class World:
         return [lock, add, pay, settle, saw]
 
 
-class Rewriter:
+class RewritingModel:
     """A careless model: it answers a held-back call with `again` or `earlier`, or just tries something else."""
 
-    def __init__(self, seed, world):
-        self.chance, self.world, self.step, self.invoices = random.Random(seed), world, 0, 0
+    def __init__(self, seed, tools):
+        self.rng = random.Random(seed)
+        self.tools = tools
+        self.step = 0
+        self.invoices = 0
         self.may_reword = True
 
     def __call__(self, messages):
-        scripts = self.world.scripts
+        scripts = self.tools.scripts
         if scripts:
-            scripts[-1].told = messages[-1].text
+            scripts[-1].feedback = messages[-1].text
             scripts[-1].failed = "ran to its end" not in messages[-1].text
         if scripts and scripts[-1].failed:
             calls = self._rewritten(scripts[-1])
@@ -100,80 +108,80 @@ class Rewriter:
         else:
             self.step += 1
             self.may_reword = True
-            calls = [self._new_call() for _ in range(self.chance.randint(1, 4))]
+            calls = [self._new_call() for _ in range(self.rng.randint(1, 4))]
         scripts.append(Script(calls))
         return look(self._source(calls))
 
     def _new_call(self):
         self.invoices += 1
-        return self.chance.choice(
+        return self.rng.choice(
             [
-                Call("lock", self.chance.random() < 0.5),
-                Call("add", self.chance.randint(1, 2)),
+                Call("lock", self.rng.random() < 0.5),
+                Call("add", self.rng.randint(1, 2)),
                 Call("pay", f"I-{self.invoices}", "Fee for May"),
-                Call("settle", f"K-{self.chance.randint(1, 3)}", "Fee for May"),
+                Call("settle", f"K-{self.rng.randint(1, 3)}", "Fee for May"),
             ]
         )
 
     def _rewritten(self, failed):
-        chance = self.chance
+        rng = self.rng
         calls = [replace(call, mode="") if call.mode == "again" else call for call in failed.calls]
-        if (held := re.search(r"stopped at (.*), which was held", failed.told)) and chance.random() < 0.9:
+        if (held := re.search(r"stopped at (.*), which was held", failed.feedback)) and rng.random() < 0.9:
             index = next(n for n, call in enumerate(calls) if call.plain == held[1] and n not in failed.results)
-            calls[index] = replace(calls[index], mode=chance.choice(["again", "earlier"]))
+            calls[index] = replace(calls[index], mode=rng.choice(["again", "earlier"]))
             # Once it has said `again` for a tool, its word is taken that the other calls are new.
             self.may_reword &= calls[index].effect[0] != "pay" or calls[index].mode != "again"
             return calls
-        change = chance.choice(["nothing", "reword", "reorder", "skip", "add"])
+        change = rng.choice(["nothing", "reword", "reorder", "skip", "add"])
         if change == "reword" and self.may_reword:
             calls = [replace(call, memo=f"{call.memo}.") if call.memo else call for call in calls]
         elif change == "reorder":
-            chance.shuffle(calls)
+            rng.shuffle(calls)
         elif change == "skip" and len(calls) > 1:
-            calls.pop(chance.randrange(len(calls)))
+            calls.pop(rng.randrange(len(calls)))
         elif change == "add":
-            calls.insert(chance.randint(0, len(calls)), self._new_call())
+            calls.insert(rng.randint(0, len(calls)), self._new_call())
         return calls
 
     def _source(self, calls):
         each = [f"{call}.then((result) => saw({n}, result), () => null)" for n, call in enumerate(calls)]
-        together = self.chance.random() < 0.3
+        together = self.rng.random() < 0.3
         lines = [f"await Promise.all([{', '.join(each)}])"] if together else [f"await {one}" for one in each]
-        if self.chance.random() < 0.4:
-            lines.insert(self.chance.randint(1, len(lines)), 'JSON.parse("{")')
+        if self.rng.random() < 0.4:
+            lines.insert(self.rng.randint(1, len(lines)), 'JSON.parse("{")')
         return "\n".join([*lines, 'console.log("ran to", "its end")'])
 
 
-def repeats_without_again(world):
+def repeats_without_again(tools):
     """Effects that an earlier script had made, which a later one made again without saying so."""
     before = set()
-    for script in world.scripts:
+    for script in tools.scripts:
         said_again = {call.effect for call in script.calls if call.mode == "again" and call.tool != "settle"}
         # A script that has a call twice means it twice, though an earlier one got as far as the first.
         meant_twice = {effect for effect, times in Counter(call.effect for call in script.calls).items() if times > 1}
-        made = Counter(world.effects[serial].effect for serial in script.made)
+        made = Counter(tools.effects[serial].effect for serial in script.made)
         results = Counter(script.calls[index].effect for index in script.results)
         for effect in made.keys() & before - said_again:
             if effect[0] == "settle" or effect not in meant_twice or results[effect] <= made[effect]:
                 yield effect
         before |= made.keys()
-    yield from (e for e, n in Counter(call.effect for call in world.effects).items() if e[0] == "settle" and n > 1)
+    yield from (e for e, n in Counter(call.effect for call in tools.effects).items() if e[0] == "settle" and n > 1)
 
 
-def old_results_as_new(world):
-    """Results of another script's effect that were not named as reused, or were given after the world had moved on."""
-    for number, script in enumerate(world.scripts):
+def old_results_as_new(tools):
+    """Results of another script's effect that were not named as reused, or were given after a later effect."""
+    for number, script in enumerate(tools.scripts):
         for index, serial in script.results.items():
             call = script.calls[index]
-            if world.effects[serial].effect != call.effect:
+            if tools.effects[serial].effect != call.effect:
                 yield "the result of another call", call
             if serial in script.made:
                 continue
             if call.mode == "again" and call.tool != "settle":
                 yield "again made no call", call
-            if call.plain not in script.told.partition("did not run")[2].partition("</calls>")[0]:
+            if call.plain not in script.feedback.partition("did not run")[2].partition("</calls>")[0]:
                 yield "not named", call
-            if call.tool != "settle" and call.mode != "earlier" and not _is_fresh(world.scripts[:number], serial):
+            if call.tool != "settle" and call.mode != "earlier" and not _is_fresh(tools.scripts[:number], serial):
                 yield "stale", call
 
 
@@ -187,23 +195,25 @@ def _is_fresh(earlier_scripts, serial):
     return False
 
 
-async def play(root, seed):
-    world = World()
+async def run_job(root, seed):
+    tools = NumberedTools()
     (root / "job.axon").write_text("agent A { tools: [lock, add, pay, settle, saw] return: Int max_iterations: 300 }")
-    async with axon.Axon(root, model=ScriptedModel(*[Rewriter(seed, world)] * 300), tools=world.tools) as app:
+    async with axon.Axon(root, model=ScriptedModel(*[RewritingModel(seed, tools)] * 300), tools=tools.functions) as app:
         run = await app.run("A", "go")
         while run.stuck_on == "no_progress":  # Each of these is a resume, too.
             run = await app.review(run.id, approve=True)
     assert run.status == "done", run.error
-    return world
+    return tools
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 10) for start in (0, 10, 20)], ids=str)
 async def test_no_effect_happens_twice_without_again_and_no_old_result_passes_for_new(tmp_path, seeds):
-    told = ""
+    feedback = ""
     for seed in seeds:
         (root := tmp_path / str(seed)).mkdir()
-        world = await play(root, seed)
-        assert [*repeats_without_again(world), *old_results_as_new(world)] == [], seed
-        told += "".join(script.told for script in world.scripts)
-    assert all(case in told for case in ("did not run", "equals this earlier", "with other arguments", "done since"))
+        tools = await run_job(root, seed)
+        assert [*repeats_without_again(tools), *old_results_as_new(tools)] == [], seed
+        feedback += "".join(script.feedback for script in tools.scripts)
+    assert all(
+        case in feedback for case in ("did not run", "equals this earlier", "with other arguments", "done since")
+    )

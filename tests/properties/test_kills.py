@@ -60,8 +60,12 @@ def reply(prompt):
 
 
 class Bank:
+    """A project with an agent that makes payments, and the `axon` commands that were started in it."""
+
     def __init__(self, root, provider):
-        self.root, self.app, self.processes = root, axon.Axon(root), []
+        self.root = root
+        self.app = axon.Axon(root)
+        self.processes = []
         self._env = {**os.environ, **provider.env}
 
     def start(self, *arguments):
@@ -107,24 +111,25 @@ def has_ended(process):
 
 
 async def kill_after(bank, process, payments, seconds):
+    """Kills a command some seconds after that many payments, and waits until its subprocesses have ended too."""
     await until(lambda: bank.paid.total() >= payments or process.poll() is not None)
-    helpers = psutil.Process(process.pid).children() if process.poll() is None else []
+    children = psutil.Process(process.pid).children() if process.poll() is None else []
     await asyncio.sleep(seconds)
     process.kill()
     process.communicate()
-    await until(lambda: all(map(has_ended, helpers)))
+    await until(lambda: all(map(has_ended, children)))
 
 
 @pytest.mark.timeout(300)
 async def test_no_effect_is_repeated_however_often_the_command_is_killed(bank):
-    chance, denied = random.Random(1), set()
+    rng, denied = random.Random(1), set()
     while not ((run := await bank.run()) and run.finished):
         if run and run.questions:
             denied.add(run.questions[0].arguments[0])
             process = bank.start("review", run.id, "--deny")
         else:
             process = bank.start(*(("resume", run.id) if run else ("run", "Clerk")))
-        await kill_after(bank, process, bank.paid.total() + chance.randint(1, 20), chance.uniform(0, 0.05))
+        await kill_after(bank, process, bank.paid.total() + rng.randint(1, 20), rng.uniform(0, 0.05))
         assert process.returncode in (0, 3, -signal.SIGKILL)
         assert set(bank.paid.values()) <= {1}
     assert (run.status, run.output) == ("done", 1)
@@ -138,11 +143,11 @@ async def test_ctrl_c_leaves_a_run_that_exactly_one_of_two_processes_resumes(ban
     first = bank.start("run", "Clerk")
     await until((bank.root / "waiting").exists)
     first.send_signal(signal.SIGINT)
-    said = first.communicate()[1]
+    stderr = first.communicate()[1]
     run = await bank.run()
     assert (first.returncode, run.status) == (130, "running")
-    assert "axon resume" in said
-    assert "Traceback" not in said
+    assert "axon resume" in stderr
+    assert "Traceback" not in stderr
 
     (bank.root / "waiting").unlink()
     rivals = [bank.start("resume", run.id) for _ in range(2)]

@@ -34,7 +34,9 @@ def text(words):
 BUILT_IN = [tool(name) for name in ("reply", "hang", "spin", "crash", "process")]
 
 
-class Connected:
+class ConnectedServer:
+    """The tools of a connected server. Call it with a tool's name and its arguments."""
+
     def __init__(self, toolbox):
         self.close = toolbox.close
         self.tools = {each.name.partition(".")[2]: each for each in toolbox.tools}
@@ -52,7 +54,7 @@ def start():
     started = []
 
     async def start(server):
-        started.append(Connected(await connect(server)))
+        started.append(ConnectedServer(await connect(server)))
         return started[-1]
 
     yield start

@@ -15,11 +15,13 @@ from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 HEADERS = {"Authorization": "Bearer sk-0123456789abcdef"}
 
 
-class Site:
+class HttpServer:
     """The SDK's own server on loopback, behind a gateway that wants a key and can be told to fail."""
 
     def __init__(self):
-        self.port, self.faults, self.methods = 0, [], []
+        self.port = 0
+        self.faults = []
+        self.methods = []
         self.waiting = threading.Event()
 
     def start(self):
@@ -71,7 +73,7 @@ class Site:
 def site(monkeypatch):
     # Otherwise one server's shutdown ends the streams of every later one in this process.
     monkeypatch.setattr("sse_starlette.sse.AppStatus.enable_automatic_graceful_drain", False)
-    site = Site()
+    site = HttpServer()
     site.start()
     yield site
     site.stop()

@@ -143,7 +143,7 @@ ATOMS = [None, True, False, 0, 1, -2.5, 1e21, "", "a", 'q"\\\n`${x}`', "*/"]
 KINDS = ["object", "array", "string", "number", "integer", "boolean", "null"]
 
 
-class Maker:
+class RandomSchemas:
     """Random schemas, and values that lean towards fitting them. Another library judges whether they do."""
 
     def __init__(self, seed):
@@ -226,7 +226,7 @@ class Maker:
 async def test_a_value_that_a_schema_accepts_is_accepted_by_its_type(batch):
     scripts, fitting = [], 0
     for seed in range(batch * 50, batch * 50 + 50):
-        maker = Maker(seed)
+        maker = RandomSchemas(seed)
         judge = jsonschema.validators.validator_for(maker.root)(maker.root)
         values = list({json.dumps(value): value for value in (maker.value(maker.root) for _ in range(20))}.values())
         good = []

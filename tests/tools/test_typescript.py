@@ -19,6 +19,8 @@ from axon.typescript import Scope, contract
 
 
 class Project:
+    """A folder into which a test writes TypeScript tools, to load and to call them."""
+
     def __init__(self, root):
         self.root = root
         self.boxes = []
