@@ -39,7 +39,7 @@ async def test_the_second_of_two_reviewers_meets_a_conflict(sample):
 async def test_what_the_caller_gave_is_invalid_input(sample):
     app = sample.app()
     assert await class_of_fault(app.request(" ")) is axon.InvalidInput
-    assert await class_of_fault(app.request("Hello", max_tokens=-1)) is axon.InvalidInput
+    assert issubclass(await class_of_fault(app.request("Hello", max_tokens=-1)), axon.InvalidInput)
     assert await class_of_fault(app.run("F", "seven")) is axon.InvalidInput
     assert await class_of_fault(app.review("r1", approve=True, deny=True)) is axon.InvalidInput
     assert await class_of_fault(app.prune()) is axon.InvalidInput

@@ -7,7 +7,7 @@ from functools import partial
 from axon.agents.memory import AgentMemory
 from axon.agents.mind import Mind, briefing, gathered
 from axon.agents.registry import Registry
-from axon.agents.strategies import BUILT_IN, Psyche
+from axon.agents.strategies import BUILT_IN, PsycheStrategy
 from axon.engine import prompts
 from axon.engine.call_reports import calls_to_rewrite
 from axon.engine.catalogue import Catalogue
@@ -73,7 +73,7 @@ class Job:
                     loop=loop,
                     stalls=stalls,
                 )
-                strategy = BUILT_IN.get(self.agent.strategy) or Psyche(self.registry, self.agent, gate, self.output)
+                strategy = BUILT_IN.get(self.agent.strategy) or PsycheStrategy(self.registry, self.agent, gate, self.output)
                 return await strategy(mind)
 
     async def forge(self) -> Json:

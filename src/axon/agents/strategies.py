@@ -58,7 +58,7 @@ BUILT_IN: Mapping[str, Strategy] = {
 
 
 @dataclass(frozen=True)
-class Psyche:
+class PsycheStrategy:
     """The strategy of an agent that names a Python function. What that returns is checked like a script's answer."""
 
     registry: Registry
