@@ -115,6 +115,16 @@ def test_the_links_on_a_page_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def test_the_architecture_page_names_only_what_the_source_has():
+    package = ROOT / "src/axon"
+    page = re.sub(CODE_BLOCK, "", (ROOT / "docs/architecture.md").read_text()).partition("## Choices")[0]
+    quoted = set(re.findall(r"`([\w./]+)`", page))
+    paths = {text for text in quoted if "/" in text or text.endswith((".py", ".toml"))}
+    assert [path for path in paths if not (package / path).exists() and not (ROOT / path).exists()] == []
+    words = set(re.findall(r"\w+", "".join(file.read_text() for file in package.rglob("*.py"))))
+    assert [name for name in quoted - paths if not words.issuperset(re.findall(r"\w+", name))] == []
+
+
 def test_the_readmes_commands_run(sample):
     sample.serve(reply, repeat=True)
     [session] = [block for block in blocks(PAGES[0], "sh") if "axon init" in block]

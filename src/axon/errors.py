@@ -26,6 +26,10 @@ class DeclarationError(ProjectError):
     """A `.axon` file, a saved script or a psyche cannot be used. The message names the file and the line."""
 
 
+class CheckFailed(DeclarationError):
+    """The `.axon` files have errors. The message is the checker's whole report, as `axon check` prints it."""
+
+
 class ToolDefinitionError(ProjectError):
     """A tool cannot be loaded, or cannot be declared to the model."""
 

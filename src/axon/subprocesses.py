@@ -25,6 +25,17 @@ _WATCHER_SCRIPT = 'read line; kill -s KILL -- "-$0"'
 class SubprocessDied(AxonError):
     """A helper process did not start, or ended. This is the machine's fault. The message ends with its stderr."""
 
+    def __init__(self, summary: str, stderr_tail: str = "") -> None:
+        super().__init__(summary, stderr_tail)
+        self.summary = summary
+        """What happened, in one line."""
+        self.stderr_tail = stderr_tail
+
+    def __str__(self) -> str:
+        if self.stderr_tail:
+            return f"{self.summary.removesuffix('.')}:\n{self.stderr_tail}"
+        return self.summary
+
 
 class Subprocess:
     """A helper process, which starts at once and is killed when this process ends, however it ends.
@@ -119,9 +130,7 @@ class Subprocess:
         """The error to raise once `stdout` has ended."""
         status = self._process.returncode or 0
         how = f"signal {-status}" if status < 0 else f"exit status {status}"
-        if stderr_tail := self._stderr_tail.decode(errors="replace").strip():
-            return SubprocessDied(f"{self._name} stopped ({how}):\n{stderr_tail}")
-        return SubprocessDied(f"{self._name} stopped ({how}).")
+        return SubprocessDied(f"{self._name} stopped ({how}).", self._stderr_tail.decode(errors="replace").strip())
 
     def kill(self) -> None:
         """Kills the process and every process that it started."""

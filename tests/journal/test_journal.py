@@ -7,7 +7,7 @@ import pytest
 
 from axon.errors import Conflict, ProjectError, UnknownRun
 from axon.events import Accepted, Attached, Billed, Claimed, Ended, Escalated, Observed, Replied, Resumed, Reviewed
-from axon.journal.journal import Journal, Once, digest
+from axon.journal.journal import Journal, RequestKey, digest
 from axon.journal.lease import LeaseLost
 from axon.journal.presence import Presence
 from axon.journal.tables import Entry
@@ -29,10 +29,10 @@ def other(connect, location):
     return Journal(connect(location), None)
 
 
-async def accept(journal, input="hi", *, name="A", tenant="default", after=None, once=None, attached=()):
+async def accept(journal, input="hi", *, name="A", tenant="default", after=None, request_key=None, attached=()):
     """Stores a new run of an agent, and returns it."""
     accepted = Accepted("", name, "agent", digest(SOURCES), None, tenant, None, Budgets(), after)
-    return await journal.accept(accepted, attached, input, SOURCES, once)
+    return await journal.accept(accepted, attached, input, SOURCES, request_key)
 
 
 def entries(*events):
@@ -77,11 +77,13 @@ async def test_an_unknown_run_is_the_callers_fault(journal, id):
 
 
 async def test_a_key_acts_once_however_many_processes_send_it(journal, other):
-    once = Once("key", "request")
-    runs = await asyncio.gather(*(accept(each, once=once) for each in (journal, other) * 4))
-    assert {run.id for run in runs} == {run.id for run in await journal.runs()} == {(await other.answered(once)).id}
+    request_key = RequestKey("key", "request")
+    runs = await asyncio.gather(*(accept(each, request_key=request_key) for each in (journal, other) * 4))
+    assert (
+        {run.id for run in runs} == {run.id for run in await journal.runs()} == {(await other.answered(request_key)).id}
+    )
     with pytest.raises(Conflict, match="different request"):
-        await accept(journal, once=Once("key", "another"))
+        await accept(journal, request_key=RequestKey("key", "another"))
 
 
 async def test_rows_come_back_as_written_and_add_up_to_the_usage(journal):
@@ -212,8 +214,8 @@ async def test_of_two_reviewers_only_one_decides(journal, other):
 async def test_a_repeated_review_or_cancel_acts_once(journal):
     run = await escalated(journal)
     for _ in range(2):
-        await journal.reopen(run, [Reviewed(QUESTION.at, "approve")], Once("review", ""))
-        await journal.stop(run.id, "cancelled", once=Once("cancel", ""))
+        await journal.reopen(run, [Reviewed(QUESTION.at, "approve")], RequestKey("review", ""))
+        await journal.stop(run.id, "cancelled", request_key=RequestKey("cancel", ""))
     assert [row.tag for row in await journal.rows(run.id)][-3:] == ["run:escalated", "run:reviewed", "run:cancelled"]
 
 

@@ -47,7 +47,7 @@ async def test_what_the_caller_gave_is_invalid_input(sample):
 
 async def test_a_fault_in_a_declaration_is_a_declaration_error(sample):
     sample.declare("agent A { tools: [missing] }")
-    assert await class_of_fault(sample.app().run("A", "go")) is axon.DeclarationError
+    assert issubclass(await class_of_fault(sample.app().run("A", "go")), axon.DeclarationError)
 
 
 async def test_a_tool_that_cannot_be_loaded_is_a_tool_definition_error(sample):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from axon.journal.journal import Once
+from axon.journal.journal import RequestKey
 from axon.lang.program import Cron
 from axon.position import INPUT
 from axon.project.project import Project
@@ -79,9 +79,9 @@ async def test_a_tick_that_is_asked_for_twice_is_one_run(load):
 
 
 async def test_a_repeated_event_reaches_only_the_listeners_that_lack_it(load):
-    once = Once("key", "digest")
-    [first] = await daemons.emit(*await load(MAIL), "mail", "x", once=once)
-    again, second = await daemons.emit(*await load(HOURLY, MAIL, MAIL), "mail", "x", once=once)
+    request_key = RequestKey("key", "digest")
+    [first] = await daemons.emit(*await load(MAIL), "mail", "x", request_key=request_key)
+    again, second = await daemons.emit(*await load(HOURLY, MAIL, MAIL), "mail", "x", request_key=request_key)
     assert first.id == again.id != second.id
 
 

@@ -73,7 +73,9 @@ class Job:
                     loop=loop,
                     stalls=stalls,
                 )
-                strategy = BUILT_IN.get(self.agent.strategy) or PsycheStrategy(self.registry, self.agent, gate, self.output)
+                strategy = BUILT_IN.get(self.agent.strategy) or PsycheStrategy(
+                    self.registry, self.agent, gate, self.output
+                )
                 return await strategy(mind)
 
     async def forge(self) -> Json:

@@ -21,8 +21,7 @@ from axon.engine.output import OutputSpec, require_type, text_of
 from axon.engine.stops import Blocked, Stuck
 from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
-from axon.lang.program import Agent, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
-from axon.lang.rules import permits
+from axon.lang.program import Agent, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type, permits
 from axon.position import ENSEMBLE_START, ROOT, Position
 from axon.usage import Budgets
 from axon.values import Json

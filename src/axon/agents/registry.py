@@ -30,8 +30,8 @@ from axon.lang.program import (
     Statement,
     Target,
     Type,
+    permits,
 )
-from axon.lang.rules import permits
 from axon.memory import Memories
 from axon.shields import Detector, Scanner
 from axon.suggestions import did_you_mean

@@ -13,7 +13,7 @@ import typer
 
 from axon.cli import cluster, declarations, journal, memories, requests, runs, service
 from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
-from axon.errors import AxonError, OutputTypeError, ProjectError
+from axon.errors import AxonError, CheckFailed, OutputTypeError, ProjectError
 
 _COMMANDS_FOR_ANY_FOLDER = ("init", "fmt", "lsp", "mcp")
 
@@ -67,6 +67,9 @@ def main() -> None:
         exit_with_error("An argument is not UTF-8 text.", ExitStatus.USAGE)
     try:
         app()
+    except CheckFailed as error:  # Each of its diagnostics has a label of its own.
+        print_note(str(error), "red")
+        sys.exit(ExitStatus.USAGE)
     except (ProjectError, OutputTypeError) as error:
         exit_with_error(str(error), ExitStatus.USAGE)
     except AxonError as error:

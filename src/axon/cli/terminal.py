@@ -18,9 +18,6 @@ from axon.values import Json
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_DIAGNOSTIC_LABEL = re.compile(r"(error|warning)\[")
-"""How a rendered diagnostic starts, as in `error[axon-E001]`."""
-
 
 class ExitStatus(IntEnum):
     """What a command's exit status means."""
@@ -64,9 +61,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def exit_with_error(message: str, status: ExitStatus) -> NoReturn:
     """Prints an error and ends the command."""
-    if not _DIAGNOSTIC_LABEL.match(message):
-        message = f"error: {message}"
-    print_note(message, "red")
+    print_note(f"error: {message}", "red")
     sys.exit(status)
 
 

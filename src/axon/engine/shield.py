@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from axon.engine.context import ActiveShield, RunContext
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
-from axon.lang.rules import permits
+from axon.lang.program import permits
 from axon.position import Position
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json

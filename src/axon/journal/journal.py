@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Once:
+class RequestKey:
     """An idempotency key, and a digest of the request that it came with.
 
     A method that takes one acts once for each key. A repeat changes nothing, and returns the run as it is now.
@@ -79,7 +79,7 @@ class Journal:
         attached: Sequence[Attached],
         input: Json,
         sources: Mapping[str, str],
-        once: Once | None,
+        request_key: RequestKey | None,
     ) -> Run:
         """Stores a new run, which waits for work, and returns it.
 
@@ -88,7 +88,7 @@ class Journal:
 
         def work(sql: Sql) -> Run:
             id = secrets.token_hex(8)
-            if earlier := _use_key(sql, once, id):
+            if earlier := _use_key(sql, request_key, id):
                 return tables.run(sql, earlier)
             if accepted.after:
                 tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
@@ -130,7 +130,7 @@ class Journal:
 
         return await acquire(self._write(work), Lease.release)
 
-    async def reopen(self, seen: Run, events: Sequence[Event], once: Once | None = None) -> Run:
+    async def reopen(self, seen: Run, events: Sequence[Event], request_key: RequestKey | None = None) -> Run:
         """Records a person's review or resume of a run, and makes the run wait for work again.
 
         Held content that the reviewer did not approve is deleted.
@@ -140,7 +140,7 @@ class Journal:
 
         def work(sql: Sql) -> Run:
             tables.lock(sql, seen.id)
-            if _use_key(sql, once, seen.id):
+            if _use_key(sql, request_key, seen.id):
                 return tables.run(sql, seen.id)
             self._refuse_owned(sql, seen.id)
             if tables.run(sql, seen.id).updated != seen.updated:
@@ -156,7 +156,9 @@ class Journal:
             await self.database.scrub()
         return run
 
-    async def stop(self, id: str, status: Status, error: str | None = None, once: Once | None = None) -> Run:
+    async def stop(
+        self, id: str, status: Status, error: str | None = None, request_key: RequestKey | None = None
+    ) -> Run:
         """Ends a run from outside, and returns it. Its owner can write no more, so it starts nothing more.
 
         Raises `Conflict` if the run has already ended for good.
@@ -164,7 +166,7 @@ class Journal:
 
         def work(sql: Sql) -> Run:
             tables.lock(sql, _checked_id(id))
-            if _use_key(sql, once, id):
+            if _use_key(sql, request_key, id):
                 return tables.run(sql, id)
             run = tables.run(sql, id)
             if not run.resumable:
@@ -224,11 +226,11 @@ class Journal:
         [(count,)] = await self._read(lambda sql: sql("SELECT count(*) FROM runs WHERE status = ?", status))
         return int(count)
 
-    async def answered(self, once: Once | None) -> Run | None:
+    async def answered(self, request_key: RequestKey | None) -> Run | None:
         """The run that an earlier request with this idempotency key acted on, if there was such a request."""
-        if once is None:
+        if request_key is None:
             return None
-        earlier = await self._read(lambda sql: _run_of_key(sql, once))
+        earlier = await self._read(lambda sql: _run_of_key(sql, request_key))
         if earlier is None:
             return None
         return await self.run(earlier)
@@ -347,22 +349,22 @@ def _checked_id(id: str) -> str:
     return id
 
 
-def _use_key(sql: Sql, once: Once | None, run: str) -> str | None:
+def _use_key(sql: Sql, request_key: RequestKey | None, run: str) -> str | None:
     """Records that the key acted on `run`. If it was used before, returns the run that it acted on then."""
-    if once is None:
+    if request_key is None:
         return None
     insert = "INSERT INTO requests VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING run"
-    if sql(insert, once.key, run, once.digest):
+    if sql(insert, request_key.key, run, request_key.digest):
         return None
-    return _run_of_key(sql, once)
+    return _run_of_key(sql, request_key)
 
 
-def _run_of_key(sql: Sql, once: Once) -> str | None:
+def _run_of_key(sql: Sql, request_key: RequestKey) -> str | None:
     """The run that the key has acted on, if any. Raises `Conflict` if the key came with another request."""
-    found = sql("SELECT run, digest FROM requests WHERE request_key = ?", once.key)
+    found = sql("SELECT run, digest FROM requests WHERE request_key = ?", request_key.key)
     if not found:
         return None
     [(run, earlier_digest)] = found
-    if earlier_digest != once.digest:
+    if earlier_digest != request_key.digest:
         raise Conflict("This idempotency key was used for a different request. Give each request its own.")
     return str(run)

@@ -14,8 +14,7 @@ from axon.lang.checker import CheckedProgram, check
 from axon.lang.diagnostics import Diagnostic, DiagnosticCode, render
 from axon.lang.evaluation import elements, evaluate, holds
 from axon.lang.formatter import format_source
-from axon.lang.program import Program, Span, World
-from axon.lang.rules import permits
+from axon.lang.program import Program, Span, World, permits
 from axon.lang.types import type_declarations, typescript, violations
 
 __all__ = [

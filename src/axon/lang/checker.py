@@ -27,9 +27,9 @@ from axon.lang.program import (
     ToolBlock,
     Type,
     World,
+    permits,
 )
 from axon.lang.readers import UNKNOWN, declared_type, output_type
-from axon.lang.rules import permits
 from axon.lang.syntax import Block, ListenSyntax, Values, Word
 from axon.lang.triggers import check_trigger
 

@@ -3,7 +3,7 @@
 A block's fields are the attributes of its class here. The docstring of `axon.lang.fields` says how to add one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, TypeAlias
@@ -310,6 +310,21 @@ class Shield(Node):
     max_retries: int = 2
     confidence_threshold: float = 0.5
     deflect_message: str = "I cannot help with that."
+
+
+def permits(shield: Shield, names: Collection[str]) -> bool:
+    """Returns whether the shield lets one function be called, which is known by all of `names`.
+
+    An entry for a namespace covers its members, and `deny_tools` wins over `allow_tools`.
+    The checker and the gate both ask this, so that they cannot disagree.
+    """
+
+    def covers(entries: tuple[str, ...]) -> bool:
+        return any(name == entry or name.startswith(f"{entry}.") for entry in entries for name in names)
+
+    if covers(shield.deny_tools):
+        return False
+    return shield.allow_tools is None or covers(shield.allow_tools)
 
 
 @dataclass(frozen=True)

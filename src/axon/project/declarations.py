@@ -7,7 +7,7 @@ from functools import cached_property
 
 from axon.agents.registry import Registry, Resources, steps_of
 from axon.agents.saved import SUFFIX, SavedScript, read_script, script_name
-from axon.errors import DeclarationError, OutputTypeError, ProjectError
+from axon.errors import CheckFailed, DeclarationError, OutputTypeError, ProjectError
 from axon.journal.journal import digest
 from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, World, check, render
 from axon.lang.program import TypeScript
@@ -44,9 +44,9 @@ class Declarations:
         return "\n\n".join(render(diagnostic, self.sources[diagnostic.span.path]) for diagnostic in diagnostics)
 
     def raise_if_faulty(self) -> None:
-        """Raises `DeclarationError`, with the report, if there is any error."""
+        """Raises `CheckFailed` if there is any error."""
         if self.checked.errors:
-            raise DeclarationError(self.report())
+            raise CheckFailed(self.report())
 
 
 async def declare(sources: Mapping[str, str], resources: Resources, world: World) -> Declarations:

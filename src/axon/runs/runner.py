@@ -10,7 +10,7 @@ from axon.engine.output import Validator
 from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict
 from axon.events import Accepted, Ended, Resumed, Reviewed, Verdict
-from axon.journal.journal import Once
+from axon.journal.journal import RequestKey
 from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs import validation
@@ -28,7 +28,7 @@ class Runner:
     """A runner has one method for each thing that can be done to a project's runs.
 
     `submit`, `resume` and `review` only store and announce: they leave a run `running`, and it then waits for some
-    process to call `work`. Where a method takes `once`, a repeated call with that idempotency key acts only once.
+    process to call `work`. Where a method takes a `request_key`, a repeated call with that key acts only once.
     """
 
     def __init__(self, project: ProjectParts, observer: RunObserver | None = None) -> None:
@@ -38,12 +38,19 @@ class Runner:
         self._leases = LeaseWatcher(self.journal)
 
     async def submit(
-        self, declarations: ProgramVersion, request: RunRequest, once: Once | None = None, *, needs_model: bool = True
+        self,
+        declarations: ProgramVersion,
+        request: RunRequest,
+        request_key: RequestKey | None = None,
+        *,
+        needs_model: bool = True,
     ) -> Run:
         """Checks the request, and stores a new run. Turn `needs_model` off if only the run's worker knows the model."""
         accepted, input = await check_request(self.journal, declarations, request, needs_model=needs_model)
         return await self._store_and_wake(
-            lambda: self.journal.accept(accepted, request.attached, input, sources=declarations.stored, once=once)
+            lambda: self.journal.accept(
+                accepted, request.attached, input, sources=declarations.stored, request_key=request_key
+            )
         )
 
     async def work(
@@ -77,16 +84,16 @@ class Runner:
             return await self._wait_for(run, watch, validator, may_take_over=not queue.workers_only)
         return run
 
-    async def resume(self, id: str, budgets: Budgets, once: Once | None = None) -> Run:
+    async def resume(self, id: str, budgets: Budgets, request_key: RequestKey | None = None) -> Run:
         """Makes a parked or interrupted run wait for work again.
 
         New budgets go to the agents that stalled or, if none did, to the run itself.
         """
-        if repeated := await self.journal.answered(once):
+        if repeated := await self.journal.answered(request_key):
             return repeated
         run = await self.journal.run(id)
         events = await resume_events(self.project, run, budgets)
-        return await self._store_and_wake(lambda: self.journal.reopen(run, events, once))
+        return await self._store_and_wake(lambda: self.journal.reopen(run, events, request_key))
 
     async def review(
         self,
@@ -96,18 +103,18 @@ class Runner:
         *,
         question: str | None = None,
         budgets: Budgets | None = None,
-        once: Once | None = None,
+        request_key: RequestKey | None = None,
     ) -> Run:
         """Decides the question whose `at` is `question`, or else the first. `value` is the answer or the guidance."""
-        if repeated := await self.journal.answered(once):
+        if repeated := await self.journal.answered(request_key):
             return repeated
         run = await self.journal.run(id)
         events = await review_events(self.project, run, verdict, value, question=question, budgets=budgets or Budgets())
-        return await self._store_and_wake(lambda: self.journal.reopen(run, events, once))
+        return await self._store_and_wake(lambda: self.journal.reopen(run, events, request_key))
 
-    async def cancel(self, id: str, once: Once | None = None) -> Run:
+    async def cancel(self, id: str, request_key: RequestKey | None = None) -> Run:
         """Ends a run for good, whichever process works on it."""
-        run = await self.journal.stop(id, "cancelled", once=once)
+        run = await self.journal.stop(id, "cancelled", request_key=request_key)
         await forget_run(self.project.memories, id)
         return run
 

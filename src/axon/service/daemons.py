@@ -7,7 +7,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from axon.errors import UnknownName
-from axon.journal.journal import Once, digest
+from axon.journal.journal import RequestKey, digest
 from axon.journal.runs import Run
 from axon.lang.program import Cron, Program, Topic
 from axon.runs import validation
@@ -62,12 +62,12 @@ async def emit(
     payload: Json,
     *,
     tenant: str = DEFAULT_TENANT,
-    once: Once | None = None,
+    request_key: RequestKey | None = None,
     needs_model: bool = True,
 ) -> list[Run]:
     """Submits a run for each listener to the topic, with the payload as its input.
 
-    Each listener spends `once` on its own, so a repeat stores just the runs that a crash left out.
+    Each listener spends `request_key` on its own, so a repeat stores just the runs that a crash left out.
     """
     listeners = list(_listeners(declarations.registry.program))
     receivers = [listener for listener in listeners if listener.trigger == Topic(topic)]
@@ -78,10 +78,10 @@ async def emit(
 
     async def submit(listener: _DaemonListener) -> Run:
         request = RunRequest(listener.daemon, payload, tenant=tenant, listener=listener.index)
-        own_once = None
-        if once:
-            own_once = Once(f"event {listener.key} {once.key}", once.digest)
-        return await runner.submit(declarations, request, own_once, needs_model=needs_model)
+        own_key = None
+        if request_key:
+            own_key = RequestKey(f"event {listener.key} {request_key.key}", request_key.digest)
+        return await runner.submit(declarations, request, own_key, needs_model=needs_model)
 
     return await asyncio.gather(*(submit(listener) for listener in receivers))
 
@@ -96,7 +96,7 @@ async def tick(runner: Runner, declarations: ProgramVersion, schedule: Schedule,
         return None
     time = moment.astimezone(ZoneInfo(schedule.cron.zone)).isoformat(timespec="seconds")
     request = RunRequest(schedule.daemon, time, listener=indexes[schedule.key])
-    return await runner.submit(declarations, request, Once(f"tick {schedule.key} {time}", digest(time)))
+    return await runner.submit(declarations, request, RequestKey(f"tick {schedule.key} {time}", digest(time)))
 
 
 def _listeners(program: Program) -> Iterator[_DaemonListener]:

@@ -50,7 +50,7 @@ class WorkerProcess:
             while True:
                 self._receive((await self._subprocess.readline()).decode().strip())
         except SubprocessDied as error:
-            ending = str(error).partition("\n")[0].rstrip(":.")
+            ending = error.summary.removesuffix(".")
             if watchdog.done():
                 return f"{ending}: it had hung for {MAX_MISSED_HEARTBEATS * HEARTBEAT_SECONDS:g} s"
             return ending

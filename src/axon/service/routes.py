@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from axon.errors import ProjectError, UnknownName
 from axon.events import Status
-from axon.journal.journal import Once, digest
+from axon.journal.journal import RequestKey, digest
 from axon.journal.runs import Run
 from axon.position import Position
 from axon.runs.interfaces import ProgramVersion
@@ -62,18 +62,18 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _once(
+async def _request_key(
     request: Request, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None
-) -> Once | None:
+) -> RequestKey | None:
     """Returns the `Idempotency-Key` header with a digest of the request, to tell a repeat from another request."""
     if idempotency_key is None:
         return None
     content = [request.scope["path"], sorted(request.query_params.items()), request.state.document]
-    return Once(f"request {idempotency_key}", digest(content))
+    return RequestKey(f"request {idempotency_key}", digest(content))
 
 
 CurrentService = Annotated[Service, Depends(_service)]
-IdempotencyKey = Annotated[Once | None, Depends(_once)]
+KeyHeader = Annotated[RequestKey | None, Depends(_request_key)]
 TextFilter = Annotated[str | None, Query(pattern=_PRINTABLE)]
 AfterSeq = Annotated[int, Query(ge=0, le=MAX_SAFE_INTEGER, description="Only the rows after this `seq`.")]
 
@@ -90,9 +90,9 @@ async def list_agents(service: CurrentService) -> RunnablesSchema:
 
 
 @router.post("/runs", status_code=202, response_model=RunSchema)
-async def start_run(service: CurrentService, body: NewRunSchema, once: IdempotencyKey) -> AsciiJsonResponse:
+async def start_run(service: CurrentService, body: NewRunSchema, request_key: KeyHeader) -> AsciiJsonResponse:
     """Answers once the run is safely stored."""
-    if repeated := await service.runner.journal.answered(once):
+    if repeated := await service.runner.journal.answered(request_key):
         return _accepted(repeated)
     declarations = await _current_declarations(service)
     try:
@@ -100,7 +100,7 @@ async def start_run(service: CurrentService, body: NewRunSchema, once: Idempoten
     except UnknownName as error:
         raise HTTPException(404, str(error)) from None
     await _require_room_in_queue(service)
-    run = await service.runner.submit(declarations, body.run_request(), once)
+    run = await service.runner.submit(declarations, body.run_request(), request_key)
     return _accepted(run)
 
 
@@ -186,26 +186,28 @@ async def follow_run(
 
 @router.post("/runs/{id}/resume", status_code=202, response_model=RunSchema)
 async def resume_run(
-    service: CurrentService, id: str, once: IdempotencyKey, body: BudgetsSchema | None = None
+    service: CurrentService, id: str, request_key: KeyHeader, body: BudgetsSchema | None = None
 ) -> AsciiJsonResponse:
     """Continues a parked run. A budget given here is its new total."""
     budgets = (body or BudgetsSchema()).budgets()
-    run = await service.runner.resume(id, budgets, once)
+    run = await service.runner.resume(id, budgets, request_key)
     return _accepted(run)
 
 
 @router.post("/runs/{id}/review", status_code=202, response_model=RunSchema)
-async def review_run(service: CurrentService, id: str, once: IdempotencyKey, body: ReviewSchema) -> AsciiJsonResponse:
+async def review_run(service: CurrentService, id: str, request_key: KeyHeader, body: ReviewSchema) -> AsciiJsonResponse:
     """Decides a question of an escalated run, and continues the run."""
     verdict, value = body.decision()
-    run = await service.runner.review(id, verdict, value, question=body.question, budgets=body.budgets(), once=once)
+    run = await service.runner.review(
+        id, verdict, value, question=body.question, budgets=body.budgets(), request_key=request_key
+    )
     return _accepted(run)
 
 
 @router.post("/runs/{id}/cancel", response_model=RunSchema)
-async def cancel_run(service: CurrentService, id: str, once: IdempotencyKey) -> AsciiJsonResponse:
+async def cancel_run(service: CurrentService, id: str, request_key: KeyHeader) -> AsciiJsonResponse:
     """Stops a run for good."""
-    run = await service.runner.cancel(id, once)
+    run = await service.runner.cancel(id, request_key)
     return AsciiJsonResponse(run.as_json())
 
 
@@ -213,14 +215,14 @@ async def cancel_run(service: CurrentService, id: str, once: IdempotencyKey) -> 
 async def send_event(
     service: CurrentService,
     topic: str,
-    once: IdempotencyKey,
+    request_key: KeyHeader,
     payload: Annotated[Any, Body()] = None,
     tenant: str = DEFAULT_TENANT,
 ) -> AsciiJsonResponse:
     """The body is the event. Answers with a run for each listener, once all are safely stored."""
     await _require_room_in_queue(service)
     declarations = await _current_declarations(service)
-    runs = await daemons.emit(service.runner, declarations, topic, payload, tenant=tenant, once=once)
+    runs = await daemons.emit(service.runner, declarations, topic, payload, tenant=tenant, request_key=request_key)
     return AsciiJsonResponse([run.as_json() for run in runs], 202)
 
 
