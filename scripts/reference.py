@@ -30,6 +30,9 @@ SPECIAL_METHODS = ("__call__",)
 MADE_BY_AXON = ("Mind",)
 """The classes whose constructors are left out, since only Axon calls them."""
 
+INTERNAL_MEMBERS = ("Axon.project",)
+"""The members that are left out, since they serve Axon's own commands and are no part of the API."""
+
 INTRODUCTION = """\
 # Reference
 
@@ -113,6 +116,8 @@ class SourceReader:
             if method_name == "__init__" and is_made_by_callers(cls):
                 signature = format_signature(name, self._parameters(method, module))
             elif method_name.startswith("_") and method_name not in SPECIAL_METHODS:
+                continue
+            elif f"{cls.__name__}.{method_name}" in INTERNAL_MEMBERS:
                 continue
             elif is_property(method):
                 doc = self._docstring(f"{cls.__name__}.{method_name}", method)

@@ -13,6 +13,10 @@ def test_the_reference_is_up_to_date():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "Run `make reference`."
 
 
+def test_all_that_the_reference_shows_of_the_public_api_has_a_docstring():
+    assert reference.undocumented() == []
+
+
 def test_no_two_headings_of_the_reference_share_an_anchor():
     headings = re.findall(r"^#+ (.*)", reference.render(), re.MULTILINE)
     anchors = Counter(re.sub(r"[^\w -]", "", heading).lower() for heading in headings)
