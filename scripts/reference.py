@@ -115,9 +115,7 @@ class SourceReader:
         for method_name, method in methods_of(node).items():
             if method_name == "__init__" and is_made_by_callers(cls):
                 signature = format_signature(name, self._parameters(method, module))
-            elif method_name.startswith("_") and method_name not in SPECIAL_METHODS:
-                continue
-            elif f"{cls.__name__}.{method_name}" in INTERNAL_MEMBERS:
+            elif not is_shown(cls, method_name):
                 continue
             elif is_property(method):
                 doc = self._docstring(f"{cls.__name__}.{method_name}", method)
@@ -279,6 +277,12 @@ def decorators_of(node: ast.FunctionDef) -> set[str]:
 
 def is_property(node: ast.FunctionDef) -> bool:
     return not decorators_of(node).isdisjoint(["property", "cached_property"])
+
+
+def is_shown(cls: type, member: str) -> bool:
+    if member.startswith("_"):
+        return member in SPECIAL_METHODS
+    return f"{cls.__name__}.{member}" not in INTERNAL_MEMBERS
 
 
 def is_made_by_callers(cls: type) -> bool:
