@@ -90,4 +90,4 @@ INPUT: Final = ROOT / "input"
 """Where a run's input is held, outside the chain, since no shield has seen it yet."""
 
 ENSEMBLE_START: Final = ROOT / ""
-"""What a worker leases in place of a member's lane, only to record that the run's ensemble has started."""
+"""No real lane. Before a cluster spreads an ensemble over its workers, one of them leases this to record `Started`."""

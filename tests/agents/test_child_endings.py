@@ -127,3 +127,12 @@ def test_a_providers_error_is_sorted_by_whether_it_blames_the_prompt(sample, sta
     script = "const result = await ask<number>('How many?').catch(() => 0)"
     sample.serve(answer(script), {"status": status, "body": f'{{"error": {{"message": "{said}"}}}}'})
     assert sample.command("request", "go", "--output", "number", status=exit).stdout == "0\n" * (not exit)
+
+
+async def test_the_warning_about_a_call_in_doubt_is_given_once_however_deep_the_call_was(sample):
+    sample.declare("""
+        tool Slow { source: "wait" timeout: 100ms }
+        flow Inner() { step S { Slow(600) } }
+        flow Middle() { step S { Inner() } }
+        flow Outer() { step S { Middle() } }""")
+    assert (await sample.app().run("Outer")).error.count("may have acted") == 1

@@ -9,19 +9,19 @@ from axon.engine.admission import (
     HoldBack,
     KeyStatus,
     PastCall,
-    Policy,
     Precedents,
     Refuse,
     Reuse,
     ReuseKeyed,
     Wait,
+    WhoCanBeAsked,
     decide,
 )
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, Unmarked
 
-AGENT = Policy(has_model=True, has_reviewer=True)
-REQUEST = Policy(has_model=True, has_reviewer=False)
-FLOW = Policy(has_model=False, has_reviewer=True)
+AGENT = WhoCanBeAsked(has_model=True, has_reviewer=True)
+REQUEST = WhoCanBeAsked(has_model=True, has_reviewer=False)
+FLOW = WhoCanBeAsked(has_model=False, has_reviewer=True)
 
 A, B = PastCall("/0/1/0", "pay", [1], None), PastCall("/0/1/1", "pay", [2], None)
 DOUBT, APPROVAL = AskReviewer("doubt"), AskReviewer("approval")
@@ -101,15 +101,15 @@ def test_a_keyed_call(key):
         (CallFacts(ReadOnly(), was_begun=True), Precedents(), KeyStatus(), AGENT, Execute()),
         (CallFacts(Repeatable(), was_begun=True), Precedents(), KeyStatus(), AGENT, DOUBT),
         (CallFacts(Unmarked(), was_begun=True), FAILED, KeyStatus(), AGENT, DOUBT),
-        (CallFacts(Unmarked(), was_begun=True, is_child=True), EVERYTHING, KeyStatus(), AGENT, Execute()),
+        (CallFacts(Unmarked(), was_begun=True, starts_child=True), EVERYTHING, KeyStatus(), AGENT, Execute()),
         (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("free"), AGENT, DOUBT),
         (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # Approvals
-        (CallFacts(Unmarked(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Unmarked(), "again", needs_approval=True), FAILED, KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Repeatable(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Unmarked(), needs_approval=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
-        (CallFacts(Keyed(("id",)), needs_approval=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (CallFacts(Unmarked(), destructive=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), "again", destructive=True), FAILED, KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Repeatable(), destructive=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), destructive=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
+        (CallFacts(Keyed(("id",)), destructive=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # A question stands, but never against a key that is done
         (CallFacts(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
         (CallFacts(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),

@@ -1,20 +1,18 @@
 """The runner's dealings with its caller, its queue, its observer and those who follow a run."""
 
 import asyncio
-import inspect
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from axon.runs import runner as runner_module
-from axon.runs.execution import execute_run
+import axon
 from axon.runs.interfaces import RunObserver
 from axon.runs.reading import follow
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
-from axon.testing import look
+from axon.testing import answer, look
 from axon.usage import Budgets
 
 
@@ -40,16 +38,35 @@ print(asyncio.run(axon.runs()), asyncio.run(runs()))
     assert (done.stdout, done.stderr) == ("[] []\n", "")
 
 
-async def test_one_method_of_the_runner_stands_between_the_api_and_the_execution(sample, monkeypatch):
-    callers = []
+async def test_a_tool_that_runs_a_flow_keeps_its_own_idempotency_key(sample):
+    sample.declare("flow Inner() { step S { charge(5) } }")
+    keys = []
 
-    async def note_callers(*arguments, **keywords):
-        callers.extend(frame.frame.f_code.co_qualname for frame in inspect.stack(0)[1:3])
-        await execute_run(*arguments, **keywords)
+    async def outer() -> None:
+        keys.append(axon.idempotency_key())
+        assert (await sample.app().run("Inner")).status == "done"
+        keys.append(axon.idempotency_key())
 
-    monkeypatch.setattr(runner_module, "execute_run", note_callers)
-    await sample.app("Hello.").run("A", "go")
-    assert callers == ["Runner.finish", "Axon.run"]
+    app = sample.app(answer("await outer()\nconst result = 1"), tools=[outer, *sample.tools()])
+    await app.request("Go.", output="number")
+    assert keys == [keys[0]] * 2
+
+
+async def test_a_cancellation_that_the_caller_has_caught_does_not_reach_the_run(sample):
+    sample.declare("flow F() { step S { waits_for_cancelled() } }")
+
+    async def waits_for_cancelled() -> None:
+        future = asyncio.Future()
+        future.cancel()
+        await future
+
+    async def clean_up():
+        asyncio.current_task().cancel()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        return await sample.app(tools=[waits_for_cancelled]).run("F")
+
+    assert (await asyncio.create_task(clean_up())).status == "failed"
 
 
 async def test_a_lost_lease_stops_the_work_but_not_the_callers_task(sample):

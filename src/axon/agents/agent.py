@@ -109,7 +109,8 @@ class Job:
         """The job's first step. It is taken within an attempt, since a shield's judge draws on the budgets."""
         ctx = self.ctx
         started = await ctx.step(Started, ctx.lane, self._screen_input_and_recall)
-        if ctx.is_root and started.input != self.input:  # What a shield masked or withheld must not be kept.
+        # What a shield masked or withheld must not be kept. After that, a resumed run has no input but `started`'s.
+        if ctx.is_root and self.input not in (None, started.input):
             await ctx.log.drop(INPUT)
         return started
 

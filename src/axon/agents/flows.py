@@ -12,6 +12,7 @@ from axon.engine.context import RunContext
 from axon.engine.gate import Gate
 from axon.engine.output import Task, require_type
 from axon.engine.requests import request
+from axon.engine.tool_call import ChildInDoubt
 from axon.errors import AxonError
 from axon.events import Answered
 from axon.lang import program as declared
@@ -102,7 +103,10 @@ class Interpreter:
         gate = Gate(self.ctx, {name: self.action_of(step)}, "flow")
         result = await gate.call_tool(at, name, arguments)
         if result.error is not None:
-            raise StepFailed(f"The step {step.name} failed: {result.error}")
+            message = f"The step {step.name} failed: {result.error}"
+            if result.outcome in ("unknown", "withheld"):
+                raise ChildInDoubt(message)
+            raise StepFailed(message)
         output = await self.registry.output_spec(step.output)
         return await require_type(output, result.value, f"The output of step {step.name}")
 

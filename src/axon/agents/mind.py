@@ -48,9 +48,12 @@ class Mind:
         loop: Loop,
         stalls: StallDetector,
     ) -> None:
+        self.goal: str | None = started.goal
+        """The goal that the agent declares."""
+        self.input: Json = started.input
+        """The agent's input, as its shields passed it."""
         self._ctx = ctx
         self._registry = registry
-        self._started = started
         self._brief = brief
         self._output = output
         self._catalogue = catalogue
@@ -58,16 +61,6 @@ class Mind:
         self._stalls = stalls
         self._loop_is_briefed = False
         self._lock = asyncio.Lock()
-
-    @property
-    def goal(self) -> str | None:
-        """The goal that the agent declares."""
-        return self._started.goal
-
-    @property
-    def input(self) -> Json:
-        """The agent's input, as its shields passed it."""
-        return self._started.input
 
     @property
     def tools(self) -> str:

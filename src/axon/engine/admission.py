@@ -4,8 +4,10 @@
 
 To add a rule:
 1. Give `CallFacts` a field for what the rule must know, and fill it in `CallStages.decide` (`call_stages.py`).
+   That method has the tool's `Action`, and the `RunContext` of the lane that makes the call.
 2. Add its case to `decide`, and rows to the table in `tests/engine/test_admission.py`.
-3. If it needs a new kind of `Decision` or a new reason, mypy names each `match` that must handle that.
+3. Word a new reason for `Refuse` or `HoldBack` in `call_reports.py`, and one for `AskReviewer` in `tool_call.py`.
+   Carry out a new kind of `Decision` in `CallStages.admit`.
 """
 
 from collections.abc import Sequence
@@ -31,9 +33,9 @@ class CallFacts:
     kind: ToolKind
     mode: CallMode = "plain"
     is_listed: bool = True
-    needs_approval: bool = False
-    is_child: bool = False
-    """It runs a flow, an agent or a question, whose own calls pass the gate."""
+    destructive: bool = False
+    starts_child: bool = False
+    """What it calls is a flow, an agent or a question, whose own calls pass the gate."""
     was_begun: bool = False
     """An earlier process began it, and recorded no result."""
     question: ReviewReason | None = None
@@ -52,24 +54,28 @@ class PastCall:
 
 @dataclass(frozen=True)
 class Precedents:
-    """The earlier calls that bear on a call. All but the last two are calls that equal it.
-
-    A call is unmatched if it worked, its script then failed, and no later script has taken its result.
-    """
+    """What the earlier calls of the same request or agent say about a new call."""
 
     unmatched: PastCall | None = None
+    """An equal call that worked in a script which then failed. No rewrite has taken its result yet."""
     effect_since: bool = False
     """A new effect has been made since the script of `unmatched` failed."""
     in_doubt: PastCall | None = None
+    """An equal call whose outcome is unknown."""
     raised: PastCall | None = None
+    """The latest equal call that raised."""
     worked: PastCall | None = None
+    """The latest equal call that worked."""
     worked_in_this_script: bool = False
+    """The script in progress has itself made or reused an equal call."""
     untaken: PastCall | None = None
-    """A call that worked, whose result this script has not yet taken."""
+    """For the built-in `earlier`: the next equal call that worked, in any script, and that this one has not reused."""
     declined: bool = False
+    """The tool declined an equal call, and nothing since then may have been made in its place."""
     others_in_doubt: Sequence[PastCall] = ()
+    """Calls of the same tool, with any arguments, whose outcome is unknown."""
     others_unmatched: Sequence[PastCall] = ()
-    """Those of this tool for which the model has not said `again`."""
+    """Unmatched calls of the same tool, with any arguments. A call inside `again` clears them."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class KeyStatus:
 
 
 @dataclass(frozen=True)
-class Policy:
+class WhoCanBeAsked:
     """Who can be asked about a call. A request has no reviewer; a flow or a saved script has no model."""
 
     has_model: bool
@@ -138,21 +144,21 @@ class Refuse:
 Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReviewer | Refuse
 
 
-def decide(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+def decide(call: CallFacts, precedents: Precedents, key: KeyStatus, askable: WhoCanBeAsked) -> Decision:
     """What becomes of a call. The first case that applies decides."""
     if not call.is_listed:
         return Refuse("not_listed")
-    if call.was_begun and call.is_child:
+    if call.was_begun and call.starts_child:
         return Execute()
     match call.kind:
         case ReadOnly():
             return _read_only(call, precedents)
         case Keyed():
-            return _keyed(call, precedents, key, policy)
+            return _keyed(call, precedents, key, askable)
         case Repeatable():
-            return _already_under_review(call, policy) or _go_ahead(call)
+            return _already_under_review(call, askable) or _go_ahead(call)
         case Unmarked():
-            return _already_under_review(call, policy) or _unmarked(call, precedents, policy)
+            return _already_under_review(call, askable) or _unmarked(call, precedents, askable)
         case other:
             assert_never(other)
 
@@ -166,7 +172,7 @@ def _read_only(call: CallFacts, precedents: Precedents) -> Decision:
     return Execute()
 
 
-def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Policy) -> Decision:
+def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, askable: WhoCanBeAsked) -> Decision:
     if key.state == "under_way":
         return Wait()
     if key.state in ("done", "done_unrecorded", "doubt") and not key.same_arguments:
@@ -176,43 +182,43 @@ def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, policy: Poli
     if key.state == "done_unrecorded":
         return Refuse("key_done")
     if key.state == "doubt":
-        return _in_doubt(policy)
+        return _in_doubt(askable)
     if key.state == "raised":
-        return _key_that_raised(call, key, policy)
+        return _key_that_raised(call, key, askable)
     # The key is free, so any precedent is a call from before the tool had its mark.
     if precedents.in_doubt:
-        return _in_doubt(policy)
+        return _in_doubt(askable)
     if precedents.worked and not call.was_begun:
         return Reuse(precedents.worked)
-    return _already_under_review(call, policy) or _go_ahead(call)
+    return _already_under_review(call, askable) or _go_ahead(call)
 
 
-def _key_that_raised(call: CallFacts, key: KeyStatus, policy: Policy) -> Decision:
+def _key_that_raised(call: CallFacts, key: KeyStatus, askable: WhoCanBeAsked) -> Decision:
     """The model may retry the same call. Only a person can let other arguments take its place."""
-    if call.was_begun or call.question == "doubt" or not policy.has_model:
-        return _in_doubt(policy)
+    if call.was_begun or call.question == "doubt" or not askable.has_model:
+        return _in_doubt(askable)
     if key.same_arguments and call.mode == "again":
         return _go_ahead(call)
     if key.same_arguments:
         return HoldBack("raised")
-    if call.mode == "again" and policy.has_reviewer:
+    if call.mode == "again" and askable.has_reviewer:
         return AskReviewer("doubt")
     return Refuse("key_has_other_arguments")
 
 
-def _unmarked(call: CallFacts, precedents: Precedents, policy: Policy) -> Decision:
+def _unmarked(call: CallFacts, precedents: Precedents, askable: WhoCanBeAsked) -> Decision:
     if call.mode == "again" and precedents.in_doubt:
-        return _in_doubt(policy)
+        return _in_doubt(askable)
     if call.mode == "again":
         return _go_ahead(call)
     if precedents.unmatched and (call.mode == "earlier" or not precedents.effect_since):
         return Reuse(precedents.unmatched)
     if precedents.in_doubt:
-        return _in_doubt(policy)
+        return _in_doubt(askable)
     if call.mode == "earlier" and precedents.untaken:
         return Reuse(precedents.untaken)
     if hold := _resemblance(call, precedents):
-        return _hold_back(hold, policy)
+        return _hold_back(hold, askable)
     return _go_ahead(call)
 
 
@@ -233,10 +239,10 @@ def _resemblance(call: CallFacts, precedents: Precedents) -> HoldBack | None:
     return None
 
 
-def _already_under_review(call: CallFacts, policy: Policy) -> Decision | None:
+def _already_under_review(call: CallFacts, askable: WhoCanBeAsked) -> Decision | None:
     """A question that was asked stands, whatever has happened since. So does the doubt that a crash leaves."""
     if call.was_begun or call.question == "doubt":
-        return _in_doubt(policy)
+        return _in_doubt(askable)
     if call.question == "approval":
         return AskReviewer("approval")
     return None
@@ -244,20 +250,20 @@ def _already_under_review(call: CallFacts, policy: Policy) -> Decision | None:
 
 def _go_ahead(call: CallFacts) -> Decision:
     """The decision for a call that repeats nothing."""
-    if call.needs_approval:
+    if call.destructive:
         return AskReviewer("approval")
     return Execute()
 
 
-def _in_doubt(policy: Policy) -> Decision:
+def _in_doubt(askable: WhoCanBeAsked) -> Decision:
     """The decision for a call that may already have acted."""
-    if policy.has_reviewer:
+    if askable.has_reviewer:
         return AskReviewer("doubt")
     return Refuse("in_doubt")
 
 
-def _hold_back(hold: HoldBack, policy: Policy) -> Decision:
+def _hold_back(hold: HoldBack, askable: WhoCanBeAsked) -> Decision:
     """With no model to say what it meant, a person must."""
-    if policy.has_model:
+    if askable.has_model:
         return hold
-    return _in_doubt(policy)
+    return _in_doubt(askable)

@@ -103,8 +103,8 @@ class CallHistory:
             return action.tool.name in self._unkeyed
         return isinstance(action.tool.kind, Unmarked) or action.tool.name == ASK
 
-    def saw_format_1_reuse(self, at: Position, arguments: Sequence[Json]) -> None:
-        """Format 1 recorded no arguments for a reused call, so they are taken from its replay."""
+    def note_arguments_of_reuse(self, at: Position, arguments: Sequence[Json]) -> None:
+        """Takes a reused call's arguments from its replay. A journal of format 1 does not hold them."""
         self._format_1_arguments[at] = arguments
 
     async def prepare(self, tool: str, arguments: Sequence[Json]) -> None:

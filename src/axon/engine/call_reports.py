@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from typing import assert_never
 
 from axon.engine import prompts
 from axon.engine.admission import HoldBack, PastCall, Refuse
@@ -102,6 +103,8 @@ def refused(tool: Tool, refusal: Refuse, earlier_arguments: Sequence[Json] | Non
             if earlier_arguments is not None:
                 earlier = spelled(tool.name, earlier_arguments)
             return f"{tool.name} acts once for each {key}, and was called for this one with other arguments: {earlier}."
+        case other:
+            assert_never(other)
 
 
 def spelled(tool: str, arguments: Sequence[Json] | None) -> str:

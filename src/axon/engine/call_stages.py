@@ -18,12 +18,12 @@ from axon.engine.admission import (
     HoldBack,
     KeyStatus,
     PastCall,
-    Policy,
     Precedents,
     Refuse,
     Reuse,
     ReuseKeyed,
     Wait,
+    WhoCanBeAsked,
 )
 from axon.engine.call_history import CallHistory
 from axon.engine.catalogue import Action, unlisted_action
@@ -42,8 +42,8 @@ from axon.values import Json, canonical
 Author: TypeAlias = Literal["model", "saved_script", "flow"]
 """What writes a lane's calls. Only a model can be told to write a call again. A flow's steps are never compared."""
 
-Permit: TypeAlias = Callable[[], Awaitable[Returned]]
-"""The rest of the work for a call that has been admitted. It is the work of a `RunContext.step`."""
+CallWork: TypeAlias = Callable[[], Awaitable[Returned]]
+"""A function that carries out an admitted call, and gives its result. It is passed to `RunContext.step`."""
 
 _KEY_POLL_SECONDS = 0.1
 
@@ -70,7 +70,7 @@ class CallStages:
         self._shields = shields
         self._actions = actions
         self._is_flow = author == "flow"
-        self._policy = Policy(has_model=author == "model", has_reviewer=ctx.is_run)
+        self._askable = WhoCanBeAsked(has_model=author == "model", has_reviewer=ctx.is_run)
         self._history: CallHistory | None = None
         if not self._is_flow:
             self._history = CallHistory(ctx.log, ctx.lane, ctx.base, actions)
@@ -91,7 +91,7 @@ class CallStages:
         if is_other_tool or (called and not self._has_arguments(called, arguments)):
             raise self._ctx.latch.trip(Diverged(f"The call of {tool} at {at} is not the one that the journal holds."))
         if self._history and returned and returned.outcome == "reused" and returned.arguments is None:
-            self._history.saw_format_1_reuse(at, arguments)
+            self._history.note_arguments_of_reuse(at, arguments)
 
     async def pass_all(self, at: Position, tool: str, arguments: list[Json]) -> Returned:
         """Takes one call through all three stages, and gives its result."""
@@ -104,7 +104,7 @@ class CallStages:
 
     async def examine(
         self, at: Position, tool: str, arguments: list[Json], mode: CallMode = "plain", clock: ScriptClock | None = None
-    ) -> Proposal | Returned | Permit:
+    ) -> Proposal | Returned | CallWork:
         """The first stage: scans a call's arguments, and gathers what its decision needs. Some calls end here."""
         self._ctx.raise_if_stopped()
         action = self._actions.get(tool)
@@ -138,8 +138,8 @@ class CallStages:
             kind=call.action.tool.kind,
             mode=proposal.mode,
             is_listed=proposal.is_listed,
-            needs_approval=call.action.destructive,
-            is_child=call.action.is_child,
+            destructive=call.action.destructive,
+            starts_child=call.action.starts_child,
             was_begun=call.was_begun,
             question=call.question_on_record(),
         )
@@ -149,9 +149,9 @@ class CallStages:
         key = KeyStatus()
         if proposal.keyed:
             key = proposal.keyed.status(was_begun=call.was_begun)
-        return admission.decide(facts, precedents, key, self._policy)
+        return admission.decide(facts, precedents, key, self._askable)
 
-    def admit(self, proposal: Proposal, decision: Decision) -> Returned | Permit:
+    def admit(self, proposal: Proposal, decision: Decision) -> Returned | CallWork:
         """The third stage: carries out a decision. Raises `Parked` for a reviewer, and `Hold` for the model."""
         call = proposal.call
         match decision:
@@ -187,7 +187,7 @@ class CallStages:
             return True
         return bool(self._ctx.shields) and isinstance(call.action.tool.kind, Keyed)
 
-    async def _examine_key(self, call: ToolCall, mode: CallMode) -> Proposal | Returned | Permit:
+    async def _examine_key(self, call: ToolCall, mode: CallMode) -> Proposal | Returned | CallWork:
         try:
             keyed = await KeyedCall.look_up(self._ctx, call.at, call.action, call.arguments)
         except (ToolRaised, OutcomeUnknown) as error:
@@ -227,23 +227,23 @@ class CallStages:
         return Called(
             call.at,
             call.tool,
-            self._arguments_to_record(call.arguments, is_child=call.action.is_child),
+            self._arguments_to_record(call.arguments, starts_child=call.action.starts_child),
             read_only=call.action.tool.read_only,
-            child=call.action.is_child,
+            child=call.action.starts_child,
             lane=self._ctx.lane,
             again=proposal.mode == "again",
             repeats=self._unsettled_attempt(call) or self._same_call_in_first_attempt(call),
             keyed=proposal.keyed is not None,
         )
 
-    def _arguments_to_record(self, arguments: list[Json], *, is_child: bool) -> list[Json]:
+    def _arguments_to_record(self, arguments: list[Json], *, starts_child: bool) -> list[Json]:
         """What a flow gives an agent is recorded by that agent, once its shield has seen it."""
-        if is_child and self._is_flow:
+        if starts_child and self._is_flow:
             return []
         return arguments
 
     def _has_arguments(self, called: Called, arguments: list[Json]) -> bool:
-        to_record = self._arguments_to_record(arguments, is_child=called.child)
+        to_record = self._arguments_to_record(arguments, starts_child=called.child)
         return canonical(list(called.arguments)) == canonical(to_record)
 
     def _unsettled_attempt(self, call: ToolCall) -> Position | None:
@@ -269,7 +269,7 @@ class CallStages:
         return hashlib.sha256(f"{self._ctx.mode.id}{first_attempt}".encode()).hexdigest()[:32]
 
 
-async def _result_of(admitted: Returned | Permit) -> Returned:
+async def _result_of(admitted: Returned | CallWork) -> Returned:
     if isinstance(admitted, Returned):
         return admitted
     return await admitted()
@@ -294,7 +294,7 @@ async def _reuse_keyed(proposal: Proposal) -> Returned:
     return await proposal.call.finish(ToolResult("reused", record.result, source=source))
 
 
-def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | Permit:
+def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
     call = proposal.call
     earlier_arguments: Sequence[Json] | None = None
     if proposal.keyed and proposal.keyed.record:

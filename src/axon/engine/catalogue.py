@@ -44,7 +44,7 @@ class Action:
     """The function's own name, where `tool` has another."""
 
     @property
-    def is_child(self) -> bool:
+    def starts_child(self) -> bool:
         """Whether a call runs a flow, an agent or a question, whose own calls pass the gate."""
         return self.child is not None
 

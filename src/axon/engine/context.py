@@ -104,7 +104,7 @@ class RunContext:
     """Those of this lane and of its callers, outermost first."""
     lane: Position = ROOT
     label: str = "request"
-    """The first half of its events' audit tags."""
+    """The first half of its events' audit tags. To learn what runs in a lane, find the `Started` event there."""
     phase: Phase | None = None
     """Overrides the phase that each event's type gives."""
     depth: int = 0

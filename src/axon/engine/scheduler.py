@@ -8,7 +8,7 @@ from typing import Self
 
 from axon.capsule import ScriptCall
 from axon.engine.admission import HoldBack, Reuse, ReuseKeyed
-from axon.engine.call_stages import Permit, Proposal
+from axon.engine.call_stages import CallWork, Proposal
 from axon.engine.gate import Gate
 from axon.engine.script_clock import ScriptClock
 from axon.engine.stops import Hold, Parked
@@ -98,7 +98,7 @@ class CallScheduler:
         self._task_ended.clear()
 
     async def _examine(self, call: ScriptCall) -> None:
-        """Starts a call that is reused, or is a rewrite's read. Any other is decided anew once those have matched."""
+        """Takes in a new call. One that is reused starts at once, and so does a rewrite's read. Any other waits."""
         with self._catching_stops(call.id):
             at = self._script / call.id
             examined = await self._stages.examine(at, call.tool, call.arguments, mode=call.mode, clock=self._clock)
@@ -134,7 +134,7 @@ class CallScheduler:
         events = self._ctx.log.within(proposal.call.at)
         return any(isinstance(event, Called | Escalated) for event in events)
 
-    def _start(self, number: int, admission: Returned | Permit, *, has_effect: bool) -> None:
+    def _start(self, number: int, admission: Returned | CallWork, *, has_effect: bool) -> None:
         if isinstance(admission, Returned):
             self._results.append(self._ctx.record_once(admission))
             return
@@ -144,10 +144,10 @@ class CallScheduler:
             self._tasks_with_no_effect.add(task)
         task.add_done_callback(self._on_task_ended)
 
-    async def _make(self, number: int, permit: Permit) -> None:
+    async def _make(self, number: int, work: CallWork) -> None:
         with self._catching_stops(number):
             async with self._slots:
-                result = await self._ctx.step(Returned, self._script / number, permit)
+                result = await self._ctx.step(Returned, self._script / number, work)
                 # Nothing is awaited in between, so the script gets its results in the journal's order.
                 self._results.append(result)
 

@@ -37,6 +37,10 @@ _DENIALS = {
 }
 
 
+class ChildInDoubt(AxonError):
+    """A child ended on a call that may have acted. The message already says so."""
+
+
 @dataclass(frozen=True)
 class ToolResult:
     """What came of a call, before any shield has seen it."""
@@ -167,15 +171,15 @@ class ToolCall:
         except (StorageError, LeaseLost, ModelError, SubprocessDied):
             raise
         except AxonError as error:
-            if action.is_child and acted(self.ctx.log.within(self.at)):
-                return ToolResult("unknown", str(error))
+            if action.starts_child and acted(self.ctx.log.within(self.at)):
+                return ToolResult("unknown", str(error), has_warning=isinstance(error, ChildInDoubt))
             return ToolResult("declined", str(error))
         except asyncio.CancelledError:
             self._record_if_cut_off_by_deadline()
             raise
 
     def _record_if_cut_off_by_deadline(self) -> None:
-        if self.ctx.ledger.seconds_left > 0 or self.action.is_child or self.action.tool.read_only:
+        if self.ctx.ledger.seconds_left > 0 or self.action.starts_child or self.action.tool.read_only:
             return
         error = f"The deadline cut off {self.tool}, which may have acted."
         self.ctx.record(Returned(self.at, self.tool, "unknown", time.time(), error=error))
@@ -192,7 +196,7 @@ class ToolCall:
 
     def reused(self, value: Json, source: str | None, clock: float) -> Returned:
         """The event for this call when it gets the result of the call at `source`, which ended at `clock`."""
-        clock = self._clock_of_no_effect(clock)
+        clock = self._end_time_of_call_without_effect(clock)
         return Returned(self.at, self.tool, "reused", clock, value=value, arguments=self.arguments, source=source)
 
     async def _screened(self, unscanned: Json, *, source: str | None = None, has_warning: bool = False) -> Returned:
@@ -210,10 +214,11 @@ class ToolCall:
             return self._failed(result.outcome, str(result.content), has_warning=has_warning)
         clock = time.time()
         if self.action.tool.read_only:
-            clock = self._clock_of_no_effect(clock)
+            clock = self._end_time_of_call_without_effect(clock)
         return Returned(self.at, self.tool, "ok", clock, value=result.content)
 
-    def _clock_of_no_effect(self, otherwise: float) -> float:
+    def _end_time_of_call_without_effect(self, otherwise: float) -> float:
+        """When a read or a reused call ends, as its script sees it. A rewrite sees the failed script's times."""
         if self.clock is None:
             return otherwise
         return self.clock.at_end_of(self.at, self.tool, otherwise)

@@ -9,6 +9,7 @@ To add a field, such as a new budget `max_calls` for an agent:
 The parser, the formatter and the language server need no change, and the runtime finds the value in that attribute.
 `tool`, `psyche` and `ensemble` blocks are built attribute by attribute, so for those also pass the value on, in
 `axon.lang.checker` or `axon.lang.ensembles`. A rule that ties two fields together belongs there too.
+An attribute with another name than its field, as `destructive` is for `risk`, also needs a line in `axon.lsp.lookup`.
 
 This package only reads a budget. To enforce one, also add it to `axon.usage.Budgets`, and pass it on where
 `axon.agents` makes an agent's `Budgets` from its declaration.

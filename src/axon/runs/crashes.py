@@ -47,7 +47,7 @@ class Treatment(Enum):
     ISOLATE = auto()
     """It may be the cause of the deaths, so it is to be kept apart."""
     FAILED = auto()
-    """It is the cause, and has been failed."""
+    """It is the cause, and has been failed, unless it had just ended in some other way."""
 
 
 async def triage(runner: Runner, id: str, deaths: Deaths) -> Treatment:

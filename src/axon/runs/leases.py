@@ -1,8 +1,8 @@
 """Stops the work on a run once its lease is lost, as when the run is cancelled from another process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from axon.errors import StorageError
@@ -11,15 +11,15 @@ from axon.journal.lease import Lease
 
 _POLL_SECONDS = 0.5
 
-_Scopes = dict[Lease, asyncio.Timeout]
-"""The block of work under each lease. A timeout with no deadline is asyncio's way to cancel one block of a task."""
+_Tasks = dict[Lease, asyncio.Task[None]]
+"""The task that works under each lease."""
 
 
 @dataclass(frozen=True)
 class _WatchedLoop:
     """The leased work on one event loop, and the one task that polls for all of it."""
 
-    scopes: _Scopes
+    tasks: _Tasks
     poller: asyncio.Task[None]
 
 
@@ -33,41 +33,33 @@ class LeaseWatcher:
         self._journal = journal
         self._loops: dict[asyncio.AbstractEventLoop, _WatchedLoop] = {}
 
-    @asynccontextmanager
-    async def watching(self, lease: Lease) -> AsyncIterator[None]:
-        """Surrounds the work under a lease. If the lease is lost, the block is cancelled and ends quietly."""
-        scope = asyncio.timeout(None)
-        try:
-            async with scope:
-                with self._polled(lease, scope):
-                    yield
-        except TimeoutError:
-            if not scope.expired():
-                raise
-
     @contextmanager
-    def _polled(self, lease: Lease, scope: asyncio.Timeout) -> Iterator[None]:
+    def watching(self, lease: Lease, task: asyncio.Task[None]) -> Iterator[None]:
+        """Surrounds a wait for `task`. If the lease is lost, the task is cancelled and the block ends quietly."""
         loop = asyncio.get_running_loop()
         if loop not in self._loops:
-            scopes: _Scopes = {}
-            self._loops[loop] = _WatchedLoop(scopes, loop.create_task(self._poll(scopes)))
+            tasks: _Tasks = {}
+            self._loops[loop] = _WatchedLoop(tasks, loop.create_task(self._poll(tasks)))
         watched = self._loops[loop]
-        watched.scopes[lease] = scope
+        watched.tasks[lease] = task
         try:
             yield
+        except asyncio.CancelledError:
+            waiter = asyncio.current_task()
+            if waiter and waiter.cancelling():
+                raise
         finally:
-            del watched.scopes[lease]
-            if not watched.scopes:
+            del watched.tasks[lease]
+            if not watched.tasks:
                 del self._loops[loop]
                 watched.poller.cancel()
 
-    async def _poll(self, scopes: _Scopes) -> None:
+    async def _poll(self, tasks: _Tasks) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            asked_about = list(scopes)  # A lease that is taken during the query may be missing from its answer.
+            asked_about = dict(tasks)  # A lease that is taken during the query may be missing from its answer.
             with suppress(StorageError):
                 owners = await self._journal.owners()
-                for lease in asked_about:
-                    is_lost = lease.owner not in owners and not lease.ending
-                    if is_lost and lease in scopes and not scopes[lease].expired():
-                        scopes[lease].reschedule(0)
+                for lease, task in asked_about.items():
+                    if lease.owner not in owners and not lease.ending and not task.cancelling():
+                        task.cancel()

@@ -1,8 +1,8 @@
 """`Runner`, through which every way in starts, works on, resumes, reviews and cancels a run."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from functools import partial
 
 from axon.agents.memory import forget_run
 from axon.engine.log import Watch
@@ -67,8 +67,8 @@ class Runner:
         The work goes on until the run finishes or parks, the lease is lost, or `latch` is tripped with `Drained`.
         A `lane` such as `/1` is one member of an ensemble. `Conflict` says that a living process has the run.
         """
-        async with self._leased(id, lane, latch=latch, watch=watch, validator=validator) as execute:
-            await execute()
+        async with self._executing(id, lane, latch=latch, watch=watch, validator=validator) as execution:
+            await execution
         return await self.journal.run(id)
 
     async def finish(self, run: Run, watch: Watch | None = None, validator: Validator | None = None) -> Run:
@@ -77,8 +77,8 @@ class Runner:
         await queue.warn_if_unserved()
         if not queue.workers_only:
             with suppress(Conflict):  # A service on this machine was quicker.
-                async with self._leased(run.id, ROOT, latch=None, watch=watch, validator=validator) as execute:
-                    await execute()
+                async with self._executing(run.id, ROOT, latch=None, watch=watch, validator=validator) as execution:
+                    await execution
                 run = await self.journal.run(run.id)
         if run.status == "running":
             return await self._wait_for(run, watch, validator, may_take_over=not queue.workers_only)
@@ -133,10 +133,13 @@ class Runner:
         return await read_accepted(self.journal, id)
 
     @asynccontextmanager
-    async def _leased(
+    async def _executing(
         self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None, validator: Validator | None
-    ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Takes the lease on a run, and gives the function that executes the run under that lease."""
+    ) -> AsyncIterator[Awaitable[None]]:
+        """Takes the lease on a run, and starts to execute it. The block awaits what it is given.
+
+        The run has a task of its own, so that its context variables and its cancellations are not the caller's.
+        """
         accepted = await self.accepted(id)
         registry = (await self.project.stored_declarations(accepted.program)).registry
         validation.require_tools(registry, accepted.name)
@@ -145,14 +148,18 @@ class Runner:
         with self.project.in_use():
             lease = await self.journal.lease(id, lane, self._observer.on_rows)
             if lease is None:  # The run has finished or parked.
-                yield _do_nothing
+                yield _do_nothing()
                 return
-            execute = partial(
-                execute_run, registry, lease, earlier=earlier, latch=latch, watch=watch, validator=validator
-            )
-            with self._observer.on_lease(lease):
-                async with self._leases.watching(lease):
-                    yield execute
+            try:
+                with self._observer.on_lease(lease):
+                    task = asyncio.create_task(
+                        execute_run(registry, lease, earlier=earlier, latch=latch, watch=watch, validator=validator)
+                    )
+                    with self._leases.watching(lease, task):
+                        yield task
+            except asyncio.CancelledError:  # A task that is cancelled before its first step releases nothing.
+                await asyncio.shield(lease.release())
+                raise
 
     async def _wait_for(
         self, run: Run, watch: Watch | None, validator: Validator | None, *, may_take_over: bool
