@@ -21,7 +21,7 @@ from axon.engine.output import OutputSpec, require_type, text_of
 from axon.engine.stops import Blocked, Stuck
 from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
-from axon.lang.program import Agent, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type, permits
+from axon.lang.program import Agent, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
 from axon.position import ENSEMBLE_START, ROOT, Position
 from axon.usage import Budgets
 from axon.values import Json
@@ -89,11 +89,8 @@ async def _open_job(registry: Registry, caller: RunContext, agent: Agent, invoca
         shield = registry.program.shields[agent.shield]
         ctx = ctx.under_shield(shield, await registry.scanner(shield))
 
-    actions = []
-    for target in agent.tools:
-        for action in _actions_of_agent(registry, target):
-            if all(permits(active.declaration, action.names) for active in ctx.shields):
-                actions.append(action)
+    listed = [action for target in agent.tools for action in _actions_of_agent(registry, target)]
+    actions = [action for action in listed if ctx.permits(action.names)]
     memory = await AgentMemory.open(registry, agent, ctx)
     if memory:
         actions += memory.actions()

@@ -108,7 +108,7 @@ class CallStages:
         """The first stage: scans a call's arguments, and gathers what its decision needs. Some calls end here."""
         self._ctx.raise_if_stopped()
         action = self._actions.get(tool)
-        if action is None or not self._shields.permits(action.names):
+        if action is None or not self._ctx.permits(action.names):
             unlisted = ToolCall(self._ctx, self._shields, at, action=unlisted_action(tool), arguments=[])
             return Proposal(unlisted, mode, is_listed=False)
 

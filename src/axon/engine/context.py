@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,11 +20,11 @@ from axon.engine.stops import Latch, Parked, Stuck
 from axon.errors import DeclarationError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
 from axon.journal.keys import KeyStore
+from axon.lang.program import Shield, permits
 from axon.position import ROOT, Position
 from axon.usage import Budgets
 
 if TYPE_CHECKING:
-    from axon.lang.program import Shield
     from axon.shields import Scanner
 
 E = TypeVar("E", bound=Event)
@@ -77,7 +77,7 @@ class RunMode:
 class ActiveShield:
     """A shield that is in force, with the lane, the latch and the evidence of the agent that carries it."""
 
-    declaration: "Shield"
+    declaration: Shield
     scanner: "Scanner"
     lane: Position
     latch: Latch
@@ -133,6 +133,12 @@ class RunContext:
         """The budgets for a flow's steps or an ensemble's members. The totals reach them through the ledger."""
         return Budgets(max_iterations=self.ledger.budgets.max_iterations)
 
+    def permits(self, names: Collection[str]) -> bool:
+        """Whether every shield in force lets a function with these names be called. A built-in has no names."""
+        if not names:
+            return True
+        return all(permits(shield.declaration, names) for shield in self.shields)
+
     # Deriving a context
 
     def enter(self, lane: Position, label: str, budgets: Budgets) -> Self:
@@ -158,7 +164,7 @@ class RunContext:
         """The same context, with all its events tagged as of one phase."""
         return replace(self, phase=phase)
 
-    def under_shield(self, declaration: "Shield", scanner: "Scanner") -> Self:
+    def under_shield(self, declaration: Shield, scanner: "Scanner") -> Self:
         """The same context, with this lane's own shield in force too."""
         shield = ActiveShield(
             declaration=declaration,

@@ -1,6 +1,6 @@
 """The gate's shields: content is scanned where it crosses the gate, and a breach is handled by the shield's policy."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from axon.engine.context import ActiveShield, RunContext
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
-from axon.lang.program import permits
 from axon.position import Position
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
@@ -53,12 +52,6 @@ class ShieldScreen:
 
     ctx: RunContext
     judge: JudgeAt
-
-    def permits(self, names: Collection[str]) -> bool:
-        """Whether every shield lets a function with these names be called. A built-in has no names."""
-        if not names:
-            return True
-        return all(permits(shield.declaration, names) for shield in self.ctx.shields)
 
     def redact(self, value: Json) -> Json:
         """The value with all that the shields' `redact` lists name masked."""
