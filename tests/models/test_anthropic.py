@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from axon.models.model import Completion, Message, Tokens
+from axon.models.model import Completion, Message
+from axon.models.prices import Tokens
 from tests.models.calls import CHAT, call
 
 MODEL = "anthropic:mock-1"

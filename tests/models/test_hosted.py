@@ -19,7 +19,8 @@ from axon.models import ModelSettings, open_model
 from axon.models.clients import CALLS_PER_CLIENT, HttpClient, borrow_client
 from axon.models.endpoint import Endpoint
 from axon.models.faults import retry_after
-from axon.models.model import Completion, Message, ProviderFault, Tokens
+from axon.models.model import Completion, Message, ProviderFault
+from axon.models.prices import Tokens
 from tests.models.calls import call, fault_of
 from tests.provider import failure
 
@@ -194,11 +195,12 @@ async def test_a_mistyped_variable_is_named(serve, spec, monkeypatch, name, valu
         await open_model(spec, ModelSettings()).prepare()
 
 
-async def test_a_corrected_key_takes_effect_without_its_line_ending(serve, spec, monkeypatch):
+async def test_a_key_is_read_once_and_without_its_line_ending(serve, spec, monkeypatch):
     provider = serve("a", "b")
+    monkeypatch.setenv(f"{prefix(spec)}_API_KEY", "sk-other\r\n")
     model = open_model(spec, ModelSettings())
     await call(model)
-    monkeypatch.setenv(f"{prefix(spec)}_API_KEY", "sk-other\r\n")
+    monkeypatch.setenv(f"{prefix(spec)}_API_KEY", "sk-later")
     await call(model)
     assert any(value.endswith("sk-other") for value in provider.headers[1].values())
 

@@ -6,7 +6,7 @@ import pytest
 
 from axon.errors import ProjectError
 from axon.models import ModelSettings, open_model
-from axon.models.model import Tokens
+from axon.models.prices import Tokens
 from tests.models.calls import call, fault_of
 from tests.provider import failure
 

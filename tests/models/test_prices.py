@@ -4,10 +4,14 @@ from decimal import Decimal
 import genai_prices
 import pytest
 
-from axon.models.model import Tokens
-from axon.models.prices import Rates, price_of
+from axon.models import ModelSettings, open_model
+from axon.models.prices import Rates, Tokens
 
 TEN = Rates(Decimal(10), Decimal(20))
+
+
+def price_of(name, rates):
+    return open_model(name, ModelSettings()).price(rates.get(name))
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +36,6 @@ def test_an_override_for_anthropic_still_pays_for_cache_writes():
 def test_a_local_model_is_free_and_an_unknown_one_has_no_price():
     assert price_of("local:", {}).ceiling(10**6) == (0, 0)
     assert price_of("openai:mock-1", {}) is None
-    assert price_of("scripted", {}) is None
 
 
 def test_a_compatible_server_has_its_own_prices(monkeypatch):

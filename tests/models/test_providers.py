@@ -6,7 +6,6 @@ import pytest
 
 from axon.errors import ProjectError
 from axon.models import ModelSettings, open_model
-from axon.models.prices import price_of
 from axon.models.providers import PROVIDERS, Provider
 
 
@@ -14,7 +13,6 @@ def test_one_row_in_the_table_adds_a_provider(monkeypatch):
     monkeypatch.setitem(PROVIDERS, "acme", Provider(open=lambda spec: spec, help="with ACME_API_KEY"))
     opened = open_model("acme:large:v2", ModelSettings())
     assert (opened.provider, opened.model) == ("acme", "large:v2")
-    assert price_of("acme:large:v2", {}) is None
     with pytest.raises(ProjectError, match=r"acme:MODEL +with ACME_API_KEY"):
         open_model("acme:", ModelSettings())
 
@@ -59,10 +57,9 @@ def test_opening_a_model_and_pricing_it_by_an_override_import_nothing_heavy():
 import sys
 from decimal import Decimal
 from axon.models import ModelSettings, open_model
-from axon.models.prices import Rates, price_of
+from axon.models.prices import Rates
 for name in ("openai:a", "anthropic:b", "local:"):
-    open_model(name, ModelSettings())
-    price_of(name, {name: Rates(Decimal(1), Decimal(1))})
+    open_model(name, ModelSettings()).price(Rates(Decimal(1), Decimal(1)))
 print(*{"openai", "anthropic", "httpx2", "genai_prices", "pypdf", "numpy", "xllamacpp"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

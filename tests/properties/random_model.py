@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from axon.errors import ModelError
 from axon.events import Resumed, Started
-from axon.models.model import Completion, ProviderFault, Tokens
+from axon.models.model import Completion, Model, ProviderFault
+from axon.models.prices import Tokens
 from tests.properties.random_replies import lane_of, random_reply
 
 PRICES = '[prices."random"]\ninput = 3.0\noutput = 15.0\ncache_read = 0.3\ncache_write = 3.75\n'
@@ -27,15 +28,13 @@ class Charge:
     cost: Decimal
 
 
-class RandomModel:
+class RandomModel(Model):
     """A model whose replies follow from a seed, and which adds a `Charge` to its `bill` for each call that it reads.
 
     Of its calls, the share `fault_rate` fails, is cut off, hides its usage, or uses all the output that it may.
     """
 
     name = "random"
-    window = None
-    max_output = None
     refusal = ModelError
 
     def __init__(self, seed, fault_rate=0.0):
@@ -48,9 +47,6 @@ class RandomModel:
 
     def reply(self, messages):
         return random_reply(self._seed, messages)
-
-    async def prepare(self):
-        pass
 
     def input_bound(self, messages):
         return sum(len(message.text.encode()) + 4 for message in messages)

@@ -1,7 +1,8 @@
 import pytest
 
 from axon.errors import ModelError
-from axon.models.model import Completion, Tokens
+from axon.models.model import Completion
+from axon.models.prices import Tokens
 from axon.testing import ScriptedModel, answer, look
 from tests.models.calls import CHAT, call
 

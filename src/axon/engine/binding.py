@@ -6,7 +6,7 @@ from functools import cached_property
 
 from axon.errors import ConfigError
 from axon.models.model import Model
-from axon.models.prices import Price, Rates, price_of
+from axon.models.prices import Price, Rates
 
 CALL_SIZE = 8192
 """The most output that one call may reserve from a budget, unless the project sets `max_output`."""
@@ -45,7 +45,7 @@ class ModelBinding:
         # The listed prices are in dollars, and must not pass for another currency.
         if self.currency != "USD" and name not in self.prices and not name.startswith("local:"):
             return None
-        return price_of(name, self.prices)
+        return self.model.price(self.prices.get(name))
 
     def require_price(self) -> None:
         """Raises `ConfigError` if the model has no price, without which `max_cost` cannot be kept."""

@@ -11,7 +11,8 @@ from axon.engine.context import RunContext
 from axon.engine.stops import Stuck
 from axon.errors import ModelError
 from axon.events import Asked, Billed
-from axon.models.model import Completion, Message, PromptRefused, ProviderFault, Tokens
+from axon.models.model import Completion, Message, PromptRefused, ProviderFault
+from axon.models.prices import Tokens
 from axon.position import Position
 
 ATTEMPTS = 4

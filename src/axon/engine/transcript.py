@@ -12,7 +12,8 @@ from axon.engine.conversation import Turn, is_undone
 from axon.engine.output import declares
 from axon.engine.replies import without_reasoning
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected
-from axon.models.model import Attachment, ExpectedReply, Message, Model, Tokens
+from axon.models.model import Attachment, ExpectedReply, Message, Model
+from axon.models.prices import Tokens
 from axon.position import ROOT, Position
 from axon.tools.names import needed
 

@@ -5,13 +5,16 @@ import re
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from decimal import Decimal
 
 from axon.errors import ModelError
 from axon.models.attachments import PDF
 from axon.models.clients import HttpClient, certificates, connection_limits
 from axon.models.endpoint import Endpoint
 from axon.models.hosted import HostedCall, HostedModel
-from axon.models.model import Attachment, Message, Tokens
+from axon.models.model import Attachment, Message
+from axon.models.prices import Price, Rates, Tokens
 from axon.models.replies import ReplyReader, as_count, as_object, as_text
 from axon.values import Json
 
@@ -23,6 +26,8 @@ _OUTPUT_LIMITS = {
     r"claude-": 64_000,  # Every later model allows at least this.
 }
 _DEFAULT_OUTPUT_LIMIT = 8_192
+_CACHE_WRITE_FACTOR = Decimal("1.25")
+"""The price of writing to the five-minute cache, as a multiple of the input rate."""
 _IMAGE_TOKENS = 5_000
 """Anthropic scales an image down until it takes at most 4,784."""
 
@@ -65,6 +70,12 @@ class AnthropicModel(HostedModel):
     """A model at Anthropic, or at a server that speaks its API. Anthropic's SDK signs in and sends the call."""
 
     reader = MessagesReader
+
+    def price(self, own: Rates | None) -> Price | None:
+        """The price. Axon asks Anthropic to cache, so rates that are silent on that would count too little."""
+        if own and own.cache_write is None:
+            own = replace(own, cache_write=own.input * _CACHE_WRITE_FACTOR)
+        return super().price(own)
 
     def _output_limit(self) -> int:
         for pattern, limit in _OUTPUT_LIMITS.items():

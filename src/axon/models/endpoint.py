@@ -1,12 +1,12 @@
 """The address and the key of a hosted model, and the environment variables that give them."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urlsplit
 
 from axon.errors import ConfigError
+from axon.models.settings import ModelSpec
 
 _MAX_QUOTE = 400
 _LONGEST_PLACEHOLDER_KEY = 5
@@ -33,10 +33,13 @@ class Endpoint:
     key: str = field(repr=False)
 
     @classmethod
-    def from_environment(cls, provider: str) -> Self:
-        """The endpoint that the provider's variables give now. Raises `ConfigError` if one is mistyped."""
-        key = os.environ.get(key_variable(provider), "").strip()
-        base_url = os.environ.get(base_url_variable(provider), "").strip() or None
+    def of(cls, spec: ModelSpec) -> Self:
+        """The endpoint that a model's settings and variables give. Raises `ConfigError` if one is mistyped."""
+        provider, settings = spec.provider, spec.settings
+        base_url = settings.base_url or spec.environment.get(base_url_variable(provider), "").strip() or None
+        key = ""
+        if settings.api_key_env or not settings.base_url:
+            key = spec.environment.get(settings.api_key_env or key_variable(provider), "").strip()
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"{key_variable(provider)} holds a character that no key has. Copy it again.")
         if base_url and not _is_web_address(base_url):

@@ -59,7 +59,8 @@ class Faults:
         reason = self._endpoint.quote(str(cause) or type(cause).__name__)
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError):
             fix = f"Check the network, and {self._url_variable} if it is set."
-            return ProviderFault(f"Cannot reach {self._model_name} ({reason}). {fix}", transient=True, billed="nothing")
+            message = f"Cannot reach {self._model_name} ({reason}). {fix}"
+            return ProviderFault(message, transient=True, billed="nothing", unreachable=True)
         return ProviderFault(f"The call to {self._model_name} broke off ({reason}).", transient=True, billed="unknown")
 
     def _from_status(self, status: int, headers: Mapping[str, str], body: str, *, billed: Bill) -> ProviderFault:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -14,17 +14,15 @@ from axon.models.attachments import attachment_bound
 from axon.models.clients import HttpClient, borrow_client, preload_certificates
 from axon.models.endpoint import Endpoint, key_variable
 from axon.models.faults import Faults
-from axon.models.model import Completion, Message, ProviderFault, lowest_cap
-from axon.models.prices import listing
+from axon.models.model import Completion, Message, Model, ProviderFault, lowest_cap
+from axon.models.price_list import listed_price, listing
+from axon.models.prices import Price, Rates
 from axon.models.replies import ErrorInReply, ReplyReader, UnusableReply
 from axon.models.settings import ModelSpec
 from axon.values import Json
 
 if TYPE_CHECKING:
     from httpx2 import Response
-
-MESSAGE_OVERHEAD = 32
-"""Tokens for the marks around one message and the opening of the reply. OpenAI uses about 7."""
 
 _warmed_up: LruCache[Endpoint, bool] = LruCache(256)
 _warm_up_lock = threading.Lock()
@@ -41,7 +39,7 @@ class HostedCall:
     stream: bool
 
 
-class HostedModel(ABC):
+class HostedModel(Model):
     """A `Model` behind an HTTP API. A subclass sets `reader` and writes the abstract methods."""
 
     reader: ClassVar[type[ReplyReader]]
@@ -73,11 +71,16 @@ class HostedModel(ABC):
         """Imports the client's libraries, checks for a key, and looks up the window."""
         await self._prepared_endpoint()
 
+    def price(self, own: Rates | None) -> Price | None:
+        """The project's own rates, or else the listed price at this model's endpoint."""
+        if own:
+            return Price(own)
+        return listed_price(self._spec.provider, self._spec.model, Endpoint.of(self._spec).base_url)
+
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens of the messages, from their bytes: a token is never less than a byte."""
-        bound = 0
+        bound = super().input_bound(messages)
         for message in messages:
-            bound += len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD
             bound += sum(attachment_bound(attachment, self._image_tokens()) for attachment in message.attachments)
         return bound
 
@@ -123,8 +126,7 @@ class HostedModel(ABC):
         return ModelError(f"{self.name} needs a key. Set {variable}, or use `local:`, which needs none.")
 
     async def _prepared_endpoint(self) -> Endpoint:
-        # Read each time, so that a key corrected in a notebook takes effect.
-        endpoint = Endpoint.from_environment(self._spec.provider)
+        endpoint = Endpoint.of(self._spec)
         if endpoint == self._prepared_for:
             return endpoint
         if not _warmed_up.get(endpoint):

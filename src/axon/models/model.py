@@ -1,10 +1,15 @@
-"""The `Model` protocol, and the messages, replies and faults that pass between a model and the gate."""
+"""The base class `Model`, and the messages, replies and faults that pass between a model and the gate."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 from axon.errors import ModelError
+from axon.models.prices import Price, Rates, Tokens
+
+MESSAGE_OVERHEAD = 32
+"""Tokens for the marks around one message and the opening of the reply. OpenAI uses about 7."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +35,6 @@ class Message:
     expects: ExpectedReply = "any"
 
 
-@dataclass(frozen=True)
-class Tokens:
-    """What one call was billed. `input` includes both cache counts, and `output` includes reasoning."""
-
-    input: int
-    output: int
-    cache_read: int = 0
-    cache_write: int = 0
-
-
 Bill: TypeAlias = Tokens | Literal["nothing", "unknown"]
 """What a failed call cost."""
 
@@ -53,6 +48,8 @@ class Completion:
     """Whether the reply stopped at a limit on its length, and not at its end."""
     tokens: Tokens | None
     """None when the provider reported no usage."""
+    called_tool: bool = False
+    """The model called a tool in its provider's own format. Nothing is called, and it is told to write a script."""
 
 
 class PromptRefused(ModelError):
@@ -64,6 +61,8 @@ class ProviderFault(ModelError):
 
     `transient` says that the same call may work later, and `retry_after` how many seconds later, if the provider said.
     `blames_prompt` says that this prompt is the cause, so that other prompts may still be answered.
+    `unreachable` says that no connection could be made, so that a fallback is tried at once.
+    `output_limit` says that the call's cap on output was too high, and gives the cap for the next attempt.
     Any other `ModelError` is free of charge, and waiting cannot cure it.
     """
 
@@ -75,35 +74,63 @@ class ProviderFault(ModelError):
         billed: Bill,
         retry_after: float | None = None,
         blames_prompt: bool = False,
+        unreachable: bool = False,
+        output_limit: int | None = None,
     ) -> None:
         super().__init__(message)
         self.transient = transient
         self.billed = billed
         self.retry_after = retry_after
         self.blames_prompt = blames_prompt
+        self.unreachable = unreachable
+        self.output_limit = output_limit
 
 
-class Model(Protocol):
-    """A language model, as the gate uses it. It never retries, since the gate must reserve and bill each attempt."""
+class Model(ABC):
+    """A language model. To bring your own, subclass this, set `name` and write `complete`.
 
-    @property
-    def name(self) -> str:
-        """The name as the user wrote it, such as `openai:gpt-5`."""
+    A model never retries, since Axon must reserve and bill each attempt.
+    """
 
-    @property
-    def window(self) -> int | None:
-        """The context window in tokens, where it is known without a call."""
+    name: str
+    """The name under which its calls are recorded and priced, such as `anthropic:claude-sonnet-4-6`."""
+    window: int | None = None
+    """The most tokens of input and output together, if that is known."""
+    max_input: int | None = None
+    """The most tokens of input, if that is less than the window."""
+    max_output: int | None = None
+    """The most tokens that one reply may have, if that is known."""
+    reasons: bool = False
+    """Whether it is known to reason before it replies. Its calls then start with a higher cap on output."""
+    thinking_budget: int = 0
+    """The tokens that its settings set aside for reasoning. The provider refuses a cap that is not above these."""
+    cap_covers_reasoning: bool = True
+    """Whether the cap on output bounds reasoning too. If not, it cannot run under a budget of tokens or money."""
 
-    @property
-    def max_output(self) -> int | None:
-        """The most tokens that one reply may have, where it is known."""
+    async def prepare(self) -> None:  # noqa: B027  Most models have nothing to prepare.
+        """Does the slow one-time work, such as imports and downloads. It is awaited before every call."""
 
-    async def prepare(self) -> None:
-        """Does the slow one-time work (imports, downloads) off the event loop, and checks for a key."""
+    def price(self, own: Rates | None) -> Price | None:
+        """What its calls cost, or None if that is not known. `own` are the rates that `axon.toml` gives it, if any."""
+        if own is None:
+            return None
+        return Price(own)
 
     def input_bound(self, messages: Sequence[Message]) -> int:
-        """An upper bound on the input tokens that these messages add to a call."""
+        """An upper bound on the input tokens that these messages add to a call. A token is never less than a byte.
 
+        This default leaves out attachments, so a model that takes them must override it.
+        """
+        return sum(len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD for message in messages)
+
+    async def count_input(self, messages: Sequence[Message]) -> int | None:
+        """The input tokens of a call with these messages, or None if they cannot be counted free of charge.
+
+        Axon asks only when `input_bound` is too coarse to tell whether a call fits. The count must not be too low.
+        """
+        return None
+
+    @abstractmethod
     async def complete(
         self,
         messages: Sequence[Message],
@@ -117,6 +144,10 @@ class Model(Protocol):
         `max_output` caps the tokens of the reply, reasoning included. `repair` says that the last reply was rejected.
         `on_text` asks for a stream, and is given each piece of the text as it arrives.
         """
+
+
+class StandInModel(Model):
+    """A model for tests. Given as a project's model, it also answers for every model that is chosen by name."""
 
 
 def lowest_cap(*caps: int | None) -> int | None:

@@ -13,7 +13,8 @@ from axon.models.attachments import PDF
 from axon.models.clients import HttpClient, certificates, connection_limits
 from axon.models.endpoint import Endpoint
 from axon.models.hosted import HostedCall, HostedModel
-from axon.models.model import Attachment, Message, ProviderFault, Tokens
+from axon.models.model import Attachment, Message, ProviderFault
+from axon.models.prices import Tokens
 from axon.models.replies import ReplyReader, as_count, as_object, as_text
 from axon.models.settings import ModelSpec
 from axon.values import Json

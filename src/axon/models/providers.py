@@ -1,8 +1,8 @@
 """The table of providers, which leads from a name such as `openai:gpt-5` to a model."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 
 from axon.errors import ConfigError
@@ -20,10 +20,6 @@ class Provider:
     """What a user needs in order to use it, for the message about a missing or wrong name."""
     has_default_model: bool = False
     """Whether the part after the colon may be left out."""
-    is_free: bool = False
-    """Whether its models cost nothing. Other prices come from genai-prices, under the provider's name."""
-    cache_write_factor: Decimal | None = None
-    """The price of writing to its prompt cache as a multiple of the input rate, if Axon asks it to cache."""
 
 
 def _open_openai(spec: ModelSpec) -> Model:
@@ -52,21 +48,22 @@ PROVIDERS: Mapping[str, Provider] = {
     "anthropic": Provider(
         open=_open_anthropic,
         help="with ANTHROPIC_API_KEY",
-        cache_write_factor=Decimal("1.25"),  # For the five-minute cache.
     ),
     "local": Provider(
         open=_open_local,
         help="SmolLM3-3B on this machine, with no key",
         has_default_model=True,
-        is_free=True,
     ),
 }
 
 
-def open_model(name: str | None, settings: ModelSettings, folder: Path = Path()) -> Model:
+def open_model(
+    name: str | None, settings: ModelSettings, folder: Path = Path(), environment: Mapping[str, str] | None = None
+) -> Model:
     """The model that `PROVIDER:MODEL` names. A path in the name is relative to `folder`.
 
-    Only the name is checked. The slow work waits for the model's `prepare()`.
+    Its address and its key come from `environment`, which is a copy of the process's unless it is given.
+    Only the name and the settings are checked. The slow work waits for the model's `prepare()`.
     """
     name = (name or "").strip()
     if not name:
@@ -75,7 +72,12 @@ def open_model(name: str | None, settings: ModelSettings, folder: Path = Path())
     provider = PROVIDERS.get(provider_name)
     if provider is None or not colon or not (model or provider.has_default_model):
         raise ConfigError(f"{name!r} does not name a provider and a model. {_how_to_name_a_model()}")
-    return provider.open(ModelSpec(name=name, provider=provider_name, model=model, settings=settings, folder=folder))
+    if environment is None:
+        environment = dict(os.environ)
+    spec = ModelSpec(
+        name=name, provider=provider_name, model=model, settings=settings, folder=folder, environment=environment
+    )
+    return provider.open(spec)
 
 
 def _how_to_name_a_model() -> str:

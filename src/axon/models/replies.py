@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from axon.models.model import Bill, Completion, Tokens
+from axon.models.model import Bill, Completion
+from axon.models.prices import Tokens
 from axon.values import Json
 
 if TYPE_CHECKING:

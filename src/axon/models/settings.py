@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from axon.errors import ConfigError
 from axon.values import Json
@@ -37,6 +38,12 @@ class ModelSettings:
     """The most tokens that one reply may have."""
     options: Mapping[str, Json] = field(default_factory=dict)
     """Parameters for the provider, such as `temperature`, sent as they are."""
+    base_url: str | None = None
+    """The server to call, in place of the one that the provider's variables name."""
+    api_key_env: str | None = None
+    """The variable that holds the key. With a `base_url` and none of this, no key is sent."""
+    api: Literal["chat", "responses"] | None = None
+    """Which of OpenAI's two APIs to call. None leaves the choice to the provider."""
 
     def __post_init__(self) -> None:
         for name, count in (("window", self.window), ("max_output", self.max_output)):
@@ -60,6 +67,8 @@ class ModelSpec:
     settings: ModelSettings
     folder: Path
     """Where a relative path in the name starts."""
+    environment: Mapping[str, str] = field(repr=False)
+    """The environment variables as they were when the project was opened. A model reads no others."""
 
 
 def _reason_to_refuse(name: str, value: Json) -> str | None:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from axon.errors import ModelError
-from axon.models.model import Completion, Message, Tokens
+from axon.models.model import Completion, Message, StandInModel
+from axon.models.prices import Tokens
 
 Reply = str | Callable[[Sequence[Message]], str]
 """One reply of a `ScriptedModel`: a text, or a function that makes the text from the messages of the call."""
@@ -30,7 +31,7 @@ def look(script: str) -> str:
     return f'<script lang="ts">\n{script}\n</script>'
 
 
-class ScriptedModel:
+class ScriptedModel(StandInModel):
     """A model for tests, which gives `replies` in order, one for each call.
 
     Each reply is a text, or a function that makes the text from the messages of the call. `answer` and `look` build
@@ -65,9 +66,6 @@ class ScriptedModel:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if error is None and self._replies:
             raise AssertionError(f"The scripted model has {len(self._replies)} left over, from: {self._replies[0]!r}")
-
-    async def prepare(self) -> None:
-        """Does nothing, since there is nothing to load."""
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """Returns the number of input tokens that these messages count as."""

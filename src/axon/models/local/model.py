@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from axon.errors import ConfigError, InvalidInput
-from axon.models.model import Completion, ExpectedReply, Message, PromptRefused, ProviderFault, lowest_cap
+from axon.models.model import Completion, ExpectedReply, Message, Model, PromptRefused, ProviderFault, lowest_cap
 from axon.models.openai import ChatCompletionsReader
+from axon.models.prices import FREE, Price, Rates
 from axon.models.replies import ErrorInReply, UnusableReply
 from axon.models.settings import ModelSpec
 from axon.values import Json
@@ -43,7 +44,7 @@ def prefill(message: Message) -> str:
     return _PREFILLS[message.expects]
 
 
-class LocalModel:
+class LocalModel(Model):
     """A `Model` that llama.cpp runs on this machine. Its server starts at the first use, and again if it dies."""
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -52,12 +53,16 @@ class LocalModel:
         self._wanted_window = spec.settings.window or DEFAULT_WINDOW
         self._server: LlamaServer | None = None
         self.name = spec.name
-        self.window = self._wanted_window
+        self.window: int = self._wanted_window
         self.max_output = spec.settings.max_output
 
     async def prepare(self) -> None:
         """Gets the weights, and waits until llama.cpp has loaded them."""
         await self._loaded_server()
+
+    def price(self, own: Rates | None) -> Price | None:
+        """Nothing, unless the project gives it rates."""
+        return super().price(own) or FREE
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens of the messages: by the tokenizer if it is loaded, or else by bytes."""
