@@ -3,7 +3,7 @@
 A model makes exactly one call when it is asked, and says what was billed. Retries and budgets belong to the gate.
 
     model.py        `Model`, and the messages, replies and faults that pass through it
-    providers.py    `PROVIDERS`, the table that leads from a name such as `openai:gpt-5` to a model
+    providers.py    `PROVIDERS`, the table that leads from a name such as `openai:gpt-6.2-sol` to a model
     settings.py     what a project may say about a model
     prices.py       what tokens cost
     attachments.py  images and PDFs

@@ -93,7 +93,7 @@ class Model(ABC):
     """
 
     name: str
-    """The name under which its calls are recorded and priced, such as `anthropic:claude-sonnet-4-6`."""
+    """The name under which its calls are recorded and priced, such as `anthropic:claude-sonnet-5-5`."""
     window: int | None = None
     """The most tokens of input and output together, if that is known."""
     max_input: int | None = None

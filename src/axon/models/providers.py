@@ -1,4 +1,4 @@
-"""The table of providers, which leads from a name such as `openai:gpt-5` to a model."""
+"""The table of providers, which leads from a name such as `openai:gpt-6.2-sol` to a model."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -59,7 +59,7 @@ class ModelSpec:
     """All that a provider is given in order to open one model."""
 
     name: str
-    """The whole name as the user wrote it, such as `openai:gpt-5`."""
+    """The whole name as the user wrote it, such as `openai:gpt-6.2-sol`."""
     provider: str
     """The part before the colon."""
     model: str

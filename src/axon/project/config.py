@@ -32,7 +32,7 @@ _SYNTAX_ADVICE = {
     r"=\s*\d+,\d": "A number has a decimal point and no comma, as in 1.50 or 32000.",
     r"=\s*[$€£]\d": "An amount has no currency sign.",
     r"\\": "A backslash needs single quotes around its text.",
-    r"^\s*\[": 'A name with a colon or a dot needs straight quotes, as in [prices."openai:gpt-5"].',
+    r"^\s*\[": 'A name with a colon or a dot needs straight quotes, as in [prices."openai:gpt-6.2-sol"].',
     r"=": 'Text needs straight quotes, as in model = "local:".',
 }
 """The advice for a line that is not TOML, by a pattern that the line matches. The first match counts."""
