@@ -34,6 +34,24 @@ def _open_anthropic(spec: ModelSpec) -> Model:
     return AnthropicModel(spec)
 
 
+def _open_gemini(spec: ModelSpec) -> Model:
+    from axon.models.cloud.google import GeminiModel
+
+    return GeminiModel(spec)
+
+
+def _open_vertex(spec: ModelSpec) -> Model:
+    from axon.models.cloud.google import VertexModel
+
+    return VertexModel(spec)
+
+
+def _open_bedrock(spec: ModelSpec) -> Model:
+    from axon.models.cloud.bedrock import BedrockModel
+
+    return BedrockModel(spec)
+
+
 def _open_local(spec: ModelSpec) -> Model:
     from axon.models.local import LocalModel
 
@@ -48,6 +66,18 @@ PROVIDERS: Mapping[str, Provider] = {
     "anthropic": Provider(
         open=_open_anthropic,
         help="with ANTHROPIC_API_KEY",
+    ),
+    "gemini": Provider(
+        open=_open_gemini,
+        help="with GEMINI_API_KEY",
+    ),
+    "vertex": Provider(
+        open=_open_vertex,
+        help="with GOOGLE_CLOUD_PROJECT and Google Cloud's credentials",
+    ),
+    "bedrock": Provider(
+        open=_open_bedrock,
+        help="with AWS_REGION and AWS's credentials",
     ),
     "local": Provider(
         open=_open_local,
