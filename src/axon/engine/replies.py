@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from axon.engine.lexer import marks
+from axon.engine.native_calls import CHANNEL_CALL, is_call, reasoning_holds_call
 
 MAX_REPLY_CHARACTERS = 2_000_000
 
@@ -17,9 +19,11 @@ _MARKUP = re.compile(
     | (?P<done> <done\s*/?>(?:\s*</done>)? )
     | (?P<thought> </think(?:ing)?> )
     | (?P<page> ^[ \t]*<(?:!doctype|html)\b )
-    | (?P<native> ^[ \t]*(?: <(?:[\w-]+:)?(?:tool_call|function_calls?)> | <function= | \[TOOL_CALLS\]
-                            | <\|python_tag\|> | <\W?tool.calls?.(?:section.)?begin ) )
-    """,
+    | (?P<native> ^[ \t]*(?: <(?:[\w-]+:)?(?:tool_call|tool_code|function_calls?)> | <function= | \[TOOL_CALLS\]
+                            | <\|python_tag\|> | <\W?tool.calls?.(?:section.)?begin | print\(default_api\. )
+               | """
+    + CHANNEL_CALL
+    + ")",
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
 _REASONING = re.compile(
@@ -27,7 +31,7 @@ _REASONING = re.compile(
       <(?P<tag>think|thinking|thought|seed:think)> .*? (?: </(?P=tag)> | </think(?:ing)?> | \Z )
     | \[THINK\] .*? (?: \[/THINK\] | \Z )
     | ◁think▷ .*? (?: ◁/think▷ | \Z )
-    | <\|channel\|>analysis .*? (?: <\|channel\|>final<\|message\|> | \Z )
+    | (?: <\|start\|>assistant )? <\|channel\|>analysis .*? (?: <\|channel\|>final<\|message\|> | \Z )
     )""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
@@ -105,19 +109,25 @@ class _Parts:
     """The name of a tag that is never closed."""
 
 
-def read_reply(text: str, *, typed: bool) -> Prose | ScriptReply | Malformed:
-    """What a reply means. `typed` says that an output type is in force, so that the model cannot have meant prose."""
+def read_reply(text: str, *, typed: bool, tools: Collection[str] = ()) -> Prose | ScriptReply | Malformed:
+    """What a reply means.
+
+    `typed` says that an output type is in force, so that the model cannot have meant prose.
+    `tools` are the names in scope. They tell a call that is written as JSON from an answer in JSON.
+    """
     if len(text) > MAX_REPLY_CHARACTERS:
         return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
+    reasoning = _REASONING.match(text)
+    called_in_reasoning = reasoning is not None and reasoning_holds_call(reasoning[0])
     text = without_reasoning(text)
-    if not text:
+    if not text and not called_in_reasoning:
         return Malformed("The reply holds no answer. End the reasoning, and then reply.")
     aside = _ASIDE.match(text)
     parts = _split(text, aside.end() if aside else 0, _Parts(0))
-    if parts.has_native_call and not parts.scripts:
+    if (parts.has_native_call or called_in_reasoning) and not parts.scripts:
         return Malformed(_NATIVE_CALL)
     if _is_prose(parts, typed):
-        return _prose(text, parts)
+        return _prose(text, parts, tools)
     if parts.unclosed:
         return Malformed(f"The <{parts.unclosed}> is never closed. End it with </{parts.unclosed}>.")
     scripts = parts.scripts or parts.fences
@@ -148,7 +158,7 @@ def _is_prose(parts: _Parts, typed: bool) -> bool:
     return parts.has_prose or bool(parts.unclosed)
 
 
-def _prose(text: str, parts: _Parts) -> Prose | Malformed:
+def _prose(text: str, parts: _Parts, tools: Collection[str]) -> Prose | Malformed:
     """The text after the reasoning, without any `<done/>`."""
     pieces = []
     start = parts.start
@@ -156,9 +166,12 @@ def _prose(text: str, parts: _Parts) -> Prose | Malformed:
         pieces.append(text[start:tag_start])
         start = tag_end
     pieces.append(text[start:])
-    if prose := "".join(pieces).strip():
-        return Prose(prose)
-    return Malformed("The reply holds no answer.")
+    prose = "".join(pieces).strip()
+    if not prose:
+        return Malformed("The reply holds no answer.")
+    if is_call(prose, tools):
+        return Malformed(_NATIVE_CALL)
+    return Prose(prose)
 
 
 def _expression(template: _Template, typed: bool) -> str | None:
