@@ -79,8 +79,10 @@ class Gate:
         if reply.completion.cut_off:
             return replied("", "cut_off")
         text = reply.completion.text
-        if prose_is_output and ctx.shields and isinstance(prose := read_reply(text, typed=False), Prose):
-            return await self._screened_reply(at, "output", prose.text, replied)
+        if prose_is_output and ctx.shields:
+            prose = read_reply(text, typed=False, tools=self.actions)
+            if isinstance(prose, Prose):
+                return await self._screened_reply(at, "output", prose.text, replied)
         return await self._screened_reply(at, "reply", text, replied)
 
     async def _screened_reply(

@@ -92,7 +92,7 @@ class ScriptSession:
         at = reply.at
         if reply.spoiled:
             return Rejected(at, [reply.text or _CUT_OFF], free=reply.spoiled in ("starved", "sanitized"))
-        match read_reply(reply.text, typed=task.output is not None):
+        match read_reply(reply.text, typed=task.output is not None, tools=self._gate.actions):
             case Malformed(reason):
                 return Rejected(at, [reason])
             case Prose() if task.output:
