@@ -14,10 +14,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+import axon
 from axon.errors import ConfigError
 from axon.models import ModelSettings, open_model
 from axon.models.model import Attachment, Completion, Message, ProviderFault
 from axon.models.prices import Rates, Tokens
+from axon.testing import answer
 from tests.models.cloud_server import (
     CloudServer,
     Response,
@@ -364,6 +366,17 @@ async def test_bedrock_signs_with_the_projects_credentials_and_region(server):
     assert "/eu-west-1/bedrock/" in signature
 
 
+async def test_a_role_that_cannot_be_assumed_is_free_and_final(server, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text("expired")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/axon")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_STS", server.url)
+    refusal = b"<ErrorResponse><Error><Code>ExpiredToken</Code><Message>Expired.</Message></Error></ErrorResponse>"
+    fault = await fault_of(model_at(server, BEDROCK, Response(refusal, 400, "text/xml"), environment={}))
+    assert (fault.transient, fault.billed) == (False, "nothing")
+    assert "cannot sign in" in str(fault)
+
+
 @pytest.fixture
 def service_account(server, tmp_path):
     """The variables of a service account whose tokens come from the server."""
@@ -391,6 +404,13 @@ async def test_vertex_signs_in_once_with_a_service_account(server, service_accou
     assert first.headers["authorization"] == second.headers["authorization"] == "Bearer granted"
 
 
+async def test_a_server_of_tokens_that_is_down_costs_nothing(server, service_account):
+    model = model_at(server, VERTEX, environment=service_account)
+    server.close()
+    fault = await fault_of(model)
+    assert (fault.transient, fault.billed) == (True, "nothing")
+
+
 async def test_a_revoked_service_account_is_free_and_final(server, service_account):
     refusal = document({"error": "invalid_grant"}, 400)
     fault = await fault_of(model_at(server, VERTEX, refusal, environment=service_account))
@@ -402,7 +422,7 @@ async def test_a_revoked_service_account_is_free_and_final(server, service_accou
     ("name", "environment", "settings", "advice"),
     [
         (GEMINI, {}, {}, "Set GEMINI_API_KEY"),
-        (GEMINI, {"GEMINI_API_KEY": KEY}, {"api_key_env": "OTHER"}, "Set OTHER"),
+        (GEMINI, {"GEMINI_API_KEY": KEY}, {"api_key_env": "OTHER"}, "OTHER"),
         (VERTEX, {"GOOGLE_APPLICATION_CREDENTIALS": "missing.json"}, {}, "missing.json"),
         (VERTEX, {"VERTEX_API_KEY": KEY, "GOOGLE_CLOUD_LOCATION": "eu"}, {}, "Set GOOGLE_CLOUD_PROJECT"),
         (BEDROCK, {"AWS_REGION": "us-east-1"}, {}, "no credentials.*AWS_PROFILE"),
@@ -521,3 +541,25 @@ async def test_the_providers_count_covers_the_system_prompt(server, name):
 @each_provider
 async def test_a_provider_that_will_not_count_gives_no_count(server, name):
     assert await model_at(server, name, document({"message": "No."}, 400)).count_input(QUESTION) is None
+
+
+# In a request
+
+
+@each_provider
+async def test_a_request_under_a_budget_sends_back_a_call_in_json_and_then_answers(server, monkeypatch, tmp_path, name):
+    def read(page: str) -> str:
+        """Reads a page."""
+        return page
+
+    prefix = name.partition(":")[0].upper()
+    for variable, value in {
+        f"{prefix}_BASE_URL": server.url,
+        f"{prefix}_API_KEY": KEY,
+        "AWS_REGION": "us-east-1",
+    }.items():
+        monkeypatch.setenv(variable, value)
+    server.responses = [reply(name, '{"name": "read", "arguments": {}}'), reply(name, answer("const result = 4"))]
+    async with axon.Axon(tmp_path, model=name, tools=[read]) as app:
+        assert await app.request("2 + 2?", output="number", max_tokens=100_000) == 4
+    assert b"Nothing was called." in server.requests[1].content

@@ -1,5 +1,6 @@
 """The provider `bedrock:`, which speaks the Converse API of Amazon Bedrock."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -45,6 +46,7 @@ class BedrockModel(CloudModel):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._region = self._variable("AWS_REGION") or self._variable("AWS_DEFAULT_REGION")
+        self._credentials: Any = None
         self._is_claude = "anthropic.claude" in spec.model
         self.cap_covers_reasoning = "xai.grok" not in spec.model  # At xAI it does not, and Bedrock promises no more.
         fields = spec.settings.options.get(_MODEL_FIELDS, {})
@@ -131,7 +133,8 @@ class BedrockModel(CloudModel):
         secret = self._variable("AWS_SECRET_ACCESS_KEY")
         if key_id and secret:
             session.set_credentials(key_id, secret, self._variable("AWS_SESSION_TOKEN"))
-        if session.get_credentials() is None:
+        self._credentials = session.get_credentials()
+        if self._credentials is None:
             raise self._cannot_sign_in("it has no credentials")
 
     def _learn_how_it_reasons(self) -> None:
@@ -147,16 +150,26 @@ class BedrockModel(CloudModel):
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator["LibraryModel[Any]"]:
-        from botocore.exceptions import BotoCoreError, ParamValidationError
+        from botocore.exceptions import ParamValidationError
 
-        # The library passes on the errors that the SDK raises before it sends anything.
+        if self._credentials:
+            await asyncio.to_thread(self._renew_credentials)
         try:
             yield self._library_model
         except ParamValidationError as error:
             message = f"Correct the options of {self.name}: {self._quote(str(error))}"
             raise ProviderFault(message, transient=False, billed="nothing") from None
-        except BotoCoreError as error:
-            raise ProviderFault(str(self._cannot_sign_in(str(error))), transient=False, billed="nothing") from None
+
+    def _renew_credentials(self) -> None:
+        """Renews credentials that are about to expire. Inside the call, a failure would look like a billed one."""
+        from botocore import exceptions
+
+        try:
+            self._credentials.get_frozen_credentials()
+        except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+            may_pass = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.CredentialRetrievalError)
+            message = str(self._cannot_sign_in(str(error)))
+            raise ProviderFault(message, transient=isinstance(error, may_pass), billed="nothing") from None
 
     def _quote(self, text: str) -> str:
         # An error about a signature repeats the signed headers, and so the session's token.

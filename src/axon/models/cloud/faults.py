@@ -35,9 +35,6 @@ class CloudFaults:
                 return error
             case library.ModelHTTPError():
                 return self._from_status(error, has_content)
-            case library.ModelAuthenticationError():
-                message = f"{self.model_name} cannot sign in: {reason}. {self.how_to_sign_in}"
-                return ProviderFault(message, transient=False, billed="nothing")
             case library.ModelConnectionError(phase="connect" | "pool"):
                 message = f"Cannot reach {self.model_name} ({reason}). Check the network, and any base URL."
                 return ProviderFault(message, transient=True, billed="nothing", unreachable=True)

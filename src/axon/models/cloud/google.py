@@ -1,6 +1,8 @@
 """The providers `gemini:` and `vertex:`, which are Google's two ways to the Gemini models."""
 
+import asyncio
 import re
+import threading
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from axon.errors import ConfigError
 from axon.models.clients import certificates
 from axon.models.cloud.model import CONNECT_SECONDS, READ_SECONDS, CloudModel
-from axon.models.model import Message
+from axon.models.model import Message, ProviderFault
 from axon.models.price_list import listed_price
 from axon.models.prices import Price, Rates
 from axon.models.settings import ModelSpec
@@ -162,6 +164,7 @@ class VertexModel(GoogleModel):
         self._project = self._variable("GOOGLE_CLOUD_PROJECT")
         self._location = self._variable("GOOGLE_CLOUD_LOCATION") or "global"
         self._credentials: Credentials | None = None
+        self._renewal_lock = threading.Lock()
 
     def price(self, own: Rates | None) -> Price | None:
         """The project's own rates, or else the listed price. From Gemini 3 on, a region costs a tenth more."""
@@ -191,6 +194,27 @@ class VertexModel(GoogleModel):
         except (GoogleAuthError, OSError) as error:
             raise self._cannot_sign_in(str(error)) from None
         return found
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator["LibraryModel[Any]"]:
+        if self._credentials and not self._credentials.valid:
+            await asyncio.to_thread(self._renew, self._credentials)
+        async with super()._connect() as model:
+            yield model
+
+    def _renew(self, credentials: "Credentials") -> None:
+        """Fetches a new access token. Inside the call, a failure would look like a billed one."""
+        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.auth.transport.requests import Request
+
+        try:
+            with self._renewal_lock:
+                if not credentials.valid:
+                    credentials.refresh(Request())  # type: ignore[no-untyped-call]
+        except GoogleAuthError as error:
+            transient = error.retryable or isinstance(error, TransportError)
+            message = str(self._cannot_sign_in(str(error)))
+            raise ProviderFault(message, transient=transient, billed="nothing") from None
 
     def _provider(self, http_options: "HttpOptions") -> "LibraryProvider[Client]":
         from google.genai import Client

@@ -153,9 +153,11 @@ class CloudModel(Model):
     def _endpoint(self) -> Endpoint:
         spec = self._spec
         endpoint = Endpoint.of(spec)
-        if endpoint.key or not self._may_use_ambient_credentials or not self._sdk_key_variable:
+        if endpoint.key or not self._may_use_ambient_credentials:
             return endpoint
-        return Endpoint.of(replace(spec, settings=replace(spec.settings, api_key_env=self._sdk_key_variable)))
+        if self._sdk_key_variable and self._variable(self._sdk_key_variable):
+            return Endpoint.of(replace(spec, settings=replace(spec.settings, api_key_env=self._sdk_key_variable)))
+        return endpoint
 
     @property
     def _may_use_ambient_credentials(self) -> bool:
