@@ -1,4 +1,4 @@
-"""A scripted provider on loopback. It speaks OpenAI's Chat Completions and Anthropic's Messages, and counts tokens."""
+"""A scripted provider on loopback. It speaks Chat Completions, Responses and Messages, and counts tokens."""
 
 import json
 import socket
@@ -22,7 +22,7 @@ class Provider(ThreadingTCPServer):
     A reply is text, a table, or a function from the prompt to either. A table holds any of:
 
     text     what the model says
-    finish   the stop reason; OpenAI's names are translated for Anthropic
+    finish   the stop reason; OpenAI's names are translated for the other formats
     delay    seconds before the response
     greedy   bill all the output that the request allows, up to 5,000 tokens
     usage    False to report none, or a table to report as it is
@@ -40,6 +40,7 @@ class Provider(ThreadingTCPServer):
         self.prompts = []  # The text of each call's messages, joined by newlines.
         self.requests = []  # Each call's JSON body.
         self.headers = []  # Each call's headers, with names in lower case.
+        self.paths = []  # The path of each request, even if no route has it.
         self.billed = 0  # The input and output tokens of all calls.
         self.connections = set()
         self.lock = threading.Lock()
@@ -190,7 +191,43 @@ def anthropic_response(generated, request):
     return [f"event: {event['type']}\ndata: {dump(event)}\n\n" for event in events]
 
 
-ROUTES = {"/v1/chat/completions": openai_response, "/v1/messages": anthropic_response}
+def responses_response(generated, request):
+    """A response of the Responses API: one document, or a list of events if the request asks for a stream."""
+    head = {"id": "resp_1", "object": "response", "model": generated.model, "error": None}
+    item = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+    output = [{**item, "content": [{"type": "output_text", "text": generated.text, "annotations": []}]}]
+    ending = {"status": "completed"}
+    if generated.finish == "tool_calls":
+        output.append({"type": "function_call", "call_id": "call_1", "name": "notes", "arguments": "{}"})
+    elif generated.finish != "stop":
+        reason = {"length": "max_output_tokens"}.get(generated.finish, generated.finish)
+        ending = {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    usage = generated.usage_field(input_tokens=generated.input_tokens, output_tokens=generated.output_tokens)
+    whole = {**head, **ending, "output": output, **usage}
+    if not request.get("stream"):
+        return whole
+    events = [
+        {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        *({"type": "response.output_text.delta", "delta": piece} for piece in generated.pieces()),
+        {"type": "response.output_text.done", "text": generated.text},
+        {"type": f"response.{whole['status']}", "response": whole},
+    ]
+    return [f"event: {event['type']}\ndata: {dump(event)}\n\n" for event in events]
+
+
+def count_response(generated, _request):
+    """The answer of an endpoint that counts tokens."""
+    return {"input_tokens": generated.input_tokens}
+
+
+ROUTES = {
+    "/v1/chat/completions": openai_response,
+    "/v1/responses": responses_response,
+    "/v1/responses/input_tokens": count_response,
+    "/v1/messages": anthropic_response,
+    "/v1/messages/count_tokens": count_response,
+}
 
 
 def dump(value):
@@ -200,7 +237,7 @@ def dump(value):
 
 def prompt_of(request):
     """The texts of a request's system prompt and messages, joined by newlines."""
-    contents = [message.get("content") or "" for message in request["messages"]]
+    contents = [message.get("content") or "" for message in request.get("input") or request["messages"]]
     if "system" in request:
         contents.insert(0, request["system"])
     return "\n".join(map(text_of, contents))
@@ -215,7 +252,7 @@ def text_of(content):
 
 def output_cap(request):
     """The most output tokens that a request allows, or None if it sets no limit."""
-    return request.get("max_completion_tokens") or request.get("max_tokens")
+    return request.get("max_completion_tokens") or request.get("max_tokens") or request.get("max_output_tokens")
 
 
 class ConnectionHandler(StreamRequestHandler):
@@ -246,7 +283,9 @@ class ConnectionHandler(StreamRequestHandler):
         size = int(headers.get("content-length", 0))
         if len(body := self.rfile.read(size)) < size:
             return False
-        route = ROUTES.get(request_line.decode().split()[1].partition("?")[0])
+        path = request_line.decode().split()[1].partition("?")[0]
+        self.server.paths.append(path)
+        route = ROUTES.get(path)
         if route is None:
             return self.send(failure(404, "no such route"))
 

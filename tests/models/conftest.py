@@ -1,5 +1,7 @@
 import pytest
 
+from axon.models import openai_models
+from axon.models.openai import OpenAIModel
 from tests.provider import Provider
 
 
@@ -19,7 +21,11 @@ def serve(monkeypatch):
         provider.close()
 
 
-@pytest.fixture(params=["openai:mock-1", "anthropic:mock-1"])
-def spec(request):
-    """The name of one model of each hosted provider."""
-    return request.param
+@pytest.fixture(params=["openai:mock-1", "openai:mock-1 through Responses", "anthropic:mock-1"])
+def spec(request, monkeypatch):
+    """The name of a hosted model, once for each API."""
+    name, _, through_responses = request.param.partition(" ")
+    if through_responses:
+        monkeypatch.setattr(OpenAIModel, "_may_choose_api", lambda _: True)
+        monkeypatch.setattr(openai_models, "needs_responses_api", lambda _: True)
+    return name

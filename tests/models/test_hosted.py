@@ -77,6 +77,7 @@ async def test_options_go_as_they_are_and_a_repair_adds_none(serve, spec):
 
 async def test_half_a_surrogate_pair_stops_nothing_in_either_direction(serve, spec):
     whole = {"choices": [{"message": {"content": "a\ud800"}}], "content": [{"type": "text", "text": "a\ud800"}]}
+    whole["output"] = [{"type": "message", "content": [{"type": "output_text", "text": "a\ud800"}]}]
     provider = serve({"body": json.dumps(whole)})
     assert (await call(spec, [Message("user", "b\udc80")])).text == "a?"
     assert provider.prompts == ["b?"]
@@ -100,7 +101,7 @@ async def test_half_a_surrogate_pair_stops_nothing_in_either_direction(serve, sp
         (failure(400, "too much", code="context_length_exceeded"), False, "nothing", "`window`"),
         (failure(400, "prompt is too long: 9 tokens > 8 maximum"), False, "nothing", "`window`"),
         (failure(429, "Request too large for mock-1 on tokens per min"), False, "nothing", "Shorten"),
-        (failure(400, "max_tokens is too large: 99"), False, "nothing", "`max_output`"),
+        (failure(400, "max_tokens is not valid"), False, "nothing", "`max_output`"),
         (failure(400, "odd \x1b[2J\nthing"), False, "nothing", "odd [2J thing"),
         (failure(429, "slow down"), True, "nothing", "slow down"),
         (failure(500, "oops"), True, "nothing", "500"),
@@ -136,6 +137,7 @@ async def test_any_json_is_a_reply_or_a_fault(serve, spec):
     rng = random.Random(1)
     names = ["choices", "message", "delta", "content", "text", "type", "usage", "error", "code", "finish_reason"]
     names += ["prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "stop_reason"]
+    names += ["output", "status", "incomplete_details", "cost", "service_tier", "tool_calls"]
 
     def value(depth):
         match rng.randrange(4) if depth else 0:
@@ -158,8 +160,10 @@ async def test_a_server_that_is_down_costs_nothing(serve, spec):
 
 
 async def test_a_redirect_is_followed_with_the_same_body(serve, spec):
-    route = "/v1/messages" if spec.startswith("anthropic") else "/v1/chat/completions"
-    provider = serve({"status": 307, "headers": {"Location": route}, "body": ""}, failure(400, "moved and refused"))
+    provider = serve(
+        lambda _: {"status": 307, "headers": {"Location": provider.paths[0]}, "body": ""},
+        failure(400, "moved and refused"),
+    )
     assert "moved and refused" in str(await fault_of(spec))
     assert provider.requests[0] == provider.requests[1]
 

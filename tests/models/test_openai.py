@@ -77,12 +77,12 @@ async def test_the_cap_has_the_name_that_the_server_honours(serve, model, cap):
 
 
 async def test_a_server_that_refuses_the_old_cap_gets_the_new_one_from_then_on(serve):
-    provider = serve(failure(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."), repeat=True)
+    refusal = failure(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+    provider = serve(refusal, "Hello.", refusal)
     model = open_model(MODEL, ModelSettings())
-    first, second = await fault_of(model, max_output=9), await fault_of(model, max_output=9)
-    assert (first.transient, first.billed, first.retry_after) == (True, "nothing", 0)
-    assert provider.requests[1]["max_completion_tokens"] == 9
-    assert not second.transient
+    assert (await call(model, max_output=9)).text == "Hello."
+    assert not (await fault_of(model, max_output=9)).transient
+    assert [request.get("max_completion_tokens") for request in provider.requests] == [None, 9, 9]
 
 
 @pytest.mark.parametrize(

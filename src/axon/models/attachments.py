@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from base64 import b64encode
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -59,6 +60,11 @@ def _media_type(file: Path, data: bytes) -> str:
         f"Cannot attach {file}: it is not a PNG, JPEG, GIF, WebP or PDF file. "
         "Put text in the prompt, or let a tool read it."
     )
+
+
+def data_url(attachment: Attachment) -> str:
+    """The attachment's bytes as a `data:` URL."""
+    return f"data:{attachment.media_type};base64,{b64encode(attachment.data).decode()}"
 
 
 def attachment_bound(attachment: Attachment, image_tokens: int) -> int:

@@ -1,7 +1,7 @@
 """Pools of HTTP clients, one for each endpoint and event loop: a connection belongs to the loop that opened it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -25,9 +25,28 @@ _MAX_CLIENTS = 32
 class HttpClient:
     """A way to send requests to one endpoint, whichever library is behind it."""
 
-    post: Callable[[bytes], AbstractAsyncContextManager["Response"]]
-    """Sends a JSON body, and opens a response of any status. A failed connection is an `httpx2.RequestError`."""
+    post: Callable[[str, bytes], AbstractAsyncContextManager["Response"]]
+    """Sends JSON to a path, and opens a response of any status. A failed connection is an `httpx2.RequestError`."""
     close: Callable[[], Awaitable[None]]
+
+
+def plain_client(base_url: str, headers: Mapping[str, str]) -> HttpClient:
+    """A client that needs no SDK. It posts to paths under `base_url`, with these headers."""
+    import httpx2
+
+    base = httpx2.URL(base_url)
+    http = httpx2.AsyncClient(
+        headers={"content-type": "application/json", "accept": "application/json", **headers},
+        verify=certificates(),
+        timeout=httpx2.Timeout(600, connect=5),
+        limits=connection_limits(),
+        follow_redirects=True,
+    )
+
+    def post(path: str, body: bytes) -> AbstractAsyncContextManager["Response"]:
+        return http.stream("POST", base.copy_with(path=base.path.rstrip("/") + path), content=body)
+
+    return HttpClient(post, http.aclose)
 
 
 _PoolKey: TypeAlias = tuple[asyncio.AbstractEventLoop, Endpoint]

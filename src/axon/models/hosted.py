@@ -4,25 +4,33 @@ import asyncio
 import json
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
+from urllib.parse import urlsplit
 
 from axon.cache import LruCache
 from axon.errors import ModelError
 from axon.models.attachments import attachment_bound
 from axon.models.clients import HttpClient, borrow_client, preload_certificates
-from axon.models.endpoint import Endpoint, key_variable
-from axon.models.faults import Faults
-from axon.models.model import Completion, Message, Model, ProviderFault, lowest_cap
+from axon.models.endpoint import KEYS_ARE_READ_ONCE, Endpoint
+from axon.models.faults import Faults, is_refused_tool_call
+from axon.models.model import Completion, Message, Model, lowest_cap
 from axon.models.price_list import listed_price, listing
 from axon.models.prices import Price, Rates
-from axon.models.replies import ErrorInReply, ReplyReader, UnusableReply
+from axon.models.reasoning import asks_for_reasoning, thinking_budget
+from axon.models.replies import ErrorInReply, ReplyReader, UnusableReply, as_count, as_object
 from axon.models.settings import ModelSpec
 from axon.values import Json
 
 if TYPE_CHECKING:
     from httpx2 import Response
+
+_COUNT_TIMEOUT = 10
+_REFUSED_TOOL_CALL = Completion("", cut_off=False, tokens=None, called_tool=True)
+"""The reply of a model whose tool call the provider turned into an error. The model ran, so it may be billed."""
 
 _warmed_up: LruCache[Endpoint, bool] = LruCache(256)
 _warm_up_lock = threading.Lock()
@@ -32,24 +40,61 @@ _warm_up_lock = threading.Lock()
 class HostedCall:
     """One call, before it is written in the format of an API."""
 
-    endpoint: Endpoint
     messages: Sequence[Message]
     max_output: int | None
     """The lower of the budget's cap and the project's. None if neither sets one."""
     stream: bool
 
 
-class HostedModel(Model):
-    """A `Model` behind an HTTP API. A subclass sets `reader` and writes the abstract methods."""
+@dataclass(frozen=True)
+class HostedRequest:
+    """One call in the format of an API."""
 
-    reader: ClassVar[type[ReplyReader]]
+    path: str
+    body: dict[str, Json]
+    reader: type[ReplyReader]
+    cap: int | None
+    """The cap on output that the body holds."""
+
+
+class _ErrorStatus(Exception):
+    """A response whose status is an error."""
+
+    def __init__(self, status: int, headers: Mapping[str, str], body: str) -> None:
+        super().__init__(status)
+        self.status = status
+        self.headers = headers
+        self.body = body
+
+
+class HostedModel(Model):
+    """A `Model` behind an HTTP API. A subclass sets `default_base_url` and writes the abstract methods."""
+
+    default_base_url: ClassVar[str]
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
+        self._endpoint = Endpoint.of(spec)
+        self._host = urlsplit(self._endpoint.base_url or self.default_base_url).hostname or ""
+        self._faults = Faults(spec.name, self._endpoint)
+        self._prepared = False
         self.name = spec.name
         self.window = spec.settings.window
         self.max_output = spec.settings.max_output or self._output_limit()
-        self._prepared_for: Endpoint | None = None
+        self.thinking_budget = thinking_budget(spec.settings.options)
+        self.reasons = asks_for_reasoning(spec.settings.options)
+
+    @abstractmethod
+    def _is_at_own_host(self) -> bool:
+        """Whether its calls go to the provider itself."""
+
+    @abstractmethod
+    def _highest_factor(self) -> Decimal:
+        """The highest multiple of the standard rates that a call under a budget may pay."""
+
+    @abstractmethod
+    def _rate_factor(self, tier: str) -> Decimal:
+        """The multiple of the standard rates for a call whose reply names this service tier or region."""
 
     @abstractmethod
     def _output_limit(self) -> int | None:
@@ -64,18 +109,28 @@ class HostedModel(Model):
         """A client that never retries and has no connection yet. Raises `_missing_key()` if it lacks a key."""
 
     @abstractmethod
-    def _request_body(self, call: HostedCall) -> dict[str, Json]:
-        """The JSON to send. The project's options are added to it."""
+    def _request(self, call: HostedCall) -> HostedRequest:
+        """What to send for a call, with the project's options."""
 
     async def prepare(self) -> None:
         """Imports the client's libraries, checks for a key, and looks up the window."""
-        await self._prepared_endpoint()
+        if self._prepared:
+            return
+        if not _warmed_up.get(self._endpoint):
+            await asyncio.to_thread(self._warm_up, self._endpoint)
+        # On another server, a model's name says nothing about the window that it was started with.
+        if self.window is None and self._is_at_own_host():
+            entry = await asyncio.to_thread(listing, self._spec.provider, self._spec.model, None)
+            if entry:
+                self.window = entry.context_window
+        self._prepared = True
 
     def price(self, own: Rates | None) -> Price | None:
         """The project's own rates, or else the listed price at this model's endpoint."""
-        if own:
-            return Price(own)
-        return listed_price(self._spec.provider, self._spec.model, Endpoint.of(self._spec).base_url)
+        price = super().price(own) or listed_price(self._spec.provider, self._spec.model, self._endpoint.base_url)
+        if price is None:
+            return None
+        return replace(price, highest_factor=self._highest_factor())
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens of the messages, from their bytes: a token is never less than a byte."""
@@ -92,52 +147,77 @@ class HostedModel(Model):
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
-        """Makes exactly one HTTP call, and gives its reply or raises a `ProviderFault`."""
-        endpoint = await self._prepared_endpoint()
+        """Makes one call that can be billed, and gives its reply or raises a `ProviderFault`.
+
+        A request that the server refuses for its form is free, so it is sent again at once in a form that may suit.
+        """
+        await self.prepare()
+        cap = lowest_cap(max_output, self._spec.settings.max_output)
+        call = HostedCall(messages, max_output=cap, stream=on_text is not None)
+        request = self._request(call)
+        while True:
+            try:
+                return await self._send(request, on_text)
+            except _ErrorStatus as error:
+                if is_refused_tool_call(error.body):
+                    return _REFUSED_TOOL_CALL
+                if fault := self._faults.cap_too_high(error.status, error.body, request.cap):
+                    raise fault from None
+                self._adapt_to_error(request, error.status, error.body)
+                refused, request = request, self._request(call)
+                if request == refused or not 400 <= error.status < 500:
+                    raise self._faults.error_response(error.status, error.headers, error.body) from None
+
+    async def _send(self, request: HostedRequest, on_text: Callable[[str], None] | None) -> Completion:
+        """Makes one HTTP call. Raises `_ErrorStatus` for an error status, and `ProviderFault` for any other failure."""
         import httpx2
 
-        settings = self._spec.settings
-        cap = lowest_cap(max_output, settings.max_output)
-        call = HostedCall(endpoint, messages, max_output=cap, stream=on_text is not None)
-        body = {**settings.options, **self._request_body(call)}
-        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        faults = Faults(self.name, endpoint)
+        reader = request.reader(on_text, cap=request.cap, rate_factor=self._rate_factor)
         try:
-            async with borrow_client(endpoint, self._new_client) as client, client.post(content) as response:
+            async with self._post(request.path, request.body) as response:
                 if response.is_success:
-                    return await self.reader(on_text).read(response)
+                    return await reader.read(response)
                 await response.aread()
         except httpx2.RequestError as error:
-            raise faults.failed_connection(error) from None
+            raise self._faults.failed_connection(error) from None
         except ErrorInReply as error:
-            raise faults.error_in_reply(error) from None
+            if is_refused_tool_call(error.body):
+                return _REFUSED_TOOL_CALL
+            raise self._faults.error_in_reply(error) from None
         except UnusableReply as error:
-            raise faults.unusable_reply(error) from None
-        if fault := self._adapt_to_error(body, response):
-            raise fault
-        raise faults.error_response(response.status_code, response.headers, response.text)
+            raise self._faults.unusable_reply(error) from None
+        raise _ErrorStatus(response.status_code, response.headers, response.text)
 
-    def _adapt_to_error(self, request_body: dict[str, Json], response: "Response") -> ProviderFault | None:
-        """Lets a subclass learn from an error how to write its next request. If it does, it gives a transient fault."""
-        return None
+    @asynccontextmanager
+    async def _post(self, path: str, body: dict[str, Json]) -> AsyncIterator["Response"]:
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        async with borrow_client(self._endpoint, self._new_client) as client, client.post(path, content) as response:
+            yield response
+
+    async def _ask_for_count(self, path: str, body: dict[str, Json]) -> int | None:
+        """The `input_tokens` that a counting endpoint answers, or None after any failure."""
+        import httpx2
+
+        try:
+            await self.prepare()
+            async with asyncio.timeout(_COUNT_TIMEOUT), self._post(path, body) as response:
+                document = json.loads(await response.aread())
+        except (httpx2.RequestError, ModelError, TimeoutError, ValueError):
+            return None
+        if not response.is_success:
+            return None
+        return as_count(as_object(document).get("input_tokens")) or None
+
+    def _adapt_to_error(self, request: HostedRequest, status: int, error: str) -> None:
+        """Lets a subclass learn from an error how to write its requests. It must never undo what it has learned."""
 
     def _missing_key(self) -> ModelError:
-        variable = key_variable(self._spec.provider)
-        return ModelError(f"{self.name} needs a key. Set {variable}, or use `local:`, which needs none.")
-
-    async def _prepared_endpoint(self) -> Endpoint:
-        endpoint = Endpoint.of(self._spec)
-        if endpoint == self._prepared_for:
-            return endpoint
-        if not _warmed_up.get(endpoint):
-            await asyncio.to_thread(self._warm_up, endpoint)
-        # On another server, a model's name says nothing about the window that it was started with.
-        if self.window is None and endpoint.base_url is None:
-            entry = await asyncio.to_thread(listing, self._spec.provider, self._spec.model, None)
-            if entry:
-                self.window = entry.context_window
-        self._prepared_for = endpoint
-        return endpoint
+        variable = self._endpoint.key_variable
+        if variable is None:
+            return ModelError(f"{self.name} needs a key. Set its `api_key_env` to the variable that holds one.")
+        return ModelError(
+            f"{self.name} needs a key. Set {variable}, or use `local:`, which needs none. {KEYS_ARE_READ_ONCE}"
+        )
 
     def _warm_up(self, endpoint: Endpoint) -> None:
         """Makes a client and drops it. That opens no connection, and leaves its libraries imported."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 MILLION = 1_000_000
+_LONG_CACHE_WRITE_FACTOR = 2
+"""The price of writing to a long-lived cache, as a multiple of the input rate. Anthropic and OpenAI agree on it."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Tokens:
     """The multiple of the standard rates that the call paid, for its service tier or its region."""
     dollars: Decimal | None = None
     """What the provider says that the call cost, in US dollars. It wins over any rates."""
+    long_cache_write: int = 0
+    """The part of `cache_write` that is kept for longer: an hour at Anthropic, 12 hours at OpenAI."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,15 @@ class Price:
 
     def cost(self, tokens: Tokens) -> Decimal:
         """The cost of a call that was billed these tokens."""
+        if tokens.dollars is not None:
+            return tokens.dollars
         rates = self._rates_up_to(tokens.input)[-1]
         uncached = tokens.input - tokens.cache_read - tokens.cache_write
         total = (
             uncached * rates.input
             + tokens.cache_read * rates.cache_read_rate
-            + tokens.cache_write * rates.cache_write_rate
+            + (tokens.cache_write - tokens.long_cache_write) * rates.cache_write_rate
+            + tokens.long_cache_write * rates.input * _LONG_CACHE_WRITE_FACTOR
             + tokens.output * rates.output
         )
         return total * tokens.rate_factor / MILLION

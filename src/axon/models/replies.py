@@ -1,28 +1,36 @@
 """Reads a model's reply from an HTTP response, whether it comes whole or as a stream of events."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from axon.models.model import Bill, Completion
 from axon.models.prices import Tokens
+from axon.models.stop_reasons import ending_of
 from axon.values import Json
 
 if TYPE_CHECKING:
     from httpx2 import Response
-
-# Stop reasons, of all APIs together: a gateway passes on those of the provider behind it.
-_CUT_OFF = {"length", "model_length", "max_tokens", "model_context_window_exceeded", "pause_turn"}
-_DECLINED = {"content_filter", "refusal"}
-_FAILED = {"error", "abort", "insufficient_system_resource", "schema_enforcement_failed"}
 
 _STATUS_OF_ERROR_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "too_many_requests": 429,
+    "server_is_overloaded": 503,
+    "service_unavailable_error": 503,
+    "slow_down": 503,
+    "overloaded_error": 529,
 }
+"""The status for an error's `code` or, failing that, its `type`."""
+_CODE_OF_BAD_PROMPT = re.compile(r"invalid_|image_|context_length|_policy")
 
 
 class UnusableReply(Exception):
@@ -43,10 +51,16 @@ class ErrorInReply(Exception):
     def __init__(self, error: Json) -> None:
         self.body = json.dumps({"error": error})
         super().__init__(self.body)
+        self.before_content = False
+        """Whether it came in a stream before the model had written anything, reasoning included."""
         details = as_object(error)
         code = details.get("code")
         if isinstance(code, int) and 400 <= code < 600:
             self.status = code
+        elif str(code) in _STATUS_OF_ERROR_TYPE:
+            self.status = _STATUS_OF_ERROR_TYPE[str(code)]
+        elif _CODE_OF_BAD_PROMPT.search(str(code)):
+            self.status = 400
         else:
             self.status = _STATUS_OF_ERROR_TYPE.get(str(details.get("type")), 500)
 
@@ -55,10 +69,22 @@ class ReplyReader(ABC):
     """Collects the reply to one call, and gives each piece of its text to `on_text`.
 
     A subclass knows the format of one API. It must accept any JSON, since servers bend the formats that they copy.
+    `cap` is the call's cap on output. `rate_factor` gives the `Tokens.rate_factor` of a service tier or a region.
     """
 
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+    def __init__(
+        self,
+        on_text: Callable[[str], None] | None,
+        *,
+        cap: int | None = None,
+        rate_factor: Callable[[str], Decimal] = lambda _: Decimal(1),
+    ) -> None:
         self._on_text = on_text
+        self._cap = cap
+        self._rate_factor = rate_factor
+        self._began = False  # Whether the model has written anything, reasoning included.
+        self._called_tool = False
+        self._tier = ""  # The service tier or the region that the reply says it was billed for.
         self._pieces: list[str] = []
         self._refusal = ""
         self._stop_reason = ""
@@ -66,7 +92,7 @@ class ReplyReader(ABC):
 
     @abstractmethod
     def _read_document(self, document: dict[str, Json]) -> None:
-        """Takes a whole response or one event: calls `_add_text`, and sets `_stop_reason`, `_refusal` and `_usage`."""
+        """Takes a whole response or one event: calls `_add_text`, and sets `_stop_reason`, `_usage` and the like."""
 
     @abstractmethod
     def _tokens(self) -> Tokens | None:
@@ -85,28 +111,39 @@ class ReplyReader(ABC):
     async def _read_stream(self, response: "Response") -> None:
         from httpx2 import EventSource
 
-        done = False
-        async for event in EventSource(response):
-            if event.data.strip() == "[DONE]":
-                done = True
-            elif event.data:
-                self._read_document(_parse(event.data))
-        if not (done or self._stop_reason):
+        saw_done = False
+        try:
+            async for event in EventSource(response):
+                if event.data.strip() == "[DONE]":
+                    saw_done = True
+                elif event.data:
+                    self._read_document(_parse(event.data))
+        except ErrorInReply as error:
+            error.before_content = not (self._began or self._pieces)
+            raise
+        if not self._stream_is_whole(saw_done=saw_done):
             raise UnusableReply("broke off before the end of its reply.")
+
+    def _stream_is_whole(self, *, saw_done: bool) -> bool:
+        return saw_done or bool(self._stop_reason)
 
     def _completion(self) -> Completion:
         text = "".join(self._pieces)
         tokens = self._tokens()
-        if self._refusal or self._stop_reason in _DECLINED:
+        if tokens:
+            tokens = replace(tokens, rate_factor=self._rate_factor(self._tier))
+        ending = ending_of(self._stop_reason)
+        if self._refusal or ending == "declined":
             reason = self._refusal or self._stop_reason
             raise UnusableReply(f"declined to answer ({reason}). Reword the prompt.", declined=True, tokens=tokens)
-        if self._stop_reason in _FAILED:
+        if ending == "failed":
             raise UnusableReply(f"gave up on its reply ({self._stop_reason}).", tokens=tokens)
-        cut_off = self._stop_reason in _CUT_OFF
+        cut_off = ending == "cut_off"
+        called_tool = self._called_tool or ending == "tool_call"
         # Reasoning can use up the cap before any text. The same call would only do so again.
-        if not text.strip() and not cut_off:
+        if not (text.strip() or cut_off or called_tool):
             raise UnusableReply("sent an empty reply.", tokens=tokens)
-        return Completion(text, cut_off, tokens)
+        return Completion(text, cut_off, tokens, called_tool)
 
     def _add_text(self, content: Json) -> None:
         """Adds to the reply a string, or the text blocks of a list. Blocks of reasoning are left out."""
@@ -137,6 +174,13 @@ def as_object(value: Json) -> dict[str, Json]:
     if isinstance(value, dict):
         return value
     return {}
+
+
+def as_objects(value: Json) -> list[dict[str, Json]]:
+    """The objects in the value if it is a list, or else none."""
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return []
 
 
 def as_text(value: Json) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from axon.errors import ConfigError, InvalidInput
 from axon.models.model import Completion, ExpectedReply, Message, Model, PromptRefused, ProviderFault, lowest_cap
-from axon.models.openai import ChatCompletionsReader
+from axon.models.openai_chat import ChatCompletionsReader
 from axon.models.prices import FREE, Price, Rates
 from axon.models.replies import ErrorInReply, UnusableReply
 from axon.models.settings import ModelSpec
