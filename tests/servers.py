@@ -149,6 +149,15 @@ class PostgresServer(Server):
             connection.execute(f"CREATE DATABASE {name}")
         return self.url_of(name)
 
+    def standby(self):
+        """A server that is not yet started, with a copy of this one's data, which follows this one until promoted."""
+        standby = PostgresServer()
+        programs = standby._prepare_account(install("postgres", "postgresql", "pgvector")) / "bin"
+        shutil.copy(self.folder / "password", standby.folder)
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", f"--dbname={self.url}"]
+        standby._run(programs / "pg_basebackup", *options, "--pgdata=data").check_returncode()
+        return standby
+
     def crash(self):
         """Stops with no checkpoint, so that the next start has to recover."""
         self.stop(signal.SIGQUIT)

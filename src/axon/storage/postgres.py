@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import count
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeVar
 
 from axon.background import ThreadPool
 from axon.errors import ConfigError, StorageError
@@ -39,6 +39,16 @@ _DEFAULTS: dict[str, Any] = {
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
 }
+# Of the hosts in a URL, or the addresses of a name, only the one that takes writes is of use.
+_REQUIRED = {"target_session_attrs": "read-write"}
+# libpq gives no SQLSTATE for a failed connection, only text. Text in another language counts as an outage.
+_LOGIN_REFUSALS = {
+    r"authentication failed|no password supplied": "Check the user and password in AXON_DATABASE_URL or PGPASSFILE.",
+    r'role ".*" (does not exist|is not permitted to log in)': "Check the user in AXON_DATABASE_URL.",
+    r'database ".*" does not exist': "Check the database in AXON_DATABASE_URL, or create it.",
+    r"permission denied for database": "Grant the user CONNECT on the database.",
+    r"pg_hba\.conf": "Check that the server's pg_hba.conf admits this machine, user and database, and check sslmode.",
+}
 
 _log = logging.getLogger(__name__)
 # The pool warns of every connection that an outage costs it. One line from us says the same.
@@ -46,18 +56,19 @@ logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 
 class _RetryTransaction(Exception):
-    """The transaction was cut off or lost a deadlock, and may go through when tried again."""
+    """The transaction was cut off, met a read-only server or lost a deadlock, and may go through when tried again."""
 
 
 class Postgres(ForkAware):
     """A `Database` on a PostgreSQL server. Once it has connected for the first time, it waits out any outage.
 
+    A server that has become read-only counts as an outage. A refused login does not: it is a `StorageError`.
     Writes that are in flight together have no order. A `work` runs again if its transaction was undone.
     The server ends a transaction that is idle for `idle_seconds`, so that a frozen process holds no lock.
     """
 
     def __init__(self, url: str, idle_seconds: float = 10) -> None:
-        self._settings = _DEFAULTS | _parse_url(url)
+        self._settings = _DEFAULTS | _parse_url(url) | _REQUIRED
         self._place = f"PostgreSQL at {self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
         self._idle_seconds = idle_seconds
         self._threads = ThreadPool(_CONNECTIONS, "axon-postgres")
@@ -67,6 +78,8 @@ class Postgres(ForkAware):
         """The rows of `receipts` that are this process's, and that no write is using."""
         self._receipt_serials = count(1)
         self._is_unreachable = False
+        self._connect_failure = ""
+        """Why the pool's latest attempt to connect failed. It is empty if that attempt succeeded."""
         self.follow_forks()
 
     def after_fork_in_child(self) -> None:
@@ -82,6 +95,8 @@ class Postgres(ForkAware):
     async def read(self, work: Callable[[Sql], T]) -> T:
         def attempt(connection: psycopg.Connection) -> T:
             with self._transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+                if _is_read_only(connection):  # Another server takes the writes, so this one's rows may be old.
+                    self._drop_read_only(connection)
                 return work(partial(self._run, connection))
 
         return await self._retry_until_done(attempt)
@@ -100,7 +115,7 @@ class Postgres(ForkAware):
         results: list[T] = []
 
         def attempt(connection: psycopg.Connection) -> T:
-            with self._transaction(connection, begin) as is_new_receipt:
+            with self._leaving_read_only_server(connection), self._transaction(connection, begin) as is_new_receipt:
                 if is_new_receipt:
                     results.append(work(partial(self._run, connection)))
                 return results[-1]
@@ -138,8 +153,11 @@ class Postgres(ForkAware):
         try:
             connection = pool.getconn()
         except PoolTimeout as error:
+            failure = self._connect_failure
+            self._raise_if_login_refused(failure)
             if not self._is_unreachable:
-                _log.warning("%s is unreachable. Work waits until it is back.", self._place)
+                reason = failure.partition("\n")[0] or "no answer"
+                _log.warning("%s is unreachable. Work waits until it is back. (%s)", self._place, reason)
             self._is_unreachable = True
             raise _RetryTransaction from error
         except psycopg.Error as error:
@@ -148,8 +166,8 @@ class Postgres(ForkAware):
         try:
             return attempt(connection)
         finally:
-            if connection.broken:
-                # Its idle neighbours are most likely dead too.
+            if connection.closed:
+                # Its idle neighbours are most likely dead or read-only too.
                 pool.drain()
             pool.putconn(connection)
 
@@ -158,6 +176,7 @@ class Postgres(ForkAware):
             if self._pool is None:
                 self._connect_first_time()
                 self._pool = ConnectionPool(
+                    connection_class=self._connection_class(),
                     kwargs=self._settings | {"autocommit": True, "cursor_factory": psycopg.RawCursor},
                     configure=self._configure,
                     min_size=1,
@@ -169,6 +188,31 @@ class Postgres(ForkAware):
                 )
             return self._pool
 
+    def _connection_class(self) -> type[psycopg.Connection]:
+        """A class of connections that keep `_connect_failure` current. The pool itself reports only a timeout."""
+        database = self
+
+        class ReportingConnection(psycopg.Connection):
+            @classmethod
+            def connect(cls, *arguments: Any, **settings: Any) -> Self:
+                try:
+                    connection = super().connect(*arguments, **settings)
+                except psycopg.Error as error:
+                    database._connect_failure = str(error)
+                    raise
+                database._connect_failure = ""
+                return connection
+
+        return ReportingConnection
+
+    def _raise_if_login_refused(self, failure: str) -> None:
+        """Raises a `StorageError` if the text of a failed connection says that a server refused the login."""
+        for line in failure.splitlines():
+            for pattern, fix in _LOGIN_REFUSALS.items():
+                if re.search(pattern, line):
+                    reason = line.rpartition("FATAL:")[2].strip()
+                    raise StorageError(f"{self._place} refused the login: {reason}\n{fix}") from None
+
     def _connect_first_time(self) -> None:
         """Creates the table of receipts. It does not retry, so that a wrong address or password is told at once."""
         try:
@@ -178,9 +222,10 @@ class Postgres(ForkAware):
                     CREATE TABLE IF NOT EXISTS receipts (slot TEXT PRIMARY KEY, serial BIGINT, time TIMESTAMPTZ);
                     DELETE FROM receipts WHERE time < now() - interval '30 days'""")
         except psycopg.Error as error:
+            self._raise_if_login_refused(str(error))
             raise StorageError(
                 f"Cannot use {self._place}: {str(error).splitlines()[0]}\n"
-                "Check that it is running, and the address, user, password and database in AXON_DATABASE_URL."
+                "Check that it is running and takes writes, and check the address in AXON_DATABASE_URL."
             ) from None
 
     def _configure(self, connection: psycopg.Connection) -> None:
@@ -206,6 +251,21 @@ class Postgres(ForkAware):
                 connection.rollback()
             raise
 
+    @contextmanager
+    def _leaving_read_only_server(self, connection: psycopg.Connection) -> Iterator[None]:
+        """Has a write tried again if the server refuses it as read-only, as a former primary does after a failover."""
+        try:
+            yield
+        except StorageError as error:
+            if isinstance(error.__cause__, psycopg.errors.ReadOnlySqlTransaction):
+                self._drop_read_only(connection)
+            raise
+
+    def _drop_read_only(self, connection: psycopg.Connection) -> NoReturn:
+        _log.warning("%s has become read-only. Work goes on when a new connection takes writes.", self._place)
+        connection.close()
+        raise _RetryTransaction
+
     def _run(self, connection: psycopg.Connection, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._translating_errors(connection):
             cursor = connection.execute(_number_parameters(statement), parameters)
@@ -222,6 +282,12 @@ class Postgres(ForkAware):
                 raise _RetryTransaction from error
             # The primary message alone: the details quote the row.
             raise StorageError(f"Cannot use {self._place}: {error.diag.message_primary or error}.") from error
+
+
+def _is_read_only(connection: psycopg.Connection) -> bool:
+    """Whether the server has said that it takes no writes. From version 14 it says so unasked."""
+    settings = ("in_hot_standby", "default_transaction_read_only")
+    return any(connection.info.parameter_status(setting) == "on" for setting in settings)
 
 
 def _parse_url(url: str) -> dict[str, Any]:
