@@ -4,10 +4,13 @@ import hashlib
 import os
 import platform
 import re
+import runpy
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
+import tomllib
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,10 +22,23 @@ NATIVE = "src/axon/typescript/native"
 COMPILER_FILES = ("lib/tsc", "lib/lib.d.ts", "lib/lib.es*.d.ts", "lib/lib.decorators*.d.ts", "LICENSE", "NOTICE.txt")
 # What Deno's V8 implements in full.
 SCRIPT_LIBS = ("es2026", "esnext.date", "esnext.disposable", "esnext.intl", "esnext.sharedmemory", "esnext.temporal")
+MACH_O_HEADER_BYTES = 32
+LC_BUILD_VERSION = 0x32
 REFERENCE = re.compile(r"(?m)^/// <reference .*\n")
 
 
 class CompilerHook(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        """Deno, in the version that Axon runs with, since the wheel carries its typings.
+
+        Under `build-system.requires`, it would fail to install on an unsupported system before Axon could say why.
+        """
+        root = Path(self.root)
+        if problem := runpy.run_path(str(root / "src/axon/platforms.py"))["platform_problem"]():
+            sys.exit(problem)
+        project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        return [requirement for requirement in project["dependencies"] if re.match(r"deno\b", requirement)]
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         stamp = root / NATIVE / "stamp"
@@ -33,7 +49,7 @@ class CompilerHook(BuildHookInterface):
         if version != "editable":
             build_data["artifacts"].append(f"/{NATIVE}")
             build_data["pure_python"] = False
-            build_data["tag"] = f"py3-none-{platform_tag()}"
+            build_data["tag"] = f"py3-none-{platform_tag(root / NATIVE / 'tsc')}"
 
 
 def fetch(root: Path) -> None:
@@ -90,9 +106,23 @@ def deno(folder: Path, *arguments: str) -> str:
     return subprocess.check_output([program, *arguments], cwd=folder, env=environment, encoding="utf-8")
 
 
-def platform_tag() -> str:
-    """The compiler is a static Go program: it needs no particular Python or C library."""
+def platform_tag(compiler: Path) -> str:
+    """The systems that the compiler runs on. It is a Go program, which needs no particular Python."""
     machine = platform.machine()
     if sys.platform == "darwin":
-        return f"macosx_12_0_{machine}"
-    return f"manylinux_2_17_{machine}"
+        return f"macosx_{oldest_macos(compiler.read_bytes())}_0_{machine}"
+    # The compiler is static, but Deno needs this glibc. Elsewhere pip takes the sdist, whose build says so.
+    return f"manylinux_2_27_{machine}"
+
+
+def oldest_macos(program: bytes) -> int:
+    """The oldest major version of macOS that a 64-bit Mach-O program runs on in every release, by its own header."""
+    (commands,) = struct.unpack_from("<I", program, 16)
+    offset = MACH_O_HEADER_BYTES
+    for _ in range(commands):
+        command, size, _, version = struct.unpack_from("<4I", program, offset)
+        if command == LC_BUILD_VERSION:
+            major, minor_and_patch = divmod(version, 1 << 16)
+            return major + (minor_and_patch > 0)  # A wheel's tag cannot name a minor version.
+        offset += size
+    raise ValueError("TypeScript's compiler does not say which macOS it needs.")

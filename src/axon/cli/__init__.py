@@ -14,6 +14,7 @@ import typer
 from axon.cli import cluster, declarations, journal, memories, requests, runs, service
 from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
 from axon.errors import AxonError, CheckFailed, OutputTypeError, ProjectError
+from axon.platforms import platform_problem
 
 _COMMANDS_FOR_ANY_FOLDER = ("init", "fmt", "lsp", "mcp")
 
@@ -61,6 +62,8 @@ def _warn_if_in_a_subfolder() -> None:
 
 def main() -> None:
     """Runs the command that `sys.argv` names, and turns any error into a message and an exit status."""
+    if problem := platform_problem():
+        exit_with_error(problem, ExitStatus.USAGE)
     try:
         os.fsencode(" ".join(sys.argv[1:])).decode()
     except UnicodeDecodeError:

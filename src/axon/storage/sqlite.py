@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from axon.background import ThreadPool
-from axon.errors import StorageError
+from axon.errors import ConfigError, StorageError
 from axon.forks import ForkAware
 from axon.storage.database import Migration, Sql
 from axon.storage.migrations import is_current, upgrade
@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 _BUSY_TIMEOUT_SECONDS = 60.0
 """How long to wait for another process to unlock the file."""
+
+_OLDEST_SQLITE = (3, 35)
+"""The first version with `RETURNING`."""
 
 _MAX_WRITES_PER_BATCH = 500
 _READERS = 4
@@ -54,6 +57,11 @@ class Sqlite(ForkAware):
     """
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ConfigError(
+                f"Axon needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}: "
+                "use a Python with a newer one, such as the one from `uv python install`."
+            )
         self.path = path.absolute()
         self._write_thread = ThreadPool(1, "axon-sqlite-write")
         self._read_threads = ThreadPool(_READERS, "axon-sqlite-read")
