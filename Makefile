@@ -3,8 +3,9 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
+LOWEST := .tools/lowest
 
-.PHONY: demo test lint bench cluster reference install lock
+.PHONY: demo test test-lowest lint bench cluster reference install lock
 
 demo: $(READY)
 	cd examples/demo && ../../.venv/bin/axon request --output '{ matching: string[], count: number }' \
@@ -12,6 +13,13 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile -rs $(TESTS)
+
+# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+test-lowest: | $(UV)
+	$(UV) venv --quiet --clear --python 3.11 $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct --all-extras pyproject.toml > $(LOWEST)/pins.txt
+	$(UV) pip install --quiet --python $(LOWEST) --compile-bytecode -r $(LOWEST)/pins.txt --group dev --editable .
+	$(LOWEST)/bin/pytest -n 2 --dist loadfile -rs $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
