@@ -40,7 +40,7 @@ _DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 25_000,
 }
 # Of the hosts in a URL, or the addresses of a name, only the one that takes writes is of use.
-_REQUIRED = {"target_session_attrs": "read-write"}
+_REQUIRED: dict[str, Any] = {"target_session_attrs": "read-write"}
 # libpq gives no SQLSTATE for a failed connection, only text. Text in another language counts as an outage.
 _LOGIN_REFUSALS = {
     r"authentication failed|no password supplied": "Check the user and password in AXON_DATABASE_URL or PGPASSFILE.",
