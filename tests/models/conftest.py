@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from axon.models import openai_models
+from axon.models import anthropic, openai, openai_models
 from axon.models.openai import OpenAIModel
 from tests.provider import Provider
 
@@ -19,6 +21,13 @@ def serve(monkeypatch):
     yield start
     for provider in started:
         provider.close()
+
+
+@pytest.fixture
+def own_host(monkeypatch):
+    """Makes a provider on loopback count as OpenAI's and Anthropic's own host."""
+    for module in (openai, anthropic):
+        monkeypatch.setattr(module, "_OWN_HOST", re.compile(r"127\.0\.0\.1"))
 
 
 @pytest.fixture(params=["openai:mock-1", "openai:mock-1 through Responses", "anthropic:mock-1"])

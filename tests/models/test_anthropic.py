@@ -1,18 +1,11 @@
-import json
-
 import pytest
 
 from axon.models.model import Completion, Message
 from axon.models.prices import Tokens
-from tests.models.calls import CHAT, call
+from tests.models.calls import CHAT, call, stream
 
 MODEL = "anthropic:mock-1"
 MARK = {"cache_control": {"type": "ephemeral"}}
-
-
-def stream(*events):
-    body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return {"body": body, "headers": {"Content-Type": "text/event-stream; charset=utf-8"}}
 
 
 async def test_the_system_prompt_and_a_conversation_so_far_are_marked_for_caching(serve):

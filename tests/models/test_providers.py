@@ -37,6 +37,17 @@ def test_a_name_keeps_its_colons_and_loses_its_line_ending():
         {"stop": ["<"]},
         {"service_tier": "priority"},
         {"output_config": {"format": {}}},
+        {"text": {"format": {"type": "json_object"}}},
+        {"models": ["anthropic/claude-opus-5"]},
+        {"fallbacks": [{"model": "claude-opus-5"}]},
+        {"plugins": [{"id": "web"}]},
+        {"search_parameters": {"mode": "on"}},
+        {"enable_search": True},
+        {"previous_response_id": "resp_1"},
+        {"background": True},
+        {"input": "Hello."},
+        {"truncation": "auto"},
+        {"prompt_cache_options": {"ttl": "12h"}},
         {"temperature": float("nan")},
         {"seed": datetime.date(2026, 1, 1)},
     ],
@@ -44,6 +55,12 @@ def test_a_name_keeps_its_colons_and_loses_its_line_ending():
 def test_an_option_that_would_break_a_budget_or_a_reply_is_refused(options):
     with pytest.raises(ProjectError, match=f"`{next(iter(options))}`"):
         ModelSettings(options=options)
+
+
+@pytest.mark.parametrize("name", ["openai:openai/gpt-5:online", "openai:qwen/qwen3:online:nitro"])
+def test_a_suffix_that_adds_a_fee_is_refused(name):
+    with pytest.raises(ProjectError, match="Remove `:online`"):
+        open_model(name, ModelSettings())
 
 
 @pytest.mark.parametrize("count", [0, -1, 1.5, True, "8k"])

@@ -9,7 +9,9 @@ A model makes exactly one call when it is asked, and says what was billed. Retri
     attachments.py  images and PDFs
     hosted.py       `HostedModel`, the base of a model behind an HTTP API; it is built from
                     endpoint.py, clients.py, replies.py and faults.py
-    openai.py, anthropic.py    the providers whose APIs Axon speaks itself
+    stop_reasons.py, output_limits.py, reasoning.py    what providers' stop reasons, errors and options mean
+    openai.py, anthropic.py    the providers whose APIs Axon speaks itself; openai_*.py hold OpenAI's two
+                    formats, their usage, and what is known about its models
     cloud/          Gemini, Vertex and Bedrock, through Pydantic AI
     local/          models on this machine
 

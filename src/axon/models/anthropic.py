@@ -23,7 +23,7 @@ from axon.values import Json
 
 _DEFAULT_BASE_URL = "https://api.anthropic.com"
 _OWN_HOST = re.compile(r"api\.anthropic\.com")
-_API_VERSION = "2023-06-01"
+_API_VERSION = "2026-10-21"
 _REASONS_BY_DEFAULT = re.compile(r"claude-[a-z]+-[5-9]")
 _HAS_REGIONAL_RATES = re.compile(r"claude-[a-z]+-(4-[6-9]|[5-9])")
 _US_ONLY_FACTOR = Decimal("1.1")

@@ -23,6 +23,8 @@ _OWN_HOST = re.compile(r"([\w-]+\.)*api\.openai\.com")
 _REGIONAL_HOST = re.compile(r"[a-z]{2}\.api\.openai\.com")
 _AZURE_HOST = re.compile(r"([\w-]+\.)*openai\.azure\.com")
 _DASHSCOPE_HOST = re.compile(r"dashscope[\w-]*\.aliyuncs\.com")
+_THINKS_AT_DASHSCOPE = re.compile(r"qwen3\.[5-9]|qwen3-[\d.]+b(-a\d+b)?$")
+"""The models that reason there unless `enable_thinking` is false."""
 _REGIONAL_FACTOR = Decimal("1.1")
 _ONLY_STREAMS = re.compile(
     r"only supports? stream|enable the stream param|non-streaming calls|stream\W* (must be|is required)"
@@ -69,7 +71,8 @@ class OpenAIModel(HostedModel):
     def _reasons_outside_cap(self) -> bool:
         """Whether the provider's cap counts only the visible reply, as those of xAI and DashScope do."""
         if _DASHSCOPE_HOST.fullmatch(self._host):
-            return self.reasons
+            by_default = _THINKS_AT_DASHSCOPE.match(self._spec.model) is not None
+            return self.reasons or self._spec.settings.options.get("enable_thinking", by_default) is True
         return openai_models.is_reasoning_grok(self._spec.model)
 
     def _output_limit(self) -> int | None:

@@ -17,7 +17,8 @@ _REASONING_GROK = re.compile(r"(^|/)grok-(3-mini|[4-9]|code|build)(?!.*non-reaso
 _BEFORE_REGIONAL_RATES = re.compile(r"(ft:)?(o[134]|(chat)?gpt-([34]|5(\.[123])?(-|$)))")
 _INPUT_LIMITS = {
     r"gpt-5.*-chat": None,
-    r"gpt-5(\.[12])?(-|$)|gpt-5\.3-codex|gpt-5\.4-(mini|nano)": 272_000,
+    r"gpt-5(\.[12])?(-|$)|gpt-5\.3-codex|gpt-5\.4-(mini|nano)|gpt-5\.6-cyber": 272_000,
+    r"gpt-5\.6|gpt-6": 922_000,
 }
 _OUTPUT_LIMITS = {
     r"gpt-4\.1": 32_768,

@@ -17,7 +17,11 @@ _WINDOW_AND_PROMPT = (
 )
 _WINDOW_AND_TOTAL = re.compile(r"context length is (\d+) tokens.*?requested about (\d+) tokens")  # OpenRouter
 _WINDOW_AND_LEAST_PROMPT = re.compile(r"context length is (\d+) tokens.*?contains at least (\d+) input tokens")  # vLLM
-_CAP_IS_TOO_HIGH = re.compile(r"max_\w*tokens\b[^.]{0,60}?(too (large|high|big)|exceed)", re.I)
+_CAP_IS_TOO_HIGH = re.compile(
+    r"max_\w*tokens\b[^.]{0,60}?(too (large|high|big)|exceed|cannot be greater)"
+    r"|output tokens and your prompt contains \d+ characters",  # vLLM, before it has counted tokens
+    re.I,
+)
 _BLIND_DIVISOR = 4
 _LONGEST_MESSAGE = 2_000
 
