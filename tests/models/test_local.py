@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from axon.errors import ModelError, ProjectError
+from axon.errors import ConfigError, ModelError, ProjectError
 from axon.models import ModelSettings, open_model
 from axon.models.local.convert import convert
 from axon.models.local.server import stop_all
@@ -63,6 +63,19 @@ async def test_a_reply_begins_with_the_opening_that_was_asked_for_which_the_boun
     assert reply.text.startswith("<script>")
     assert reply.text == "".join(pieces)
     assert model.input_bound(messages) >= reply.tokens.input
+
+
+async def test_the_count_is_what_a_call_is_billed(model):
+    messages = [*CHAT, Message("assistant", "你好"), Message("user", "Count.", expects="answer")]
+    assert await model.count_input(messages) == (await call(model, messages, max_output=1)).tokens.input
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("base_url", "http://127.0.0.1:8080/v1"), ("api_key_env", "SPARE_KEY"), ("api", "chat")]
+)
+def test_a_setting_for_a_server_is_refused(name, value):
+    with pytest.raises(ConfigError, match=f"takes no `{name}`"):
+        open_model("local:", ModelSettings(**{name: value}))
 
 
 async def test_a_control_token_in_a_message_is_text(model):

@@ -1,7 +1,8 @@
-"""Builds SmolLM3's GGUF file from its publisher's weights, one tensor at a time."""
+"""Builds a SmolLM model's GGUF file from its publisher's weights, one tensor at a time."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
@@ -13,14 +14,29 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 _ROWS_AT_ONCE = 2048
 
 
-def convert(source: Path, target: Path) -> None:
+@dataclass(frozen=True)
+class GgufNames:
+    """The names that a GGUF file must give, and that the publisher's files do not."""
+
+    model: str
+    architecture: gguf.MODEL_ARCH
+    pre_tokenizer: str
+    """llama.cpp's name for the rule that splits a text into words."""
+
+
+SMOLLM3 = GgufNames("SmolLM3-3B", gguf.MODEL_ARCH.SMOLLM3, pre_tokenizer="smaug-bpe")
+
+
+def convert(source: Path, target: Path, names: GgufNames = SMOLLM3) -> None:
     """Writes the GGUF file `target` from the folder `source`, which holds the publisher's files."""
     config = json.loads((source / "config.json").read_bytes())
     tensors = dict(_read_tensors(source))
-    writer = gguf.GGUFWriter(target, "smollm3")
+    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[names.architecture])
+    writer.add_name(names.model)
+    writer.add_tokenizer_pre(names.pre_tokenizer)
     _describe_network(writer, config)
     _describe_tokenizer(writer, source, config)
-    _describe_tensors(writer, tensors, config)
+    _describe_tensors(writer, tensors, gguf.get_tensor_name_map(names.architecture, config["num_hidden_layers"]))
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     try:
         writer.write_header_to_file()
@@ -64,18 +80,18 @@ def _read_tensors(source: Path) -> Iterator[tuple[str, NDArray[np.uint16]]]:
                 yield name, raw[start + first : start + last].view(np.uint16).reshape(entry["shape"])
 
 
-def _describe_tensors(writer: gguf.GGUFWriter, tensors: dict[str, NDArray[np.uint16]], config: dict[str, int]) -> None:
-    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
+def _describe_tensors(
+    writer: gguf.GGUFWriter, tensors: dict[str, NDArray[np.uint16]], gguf_names: gguf.TensorNameMap
+) -> None:
     for name, bits in tensors.items():
         quantization = _quantization(name, bits)
         size = int(np.prod(gguf.quant_shape_to_byte_shape(bits.shape, quantization)))
         gguf_name = gguf_names.get_name(name, try_suffixes=(".weight",))
-        assert gguf_name, f"SmolLM3 has no tensor {name}"
+        assert gguf_name, f"The architecture has no tensor {name}"
         writer.add_tensor_info(gguf_name, bits.shape, np.dtype(np.float32), tensor_nbytes=size, raw_dtype=quantization)
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:
-    writer.add_name("SmolLM3-3B")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_block_count(config["num_hidden_layers"])
@@ -96,11 +112,17 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str,
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]] = added["content"], kind
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smaug-bpe")
     writer.add_token_list([tokens[index][0] for index in range(config["vocab_size"])])
     writer.add_token_types([tokens[index][1] for index in range(config["vocab_size"])])
-    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges([_merge_text(merge) for merge in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
     writer.add_chat_template((source / "chat_template.jinja").read_text(encoding="utf-8"))
+
+
+def _merge_text(merge: str | list[str]) -> str:
+    """A pair of tokens with a space between them, which is how older tokenizer files already give it."""
+    if isinstance(merge, str):
+        return merge
+    return " ".join(merge)

@@ -48,6 +48,7 @@ class LocalModel(Model):
     """A `Model` that llama.cpp runs on this machine. Its server starts at the first use, and again if it dies."""
 
     def __init__(self, spec: ModelSpec) -> None:
+        _refuse_server_settings(spec)
         self._source = _resolve_source(spec.model, spec.folder)
         self._options = spec.settings.options
         self._wanted_window = spec.settings.window or DEFAULT_WINDOW
@@ -73,6 +74,16 @@ class LocalModel(Model):
                 return sum(_count_tokens(server, message) for message in messages)
         texts = (message.text + prefill(message) for message in messages)
         return sum(len(text.encode(errors="replace")) + TEMPLATE_BOUND for text in texts)
+
+    async def count_input(self, messages: Sequence[Message]) -> int | None:
+        """The tokens of the messages in the model's chat template, or None if llama.cpp dies while it counts."""
+        server = await self._loaded_server()
+        import httpx2
+
+        try:
+            return len(await asyncio.to_thread(_prompt_tokens, server, messages))
+        except httpx2.RequestError:
+            return None
 
     async def complete(
         self,
@@ -133,6 +144,16 @@ class LocalModel(Model):
         from axon.models.local.server import server_for
 
         return server_for(self._source, self._wanted_window)
+
+
+def _refuse_server_settings(spec: ModelSpec) -> None:
+    settings = spec.settings
+    for name, value in (("base_url", settings.base_url), ("api_key_env", settings.api_key_env), ("api", settings.api)):
+        if value is not None:
+            raise ConfigError(
+                f"{spec.name} runs on this machine and calls no server, so it takes no `{name}`. "
+                "Remove it, or name the model as openai:MODEL to call a server."
+            )
 
 
 def _count_tokens(server: "LlamaServer", message: Message) -> int:
