@@ -12,6 +12,7 @@ from decimal import Decimal
 from axon.errors import ModelError
 from axon.models.attachments import PDF
 from axon.models.clients import HttpClient, certificates, connection_limits, plain_client
+from axon.models.counting import count_at_server
 from axon.models.endpoint import Endpoint
 from axon.models.hosted import HostedCall, HostedModel, HostedRequest
 from axon.models.model import MESSAGE_OVERHEAD, Attachment, Message
@@ -101,9 +102,9 @@ class AnthropicModel(HostedModel):
         self.reasons = self.reasons or _REASONS_BY_DEFAULT.search(spec.model) is not None
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
-        """The input tokens as Anthropic estimates them, free of charge. Another host might bill the same request."""
+        """The input tokens as Anthropic estimates them, free of charge, or as a compatible server does."""
         if not self._is_at_own_host():
-            return None
+            return await count_at_server(self._endpoint, self._spec, messages)
         sent = self._request(HostedCall(messages, max_output=None, stream=False)).body
         body = {name: value for name, value in sent.items() if name in ("model", "system", "messages", "thinking")}
         count = await self._ask_for_count("/v1/messages/count_tokens", body)

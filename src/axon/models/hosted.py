@@ -23,6 +23,7 @@ from axon.models.prices import Price, Rates
 from axon.models.reasoning import asks_for_reasoning, thinking_budget
 from axon.models.replies import ErrorInReply, ReplyReader, UnusableReply, as_count, as_object
 from axon.models.settings import ModelSpec
+from axon.models.truncation import OLLAMA_FINGERPRINT, ask_ollama_context, check_prompt_fits, check_prompt_was_read
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -152,12 +153,13 @@ class HostedModel(Model):
         A request that the server refuses for its form is free, so it is sent again at once in a form that may suit.
         """
         await self.prepare()
+        check_prompt_fits(self.name, messages, self._spec.settings.window)
         cap = lowest_cap(max_output, self._spec.settings.max_output)
         call = HostedCall(messages, max_output=cap, stream=on_text is not None)
         request = self._request(call)
         while True:
             try:
-                return await self._send(request, on_text)
+                return await self._send(request, messages, on_text)
             except _ErrorStatus as error:
                 if is_refused_tool_call(error.body):
                     return _REFUSED_TOOL_CALL
@@ -168,7 +170,9 @@ class HostedModel(Model):
                 if request == refused or not 400 <= error.status < 500:
                     raise self._faults.error_response(error.status, error.headers, error.body) from None
 
-    async def _send(self, request: HostedRequest, on_text: Callable[[str], None] | None) -> Completion:
+    async def _send(
+        self, request: HostedRequest, messages: Sequence[Message], on_text: Callable[[str], None] | None
+    ) -> Completion:
         """Makes one HTTP call. Raises `_ErrorStatus` for an error status, and `ProviderFault` for any other failure."""
         import httpx2
 
@@ -176,7 +180,9 @@ class HostedModel(Model):
         try:
             async with self._post(request.path, request.body) as response:
                 if response.is_success:
-                    return await reader.read(response)
+                    reply = await reader.read(response)
+                    await self._check_for_truncation(messages, reply, reader.fingerprint)
+                    return reply
                 await response.aread()
         except httpx2.RequestError as error:
             raise self._faults.failed_connection(error) from None
@@ -187,6 +193,18 @@ class HostedModel(Model):
         except UnusableReply as error:
             raise self._faults.unusable_reply(error) from None
         raise _ErrorStatus(response.status_code, response.headers, response.text)
+
+    async def _check_for_truncation(self, messages: Sequence[Message], reply: Completion, fingerprint: str) -> None:
+        """Raises a `ProviderFault` if a compatible server read only part of the prompt. Learns Ollama's window."""
+        if self._is_at_own_host() or reply.tokens is None:
+            return
+        context = None
+        if fingerprint == OLLAMA_FINGERPRINT:
+            # Asked after every reply: Ollama knows it only while the model is loaded, and a restart may change it.
+            context = await ask_ollama_context(self._endpoint, self._spec.model)
+        if context:
+            self.window = lowest_cap(context, self._spec.settings.window)
+        check_prompt_was_read(self.name, messages, reply.tokens, ollama_context=context)
 
     @asynccontextmanager
     async def _post(self, path: str, body: dict[str, Json]) -> AsyncIterator["Response"]:

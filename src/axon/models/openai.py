@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from axon.models import openai_models
 from axon.models.clients import HttpClient, plain_client
+from axon.models.counting import count_at_server
 from axon.models.endpoint import Endpoint
 from axon.models.hosted import HostedCall, HostedModel, HostedRequest
 from axon.models.model import MESSAGE_OVERHEAD, Message
@@ -50,9 +51,9 @@ class OpenAIModel(HostedModel):
         self._refused_parameters: set[str] = set()
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
-        """The input tokens as OpenAI counts them, free of charge. Another host might bill the same request."""
+        """The input tokens as OpenAI counts them, free of charge, or as a compatible server does."""
         if not self._is_at_own_host():
-            return None
+            return await count_at_server(self._endpoint, self._spec, messages)
         body: dict[str, Json] = {"model": self._spec.model, "input": [input_item(message) for message in messages]}
         count = await self._ask_for_count("/responses/input_tokens", body)
         if count is None:

@@ -14,6 +14,7 @@ class ChatCompletionsReader(ReplyReader):
     def _read_document(self, document: dict[str, Json]) -> None:
         self._usage = as_object(document.get("usage") or as_object(document.get("x_groq")).get("usage")) or self._usage
         self._tier = as_text(document.get("service_tier")) or self._tier
+        self.fingerprint = as_text(document.get("system_fingerprint")) or self.fingerprint
         choices = document.get("choices")
         if not (isinstance(choices, list) and choices):
             return

@@ -89,6 +89,8 @@ class ReplyReader(ABC):
         self._refusal = ""
         self._stop_reason = ""
         self._usage: dict[str, Json] = {}
+        self.fingerprint = ""
+        """What the response says of the program that served it, if anything."""
 
     @abstractmethod
     def _read_document(self, document: dict[str, Json]) -> None:
