@@ -27,7 +27,6 @@ from axon.errors import (
     UnknownName,
     UnknownRun,
 )
-from axon.platforms import platform_problem as _platform_problem
 
 _HOMES = {
     "Axon": "axon.app",
@@ -112,7 +111,7 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'axon' has no attribute {name!r}")
-        if problem := _platform_problem():
+        if problem := import_module("axon.platforms").platform_problem():
             raise ConfigError(problem)
         home = import_module(_HOMES[name]) if name in _HOMES else import_module("axon.app").here
         globals()[name] = getattr(home, name)
