@@ -6,6 +6,8 @@ import pytest
 
 pytest_plugins = ["tests.databases", "tests.sample_project"]
 
+SETTINGS = ("AXON_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "VERTEX_", "BEDROCK_", "OTEL_")
+
 
 def pytest_runtest_setup(item):
     """Skips the tests that are marked `real_model`, unless AXON_TEST_MODELS is set."""
@@ -18,6 +20,6 @@ def no_outside_settings():
     """Clears the shell's settings, so that no test reaches a real provider, cluster or collector."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("AXON_", "OPENAI_", "ANTHROPIC_", "OTEL_")) and not name.startswith("AXON_TEST_"):
+            if name.startswith(SETTINGS) and not name.startswith("AXON_TEST_"):
                 patch.delenv(name)
         yield

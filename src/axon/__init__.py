@@ -32,6 +32,7 @@ _HOMES = {
     "Axon": "axon.app",
     "Conversation": "axon.engine.conversation",
     "Mind": "axon.agents.mind",
+    "Model": "axon.models.model",
     "Run": "axon.journal.runs",
     "Script": "axon.app",
     "Usage": "axon.usage",
@@ -52,6 +53,7 @@ __all__ = [
     "DeclarationError",
     "InvalidInput",
     "Mind",
+    "Model",
     "ModelError",
     "OutputError",
     "OutputTypeError",
@@ -90,6 +92,7 @@ if TYPE_CHECKING:
     from axon.app import here as _here
     from axon.engine.conversation import Conversation
     from axon.journal.runs import Run
+    from axon.models.model import Model
     from axon.tools.marks import idempotency_key, once, read_only, repeatable
     from axon.usage import Usage
 

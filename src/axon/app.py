@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -38,6 +38,8 @@ _blocking = Background("axon-requests")
 class RequestKeywords(BudgetKeywords, total=False):
     """The options of a request, besides the four budgets."""
 
+    model: str | None
+    """The model to ask, in place of the project's default: a name from `axon.toml`, or `PROVIDER:MODEL`."""
     retries: int
     """How many rejected replies the model may repair. The default is 2."""
     attachments: Paths
@@ -49,9 +51,10 @@ class RequestKeywords(BudgetKeywords, total=False):
 
 
 class Axon:
-    """A project, on which requests are made and runs are started. Its settings and tools are read once.
+    """A project, on which requests are made and runs are started. Its settings, keys and tools are read once.
 
-    `root` is the project's folder. `model` overrides `AXON_MODEL` and `axon.toml`.
+    `root` is the project's folder. `model` is its default model, in place of `AXON_MODEL` and that of `axon.toml`.
+    `models` are your own `Model` objects, by the names that agents, requests and fallbacks choose them by.
     `tools` are Python functions to offer besides the project's own.
 
     Wherever a method takes `watch`, that function is given each event as it happens.
@@ -64,9 +67,10 @@ class Axon:
         root: str | os.PathLike[str] = ".",
         *,
         model: str | Model | None = None,
+        models: Mapping[str, Model] | None = None,
         tools: Sequence[Callable[..., object]] = (),
     ) -> None:
-        self._project = Project(Path(root), model, tuple(tools))
+        self._project = Project(Path(root), model, tuple(tools), models=models)
 
     @property
     def project(self) -> Project:
@@ -140,6 +144,7 @@ class Axon:
         output: CallerType,
         *,
         streams: bool,
+        model: str | None = None,
         retries: int = DEFAULT_RETRIES,
         attachments: Paths = (),
         conversation: Conversation | None = None,
@@ -155,6 +160,7 @@ class Axon:
             attached=read_attachments(attachments),
             conversation=conversation,
             streams=streams,
+            model=model,
         )
         with self._in_use() as project:
             value = await answer_request(project, request)
@@ -302,6 +308,7 @@ class Axon:
         input: object = None,
         output: object = None,
         name: str | None = None,
+        model: str | None = None,
         retries: int = DEFAULT_RETRIES,
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
@@ -318,6 +325,7 @@ class Axon:
             retries=count("retries", retries),
             budgets=Budgets.read(**budgets),
             watch=watch,
+            model=model,
         )
         with self._in_use() as project:
             saved = await write_script(project, request, input_type, name)

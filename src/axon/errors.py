@@ -83,13 +83,19 @@ class ModelError(AxonError):
 
 
 class BudgetExhausted(AxonError):
-    """A budget ran out before there was an answer. `budget` names it, or is `no_progress`."""
+    """A budget ran out before there was an answer. `budget` names it, or is `no_progress` or `spending`.
 
-    def __init__(self, budget: str) -> None:
-        super().__init__(budget)
+    `detail` is the message, where more is known: the room that a call needed, or a bill above its reservation.
+    """
+
+    def __init__(self, budget: str, detail: str | None = None) -> None:
+        super().__init__(budget, detail)
         self.budget = budget
+        self.detail = detail
 
     def __str__(self) -> str:
+        if self.detail:
+            return self.detail
         if self.budget == "no_progress":
             return "The agent made no progress: it was rejected or held back again and again, or it repeated itself."
         return f"The budget {self.budget} ran out before there was an answer. Raise it, or narrow the job."

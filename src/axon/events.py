@@ -17,7 +17,7 @@ Kind: TypeAlias = Literal["agent", "flow", "ensemble", "daemon", "script"]
 Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide", "resume"]
 HoldReason: TypeAlias = Literal["repeat", "effect_since", "changed", "raised", "changed_in_doubt"]
 CallOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "withheld", "unknown", "refused"]
-SpoiledBy: TypeAlias = Literal["cut_off", "starved", "withheld", "sanitized"]
+SpoiledBy: TypeAlias = Literal["cut_off", "starved", "withheld", "sanitized", "tool_call"]
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,8 @@ class Stalled(Event):
     """A budget's name, or `no_progress`."""
     policy: str
     """The stall policy that applied, or `give_up`."""
+    detail: str | None = None
+    """The room that a refused call needed, or how a bill was above its reservation."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ class Posed(Event):
 
 @dataclass(frozen=True)
 class Asked(Event):
-    """A model call began, with these `tokens` and this `cost` reserved for it."""
+    """A call of `model` began, with these `tokens` and this `cost` reserved for it."""
 
     model: str
     tokens: int
@@ -200,7 +202,7 @@ class Replied(Event):
     """Why the reply cannot be used.
 
     The model's own limit (`cut_off`) or a budget (`starved`) cut it off, or a shield stopped it (`withheld`) and may
-    have asked for another (`sanitized`).
+    have asked for another (`sanitized`), or it was a call of a tool in the provider's own format (`tool_call`).
     """
     iteration: bool = True
     """It counts as an iteration of the run. The reply to a script's `ask` does not."""

@@ -88,6 +88,11 @@ class Usage:
         )
 
 
+def rounded(amount: Decimal) -> str:
+    """An amount of money as a message gives it: to six decimal places at most."""
+    return f"{amount:.6f}".rstrip("0").rstrip(".")
+
+
 # Reading a caller's values. Each function raises `InvalidLimit`, with `name` for what was wrong.
 
 

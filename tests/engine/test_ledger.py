@@ -50,6 +50,24 @@ async def test_a_call_with_no_room_for_a_whole_reply_is_refused():
     assert await refusal(Ledger(ROOT, Budgets(max_tokens=99 + MIN_OUTPUT)), 100) == (ROOT, "max_tokens")
 
 
+@pytest.mark.parametrize(("max_tokens", "cap"), [(3000, 2000), (8000, 4944), (10_000, 6944), (100_000, 8192)])
+async def test_a_cap_leaves_room_for_another_attempt_where_a_usual_reply_still_fits(max_tokens, cap):
+    assert (await Ledger(ROOT, Budgets(max_tokens=max_tokens)).reserve(1000, 8192, None)).cap == cap
+
+
+@pytest.mark.parametrize(
+    ("budgets", "words"),
+    [
+        (Budgets(max_tokens=1000), "max_tokens has 1,000 left, and the next call needs room for 2,032"),
+        (Budgets(max_cost=Decimal("1.50")), "max_cost has 1.5 left, and the next call needs room for 2.32"),
+    ],
+)
+async def test_a_refusal_says_how_much_room_the_call_needed(budgets, words):
+    with pytest.raises(Stuck) as raised:
+        await Ledger(ROOT, budgets).reserve(2000, 500, PRICE)
+    assert words in raised.value.detail
+
+
 async def test_a_free_model_passes_any_cost_budget_but_zero():
     free = Price(Rates(Decimal(0), Decimal(0)))
     assert (await Ledger(ROOT, Budgets(max_cost=Decimal("0.01"))).reserve(100, 500, free)).cap is None

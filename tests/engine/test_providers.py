@@ -4,7 +4,7 @@ import pytest
 
 import axon
 from axon import ModelError
-from axon.engine import model_call
+from axon.engine import attempts
 from axon.testing import answer, look
 from tests.provider import failure
 
@@ -13,7 +13,7 @@ ONE = answer("const result = 1")
 
 @pytest.fixture(params=["openai:mock-1", "anthropic:mock-1"])
 def hosted(request, sample, monkeypatch):
-    monkeypatch.setattr(model_call, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(attempts, "FIRST_WAIT", 0.001)
 
     def app(*replies, repeat=False):
         sample.serve(*replies, repeat=repeat)

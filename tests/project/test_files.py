@@ -100,7 +100,7 @@ def test_a_local_model_in_the_settings_is_found_from_the_projects_folder(sample,
     monkeypatch.delenv("AXON_MODEL", raising=False)
     sample.write("axon.toml", 'model = "local:models/a.gguf"')
     sample.write("models/a.gguf", "junk")
-    assert Project(sample.root)._open_model().name == "local:models/a.gguf"
+    assert Project(sample.root).models.choose().model.name == "local:models/a.gguf"
 
 
 @pytest.mark.parametrize("name", ["menu.ts", "_helper.ts"])

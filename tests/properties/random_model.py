@@ -36,6 +36,9 @@ class RandomModel(Model):
 
     name = "random"
     refusal = ModelError
+    faults = _FAULTS
+    price_factor = 1
+    """What it charges, as a multiple of `PRICES`."""
 
     def __init__(self, seed, fault_rate=0.0):
         self.bill = []
@@ -58,6 +61,8 @@ class RandomModel(Model):
             raise self.refusal("No.")
         if fault == "busy":
             raise ProviderFault("Busy.", transient=True, billed="nothing", retry_after=0)
+        if fault == "unreachable":
+            raise ProviderFault("No route.", transient=True, billed="nothing", retry_after=0, unreachable=True)
         needed = len(text) // 4 + 1
         allowed = max_output or 2000
         tokens = self._charge(messages, output=allowed if fault else min(needed, allowed))
@@ -76,7 +81,7 @@ class RandomModel(Model):
         if self._rng.random() >= self._fault_rate:
             return None
         self.fault_count += 1
-        return self._rng.choice(_FAULTS)
+        return self._rng.choice(self.faults)
 
     def _charge(self, messages, output):
         """Adds a call to the bill, and returns its tokens."""
@@ -84,8 +89,34 @@ class RandomModel(Model):
         cache_read, cache_write = self._rng.choice([(0, 0), (read // 2, 0), (0, read)])
         uncached = read - cache_read - cache_write
         cost = Decimal(uncached * 300 + cache_read * 30 + cache_write * 375 + output * 1500) / 10**8
-        self.bill.append(Charge(lane_of(messages), read + output, cost))
+        self.bill.append(Charge(lane_of(messages), read + output, cost * self.price_factor))
         return Tokens(read, output, cache_read, cache_write)
+
+
+class MixedModels:
+    """Three random models with their own prices, tokens and windows, and one bill. The first often fails."""
+
+    SETTINGS = "\n".join(
+        [
+            'model = "main"',
+            '[models.main]\nfallback = ["spare", "cheap"]',
+            '[models.spare]\nfallback = ["main"]',
+            PRICES.replace("random", "main"),
+            "[prices.spare]\ninput = 30.0\noutput = 150.0\ncache_read = 3.0\ncache_write = 37.5",
+            "[prices.cheap]\ninput = 0.3\noutput = 1.5\ncache_read = 0.03\ncache_write = 0.375",
+        ]
+    )
+
+    def __init__(self, seed):
+        self.bill = []
+        self.by_name = {}
+        kinds = [("main", 1, 0.7, None), ("spare", 10, 0.3, 6000), ("cheap", Decimal("0.1"), 0.3, 20_000)]
+        for number, (name, factor, fault_rate, window) in enumerate(kinds):
+            model = self.by_name[name] = RandomModel(seed, fault_rate)
+            model._rng = random.Random(f"{seed} {name}")
+            model._bytes_per_token = [4, 1, 2][(seed + number) % 3]
+            model.name, model.price_factor, model.window, model.bill = name, factor, window, self.bill
+            model.faults = [*_FAULTS, *["unreachable", "dropped", "busy"] * 3]
 
 
 def exceeded(budgets, charges):

@@ -1,20 +1,21 @@
 """No sequence of replies, usages and faults takes the model's own bill past a budget."""
 
 import random
+import re
 from contextlib import suppress
-from itertools import count
+from itertools import count, pairwise
 from unittest.mock import patch
 
 import pytest
 
 import axon
 from axon.errors import BudgetExhausted, ModelError, OutputError, StorageError
-from axon.events import Stalled
+from axon.events import Asked, Stalled
 from axon.journal.lease import Lease
 from axon.models.model import PromptRefused
 from axon.testing import answer
 from axon.usage import Budgets
-from tests.properties.random_model import PRICES, RandomModel, exceeded, exceeded_in_run
+from tests.properties.random_model import PRICES, MixedModels, RandomModel, exceeded, exceeded_in_run
 from tests.properties.random_projects import as_options, random_budgets, random_decision, write_project
 from tests.properties.recording_tools import RecordingTools
 
@@ -34,24 +35,44 @@ def failing_from(number):
     return patch.object(Lease, "append", append_or_fail)
 
 
-async def spend(root, seed):
-    """Runs a generated project, through crashes and new budgets. Returns the reasons for its stalls."""
-    rng = random.Random(f"spend {seed}")
+def with_one_model(root, seed):
     model = RandomModel(seed, fault_rate=0.3)
+    return model.bill, {"model": model}
+
+
+def with_mixed_models(root, seed):
+    """Gives each agent of the project its own choice of models."""
+    rng = random.Random(f"mix {seed}")
+
+    def choose(agent):
+        fields = [f"{key}: {rng.choice(['main', 'spare', 'cheap'])}" for key in ("model", "ask_model")]
+        return " ".join([agent[0], *rng.sample(fields, rng.randint(0, 2)), ""])
+
+    for file in root.glob("*.axon"):
+        file.write_text(re.sub(r"agent \w+ \{", choose, file.read_text()))
+    (root / "axon.toml").write_text(MixedModels.SETTINGS)
+    models = MixedModels(seed)
+    return models.bill, {"models": models.by_name}
+
+
+async def spend(root, seed, with_models):
+    """Runs a generated project, through crashes and new budgets. Returns its events."""
+    rng = random.Random(f"spend {seed}")
     project = write_project(root, seed, budgeted=True)
+    bill, models = with_models(root, seed)
     requested = random_budgets(rng, 50_000)
-    async with axon.Axon(root, model=model, tools=RecordingTools().functions) as app:
+    async with axon.Axon(root, tools=RecordingTools().functions, **models) as app:
         work = app.run(project.runnable, "@job", **as_options(requested))
         for resumes_left in reversed(range(7)):
-            since = len(model.bill)
+            since = len(bill)
             with failing_from(rng.randint(1, 80)), suppress(StorageError):
                 await work
             [run] = await app.runs()
             events = [row.event for row in await app.audit(run.id)]
-            assert not exceeded_in_run(project, requested, events, bill=model.bill, since=since), f"seed {seed}"
+            assert not exceeded_in_run(project, requested, events, bill=bill, since=since), f"seed {seed}"
             if run.finished:
-                assert run.usage.tokens >= sum(charge.tokens for charge in model.bill), f"seed {seed}"
-                assert run.usage.cost >= sum(charge.cost for charge in model.bill), f"seed {seed}"
+                assert run.usage.tokens >= sum(charge.tokens for charge in bill), f"seed {seed}"
+                assert run.usage.cost >= sum(charge.cost for charge in bill), f"seed {seed}"
             if not (resumes_left and run.resumable):
                 break
             budgets = as_options(rng.choice([Budgets(), random_budgets(rng, 80_000)]))
@@ -59,13 +80,26 @@ async def spend(root, seed):
                 work = app.review(run.id, **random_decision(seed, run.questions[0]), **budgets)
             else:
                 work = app.resume(run.id, **budgets)
-    return {event.reason for event in events if isinstance(event, Stalled)}
+    return events
 
 
 @pytest.mark.parametrize("first", range(0, 60, 20))
 async def test_no_run_or_agent_within_one_is_billed_past_its_budgets(tmp_path_factory, first):
-    stalls = [await spend(tmp_path_factory.mktemp("project"), seed) for seed in range(first, first + 20)]
-    assert set().union(*stalls) >= TOTALS
+    events = []
+    for seed in range(first, first + 20):
+        events += await spend(tmp_path_factory.mktemp("project"), seed, with_one_model)
+    assert {event.reason for event in events if isinstance(event, Stalled)} >= TOTALS
+
+
+@pytest.mark.parametrize("first", range(100, 160, 20))
+async def test_no_run_is_billed_past_its_budgets_with_mixed_models_and_fallbacks(tmp_path_factory, first):
+    events = []
+    for seed in range(first, first + 20):
+        events += await spend(tmp_path_factory.mktemp("project"), seed, with_mixed_models)
+    assert {event.reason for event in events if isinstance(event, Stalled)} >= TOTALS
+    asked = [event for event in events if isinstance(event, Asked)]
+    assert {event.model for event in asked} == {"main", "spare", "cheap"}
+    assert any(first.at == second.at and first.model != second.model for first, second in pairwise(asked))
 
 
 async def test_no_request_is_billed_past_its_budgets(tmp_path):

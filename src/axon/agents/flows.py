@@ -94,6 +94,7 @@ class Interpreter:
         if step.persona:
             identity = _identity(self.registry.program.personas[step.persona])
         ctx = self.ctx.enter(at, self.ctx.label, self.ctx.budgets_for_children)
+        ctx = ctx.with_models(self.registry.model(step.model))
         return Answered(at, await request(ctx, self.registry.types_only, task, thread="step", identity=identity))
 
     async def _call(self, step: declared.CallStep) -> Json:

@@ -85,6 +85,7 @@ async def _open_job(registry: Registry, caller: RunContext, agent: Agent, invoca
     )
     budgets = declared.overridden(invocation.budgets)
     ctx = caller.enter(invocation.lane, f"agent:{agent.name}", budgets)
+    ctx = ctx.with_models(registry.model(agent.model), for_ask=registry.model(agent.ask_model or agent.model))
     if agent.shield:
         shield = registry.program.shields[agent.shield]
         ctx = ctx.under_shield(shield, await registry.scanner(shield))
@@ -145,8 +146,8 @@ async def _within_budgets(ctx: RunContext) -> AsyncIterator[None]:
     except Stuck as stuck:
         if stuck.lane != ctx.lane:
             raise
-        ctx.record(Stalled(ctx.lane, stuck.reason, "give_up"))
-        raise BudgetExhausted(stuck.reason) from None
+        ctx.record(Stalled(ctx.lane, stuck.reason, "give_up", stuck.detail))
+        raise BudgetExhausted(stuck.reason, stuck.detail) from None
 
 
 async def _run_program(

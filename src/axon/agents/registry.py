@@ -15,6 +15,7 @@ from axon.engine.catalogue import Action, Catalogue
 from axon.engine.output import OutputSpec
 from axon.errors import DeclarationError, UnknownName
 from axon.events import Kind
+from axon.journal.spending import SpendingLimits
 from axon.lang import types
 from axon.lang.program import (
     Agent,
@@ -25,6 +26,7 @@ from axon.lang.program import (
     Flow,
     For,
     If,
+    ModelName,
     Program,
     Shield,
     Statement,
@@ -61,7 +63,10 @@ def kind_of(runnable: Runnable) -> Kind:
 class Resources:
     """What a project has besides its declarations. The functions open their parts on first use."""
 
-    binding: ModelBinding
+    model: Callable[[str | None], ModelBinding]
+    """Gives the model of that name or, for None, the project's default."""
+    currency: str
+    spending_limits: SpendingLimits
     limits: ScriptLimits
     toolbox: Toolbox
     memories: Callable[[], Memories]
@@ -80,10 +85,11 @@ class Registry:
     resources: Resources
     _scanners: dict[str, Scanner] = field(default_factory=dict)
 
-    @property
-    def binding(self) -> ModelBinding:
-        """The project's model."""
-        return self.resources.binding
+    def model(self, choice: ModelName | None = None) -> ModelBinding:
+        """The model that a declaration chooses or, if it chooses none, the project's default."""
+        if choice is None:
+            return self.resources.model(None)
+        return self.resources.model(choice.text)
 
     # What can be run
 
@@ -253,6 +259,13 @@ def steps_of(runnable: Runnable) -> Iterator[AskStep | CallStep]:
                 waiting += [*statement.then, *statement.otherwise]
             case For():
                 waiting += statement.body
+
+
+def models_of(runnable: Runnable) -> list[ModelName | None]:
+    """The models that an agent or the steps of a flow or a daemon call. None stands for the project's default."""
+    if isinstance(runnable, Agent):
+        return [runnable.model, runnable.ask_model or runnable.model]
+    return [step.model for step in steps_of(runnable) if isinstance(step, AskStep)]
 
 
 def targets_of(runnable: Runnable) -> list[Target]:

@@ -32,8 +32,7 @@ async def run_with_stall_policy(job: Job) -> Json:
         except Stuck as stuck:
             if stuck.lane != ctx.lane:
                 raise
-            reason = stuck.reason
-        _record_stall(job, reason)
+            _record_stall(job, stuck)
 
 
 def _next_attempt(job: Job) -> Awaitable[Json]:
@@ -48,30 +47,34 @@ def _next_attempt(job: Job) -> Awaitable[Json]:
         case "forge", 1:
             return job.forge()
         case "forge", _:  # What the agent ran out of says more than what its one last call did.
-            raise BudgetExhausted(stalls[0].reason)
+            raise BudgetExhausted(stalls[0].reason, stalls[0].detail)
         case _:
-            raise BudgetExhausted(stalls[1].reason)
+            raise BudgetExhausted(stalls[1].reason, stalls[1].detail)
 
 
-def _record_stall(job: Job, reason: str) -> None:
+def _record_stall(job: Job, stuck: Stuck) -> None:
     """Records a stall, and raises `Parked` if the policy is to wait for a person."""
     ctx = job.ctx
     policy = job.agent.on_stuck
     earlier_stalls = len(ctx.log.all(Stalled, ctx.lane))
     if policy in ("retry", "forge"):
-        ctx.record(Stalled(ctx.lane, reason, "give_up" if earlier_stalls else policy))
+        ctx.record(Stalled(ctx.lane, stuck.reason, "give_up" if earlier_stalls else policy, stuck.detail))
         return
-    ctx.record(Stalled(ctx.lane, reason, policy))
+    ctx.record(Stalled(ctx.lane, stuck.reason, policy, stuck.detail))
     if policy == "escalate":
         _ask_reviewer(ctx, earlier_stalls)
-    raise Parked(reason, stalled=[ctx.lane])
+    raise Parked(stuck.reason, stalled=[ctx.lane], detail=stuck.detail)
 
 
 def _ask_reviewer(ctx: RunContext, stall: int) -> Reviewed:
     """The decision on one of the lane's stalls, counted from 0."""
-    reason = ctx.log.all(Stalled, ctx.lane)[stall].reason
+    stalled = ctx.log.all(Stalled, ctx.lane)[stall]
+    reason = stalled.reason
     cause = _NO_PROGRESS if reason == "no_progress" else f"it has used its {reason}"
-    question = Escalated(ctx.lane / f"stall{stall}", ctx.lane, "stall", f"The agent is stuck: {cause}.")
+    message = f"The agent is stuck: {cause}."
+    if stalled.detail:
+        message = f"The agent is stuck. {stalled.detail}"
+    question = Escalated(ctx.lane / f"stall{stall}", ctx.lane, "stall", message)
     return ctx.ask_reviewer(question, stuck_on=reason)
 
 

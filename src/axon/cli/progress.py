@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from axon import events
 from axon.cli.terminal import print_note
 from axon.events import Event
+from axon.usage import rounded
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -114,8 +115,7 @@ def format_call(tool: str, arguments: Sequence[Json], limit: int | None = _MAX_V
 
 def format_money(amount: Decimal, currency: str) -> str:
     """Returns an amount with its currency, to six decimal places at most."""
-    rounded = amount.quantize(Decimal("0.000001")).normalize()
-    return f"{rounded:f} {currency}"
+    return f"{rounded(amount)} {currency}"
 
 
 def format_status(status: events.Status, stuck_on: str | None) -> str:

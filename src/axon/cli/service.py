@@ -73,10 +73,11 @@ async def _serve(host: str, port: int, given_token: str) -> None:
 
 def _warn_of_no_model(declarations: "Declarations") -> None:
     try:
-        if declarations.registry.program.agents:
-            declarations.registry.binding.open()
+        registry = declarations.registry
+        for agent in registry.program.agents.values():
+            registry.model(agent.model).check(counts_tokens=False, counts_money=False)
     except ProjectError as error:
-        print_note(f"warning: no agent can run. {error}\n", "yellow")
+        print_note(f"warning: an agent cannot run. {error}\n", "yellow")
 
 
 def _choose_executor(project: "Project", runner: "Runner", declarations: "Declarations") -> "Executor":

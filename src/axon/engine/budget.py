@@ -7,7 +7,7 @@ import asyncio
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -15,11 +15,15 @@ from axon.engine.stops import Stuck
 from axon.events import Billed
 from axon.models.prices import Price
 from axon.position import ROOT, Position
-from axon.usage import BudgetName, Budgets
+from axon.usage import BudgetName, Budgets, rounded
 
 MIN_OUTPUT = 32
 """With room for fewer tokens than this, no reply could be whole, so the call is not made."""
 
+USUAL_OUTPUT = 2048
+"""Most replies are shorter than this. A cap is never lowered below it for the sake of another attempt."""
+
+_RETRY_OUTPUT = 1024
 _FORGE_TOKENS = 3000
 _FORGE_SECONDS = 60.0
 
@@ -117,6 +121,16 @@ class Ledger:
     # Tokens and money
 
     @property
+    def has_totals(self) -> bool:
+        """Whether a budget bounds the output of a call here."""
+        return self.counts_tokens or self.counts_money
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether this lane, or one above it, has a `max_tokens`."""
+        return any(ledger.budgets.max_tokens is not None for ledger in self._outermost_first)
+
+    @property
     def counts_money(self) -> bool:
         """Whether a call here needs a price."""
         return any(ledger.budgets.max_cost is not None for ledger in self._outermost_first)
@@ -125,23 +139,41 @@ class Ledger:
         """Whether every budget has room for a call of this size."""
         return all(room.tokens >= output_tokens for room in self._rooms(input_tokens, price))
 
-    async def reserve(self, input_tokens: int, output_tokens: int, price: Price | None) -> Reservation:
+    async def reserve(
+        self, input_tokens: int, output_tokens: int, price: Price | None, *, least_output: int = MIN_OUTPUT
+    ) -> Reservation:
         """Sets aside a call's input, and up to `output_tokens` of output. Raises `Stuck` if a budget has no room.
 
         While other calls hold the room, this waits for them, since most use far less than they reserved.
         """
         while rooms := list(self._rooms(input_tokens, price)):
             tightest = min(rooms, key=lambda room: room.tokens)
-            if tightest.tokens >= output_tokens:
-                return self._take(input_tokens, price, cap=output_tokens)
             if tightest.ledger._open_calls:
+                if tightest.tokens >= output_tokens:
+                    return self._take(input_tokens, price, cap=output_tokens)
                 await tightest.ledger._next_settlement()
                 continue
+            if tightest.tokens < least_output:
+                needed = _highest_amount(price, input_tokens, least_output)
+                raise tightest.ledger._refusal(tightest.budget, needed, input_tokens)
+            cap = self._cap_that_allows_a_retry(input_tokens, price, least_output) or int(tightest.tokens)
+            if cap >= output_tokens:
+                return self._take(input_tokens, price, cap=output_tokens)
             stuck = Stuck(tightest.ledger.lane, tightest.budget)
-            if tightest.tokens < MIN_OUTPUT:
-                raise stuck
-            return self._take(input_tokens, price, cap=int(tightest.tokens), stop_if_cut_off=stuck)
+            return self._take(input_tokens, price, cap=cap, stop_if_cut_off=stuck)
         return self._take(input_tokens, price, cap=None)
+
+    def _cap_that_allows_a_retry(self, input_tokens: int, price: Price | None, least_output: int) -> int | None:
+        """The highest cap after which a second attempt has room, should this one be charged all that it reserves.
+
+        None if that would leave this attempt with less than half of the room, or too little for a usual reply.
+        """
+        room = min(room.tokens for room in self._rooms(input_tokens, price))
+        room_for_two = min(room.tokens for room in self._rooms(2 * input_tokens, price))
+        cap = room_for_two - least_output - _RETRY_OUTPUT
+        if cap < max(room / 2, least_output + USUAL_OUTPUT):
+            return None
+        return int(cap)
 
     def settle(self, reservation: Reservation, billed: Amount) -> None:
         """Replaces a reservation with what the call really used."""
@@ -149,6 +181,30 @@ class Ledger:
             ledger._taken += billed - reservation.amount
             ledger._open_calls -= 1
             ledger._wake_waiting()
+
+    def with_cap(self, reservation: Reservation, cap: int, price: Price | None) -> Reservation:
+        """Replaces an open reservation with one whose cap a spending limit has set."""
+        amount = _highest_amount(price, reservation.input_tokens, cap)
+        for ledger in self._outermost_first:
+            ledger._taken += amount - reservation.amount
+        return replace(reservation, amount=amount, cap=cap)
+
+    def stop_if_overbilled(self, reservation: Reservation, billed: Amount, model: str) -> Stuck | None:
+        """The stop for a bill above its reservation, in the outermost lane whose budget can no longer be promised."""
+        reserved = reservation.amount
+        for ledger in self._outermost_first:
+            if ledger.budgets.max_tokens is not None and billed.tokens > reserved.tokens:
+                budget, bill, expected = "max_tokens", f"{billed.tokens:,} tokens", f"{reserved.tokens:,}"
+            elif ledger.budgets.max_cost is not None and billed.cost > reserved.cost:
+                budget, bill, expected = "max_cost", rounded(billed.cost), rounded(reserved.cost)
+            else:
+                continue
+            detail = (
+                f"{model} billed {bill} for a call that had reserved {expected}, so the budget {budget} may not hold. "
+                "Check the model's price, and that its server keeps to the cap on output and adds nothing to a prompt."
+            )
+            return Stuck(ledger.lane, budget, detail=detail)
+        return None
 
     def _rooms(self, input_tokens: int, price: Price | None) -> Iterator[_Room]:
         """The room that is left after this input, in each budget that bounds a call's output."""
@@ -160,6 +216,20 @@ class Ledger:
                 room = ledger._room_in_money(max_cost, input_tokens, price)
                 if room < math.inf:
                     yield _Room(room, ledger, "max_cost")
+
+    def _refusal(self, budget: BudgetName, needed: Amount, input_tokens: int) -> Stuck:
+        """The stop for a call that one of this lane's own budgets has no room for."""
+        if budget == "max_tokens":
+            tokens = (self.budgets.max_tokens or 0) - (self._kept_back.max_tokens or 0) - self._taken.tokens
+            left, wanted = f"{max(tokens, 0):,}", f"{needed.tokens:,}"
+        else:
+            cost = (self.budgets.max_cost or 0) - (self._kept_back.max_cost or 0) - self._taken.cost
+            left, wanted = rounded(max(cost, Decimal(0))), rounded(needed.cost)
+        detail = (
+            f"The budget {budget} has {left} left, and the next call needs room for {wanted}: up to {input_tokens:,} "
+            f"tokens of input, and at least {needed.tokens - input_tokens:,} of output. Raise it, or narrow the job."
+        )
+        return Stuck(self.lane, budget, detail=detail)
 
     def _room_in_tokens(self, max_tokens: int, input_tokens: int) -> float:
         kept_back = self._kept_back.max_tokens or 0
@@ -178,9 +248,7 @@ class Ledger:
     def _take(
         self, input_tokens: int, price: Price | None, *, cap: int | None, stop_if_cut_off: Stuck | None = None
     ) -> Reservation:
-        output_tokens = cap or 0
-        input_cost, cost_per_token = _highest_costs(price, input_tokens)
-        amount = Amount(input_tokens + output_tokens, input_cost + cost_per_token * output_tokens)
+        amount = _highest_amount(price, input_tokens, cap or 0)
         for ledger in self._outermost_first:
             ledger._taken += amount
             ledger._open_calls += 1
@@ -218,6 +286,11 @@ class Ledger:
 
 def _share(limit: Decimal, *, enough: Decimal) -> Decimal:
     return max(limit / 5, min(limit / 2, enough))
+
+
+def _highest_amount(price: Price | None, input_tokens: int, output_tokens: int) -> Amount:
+    input_cost, cost_per_token = _highest_costs(price, input_tokens)
+    return Amount(input_tokens + output_tokens, input_cost + cost_per_token * output_tokens)
 
 
 def _highest_costs(price: Price | None, input_tokens: int) -> tuple[Decimal, Decimal]:

@@ -20,6 +20,7 @@ from axon.engine.stops import Latch, Parked, Stuck
 from axon.errors import DeclarationError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
 from axon.journal.keys import KeyStore
+from axon.journal.spending import SpendingStore
 from axon.lang.program import Shield, permits
 from axon.position import ROOT, Position
 from axon.usage import Budgets
@@ -75,31 +76,35 @@ class RunMode:
 
 @dataclass(frozen=True)
 class ActiveShield:
-    """A shield that is in force, with the lane, the latch and the evidence of the agent that carries it."""
+    """A shield that is in force, with the lane, the latch, the evidence and the judge of the agent that carries it."""
 
     declaration: Shield
     scanner: "Scanner"
     lane: Position
     latch: Latch
     evidence: EvidenceCollector
+    judge: ModelBinding
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunContext:
     """Where a piece of work stands in its request or run, and the budgets and shields that it is under.
 
-    A request or a run begins with a context that has only the first six fields.
+    A request or a run begins with a context that has only the first seven fields.
     `enter` derives the context of a lane: the request itself, or one agent, flow, ensemble or `ask`.
     """
 
     mode: RequestMode | RunMode
     log: EventLog
     binding: ModelBinding
+    """The model that writes this lane's replies."""
     script_limits: ScriptLimits
     keys: KeyStore
+    spending: SpendingStore
     latch: Latch = field(default_factory=Latch)
 
     ledger: Ledger = field(default_factory=Ledger)
+    own_ask_binding: ModelBinding | None = None
     shields: tuple[ActiveShield, ...] = ()
     """Those of this lane and of its callers, outermost first."""
     lane: Position = ROOT
@@ -133,6 +138,11 @@ class RunContext:
         """The budgets for a flow's steps or an ensemble's members. The totals reach them through the ledger."""
         return Budgets(max_iterations=self.ledger.budgets.max_iterations)
 
+    @property
+    def ask_binding(self) -> ModelBinding:
+        """The model for a script's `ask` here, and for the judge of this lane's own shield."""
+        return self.own_ask_binding or self.binding
+
     def permits(self, names: Collection[str]) -> bool:
         """Whether every shield in force lets a function with these names be called. A built-in has no names."""
         if not names:
@@ -160,6 +170,10 @@ class RunContext:
         """The context of one attempt at this lane's job. Only `retry` and `forge` make a second."""
         return self.branch(self.lane / number)
 
+    def with_models(self, binding: ModelBinding, for_ask: ModelBinding | None = None) -> Self:
+        """The same context, with this model in place of its caller's. `for_ask` is its `ask_binding`, if another."""
+        return replace(self, binding=binding, own_ask_binding=for_ask)
+
     def in_phase(self, phase: Phase) -> Self:
         """The same context, with all its events tagged as of one phase."""
         return replace(self, phase=phase)
@@ -172,6 +186,7 @@ class RunContext:
             lane=self.lane,
             latch=self.latch,
             evidence=EvidenceCollector(self.log, self.lane),
+            judge=self.ask_binding,
         )
         return replace(self, shields=(*self.shields, shield))
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from axon.engine import prompts
+from axon.engine.attempts import Prompt
+from axon.engine.binding import ModelBinding
 from axon.engine.call_stages import Author, CallStages
 from axon.engine.catalogue import Action
 from axon.engine.context import RequestMode, RunContext
@@ -17,7 +19,7 @@ from axon.engine.stops import Withheld
 from axon.engine.transcript import Transcript
 from axon.errors import InvalidInput
 from axon.events import Replied, Returned, SpoiledBy, Text
-from axon.models.model import Message
+from axon.models.model import Completion, Message
 from axon.position import Position
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
@@ -25,6 +27,9 @@ from axon.values import Json
 if TYPE_CHECKING:
     from axon.memory import Memory
     from axon.shields import Scanner
+
+_RepliedWith: TypeAlias = Callable[[str, SpoiledBy | None], Replied]
+"""Makes the event for a reply from its text, and from what spoiled it."""
 
 _PROBABILITY = re.compile(r"\W*(0(?:\.\d+)?|1(?:\.0+)?)\W*")
 
@@ -64,30 +69,38 @@ class Gate:
         if self._shields.has_decided(at, "reply"):
             return await self._screened_reply(at, "reply", "", replied)
 
-        model = ctx.binding.model
-        await model.prepare()
-        messages, input_bound = transcript.next_prompt(model)
         on_text = self._stream_to_caller(at)
-        reply = await complete(ctx, at, messages, input_bound, repair=transcript.is_repairing, on_text=on_text)
+        repair = transcript.is_repairing
+        reply = await complete(ctx, at, ctx.binding, transcript.next_prompt, repair=repair, on_text=on_text)
         transcript.note_count(reply.completion.tokens)
         if ctx.is_run:
-            replied = partial(replied, prompt=transcript.digest(model))
+            replied = partial(replied, prompt=transcript.digest(reply.model))
 
         if reply.starved_by:
             ctx.record(replied("", "starved"))
-            raise reply.starved_by
-        if reply.completion.cut_off:
+            raise reply.overbilled or reply.starved_by
+        event = await self._usable_reply(at, reply.completion, replied, prose_is_output=prose_is_output)
+        if reply.overbilled:
+            ctx.record(event)  # It is paid for, so a resumed run goes on from it.
+            raise reply.overbilled
+        return event
+
+    async def _usable_reply(
+        self, at: Position, completion: Completion, replied: _RepliedWith, *, prose_is_output: bool
+    ) -> Replied:
+        ctx = self.ctx
+        if completion.cut_off:
             return replied("", "cut_off")
-        text = reply.completion.text
+        if completion.called_tool:
+            return replied("", "tool_call")
+        text = completion.text
         if prose_is_output and ctx.shields:
             prose = read_reply(text, typed=False, tools=self.actions)
             if isinstance(prose, Prose):
                 return await self._screened_reply(at, "output", prose.text, replied)
         return await self._screened_reply(at, "reply", text, replied)
 
-    async def _screened_reply(
-        self, at: Position, crossing: Crossing, text: str, replied: Callable[[str, SpoiledBy | None], Replied]
-    ) -> Replied:
+    async def _screened_reply(self, at: Position, crossing: Crossing, text: str, replied: _RepliedWith) -> Replied:
         try:
             return replied(str(await self.screen(at, crossing, text)), None)
         except Withheld as withheld:
@@ -100,15 +113,13 @@ class Gate:
             return lambda piece: ctx.log.announce(Text(at, piece))
         return None
 
-    async def _judge(self, at: Position, question: str, content: Json) -> float:
-        """Asks the model a shield's question, on the budgets. The reply may quote the content, so it is not kept."""
-        model = self.ctx.binding.model
-        await model.prepare()
-        prompt = prompts.fill("judge", question=question, content=prompts.data("content", content))
-        messages = [Message("user", prompt)]
-        reply = await complete(self.ctx, at, messages, model.input_bound(messages))
-        if reply.starved_by:
-            raise reply.starved_by
+    async def _judge(self, at: Position, binding: ModelBinding, question: str, content: Json) -> float:
+        """Asks a model a shield's question, on the budgets. The reply may quote the content, so it is not kept."""
+        text = prompts.fill("judge", question=question, content=prompts.data("content", content))
+        messages = [Message("user", text)]
+        reply = await complete(self.ctx, at, binding, lambda model: Prompt(messages, 0, model.input_bound(messages)))
+        if stop := reply.overbilled or reply.starved_by:
+            raise stop
         answer = without_reasoning(reply.completion.text).rpartition("</think>")[2]
         probability = _PROBABILITY.fullmatch(answer)
         if probability is None:

@@ -1,17 +1,13 @@
 """One call of a keyed tool against the store of keys: looking its key up, and holding the key while the call runs."""
 
-import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from axon.background import acquire, pipes
+from axon.background import acquire
 from axon.engine.admission import KeyStatus
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext, RunMode
-from axon.errors import StorageError
-from axon.journal.keys import HEARTBEAT_SECONDS, Attempt, HeldKey, Key, KeyRecord, KeyStore
+from axon.journal.keys import Attempt, HeldKey, Key, KeyRecord, KeyStore
 from axon.position import Position
 from axon.tools.kinds import Keyed, fault_of_key
 from axon.tools.tool import ToolDeclined
@@ -85,20 +81,3 @@ class KeyedCall:
     async def take(self) -> HeldKey | None:
         """Takes the key for this call. Gives None if another call was quicker."""
         return await acquire(self.store.take(self.key, self.attempt, self.record), HeldKey.give_back)
-
-
-@contextmanager
-def heartbeats(held: HeldKey) -> Iterator[None]:
-    """Tells those who wait for the key that its call is alive. They go out from a loop that no tool can block."""
-
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-            with suppress(StorageError):
-                await held.beat()
-
-    beating = pipes.submit(beat())
-    try:
-        yield
-    finally:
-        beating.cancel()

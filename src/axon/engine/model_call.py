@@ -1,23 +1,26 @@
-"""One call of the model, as the gate makes it: reserve, journal, call, settle. A provider's faults are retried."""
+"""One call of a model, as the gate makes it. Each attempt is reserved, journalled, made and settled."""
 
 import asyncio
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Self
 
+from axon.engine.attempts import Attempts, CallPlan, Prompt
+from axon.engine.binding import ModelBinding
 from axon.engine.budget import Amount, Reservation
 from axon.engine.context import RunContext
-from axon.engine.stops import Stuck
-from axon.errors import ModelError
+from axon.engine.heartbeats import heartbeats
+from axon.engine.spending import reserve_spending, spending_stop
+from axon.engine.stops import Stop
+from axon.errors import AxonError, StorageError
 from axon.events import Asked, Billed
-from axon.models.model import Completion, Message, PromptRefused, ProviderFault
-from axon.models.prices import Tokens
+from axon.journal.spending import SpendingReservation
+from axon.models.model import Completion, Model, ProviderFault, lowest_cap
+from axon.models.prices import FREE, Tokens
 from axon.position import Position
-
-ATTEMPTS = 4
-FIRST_WAIT = 0.5
-LONGEST_WAIT = 600.0
+from axon.usage import rounded
 
 _NO_TOKENS = Tokens(0, 0)
 
@@ -27,60 +30,151 @@ class ModelReply:
     """What a model call gave."""
 
     completion: Completion
-    starved_by: Stuck | None
-    """The stop of the budget that cut the reply off, if one did."""
+    model: Model
+    """The model that replied, which may be a fallback."""
+    starved_by: Stop | None
+    """The stop of the budget or the spending limit that cut the reply off, if one did."""
+    overbilled: Stop | None
+    """The stop to raise once the reply is on record, if its bill was above its reservation."""
 
 
 async def complete(
     ctx: RunContext,
     at: Position,
-    messages: Sequence[Message],
-    input_bound: int,
+    binding: ModelBinding,
+    prompt_for: Callable[[Model], Prompt],
     *,
     repair: bool = False,
     on_text: Callable[[str], None] | None = None,
 ) -> ModelReply:
-    """Calls the model within the budgets. `input_bound` is the most tokens that `messages` can count as."""
-    model = ctx.binding.model
-    if ctx.ledger.counts_money:
-        ctx.binding.require_price()
-    for attempt in range(1, ATTEMPTS + 1):
-        reservation = await ctx.ledger.reserve(input_bound, ctx.binding.output_cap, ctx.binding.price)
-        await _announce(ctx, at, reservation)
+    """Calls a model, or its fallbacks, within the budgets and the spending limits."""
+    counts_money = ctx.ledger.counts_money or bool(ctx.spending.limits)
+    binding.check(counts_tokens=ctx.ledger.counts_tokens, counts_money=counts_money)
+    attempts = Attempts(ctx.ledger, binding, prompt_for)
+    while True:
+        plan = await attempts.next_plan()
+        model = plan.binding.model
+        meter = await _Meter.open(ctx, at, plan)
+        cap = lowest_cap(meter.cap, plan.server_limit)
         try:
-            completion = await model.complete(messages, max_output=reservation.cap, repair=repair, on_text=on_text)
+            completion = await model.complete(plan.prompt.messages, max_output=cap, repair=repair, on_text=on_text)
         except ProviderFault as fault:
-            _settle(ctx, at, reservation, _tokens_of_fault(fault), fault="The provider failed.")
-            wait = _wait_before_retry(ctx, fault, attempt)
-        except ModelError:
-            _settle(ctx, at, reservation, _NO_TOKENS, fault="The call was refused.")
+            if overbilled := await meter.settle(_tokens_of_fault(fault), fault="The provider failed."):
+                raise overbilled from None
+            await attempts.after_fault(plan, fault)
+            continue
+        except AxonError:
+            await meter.settle(_NO_TOKENS, fault="The call was refused.")
             raise
         except BaseException:
-            _settle(ctx, at, reservation, None, fault="It was cut off.")
+            await meter.settle(None, fault="It was cut off.")
             raise
+        overbilled = await meter.settle(meter.tokens_of(completion))
+        if not overbilled and meter.cap == plan.output and attempts.grow_after(plan, completion):
+            continue
+        starved_by = meter.stop_if_cut_off if completion.cut_off else None
+        return ModelReply(completion, model, starved_by, overbilled)
+
+
+class _Meter:
+    """What one attempt has reserved, in its ledger and under the spending limits, until it is settled."""
+
+    def __init__(self, ctx: RunContext, at: Position, binding: ModelBinding, reservation: Reservation) -> None:
+        self._ctx = ctx
+        self._at = at
+        self._binding = binding
+        self._reservation = reservation
+        self._spending: SpendingReservation | None = None
+        self._heartbeats = ExitStack()
+        self.stop_if_cut_off: Stop | None = reservation.stop_if_cut_off
+
+    @classmethod
+    async def open(cls, ctx: RunContext, at: Position, plan: CallPlan) -> Self:
+        """Reserves for an attempt, and stores it before it is sent, so that it is charged even if this process dies."""
+        binding = plan.binding
+        reservation = await ctx.ledger.reserve(
+            plan.prompt.bound, plan.output, binding.price, least_output=plan.least_output
+        )
+        meter = cls(ctx, at, binding, reservation)
+        try:
+            if ctx.spending.limits:
+                await meter._reserve_spending(plan)
+        except BaseException:
+            ctx.ledger.settle(reservation, Amount())
+            raise
+        try:
+            amount = meter._reservation.amount
+            ctx.record(Asked(at, binding.model.name, amount.tokens, amount.cost))
+            await ctx.log.flush()
+            ctx.raise_if_stopped()
+        except BaseException:
+            await meter.settle(_NO_TOKENS, fault="It was not sent.")
+            raise
+        return meter
+
+    async def _reserve_spending(self, plan: CallPlan) -> None:
+        ctx = self._ctx
+        price = self._binding.price or FREE
+        cap = self.cap or plan.output
+        input_cost, cost_per_token = price.ceiling(plan.prompt.bound)
+        most = input_cost + cost_per_token * cap
+        if most == 0:
+            return
+        least = input_cost + cost_per_token * plan.least_output
+        self._spending = await reserve_spending(ctx, least=least, most=most)
+        self._heartbeats.enter_context(heartbeats(self._spending.beat))
+        if self._spending.amount < most:
+            cap = int((self._spending.amount - input_cost) / cost_per_token)
+            self.stop_if_cut_off = spending_stop(ctx, self._spending.limit, "ran out before there was an answer")
+        self._reservation = ctx.ledger.with_cap(self._reservation, cap, price)
+
+    @property
+    def cap(self) -> int | None:
+        """The most tokens of output that the attempt may have. None if there is no total to keep."""
+        return self._reservation.cap
+
+    def tokens_of(self, completion: Completion) -> Tokens | None:
+        """What a reply was billed. None if that is not known, and the reservation bounds it."""
+        if completion.tokens is None and self.cap is None:
+            return Tokens(self._reservation.input_tokens, len(completion.text.encode()))
+        return completion.tokens
+
+    async def settle(self, tokens: Tokens | None, *, fault: str | None = None) -> Stop | None:
+        """Charges the attempt for its `tokens` or, if they are not known, for all that it reserved.
+
+        Returns the stop that is due if the bill is above the reservation.
+        """
+        ctx, reservation = self._ctx, self._reservation
+        if tokens is None:
+            tokens = Tokens(reservation.input_tokens, reservation.cap or 0)
+            cost = reservation.amount.cost
         else:
-            _settle(ctx, at, reservation, _tokens_of_reply(completion, reservation))
-            return ModelReply(completion, reservation.stop_if_cut_off if completion.cut_off else None)
-        await asyncio.sleep(wait)
-    raise AssertionError("the last attempt never waits")
+            cost = self._binding.cost(tokens)
+        bill = Billed(self._at, input_tokens=tokens.input, output_tokens=tokens.output, cost=cost, fault=fault)
+        ctx.ledger.settle(reservation, Amount.of(bill))
+        try:
+            ctx.record(bill)
+        finally:
+            await self._settle_spending(cost)
+        return self._stop_if_overbilled(Amount.of(bill))
 
+    async def _settle_spending(self, cost: Decimal) -> None:
+        self._heartbeats.close()
+        if self._spending:
+            # The reservation then stays charged, which keeps the limit. A reply that is paid for must not be lost.
+            with suppress(StorageError):
+                await asyncio.shield(self._spending.settle(cost))
 
-async def _announce(ctx: RunContext, at: Position, reservation: Reservation) -> None:
-    """Stores the call before it is sent, so that it is charged even if this process dies."""
-    ctx.record(Asked(at, ctx.binding.model.name, reservation.amount.tokens, reservation.amount.cost))
-    try:
-        await ctx.log.flush()
-        ctx.raise_if_stopped()
-    except BaseException:
-        _settle(ctx, at, reservation, _NO_TOKENS, fault="It was not sent.")
-        raise
-
-
-def _tokens_of_reply(completion: Completion, reservation: Reservation) -> Tokens | None:
-    """What a reply was billed. None if that is not known, and the reservation bounds it."""
-    if completion.tokens is None and reservation.cap is None:
-        return Tokens(reservation.input_tokens, len(completion.text.encode()))
-    return completion.tokens
+    def _stop_if_overbilled(self, billed: Amount) -> Stop | None:
+        name = self._binding.model.name
+        if stuck := self._ctx.ledger.stop_if_overbilled(self._reservation, billed, name):
+            return stuck
+        if self._spending and billed.cost > self._spending.amount:
+            excess = (
+                f"{name} billed {rounded(billed.cost)} for a call that had reserved {rounded(self._spending.amount)}"
+            )
+            return spending_stop(self._ctx, self._spending.limit, f"may not hold: {excess}")
+        return None
 
 
 def _tokens_of_fault(fault: ProviderFault) -> Tokens | None:
@@ -92,35 +186,3 @@ def _tokens_of_fault(fault: ProviderFault) -> Tokens | None:
             return _NO_TOKENS
         case tokens:
             return tokens
-
-
-def _settle(
-    ctx: RunContext, at: Position, reservation: Reservation, tokens: Tokens | None, *, fault: str | None = None
-) -> None:
-    """Charges a call for its `tokens` or, if they are not known, for all that it reserved."""
-    if tokens is None:
-        tokens = Tokens(reservation.input_tokens, reservation.cap or 0)
-        cost = reservation.amount.cost
-    elif price := ctx.binding.price:
-        cost = price.cost(tokens)
-    else:
-        cost = Decimal(0)
-    bill = Billed(at, input_tokens=tokens.input, output_tokens=tokens.output, cost=cost, fault=fault)
-    ctx.ledger.settle(reservation, Amount.of(bill))
-    ctx.record(bill)
-
-
-def _wait_before_retry(ctx: RunContext, fault: ProviderFault, attempt: int) -> float:
-    """The seconds until the next attempt. Raises `ModelError` if there is to be none."""
-    if fault.blames_prompt and not fault.transient:
-        raise PromptRefused(str(fault)) from None
-    if not fault.transient:
-        raise ModelError(str(fault)) from None
-    if attempt == ATTEMPTS:
-        raise ModelError(f"{fault} It failed {ATTEMPTS} times in a row.") from None
-    if fault.retry_after is None:
-        return float(FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(1, 1.5))
-    if fault.retry_after > min(ctx.ledger.seconds_left, LONGEST_WAIT):
-        message = f"{fault} It asks for a wait of {fault.retry_after:g} s, more than there is time for."
-        raise ModelError(message) from None
-    return fault.retry_after

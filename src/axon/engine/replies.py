@@ -49,7 +49,7 @@ _ONE_INTERPOLATION = (
     "A JSON template holds exactly one interpolation and nothing else. "
     'Build the value in the script, and write <template lang="json">{{ result }}</template>.'
 )
-_NATIVE_CALL = "Nothing was called. A tool is a function that you call in a <script>, with `await`."
+NATIVE_CALL = "Nothing was called. A tool is a function that you call in a <script>, with `await`."
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def read_reply(text: str, *, typed: bool, tools: Collection[str] = ()) -> Prose 
     aside = _ASIDE.match(text)
     parts = _split(text, aside.end() if aside else 0, _Parts(0))
     if (parts.has_native_call or called_in_reasoning) and not parts.scripts:
-        return Malformed(_NATIVE_CALL)
+        return Malformed(NATIVE_CALL)
     if _is_prose(parts, typed):
         return _prose(text, parts, tools)
     if parts.unclosed:
@@ -170,7 +170,7 @@ def _prose(text: str, parts: _Parts, tools: Collection[str]) -> Prose | Malforme
     if not prose:
         return Malformed("The reply holds no answer.")
     if is_call(prose, tools):
-        return Malformed(_NATIVE_CALL)
+        return Malformed(NATIVE_CALL)
     return Prose(prose)
 
 

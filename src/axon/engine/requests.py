@@ -52,7 +52,7 @@ async def request(
             raise
         if stuck.reason == "no_progress":
             raise OutputError(stuck.diagnostics) from None
-        raise BudgetExhausted(stuck.reason) from None
+        raise BudgetExhausted(stuck.reason, stuck.detail) from None
 
 
 async def _ask(catalogue: Catalogue, caller: RunContext, at: Position, arguments: list[Json]) -> Json:
@@ -62,7 +62,7 @@ async def _ask(catalogue: Catalogue, caller: RunContext, at: Position, arguments
     prompt = prompts.text(question)
     if data is not None:
         prompt = prompts.join(prompt, prompts.data("data", data))
-    ctx = caller.enter(at, caller.label, Budgets())
+    ctx = caller.enter(at, caller.label, Budgets()).with_models(caller.ask_binding)
     try:
         return await request(ctx, catalogue, Task(prompt, output, "ask", is_output=False), thread=ASK_THREAD)
     except PromptRefused as error:

@@ -11,7 +11,7 @@ from axon.engine.conversation import TURN_RESULTS, Turn, TurnResult, is_undone
 from axon.engine.execution import ScriptEnding, execute, restore
 from axon.engine.gate import Gate
 from axon.engine.output import GoodAnswer, SpoiledByMasking, Task, WrongType, accept_answer
-from axon.engine.replies import Malformed, Prose, ScriptReply, read_reply
+from axon.engine.replies import NATIVE_CALL, Malformed, Prose, ScriptReply, read_reply
 from axon.engine.script_clock import NextScriptStart
 from axon.engine.stops import Hold, Withheld
 from axon.events import Answered, Checked, Observed, Rejected, Replied, Returned
@@ -24,7 +24,7 @@ CheckResult: TypeAlias = Checked | TurnResult
 
 CHECK_RESULTS: tuple[type[CheckResult], ...] = (Checked, *TURN_RESULTS)
 
-_CUT_OFF = "The reply was cut off before its end, so nothing was run. Write a shorter one."
+_CUT_OFF = "The reply was cut off before its end by max_output or the window. Nothing was run. Write a shorter one."
 _NO_ANSWER = "The script ended before it gave its answer."
 _NOT_PROSE = (
     "The reply has no script. Write <script>const result = …</script>, "
@@ -90,6 +90,8 @@ class ScriptSession:
     async def check(self, reply: Replied, task: Task) -> CheckResult:
         """Reads a reply, and has the compiler check its script. This is the work of a `RunContext.step`."""
         at = reply.at
+        if reply.spoiled == "tool_call":
+            return Rejected(at, [NATIVE_CALL])
         if reply.spoiled:
             return Rejected(at, [reply.text or _CUT_OFF], free=reply.spoiled in ("starved", "sanitized"))
         match read_reply(reply.text, typed=task.output is not None, tools=self._gate.actions):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from axon.engine.binding import ModelBinding
 from axon.engine.context import ActiveShield, RunContext
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
@@ -15,8 +16,8 @@ from axon.values import Json
 if TYPE_CHECKING:
     from axon.shields import Scanner
 
-JudgeAt: TypeAlias = Callable[[Position, str, Json], Awaitable[float]]
-"""Asks the model, at a position, how likely the answer to a question about some content is yes."""
+JudgeAt: TypeAlias = Callable[[Position, ModelBinding, str, Json], Awaitable[float]]
+"""Asks a model, at a position, how likely the answer to a question about some content is yes."""
 
 _FINAL_POLICIES = ("halt", "deflect", "quarantine")
 _STRICTEST_FIRST = (*_FINAL_POLICIES, "sanitize_and_retry", "escalate")
@@ -114,8 +115,8 @@ class ShieldScreen:
 
     async def _scan(self, place: Position, crossing: Crossing, value: Json, computed: Sequence[Json]) -> list[_Breach]:
         breaches = []
-        judge = partial(self.judge, place / "judge")
         for shield in self.ctx.shields:
+            judge = partial(self.judge, place / "judge", shield.judge)
             evidence = Evidence()
             if shield.scanner.reads_evidence(crossing):
                 evidence = shield.evidence.collect(computed)

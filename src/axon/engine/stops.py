@@ -19,15 +19,19 @@ class Stuck(Stop):
     reason: str
     """A budget's name, or `no_progress`."""
     diagnostics: Sequence[str] = ()
+    detail: str | None = None
+    """For the user: the room that a refused call needed, or how a bill was above its reservation."""
 
 
 @dataclass(eq=False)
 class Parked(Stop):
-    """The run waits for a person: to decide `questions`, or to resume the lanes in `stalled`."""
+    """The run waits for a person: to decide `questions`, to resume the lanes in `stalled`, or to allow spending."""
 
     stuck_on: str
     questions: Sequence[Escalated] = ()
     stalled: Sequence[Position] = ()
+    detail: str | None = None
+    """Why it waits, where no question says that."""
 
     @staticmethod
     def together(stops: "Sequence[Parked]") -> "Parked":
@@ -35,7 +39,7 @@ class Parked(Stop):
         first = next((stop for stop in stops if stop.questions), stops[0])
         questions = [question for stop in stops for question in stop.questions]
         stalled = [lane for stop in stops for lane in stop.stalled]
-        return Parked(first.stuck_on, questions, stalled)
+        return Parked(first.stuck_on, questions, stalled, first.detail)
 
 
 @dataclass(eq=False)

@@ -10,10 +10,11 @@ from axon.engine.admission import ReviewReason
 from axon.engine.call_history import acted
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
-from axon.engine.keyed import KeyedCall, heartbeats
+from axon.engine.heartbeats import heartbeats
+from axon.engine.keyed import KeyedCall
 from axon.engine.script_clock import ScriptClock
 from axon.engine.shield import ShieldScreen
-from axon.engine.stops import Diverged, Stuck, Withheld
+from axon.engine.stops import Diverged, Parked, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Called, Escalated, Returned
 from axon.journal.keys import HeldKey
@@ -131,7 +132,7 @@ class ToolCall:
     async def make_under_key(self, called: Called, keyed: KeyedCall, held_key: HeldKey) -> Returned:
         """As `make`. The key is settled before the result is recorded, so a crash between the two loses neither."""
         result = ToolResult("declined", None)
-        with heartbeats(held_key):
+        with heartbeats(held_key.beat):
             try:
                 await self._store(called)
                 result = ToolResult("unknown", None)
@@ -205,8 +206,10 @@ class ToolCall:
             result = ToolResult.from_json(await self.shields.screen(self.at, crossing, unscanned))
         except Withheld as withheld:
             return self._withheld(unscanned, str(withheld))
-        except Stuck:  # The judge ran out of budget. The call must not be lost for that.
-            await self.ctx.log.hold(self.at / crossing, unscanned)
+        except (Stuck, Parked) as stop:
+            # The judge ran out of a budget, or met a spending limit. The call must not be lost for that.
+            if isinstance(stop, Stuck) or stop.stuck_on == "spending":
+                await self.ctx.log.hold(self.at / crossing, unscanned)
             raise
         if result.outcome == "reused":
             return self.reused(result.content, source, time.time())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from axon.engine import prompts
+from axon.engine.attempts import Prompt
 from axon.engine.call_reports import calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn, is_undone
@@ -63,6 +64,7 @@ class Transcript:
 
         self._sent_messages = 0
         self._count = _NOT_COUNTED
+        self._counted_by: Model | None = None
         self._recorded_count: tuple[_Count, str] | None = None
 
     @property
@@ -157,11 +159,15 @@ class Transcript:
 
     # The next prompt, and its size
 
-    def next_prompt(self, model: Model) -> tuple[Sequence[Message], int]:
-        """The messages for the next call, and an upper bound on their tokens."""
+    def next_prompt(self, model: Model) -> Prompt:
+        """The messages for the next call of `model`, which fit its window, and an upper bound on their tokens."""
+        if model is not self._counted_by:  # One model's count says nothing about another's.
+            self._counted_by = model
+            self._count = _NOT_COUNTED
         self._verify_recorded_count(model)
         window = model.window or ASSUMED_WINDOW
         room = window - min(window // 4, model.max_output or window)
+        room = min(room, model.max_input or room)
         if self._estimated_tokens() > room:
             self._compact(room // 2)
         self._sent_messages = len(self._messages)
@@ -169,7 +175,7 @@ class Transcript:
         if self._is_repairing and expects != "any":
             expects = "repair"
         messages = (*self._messages[:-1], replace(self._messages[-1], expects=expects))
-        return messages, self._count.tokens + model.input_bound(messages[self._count.messages :])
+        return Prompt(messages, self._count.tokens, model.input_bound(messages[self._count.messages :]))
 
     def note_count(self, tokens: Tokens | None) -> None:
         """Takes the provider's count of the last prompt, which makes the next bound tighter."""

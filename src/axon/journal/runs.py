@@ -30,8 +30,8 @@ class Run:
     usage: Usage
     """The iterations, tokens, seconds and cost that the run has used so far."""
     stuck_on: str | None
-    """What stopped the run, if anything: a budget's name, `no_progress`, `approval`, `doubt`, `breach`, `quorum`,
-    `provider` or `sandbox`."""
+    """What stopped the run, if anything: a budget's name, `spending`, `no_progress`, `approval`, `doubt`, `breach`,
+    `quorum`, `provider` or `sandbox`."""
     error: str | None
     """A message that says why the run stopped without an output, if there is one."""
     questions: Sequence[Escalated]
@@ -59,13 +59,13 @@ class Run:
     def result(self) -> Any:
         """Returns the output of a run that is `done` or `forged`. For any other run, raises an error that says why.
 
-        The error is `BudgetExhausted` for an `exhausted` run, `ShieldBreach` for a `blocked` one, `ModelError` for one
-        that is stuck on `provider`, and otherwise `AxonError`.
+        The error is `BudgetExhausted` for a run that is `exhausted` or stuck on `spending`, `ShieldBreach` for a
+        `blocked` one, `ModelError` for one that is stuck on `provider`, and otherwise `AxonError`.
         """
         if self.status in ("done", "forged"):
             return self.output
-        if self.status == "exhausted":
-            raise BudgetExhausted(self.stuck_on or "")
+        if self.status == "exhausted" or (self.stuck_on == "spending" and not self.finished):
+            raise BudgetExhausted(self.stuck_on or "", self.error)
         if self.status == "blocked":
             raise ShieldBreach(self.error)
         command = "review" if self.questions else "audit"

@@ -9,6 +9,8 @@
 | `owners` | Lease |
 | `requests` | Idempotency key |
 | `effects` | Business key |
+| `spending` | Day and month, and each tenant's month, in which a spending limit was in force |
+| `reservations` | Model call that is under way under a spending limit |
 """
 
 import json
@@ -64,7 +66,13 @@ def _add_business_keys(sql: Sql) -> None:
     sql("CREATE INDEX effects_by_run ON effects (run)")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys)
+def _add_spending(sql: Sql) -> None:
+    sql("""CREATE TABLE spending (
+        period TEXT NOT NULL, tenant TEXT NOT NULL, amount TEXT NOT NULL, PRIMARY KEY (period, tenant))""")
+    sql("CREATE TABLE reservations (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, heartbeat DOUBLE PRECISION NOT NULL)")
+
+
+MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending)
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
 

@@ -90,6 +90,8 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         "max_tokens": FieldSpec(read.count, "The run's total of tokens. It is never passed."),
         "max_time": FieldSpec(read.duration, "The run's total time, such as `5m`. Parked time does not count."),
         "max_cost": FieldSpec(read.number, "The run's total cost. It is never passed."),
+        "model": FieldSpec(read.model, 'Its model: a name from axon.toml, or "PROVIDER:MODEL".'),
+        "ask_model": FieldSpec(read.model, "The model for its scripts' `ask` and its shield's judge."),
     },
     "tool": {
         "source": FieldSpec(
@@ -155,6 +157,7 @@ STEP_FIELDS = {
     "ask": "The question for the model. `${…}` puts a value into it.",
     "given": "The data that the question is about.",
     "output": "The type of the step's result, or TypeScript in quotes.",
+    "model": 'The model that is asked: a name from axon.toml, or "PROVIDER:MODEL".',
 }
 """What the editor shows about each field of a step. `axon.lang.flows` reads their values."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import assert_never, get_args
 
+from axon.lang import readers
 from axon.lang.diagnostics import DiagnosticCode
 from axon.lang.fields import STEP_FIELDS, distinct, report_unknown_field
 from axon.lang.inference import BOOL, NULL, STRING, Inference, LocalName, NotNull, proven_not_null, type_name
@@ -235,12 +236,15 @@ class _BodyChecker:
         """Returns the checked step and the type of its output."""
         expressions: dict[str, Expression] = {}
         output = None
+        model = None
         may_lack_a_field = self.damaged
         fields = [item for item in step.items if not isinstance(item, CallSyntax)]
         for field in distinct(fields, self.report):
             if field.key not in STEP_FIELDS:
                 report_unknown_field(field, "step", STEP_FIELDS, self.report)
                 may_lack_a_field = True
+            elif isinstance(field, Field) and field.key == "model":
+                model = readers.model(field.value, self.names)
             elif isinstance(field, Field):
                 output = output_type(field.value, self.names)
             elif field.key == "ask":
@@ -249,8 +253,8 @@ class _BodyChecker:
                 expressions[field.key] = self.types.expect(field.value, UNKNOWN, not_null)
 
         if written_calls := [item for item in step.items if isinstance(item, CallSyntax)]:
-            if expressions or step.persona or len(written_calls) > 1:
-                hint = "give each call a step of its own, with no `use`, `ask` or `given`"
+            if expressions or model or step.persona or len(written_calls) > 1:
+                hint = "give each call a step of its own, with no `use`, `ask`, `given` or `model`"
                 self.report.error(DiagnosticCode.CONFLICT, step.span, "a step either asks or makes one call", hint)
             return self._call(step, written_calls[0], output, not_null)
 
@@ -266,6 +270,7 @@ class _BodyChecker:
             given=expressions.get("given"),
             persona=persona,
             output=output,
+            model=model,
             span=step.span,
         )
         if output:

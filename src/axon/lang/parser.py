@@ -204,8 +204,11 @@ def _classify(tokens: Sequence[Token], index: int, parser: InteractiveParser) ->
 
 @lru_cache(maxsize=256)
 def _takes_a_type(key: str) -> bool:
-    """Returns whether a type follows this key. A misspelt `output` counts, so that the checker can name it."""
-    return key == "type" or closest(key, ("output", "return")) is not None
+    """Returns whether a type or a name follows this key in a step, and not an expression.
+
+    A misspelt `output` counts, so that the checker can name it.
+    """
+    return key in ("type", "model") or closest(key, ("output", "return")) is not None
 
 
 def _recover(parser: InteractiveParser, tokens: Sequence[Token], index: int, pairs: dict[int, int]) -> int | None:

@@ -226,6 +226,13 @@ class Return(Node):
 
 
 @dataclass(frozen=True)
+class ModelName(Node):
+    """A choice of model: a name from `axon.toml`, or `PROVIDER:MODEL`. Only the project can tell whether it exists."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class AskStep(Node):
     """A step that asks the model. With no `output` the answer is prose."""
 
@@ -234,6 +241,7 @@ class AskStep(Node):
     given: Expression | None = None
     persona: str | None = None
     output: Type | None = None
+    model: ModelName | None = None
 
 
 @dataclass(frozen=True)
@@ -367,6 +375,8 @@ class Agent(Node):
     max_tokens: int | None = None
     max_time: float | None = None
     max_cost: Decimal | None = None
+    model: ModelName | None = None
+    ask_model: ModelName | None = None
 
 
 @dataclass(frozen=True)

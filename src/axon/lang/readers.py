@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 
 from axon.lang.diagnostics import DiagnosticCode, one_of, with_article
 from axon.lang.names import SymbolTable
-from axon.lang.program import ListOf, Maybe, Named, Scalar, ScalarName, Target, TargetKind, Type, TypeScript
+from axon.lang.program import ListOf, Maybe, ModelName, Named, Scalar, ScalarName, Target, TargetKind, Type, TypeScript
 from axon.lang.syntax import Atom, Value, Values, Word
 from axon.values import MAX_SAFE_INTEGER
 
@@ -179,6 +179,16 @@ def function(value: Value, names: SymbolTable) -> str | None:
     source = word_or_text(value, names)
     if source is not None and names.resolve(Word(source, span=value.span), "function"):
         return source
+    return None
+
+
+def model(value: Value, names: SymbolTable) -> ModelName | None:
+    """Reads the name of a model, or `PROVIDER:MODEL` in quotes. Whether that exists is not checked here."""
+    if isinstance(value, Word) and value.is_bare:
+        return ModelName(value.text, span=value.span)
+    if isinstance(value, Atom) and value.kind == "string" and value.text.strip():
+        return ModelName(value.text.strip(), span=value.span)
+    _report_expected(value, names, "a model", 'write a name from axon.toml, or "PROVIDER:MODEL" in quotes')
     return None
 
 

@@ -35,7 +35,21 @@ Nor does a model that only one project uses: that project subclasses `Model`.
 """
 
 from axon.models.attachments import attach
+from axon.models.model import Attachment, Completion, Message, Model, ProviderFault
+from axon.models.prices import Price, Rates, Tokens
 from axon.models.providers import open_model
 from axon.models.settings import ModelSettings
 
-__all__ = ["ModelSettings", "attach", "open_model"]
+__all__ = [
+    "Attachment",
+    "Completion",
+    "Message",
+    "Model",
+    "ModelSettings",
+    "Price",
+    "ProviderFault",
+    "Rates",
+    "Tokens",
+    "attach",
+    "open_model",
+]

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, MinLen
 
 from axon.capsule import ScriptLimits
 from axon.errors import ConfigError
+from axon.journal.spending import SpendingLimits
 from axon.models.prices import Rates
 from axon.project.files import read_text
 from axon.shields.findings import SCANS
@@ -63,6 +64,30 @@ class ScanSettings:
 
 
 @dataclass(frozen=True)
+class _NamedModel:
+    """A table `[models.NAME]`: a model, where it is served, and the names of those that stand in for it."""
+
+    model: str | None = None
+    """`PROVIDER:MODEL`. It is left out only for a model that the caller gives in Python, under this name."""
+    fallback: tuple[str, ...] = ()
+    base_url: Annotated[str, MinLen(1)] | None = None
+    api_key_env: str | None = None
+    api: Literal["chat", "responses"] | None = None
+    window: _Size | None = None
+    max_output: _Size | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Spending:
+    """The table `[spending]`: the most that all runs and requests together may cost."""
+
+    daily: _Rate | None = None
+    monthly: _Rate | None = None
+    tenant_monthly: _Rate | None = None
+
+
+@dataclass(frozen=True)
 class _Prices:
     """A table `[prices."MODEL"]`: what a million tokens of each kind cost."""
 
@@ -88,7 +113,9 @@ class Config:
     window: _Size | None = None
     max_output: _Size | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    models: Mapping[str, _NamedModel] = field(default_factory=dict)
     prices: Mapping[str, _Prices] = field(default_factory=dict)
+    spending: _Spending = field(default_factory=_Spending)
     currency: Annotated[str, MinLen(1)] = "USD"
     production: bool = False
     embedding_model: str | None = None
@@ -104,6 +131,11 @@ class Config:
         """The prices that the project sets, by the name of the model."""
         return {name: Rates(**vars(prices)) for name, prices in self.prices.items()}
 
+    @property
+    def spending_limits(self) -> SpendingLimits:
+        """The limits of the table `[spending]`."""
+        return SpendingLimits(**vars(self.spending))
+
     def check_price(self, model: str) -> None:
         """Raises if a price was meant for this model, but just misses its name.
 
@@ -112,12 +144,20 @@ class Config:
         if model in self.prices:
             return
         _, _, without_provider = model.partition(":")
-        for name in self.prices:
+        for name in self.prices.keys() - self.models.keys():
             if name.casefold() in (model.casefold(), without_provider.casefold()):
                 raise ConfigError(f'{FILE}: [prices."{name}"] does not price {model}. Write [prices."{model}"].')
 
 
-_TABLES = {"mcp": McpSettings, "scans": ScanSettings, "prices": _Prices, "limits": _Limits, "grants": Grants}
+_TABLES = {
+    "models": _NamedModel,
+    "spending": _Spending,
+    "mcp": McpSettings,
+    "scans": ScanSettings,
+    "prices": _Prices,
+    "limits": _Limits,
+    "grants": Grants,
+}
 _TOP_LEVEL_KEYS = [setting.name for setting in fields(Config)]
 
 _Key = tuple[int | str, ...]
@@ -132,6 +172,7 @@ def read_config(root: Path) -> Config:
     for name in config.options:
         if name in _TOP_LEVEL_KEYS:
             raise ConfigError(_describe_unknown_key(("options", name)))
+    _check_models(config)
     for name, server in config.mcp.items():
         _check_server(root, name, server)
     for name in config.scans:
@@ -152,6 +193,22 @@ def _parse(text: str) -> Config:
     except ValidationError as error:
         messages = (_describe_fault(fault["type"], fault["loc"], fault["msg"]) for fault in error.errors())
         raise ConfigError("\n".join(dict.fromkeys(messages))) from None
+
+
+def _check_models(config: Config) -> None:
+    for name, table in config.models.items():
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise ConfigError(f"{FILE}: {name!r} cannot name a model. Use letters, digits, `_`, `-` and `.`.")
+        if table.model is not None and ":" not in table.model:
+            raise ConfigError(f'{FILE}: `models.{name}.model` names a provider and a model, as in "local:".')
+        if name in table.fallback:
+            raise ConfigError(f"{FILE}: [models.{name}] has itself as its fallback. Name another model.")
+        for key in table.options.keys() & {setting.name for setting in fields(table)}:
+            raise ConfigError(f"{FILE}: `models.{name}.options.{key}` is not an option. Put it under [models.{name}].")
+    if config.model in config.models:
+        for key in ("window", "max_output", "options"):
+            if getattr(config, key):
+                raise ConfigError(f"{FILE}: `{key}` at the top has no effect. Put it in [models.{config.model}].")
 
 
 def _check_server(root: Path, name: str, server: McpSettings) -> None:
@@ -187,6 +244,8 @@ def _describe_fault(kind: str, key: _Key, message: str) -> str:
     match key:
         case ("mcp", name, "command" | "args") if kind in ("tuple_type", _UNKNOWN_KEY):
             return f'{FILE}: `mcp.{name}.command` must be a list of the program and its arguments: ["uvx", "server"].'
+        case ("models", name, "api_key" | "key") if kind == _UNKNOWN_KEY:
+            return f"{FILE}: [models.{name}] must hold no key. Set a variable to it, and name that in `api_key_env`."
     if kind == "string_type":
         return f"{FILE}: `{_dotted(key)}` must be text, in quotes."
     if kind == "tuple_type":
@@ -198,7 +257,9 @@ def _describe_fault(kind: str, key: _Key, message: str) -> str:
 
 def _describe_unknown_key(key: _Key) -> str:
     name = str(key[-1])
-    if name in _TOP_LEVEL_KEYS:
+    if len(key) == 1 and name in {setting.name for setting in fields(_NamedModel)}:
+        advice = f"Put `{name}` in a table [models.NAME]."
+    elif name in _TOP_LEVEL_KEYS:
         advice = f"Put `{name}` at the top, before the first [table]."
     else:
         known = _TOP_LEVEL_KEYS
@@ -212,12 +273,12 @@ def _dotted(key: _Key) -> str:
     return ".".join(str(part) for part in key)
 
 
-def expand_variables(text: str) -> str:
+def expand_variables(text: str, environment: Mapping[str, str] = os.environ) -> str:
     """Returns the text with each `${NAME}` filled in from the environment, so that the file need hold no secret."""
 
     def variable(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
+        if found[1] not in environment:
             raise ConfigError(f"{FILE} uses the environment variable {found[1]}, which is not set.")
-        return os.environ[found[1]]
+        return environment[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", variable, text)

@@ -1,11 +1,11 @@
 """Checks a project's declarations against its tools, with the compiler's help, and binds the two."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from axon.agents.registry import Registry, Resources, steps_of
+from axon.agents.registry import Registry, Resources, models_of, steps_of
 from axon.agents.saved import SUFFIX, SavedScript, read_script, script_name
 from axon.errors import CheckFailed, DeclarationError, OutputTypeError, ProjectError
 from axon.journal.journal import digest
@@ -49,12 +49,14 @@ class Declarations:
             raise CheckFailed(self.report())
 
 
-async def declare(sources: Mapping[str, str], resources: Resources, world: World) -> Declarations:
+async def declare(
+    sources: Mapping[str, str], resources: Resources, world: World, fault_of_model: Callable[[str], str | None]
+) -> Declarations:
     """Checks and binds a project's texts. It finds every fault in one pass, and raises none of them."""
     declarations = _bind(sources, resources, world)
     checked = declarations.checked
     registry = declarations.registry
-    diagnostics = [*checked.diagnostics, *_psyche_faults(registry)]
+    diagnostics = [*checked.diagnostics, *_psyche_faults(registry), *_model_faults(registry, fault_of_model)]
     if not checked.errors:
         diagnostics += kind_faults(registry)
         diagnostics += await _type_faults(registry)
@@ -98,6 +100,14 @@ async def _type_faults(registry: Registry) -> list[Diagnostic]:
         except OutputTypeError as error:
             faults.append(Diagnostic(DiagnosticCode.TYPESCRIPT, " ".join(str(error).split()), span))
     return faults
+
+
+def _model_faults(registry: Registry, fault_of_model: Callable[[str], str | None]) -> Iterator[Diagnostic]:
+    choices = [choice for runnable in registry.runnables.values() for choice in models_of(runnable)]
+    for span, name in {choice.span: choice.text for choice in choices if choice}.items():
+        if advice := fault_of_model(name):
+            hint = advice[0].lower() + advice[1:].removesuffix(".")
+            yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, f"there is no model called `{name}`", span, hint)
 
 
 def _psyche_faults(registry: Registry) -> Iterator[Diagnostic]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -14,17 +15,17 @@ from axon import capsule, typescript
 from axon.agents.registry import Resources
 from axon.background import pipes
 from axon.cache import LruCache
-from axon.engine.binding import CALL_SIZE, ModelBinding
 from axon.errors import ConfigError
 from axon.forks import ForkAware, abandon
 from axon.journal.journal import Journal
 from axon.lang import World
 from axon.memory import DEFAULT_MODEL, Memories
-from axon.models import ModelSettings, open_model
 from axon.models.model import Model
+from axon.models.providers import PROVIDERS
 from axon.project.config import McpSettings, ScanSettings, read_config
 from axon.project.declarations import Declarations, declare, restore
 from axon.project.files import settings_and_tools_stamp
+from axon.project.models import ProjectModels
 from axon.project.parts import load_tools, open_journal, temporal_address
 from axon.project.sources import Sources
 from axon.runs.queue import LocalQueue, RunQueue
@@ -33,13 +34,14 @@ from axon.shields import Detector
 _RESTORED_VERSIONS = 16
 """How many older versions of the declarations stay in memory."""
 
-_PROJECT_VARIABLES = ("AXON_MODEL", "AXON_DATABASE_URL", "AXON_TEMPORAL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")
+_VARIABLE_PREFIXES = ("AXON_", "AWS_", "GOOGLE_", *(f"{provider.upper()}_" for provider in PROVIDERS))
+"""How the names begin of the environment variables that a project reads once, besides those that its settings name."""
 
 
 class Project(ForkAware):
     """The project in the folder `root`. Each of its parts is loaded when it is first needed, and then kept.
 
-    `model` overrides the configured model, and `tools` are added to the project's own.
+    `model` overrides the configured model, and `models` and `tools` are added to the project's own.
     With `servers` off, no MCP server is started, and any of their tools' names passes a check.
     With `production` on, the declarations are checked as if the settings said `production = true`.
     """
@@ -50,6 +52,7 @@ class Project(ForkAware):
         model: str | Model | None = None,
         tools: Sequence[Callable[..., object]] = (),
         *,
+        models: Mapping[str, Model] | None = None,
         servers: bool = True,
         production: bool = False,
     ) -> None:
@@ -58,7 +61,9 @@ class Project(ForkAware):
         self.root = root.resolve()
         self.config = read_config(self.root)
         self.local_queue = LocalQueue()
-        self._model = model
+        self._environment = dict(os.environ)
+        self.models = ProjectModels(self.config, self.root, self._environment, default=model, own=models)
+        self._has_own_models = model is not None or bool(models)
         self._tools = tools
         self._starts_servers = servers
         self._production = production or self.config.production
@@ -81,6 +86,13 @@ class Project(ForkAware):
         abandon(self._cluster_queue)
         self._cluster_queue = None
 
+    def has_stale_environment(self) -> bool:
+        """Whether a variable that the project has read, such as a model's key, has changed since."""
+        names = [name for name in {*os.environ, *self._environment} if name.startswith(_VARIABLE_PREFIXES)]
+        for table in self.config.models.values():
+            names += [table.api_key_env or "", *re.findall(r"\$\{(\w+)\}", table.base_url or "")]
+        return any(os.environ.get(name) != self._environment.get(name) for name in names)
+
     # The store and the queue
 
     @cached_property
@@ -102,7 +114,7 @@ class Project(ForkAware):
             # This is the only import that points up. It lets the Python API reach a cluster with no set-up.
             from axon.cluster.queue import TemporalQueue
 
-            if self._model is not None or self._tools:
+            if self._has_own_models or self._tools:
                 raise ConfigError("A cluster's runs use its workers' model and tools. Set those where they start.")
             self._cluster_queue = await TemporalQueue.connect(address, self.journal.database)
         return self._cluster_queue or self.local_queue
@@ -127,33 +139,17 @@ class Project(ForkAware):
 
     async def _load_resources(self) -> Resources:
         config = self.config
-        binding = ModelBinding(
-            open_model=self._open_model,
-            prices=config.rates,
-            currency=config.currency,
-            call_size=config.max_output or CALL_SIZE,
-        )
         servers: Mapping[str, McpSettings] = config.mcp if self._starts_servers else {}
         return Resources(
-            binding=binding,
+            model=self.models.choose,
+            currency=config.currency,
+            spending_limits=config.spending_limits,
             limits=capsule.ScriptLimits(**vars(config.limits)),
             toolbox=await load_tools(self.root, self._tools, config.grants, servers),
             memories=lambda: self.memories,
             detector=self._detector,
             load_function=self._load_function,
         )
-
-    def _open_model(self) -> Model:
-        if self._model is not None and not isinstance(self._model, str):
-            return self._model
-        config = self.config
-        settings = ModelSettings(config.window, config.max_output, config.options)
-        if override := self._model or os.environ.get("AXON_MODEL"):
-            model = open_model(override, settings)
-        else:
-            model = open_model(config.model, settings, self.root)
-        config.check_price(model.name)
-        return model
 
     def _locate_model(self, name: str) -> str:
         """Returns the path of the project's folder of this name, if it has one. Any other name is one on the hub."""
@@ -185,7 +181,7 @@ class Project(ForkAware):
         if latest and latest.sources == sources:
             return latest
         resources = await self.resources()
-        latest = await declare(sources, resources, self._world(resources))
+        latest = await declare(sources, resources, self._world(resources), self.models.fault_of)
         self._latest = latest
         return latest
 
@@ -277,9 +273,8 @@ class CurrentProject(ForkAware):
 
     def _up_to_date(self) -> Project:
         root = Path.cwd()
-        variables = [os.environ.get(name) for name in _PROJECT_VARIABLES]
-        state = (root, settings_and_tools_stamp(root), variables)
-        if self._project is None or state != self._loaded_from:
+        state = (root, settings_and_tools_stamp(root))
+        if self._project is None or state != self._loaded_from or self._project.has_stale_environment():
             replacement = Project(root)
             if self._project:
                 self._project.retire()

@@ -19,6 +19,7 @@ from axon.engine.output import Task
 from axon.errors import InvalidInput, ProjectError
 from axon.events import Attached, Ended
 from axon.journal.keys import KeyStore
+from axon.journal.spending import SpendingStore
 from axon.models import attach
 from axon.position import ROOT
 from axon.project.outputs import CallerType
@@ -42,6 +43,8 @@ class PlainRequest:
     attached: Sequence[Attached] = ()
     conversation: Conversation | None = None
     streams: bool = False
+    model: str | None = None
+    """The name of the model to ask. None is the project's default."""
 
 
 def read_attachments(paths: Paths) -> list[Attached]:
@@ -103,15 +106,19 @@ async def _registry_for(project: Project, request: PlainRequest) -> Registry:
 
 async def _open_context(project: Project, registry: Registry, request: PlainRequest) -> RunContext:
     """The context of the request's lane. Its clock starts now, so the model is loaded first."""
-    await registry.binding.model.prepare()
+    if request.model is not None and not (isinstance(request.model, str) and request.model.strip()):
+        raise InvalidInput("A request's model is a name from axon.toml, or PROVIDER:MODEL.")
+    binding = project.models.choose(request.model)
+    await binding.model.prepare()
     earlier = tuple(request.conversation.requests) if request.conversation else ()
     outermost = RunContext(
         mode=RequestMode(streams=request.streams),
         log=EventLog(request.watch, earlier),
-        binding=registry.binding,
+        binding=binding,
         script_limits=registry.resources.limits,
-        # A request that calls no keyed tool must not create a journal.
+        # A request that calls no keyed tool, and is under no spending limit, must not create a journal.
         keys=KeyStore(lambda: project.journal.open_database(), DEFAULT_TENANT),
+        spending=SpendingStore(lambda: project.journal.open_database(), DEFAULT_TENANT, project.config.spending_limits),
     )
     return outermost.enter(ROOT, "request", request.budgets)
 

@@ -18,6 +18,7 @@ from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
 from axon.events import Accepted, Asked, Billed, Claimed, Ended, Escalated, Event
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
+from axon.journal.spending import SpendingStore
 from axon.lang.program import Type
 from axon.position import INPUT, ROOT, Position
 from axon.subprocesses import SubprocessDied
@@ -51,9 +52,10 @@ async def execute_run(
     ctx = RunContext(
         mode=RunMode(lease.run, accepted.tenant, accepted.session, accepted_at=lease.rows[0].moment),
         log=log,
-        binding=registry.binding,
+        binding=registry.model(),
         script_limits=registry.resources.limits,
         keys=KeyStore(lease.open_database, accepted.tenant),
+        spending=SpendingStore(lease.open_database, accepted.tenant, registry.resources.spending_limits),
         latch=latch,
     )
     run = None
@@ -135,7 +137,7 @@ def _ended_by(stop: Parked | Blocked | Diverged | AxonError) -> Ended:
         case Parked() if stop.questions:
             return Ended(ROOT, "escalated", stuck_on=stop.stuck_on, stalled=stop.stalled)
         case Parked():
-            return Ended(ROOT, "hibernated", stuck_on=stop.stuck_on, stalled=stop.stalled)
+            return Ended(ROOT, "hibernated", stuck_on=stop.stuck_on, error=stop.detail, stalled=stop.stalled)
         case Blocked():
             return Ended(ROOT, "blocked", error=stop.message)
         case BudgetExhausted():

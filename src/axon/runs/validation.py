@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from axon.agents import scripts
-from axon.agents.registry import Registry, steps_of, targets_of
+from axon.agents.registry import Registry, models_of, steps_of, targets_of
 from axon.engine.gate import Gate
 from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, WrongType, accept_answer, wrong_type
 from axon.errors import InvalidInput, UnknownName
 from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
-from axon.lang.program import AskStep
 from axon.position import ROOT, Position
 from axon.shields import Scanner
 from axon.tools.checks import flaw
@@ -34,10 +33,8 @@ async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_m
     reachable = registry.reachable(name)
     agents = registry.agents_reached(name)
     steps = [step for runnable in reachable for step in steps_of(runnable)]
-    if needs_model and (agents or any(isinstance(step, AskStep) for step in steps)):
-        registry.binding.open()
-        if budgets.max_cost is not None or any(agent.max_cost is not None for agent in agents):
-            registry.binding.require_price()
+    if needs_model:
+        _check_models(registry, name, budgets)
     for runnable in reachable:
         await registry.output_spec(registry.returns(runnable.name))
     for step in steps:
@@ -49,6 +46,30 @@ async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_m
             registry.psyche_of(agent)
     if saved := registry.scripts.get(name):
         await scripts.check(registry, saved)
+
+
+def _check_models(registry: Registry, name: str, budgets: Budgets) -> None:
+    """Opens each model that a run of `name` may call, and checks that it can keep the budgets above it."""
+    _check_models_under(
+        registry,
+        name,
+        counts_tokens=budgets.max_tokens is not None,
+        counts_money=budgets.max_cost is not None or bool(registry.resources.spending_limits),
+    )
+    for agent in registry.agents_reached(name):
+        if agent.max_tokens is not None or agent.max_cost is not None:
+            _check_models_under(
+                registry,
+                agent.name,
+                counts_tokens=agent.max_tokens is not None,
+                counts_money=agent.max_cost is not None,
+            )
+
+
+def _check_models_under(registry: Registry, name: str, *, counts_tokens: bool, counts_money: bool) -> None:
+    for runnable in registry.reachable(name):
+        for choice in models_of(runnable):
+            registry.model(choice).check(counts_tokens=counts_tokens, counts_money=counts_money)
 
 
 # Before a decision is recorded

@@ -22,7 +22,7 @@ def describe_declarations(registry: Registry, health: Mapping[str, Health]) -> R
     """Describes each name that can be run, with its health. They are sorted by kind, and then by name."""
     names = sorted(registry.kinds, key=lambda name: (registry.kinds[name], name))
     described = [_describe(registry, name, HealthSchema(**vars(health[name]))) for name in names]
-    return RunnablesSchema(currency=registry.binding.currency, agents=described)
+    return RunnablesSchema(currency=registry.resources.currency, agents=described)
 
 
 def _describe(registry: Registry, name: str, health: HealthSchema) -> RunnableSchema:

@@ -37,6 +37,7 @@ _FINISH_REASONS: Mapping[events.SpoiledBy | None, str] = {
     "starved": "length",
     "withheld": "content_filter",
     "sanitized": "content_filter",
+    "tool_call": "tool_call",
 }
 
 _SPAN_EVENT_FIELDS: Mapping[type[Event], tuple[str, ...]] = {
@@ -176,6 +177,7 @@ class LeaseTracer:
             self._capture_input(span, started.input)
 
     def _on_asked(self, asked: Asked, now: int) -> None:
+        self._end_spans(asked.at, now)  # An attempt whose reply was cut off is followed by one with a higher cap.
         provider, _, model = asked.model.partition(":")
         model = model or asked.model
         labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": model}
