@@ -17,6 +17,7 @@ from typing import is_typeddict
 
 import axon
 import axon.events
+import axon.models
 import axon.testing
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
@@ -32,6 +33,9 @@ MADE_BY_AXON = ("Mind",)
 
 INTERNAL_MEMBERS = ("Axon.project",)
 """The members that are left out, since they serve Axon's own commands and are no part of the API."""
+
+FOR_MODELS = ("Message", "Attachment", "Completion", "Tokens", "ProviderFault", "Price", "Rates")
+"""What a subclass of `Model` takes from `axon.models`."""
 
 INTRODUCTION = """\
 # Reference
@@ -326,15 +330,17 @@ def read_sections(reader: SourceReader) -> list[Section]:
             classes.append(replace(entry, is_marked_as_class=True))
 
     testing = [reader.read(f"axon.testing.{name}", getattr(axon.testing, name)) for name in axon.testing.__all__]
+    for_models = [reader.read(f"axon.models.{name}", getattr(axon.models, name)) for name in FOR_MODELS]
     events = [reader.read("Event", axon.events.Event)]
     for wire_name, event_type in axon.events.EVENT_TYPES.items():
         events.append(reader.read_class(event_type.__name__, event_type, f"Its wire name is `{wire_name}`."))
 
-    public = [*axon.__all__, *axon.testing.__all__, *(event.name for event in events)]
+    public = [*axon.__all__, *axon.testing.__all__, *FOR_MODELS, *(event.name for event in events)]
     return [
         Section("Module functions", introduction=SHORTCUTS + ",\n".join(shortcuts) + "."),
         Section("Classes", classes),
         Section("For tools", functions),
+        Section("For your own model", for_models),
         Section("Errors", errors),
         Section("Testing", testing),
         Section("Events", events, EVENTS),

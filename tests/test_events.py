@@ -13,7 +13,7 @@ STORED = {
     "resumed": "budgets",
     "ended": "status output stuck_on error stalled",
     "started": "name declared input budgets output goal strategy memories",
-    "stalled": "reason policy",
+    "stalled": "reason policy detail",
     "continued": "stall guidance afresh",
     "voted": "member value abstained",
     "counted": "camps quorum reached",

@@ -230,3 +230,18 @@ async def test_a_native_tool_call_is_sent_back_and_its_text_is_no_answer(sample)
     events = []
     assert await open_app(sample, Reasoner(replies=[call, "Maria."])).request("Who?", watch=events.append) == "Maria."
     assert any("<script>" in line for event in events for line in getattr(event, "diagnostics", ()))
+
+
+async def test_a_model_that_copies_its_own_last_reply_finds_no_note_of_ours_there(sample):
+    class Copying(Reasoner):
+        async def complete(self, messages, **options):
+            if own := [message.text for message in messages if message.role == "assistant"]:
+                return Completion(own[-1], cut_off=False, tokens=None)
+            return await super().complete(messages, **options)
+
+    cut_off = Completion("Mar", cut_off=True, tokens=Tokens(400, 20))
+    app = open_app(sample, Copying(replies=[cut_off, cut_off, "Maria."]))
+    conversation = axon.Conversation()
+    with pytest.raises(axon.OutputError):
+        await app.request("Who?", conversation=conversation, retries=0)
+    assert await app.request("Who?", conversation=conversation) == "Maria."

@@ -100,7 +100,7 @@ async def test_a_result_whose_judge_meets_the_limit_is_not_lost(sample, limited)
 @pytest.mark.parametrize("name", ["Vote", "Steps"])
 async def test_an_ensemble_and_a_flow_park_and_go_on(sample, limited, name):
     sample.declare(
-        "agent A { return: Int }\nensemble Vote { agents: [A, A, A] }\n"
+        "agent A { return: Int }\nagent B { return: Int }\nensemble Vote { agents: [A, B] }\n"
         'flow Steps(text: String) -> Int { step S { ask: "Go"  output: Int }\nreturn S.output }'
     )
     run = await limited("daily = 0", ONE).run(name, "Go.")
@@ -122,7 +122,7 @@ async def test_one_tenant_at_its_limit_stops_no_other(limited):
 
 async def test_runs_from_before_the_limit_count_and_pruning_frees_nothing(limited):
     run = await limited("", GREEDY).run("A", "Go.")
-    app = limited("monthly = 0.06")
+    app = limited("monthly = 0.055")
     assert (await app.run("A", "Go.")).stuck_on == "spending"
     await app.prune(run.id)
     assert (await app.run("A", "Go.")).stuck_on == "spending"

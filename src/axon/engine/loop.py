@@ -127,8 +127,11 @@ class Loop:
                 case Turn():
                     self._transcript.add_turn(item, ROOT)
                     self._scripts.take_up(item)
-        if isinstance(ended := events[-1], Ended):
-            self._transcript.close_task(_describe_ending(ended, events))
+        match events[-1]:
+            case Ended(error=str(error)):
+                self._transcript.add_failure(prompts.join(error, calls_made(events, ROOT)))
+            case Ended(output=output):
+                self._transcript.add_answer(prompts.text(output))
 
 
 def record_task(gate: Gate, task: Task, *, thread: str = MAIN_THREAD, seed: int | None = None) -> Posed:
@@ -146,10 +149,3 @@ def record_task(gate: Gate, task: Task, *, thread: str = MAIN_THREAD, seed: int 
     if posed.thread != new.thread or posed.purpose != new.purpose:
         raise ctx.latch.trip(Diverged(f"The strategy took another path at {new.at} than the one on record."))
     return posed
-
-
-def _describe_ending(ended: Ended, events: Sequence[Event]) -> str:
-    """What stands in for the model's last reply, where the answer came from elsewhere or there was none."""
-    if ended.error:
-        return prompts.join(ended.error, calls_made(events, ROOT))
-    return prompts.text(ended.output)

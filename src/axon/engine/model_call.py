@@ -170,10 +170,9 @@ class _Meter:
         if stuck := self._ctx.ledger.stop_if_overbilled(self._reservation, billed, name):
             return stuck
         if self._spending and billed.cost > self._spending.amount:
-            excess = (
-                f"{name} billed {rounded(billed.cost)} for a call that had reserved {rounded(self._spending.amount)}"
-            )
-            return spending_stop(self._ctx, self._spending.limit, f"may not hold: {excess}")
+            reserved = rounded(self._spending.amount)
+            problem = f"may not hold: {name} billed {rounded(billed.cost)} for a call that had reserved {reserved}"
+            return spending_stop(self._ctx, self._spending.limit, problem, advice="Check the model's price.")
         return None
 
 

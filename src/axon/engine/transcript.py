@@ -101,7 +101,9 @@ class Transcript:
         """Adds a reply of the model in `lane`, and what came of it."""
         self._events += turn.events
         self._lane = lane
-        self._messages.append(Message("assistant", _as_kept(turn)))
+        # A spoiled reply is left out. A model would copy a note that stood in its place, and give that as its answer.
+        if not turn.reply.spoiled:
+            self._messages.append(Message("assistant", _as_kept(turn)))
         self._is_repairing = isinstance(turn.result, Rejected)
         if not self._is_repairing:
             self._note_success(turn)
@@ -122,10 +124,15 @@ class Transcript:
                     f"{prompts.fill('rewrite')} {self._output_instructions}",
                 )
 
-    def close_task(self, text: str) -> None:
-        """Ends a task that has no last reply, since its answer came from a reviewer or from `forge`, or never came."""
+    def add_answer(self, text: str) -> None:
+        """Ends a task that has no last reply, since its answer came from a reviewer or from `forge`."""
         if self._messages[-1].role == "user":
             self._messages.append(Message("assistant", text))
+
+    def add_failure(self, text: str) -> None:
+        """Ends a task that got no answer. The model is told so, and is not shown that as a reply of its own."""
+        if self._messages[-1].role == "user":
+            self._tell(text)
 
     def _tell(self, *parts: str | None) -> None:
         self._messages.append(Message("user", prompts.join(*parts)))
@@ -258,8 +265,6 @@ def _rules(catalogue: Catalogue) -> str:
 
 def _as_kept(turn: Turn) -> str:
     """A reply as later prompts show it. Its reasoning would only fill the window."""
-    if turn.reply.spoiled:
-        return "[This reply was not kept.]"
     return without_reasoning(turn.reply.text) or turn.reply.text
 
 

@@ -5,11 +5,12 @@ A model makes exactly one call when it is asked, and says what was billed. Retri
     model.py        `Model`, and the messages, replies and faults that pass through it
     providers.py    `PROVIDERS`, the table that leads from a name such as `openai:gpt-6.2-sol` to a model
     settings.py     what a project may say about a model
-    prices.py       what tokens cost
+    prices.py       what tokens cost; price_list.py has the listed prices
     attachments.py  images and PDFs
     hosted.py       `HostedModel`, the base of a model behind an HTTP API; it is built from
                     endpoint.py, clients.py, replies.py and faults.py
     stop_reasons.py, output_limits.py, reasoning.py    what providers' stop reasons, errors and options mean
+    counting.py, truncation.py    counts of a prompt by compatible servers, and prompts that a server cut
     openai.py, anthropic.py    the providers whose APIs Axon speaks itself; openai_*.py hold OpenAI's two
                     formats, their usage, and what is known about its models
     cloud/          Gemini, Vertex and Bedrock, through Pydantic AI
