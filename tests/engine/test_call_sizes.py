@@ -147,6 +147,11 @@ async def test_a_prompt_whose_bytes_do_not_fit_is_counted_and_no_other(sample):
     assert model.counts == 1
 
 
+async def test_a_prompt_whose_bytes_do_not_fit_a_spending_limit_is_counted(sample):
+    sample.write("axon.toml", "[prices.scripted]\ninput = 10\noutput = 10\n[spending]\ndaily = 0.3")
+    assert await open_app(sample, CountingReasoner()).request("word " * 8000, output=int) == 42
+
+
 async def test_a_prompt_that_cannot_be_counted_is_refused_with_the_room_that_it_needs(sample):
     sample.declare("agent A { max_tokens: 32000  on_stuck: hibernate  return: Int }")
     app = open_app(sample, Reasoner())
@@ -189,6 +194,23 @@ async def test_a_bill_above_its_reservation_stalls_and_a_resume_keeps_the_reply(
     assert words in run.questions[0].message
     assert words in (await sample.events(run, Stalled))[0].detail
     assert (await app.review(run.id, approve=True)).result() == 1
+    assert len(model.caps) == 1
+
+
+@pytest.mark.parametrize("policy", ["retry", "forge"])
+async def test_no_policy_calls_again_after_a_bill_above_its_reservation(sample, policy):
+    sample.declare(f"agent A {{ max_tokens: 60000  on_stuck: {policy} }}")
+    run = await open_app(sample, Reasoner(bill=Tokens(400, 40_000))).run("A", "Sum.")
+    assert (run.status, run.usage.tokens, "billed 40,400" in run.error) == ("exhausted", 40_400, True)
+
+
+async def test_a_stated_cost_counts_towards_a_spending_limit_though_the_price_is_zero(sample):
+    sample.write("axon.toml", "[prices.scripted]\ninput = 0\noutput = 0\n[spending]\ndaily = 1")
+    model = Reasoner(bill=Tokens(400, 20, dollars=Decimal(2)))
+    app = open_app(sample, model)
+    for words in ("billed 2 for", "has 0 left"):
+        with pytest.raises(axon.BudgetExhausted, match=words):
+            await app.request("Sum.", output=int)
     assert len(model.caps) == 1
 
 

@@ -194,6 +194,10 @@ async def test_a_declaration_that_names_no_model_fails_its_check(sample, serve, 
         ('model = "a"\nwindow = 5\n[models.a]\nmodel = "openai:a"', r"Put it in \[models.a\]"),
         ('model = "openai:a"\nfallback = ["b"]', r"in a table \[models.NAME\]"),
         ('model = "a"\n[models.a]\nmodel = "openai:a"\napi_key_env = "NOT_SET"', r"\[models.a\].*NOT_SET"),
+        ('[models.a]\nmodel = "openai:a"\n[prices.A]\ninput = 1\noutput = 1', r"Write \[prices.a\]"),
+        ('[models]\na = "openai:a"', "must be a table"),
+        ('[models.gpt-4.1]\nmodel = "openai:a"', "needs quotes"),
+        ("spending = 50", "must be a table"),
         ("[spending]\nweekly = 5", "daily, monthly, tenant_monthly"),
         ("[spending]\ndaily = -5", "greater than or equal to 0"),
     ],
@@ -204,6 +208,44 @@ async def test_a_mistake_in_the_settings_is_named_before_a_run_is_stored(sample,
     with pytest.raises(axon.ConfigError, match=words) as raised:
         await open_app(sample).run("A", "Hi.")
     assert "sk-secret" not in str(raised.value)
+
+
+async def test_an_empty_base_url_sends_nothing_to_another_server(sample, serve, monkeypatch):
+    other = serve("other", "Done.")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
+    monkeypatch.setenv("SPARE_URL", " ")
+    sample.write("axon.toml", 'model = "a"\n[models.a]\nmodel = "openai:a"\nbase_url = "${SPARE_URL}"')
+    with pytest.raises(axon.ConfigError, match="`base_url` is empty"):
+        await open_app(sample).request("Hi.")
+    assert not other.paths
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'model = "strnog"\n[models.strong]\nmodel = "local:"',
+        '[models.a]\nmodel = "opnai:x"',
+        '[models.a]\nmodel = "local:"\nfallback = ["sprae"]',
+        '[models.a]\nmodel = "openai:a"\noptions = { n = 2 }',
+    ],
+)
+def test_axon_check_finds_a_mistake_in_the_models(sample, settings):
+    sample.write("axon.toml", settings)
+    assert "model" in sample.command("check", status=2).stderr
+
+
+@pytest.mark.parametrize(("outcome", "words"), [(ConnectionError("gone"), "ConnectionError: gone"), ("1", "not str")])
+async def test_a_fault_in_a_users_own_model_fails_the_run_so_that_it_can_be_resumed(sample, outcome, words):
+    class Faulty(Fixed):
+        async def complete(self, messages, **options):
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+    sample.declare("agent A { return: Int }")
+    run = await open_app(sample, model=Faulty()).run("A", "Count.")
+    assert words in run.error
+    assert (await open_app(sample, model=Fixed()).resume(run.id)).result() == 1
 
 
 async def test_only_the_models_under_a_cost_budget_need_a_price(sample, serve):
@@ -281,3 +323,65 @@ async def test_a_fallback_gets_a_prompt_that_fits_its_own_window(sample, serve):
     assert len(main.prompts[-1]) > 30_000 > 2 * len(small.prompts[0])
     roles = [message["role"] for message in small.requests[0]["messages"]]
     assert roles == ["system", *["user", "assistant"] * (len(roles) // 2 - 1), "user"]
+
+
+async def test_a_small_fallback_takes_nothing_from_the_history_of_the_first_model(sample, serve):
+    looks = [look(f'console.log("{number} ".repeat(3000))') for number in range(4)]
+    main = serve("main", *looks, *[DOWN] * 4, "Done.", settings='fallback = ["small"]')
+    serve("small", look("console.log(9)"), settings="window = 8192")
+    sample.declare("agent A { tools: [query] }")
+    assert (await open_app(sample).run("A", "Go.")).result() == "Done."
+    assert main.prompts[-1].startswith(main.prompts[-2])
+
+
+@pytest.mark.parametrize("max_tokens", [8000, 20_000, 25_000, 100_000])
+async def test_gateway_timeouts_leave_the_fallback_some_budget(sample, serve, max_tokens):
+    serve("main", failure(504, "timeout"), settings='fallback = ["spare"]')
+    serve("spare", "Done.")
+    assert await open_app(sample).request("Go.", max_tokens=max_tokens) == "Done."
+
+
+async def test_a_fallback_with_no_key_is_found_before_the_first_call(sample, serve):
+    main = serve("main", "Done.", settings='fallback = ["openai:gpt-6.2-sol"]')
+    sample.declare("agent A { }")
+    app = open_app(sample)
+    for work in (app.run("A", "Go."), app.request("Go.")):
+        with pytest.raises(axon.ModelError, match="OPENAI_API_KEY"):
+            await work
+    assert not main.paths
+
+
+async def test_a_fallback_that_cannot_be_loaded_leaves_the_run_resumable(sample, serve):
+    class Unloadable(Fixed):
+        loads_weights = True
+
+        async def prepare(self):
+            raise axon.ConfigError("It needs an extra.")
+
+    serve("main", *[DOWN] * 4, "Done.", settings='fallback = ["mine"]')
+    sample.declare("agent A { }")
+    app = open_app(sample, models={"mine": Unloadable()})
+    run = await app.run("A", "Go.")
+    assert ("down" in run.error, "extra" in run.error) == (True, True)
+    assert (await app.resume(run.id)).result() == "Done."
+
+
+@pytest.mark.parametrize(
+    ("events", "attempts"),
+    [
+        (['error: {"code": 500, "message": "out of memory"}'], 4),
+        (['data: {"object": "error", "message": "out of memory", "code": 500}'], 4),
+        (['data: {"choices": [{"delta": {}, "finish_reason": null, "error": {"code": 502}}]}'], 4),
+        ([], 4),
+        (['data: {"choices": [{"finish_reason": "stop", "native_finish_reason": "RECITATION"}]}'], 1),
+        (['data: {"error": {"code": "content_filter"}}'], 1),
+        (['data: {"error": {"code": "data_inspection_failed"}}'], 1),
+    ],
+)
+async def test_half_a_reply_is_never_the_answer_and_a_refusal_is_final(sample, serve, events, attempts):
+    events = ['data: {"choices": [{"delta": {"content": "The dose is 5 mg, unless"}}]}', *events, "data: [DONE]"]
+    body = "".join(f"{event}\n\n" for event in events)
+    main = serve("main", {"body": body, "headers": {"Content-Type": "text/event-stream"}})
+    with pytest.raises(axon.ModelError):
+        await open_app(sample).request("Go.")
+    assert len(main.prompts) == attempts

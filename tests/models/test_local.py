@@ -74,7 +74,7 @@ async def test_the_count_is_what_a_call_is_billed(model):
     ("name", "value"), [("base_url", "http://127.0.0.1:8080/v1"), ("api_key_env", "SPARE_KEY"), ("api", "chat")]
 )
 def test_a_setting_for_a_server_is_refused(name, value):
-    with pytest.raises(ConfigError, match=f"takes no `{name}`"):
+    with pytest.raises(ConfigError, match=f"`{name}`"):
         open_model("local:", ModelSettings(**{name: value}))
 
 

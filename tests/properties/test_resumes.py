@@ -22,7 +22,9 @@ def by_turn(*replies):
     """Returns a model that gives each turn its reply however often it is asked, and the last to all later turns."""
 
     def reply(messages):
-        return replies[min(sum(message.role == "assistant" for message in messages), len(replies) - 1)]
+        shown = sum(message.role == "assistant" for message in messages)
+        unshown = sum(message.text.count("that reply is not shown") for message in messages)
+        return replies[min(shown + unshown, len(replies) - 1)]
 
     return ScriptedModel(*[reply] * 200)
 

@@ -127,7 +127,7 @@ async def test_the_service_handles_what_came_while_it_was_down(load, tmp_path):
 def test_only_the_service_needs_to_know_the_model(tmp_path):
     files = {"a.axon": 'agent A { goal: "Read" }\ndaemon D { listen "mail" as m { step S { A(m) }  return S.output } }'}
     with Provider(["Read."]) as provider, Serving(tmp_path, files, {}) as service:
-        assert "no agent can run" in service.log
+        assert "some agents cannot run" in service.log
         assert service.http.post("/v1/events/mail", json="x").status_code == 422
         service.stop()
         [run] = json.loads(service.axon("emit", "mail", '"x"', "--json").stdout)

@@ -42,6 +42,8 @@ def _next_attempt(job: Job) -> Awaitable[Json]:
             return job.attempt(0)
         case "hibernate" | "escalate", _:
             return job.attempt(0, _continuations(job))
+        case _, 1 if stalls[0].policy == "give_up":
+            raise BudgetExhausted(stalls[0].reason, stalls[0].detail)
         case "retry", 1:
             return job.attempt(1)
         case "forge", 1:
@@ -58,7 +60,8 @@ def _record_stall(job: Job, stuck: Stuck) -> None:
     policy = job.agent.on_stuck
     earlier_stalls = len(ctx.log.all(Stalled, ctx.lane))
     if policy in ("retry", "forge"):
-        ctx.record(Stalled(ctx.lane, stuck.reason, "give_up" if earlier_stalls else policy, stuck.detail))
+        gives_up = earlier_stalls or stuck.overbilled
+        ctx.record(Stalled(ctx.lane, stuck.reason, "give_up" if gives_up else policy, stuck.detail))
         return
     ctx.record(Stalled(ctx.lane, stuck.reason, policy, stuck.detail))
     if policy == "escalate":

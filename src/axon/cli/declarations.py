@@ -41,7 +41,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where. It is made if need 
 
 @app.command()
 def check() -> None:
-    """Check the project's declarations, tools and saved scripts."""
+    """Check the project's models, declarations, tools and saved scripts."""
     run_async(_check())
 
 
@@ -76,7 +76,9 @@ async def _check_declarations(root: Path) -> "Declarations":
     from axon.project.sources import declaration_files
 
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
-    declarations = await Project(root, servers=has_scripts).check()
+    project = Project(root, servers=has_scripts)
+    project.models.check_settings()
+    declarations = await project.check()
     if not has_scripts and read_config(root).mcp and needs_servers(declarations.registry):
         declarations = await Project(root).check()
     return declarations

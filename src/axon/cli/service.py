@@ -77,7 +77,7 @@ def _warn_of_no_model(declarations: "Declarations") -> None:
         for agent in registry.program.agents.values():
             registry.model(agent.model).check(counts_tokens=False, counts_money=False)
     except ProjectError as error:
-        print_note(f"warning: an agent cannot run. {error}\n", "yellow")
+        print_note(f"warning: some agents cannot run. {error}\n", "yellow")
 
 
 def _choose_executor(project: "Project", runner: "Runner", declarations: "Declarations") -> "Executor":

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from axon.engine.binding import ModelBinding
-from axon.engine.budget import MIN_OUTPUT, USUAL_OUTPUT, Ledger
-from axon.errors import ModelError
+from axon.engine.budget import MIN_OUTPUT, USUAL_OUTPUT
+from axon.engine.context import RunContext
+from axon.errors import AxonError, ModelError
 from axon.models.model import Completion, Message, Model, PromptRefused, ProviderFault, lowest_cap
 
 ATTEMPTS = 4
@@ -60,8 +61,9 @@ class Attempts:
     `prompt_for` gives the prompt for a model, since each has its own window and its own tokens.
     """
 
-    def __init__(self, ledger: Ledger, binding: ModelBinding, prompt_for: Callable[[Model], Prompt]) -> None:
-        self._ledger = ledger
+    def __init__(self, ctx: RunContext, binding: ModelBinding, prompt_for: Callable[[Model], Prompt]) -> None:
+        self._ledger = ctx.ledger
+        self._spending = ctx.spending
         self._prompt_for = prompt_for
         self._untried = list(binding.with_fallbacks)
         self._plan: CallPlan | None = None
@@ -80,23 +82,33 @@ class Attempts:
 
     async def _first_plan(self, binding: ModelBinding) -> CallPlan:
         model = binding.model
-        await model.prepare()
+        try:
+            await model.prepare()
+        except AxonError as error:
+            if not self._given_up:
+                raise
+            # The outage is the cause, so the run can be resumed.
+            raise ModelError(self._report(str(error))) from None
         prompt = self._prompt_for(model)
         prompt = replace(prompt, messages=_with_alternating_roles(prompt.messages))
-        if self._needs_exact_count(binding, prompt) and (count := await model.count_input(prompt.messages)):
+        if await self._needs_exact_count(binding, prompt) and (count := await model.count_input(prompt.messages)):
             prompt = Prompt(prompt.messages, counted=min(count, prompt.bound), uncounted=0)
         output = _within_window(model, prompt, binding.call_size)
         least = min(output, model.thinking_budget + MIN_OUTPUT)
         return CallPlan(binding=binding, prompt=prompt, output=output, least_output=least)
 
-    def _needs_exact_count(self, binding: ModelBinding, prompt: Prompt) -> bool:
-        """Whether the bound on the input would cost the call its place in the budgets, or much of its output."""
-        if not self._ledger.has_totals:
-            return False
+    async def _needs_exact_count(self, binding: ModelBinding, prompt: Prompt) -> bool:
+        """Whether the bound on the input would cost the call its room under a limit, or much of its output."""
         output = binding.call_size
         if prompt.uncounted < _WORTH_COUNTING:
             output = min(output, binding.model.thinking_budget + USUAL_OUTPUT)
-        return not self._ledger.affords(prompt.bound, output, binding.price)
+        if self._ledger.has_totals and not self._ledger.affords(prompt.bound, output, binding.price):
+            return True
+        if self._spending.limits and prompt.uncounted >= _WORTH_COUNTING and (price := binding.price):
+            input_cost, cost_per_token = price.ceiling(prompt.bound)
+            headroom = await self._spending.headroom()
+            return headroom.left < input_cost + cost_per_token * output
+        return False
 
     # After an attempt
 
@@ -107,7 +119,7 @@ class Attempts:
             raise PromptRefused(self._report(str(fault))) from None
         if not fault.transient:
             raise ModelError(self._report(str(fault))) from None
-        if reason := self._reason_to_give_up(fault):
+        if reason := self._reason_to_give_up(plan, fault):
             if not self._untried:
                 raise ModelError(self._report(reason)) from None
             self._given_up.append(reason)
@@ -121,15 +133,24 @@ class Attempts:
             wait = FIRST_WAIT * 2 ** (self._faults - 1) * random.uniform(1, 1.5)
         await asyncio.sleep(wait)
 
-    def _reason_to_give_up(self, fault: ProviderFault) -> str | None:
+    def _reason_to_give_up(self, plan: CallPlan, fault: ProviderFault) -> str | None:
         """Why the model gets no further attempt after this transient fault, or None if it gets one."""
         if fault.unreachable and self._untried:
             return str(fault)
+        if fault.billed == "unknown" and self._untried and not self._affords_retry_and_fallback(plan):
+            return f"{fault} Another such failure would leave no budget for a fallback."
         if self._faults == ATTEMPTS:
             return f"{fault} It failed {ATTEMPTS} times in a row."
         if (fault.retry_after or 0) > max(0, min(self._ledger.seconds_left, LONGEST_WAIT)):
             return f"{fault} It asks for a wait of {fault.retry_after:g} s, more than there is time for."
         return None
+
+    def _affords_retry_and_fallback(self, plan: CallPlan) -> bool:
+        """Whether the budgets have room for a fallback's call after one more that is charged in full."""
+        input_tokens = 2 * plan.prompt.bound
+        output_tokens = plan.output + USUAL_OUTPUT
+        prices = (plan.binding.price, self._untried[0].price)
+        return all(self._ledger.affords(input_tokens, output_tokens, price) for price in prices)
 
     def _report(self, last_reason: str) -> str:
         return "\n".join([*self._given_up, last_reason])

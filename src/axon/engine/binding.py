@@ -51,6 +51,12 @@ class ModelBinding:
             order += [fallback for fallback in dict.fromkeys(binding._fallbacks()) if fallback not in order]
         return order
 
+    async def prepare_fallbacks(self) -> None:
+        """Prepares the fallbacks now, so that a missing key or extra shows before an outage does."""
+        for fallback in self.with_fallbacks[1:]:
+            if not fallback.model.loads_weights:
+                await fallback.model.prepare()
+
     # The size of a call
 
     @property

@@ -166,12 +166,12 @@ class Ledger:
     def _cap_that_allows_a_retry(self, input_tokens: int, price: Price | None, least_output: int) -> int | None:
         """The highest cap after which a second attempt has room, should this one be charged all that it reserves.
 
-        None if that would leave this attempt with less than half of the room, or too little for a usual reply.
+        None if that would leave this attempt with less than a third of the room, or too little for a usual reply.
         """
         room = min(room.tokens for room in self._rooms(input_tokens, price))
         room_for_two = min(room.tokens for room in self._rooms(2 * input_tokens, price))
         cap = room_for_two - least_output - _RETRY_OUTPUT
-        if cap < max(room / 2, least_output + USUAL_OUTPUT):
+        if cap < max(room / 3, least_output + USUAL_OUTPUT):
             return None
         return int(cap)
 
@@ -203,7 +203,7 @@ class Ledger:
                 f"{model} billed {bill} for a call that had reserved {expected}, so the budget {budget} may not hold. "
                 "Check the model's price, and that its server keeps to the cap on output and adds nothing to a prompt."
             )
-            return Stuck(ledger.lane, budget, detail=detail)
+            return Stuck(ledger.lane, budget, detail=detail, overbilled=True)
         return None
 
     def _rooms(self, input_tokens: int, price: Price | None) -> Iterator[_Room]:

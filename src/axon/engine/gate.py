@@ -19,7 +19,7 @@ from axon.engine.stops import Withheld
 from axon.engine.transcript import Transcript
 from axon.errors import InvalidInput
 from axon.events import Replied, Returned, SpoiledBy, Text
-from axon.models.model import Completion, Message
+from axon.models.model import Completion, Message, Model
 from axon.position import Position
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
@@ -69,12 +69,17 @@ class Gate:
         if self._shields.has_decided(at, "reply"):
             return await self._screened_reply(at, "reply", "", replied)
 
+        def prompt_for(model: Model) -> Prompt:
+            if model is ctx.binding.model:
+                return transcript.next_prompt(model)
+            return transcript.prompt_for_fallback(model)
+
         on_text = self._stream_to_caller(at)
-        repair = transcript.is_repairing
-        reply = await complete(ctx, at, ctx.binding, transcript.next_prompt, repair=repair, on_text=on_text)
-        transcript.note_count(reply.completion.tokens)
-        if ctx.is_run:
-            replied = partial(replied, prompt=transcript.digest(reply.model))
+        reply = await complete(ctx, at, ctx.binding, prompt_for, repair=transcript.is_repairing, on_text=on_text)
+        if reply.model is ctx.binding.model:
+            transcript.note_count(reply.completion.tokens)
+            if ctx.is_run:
+                replied = partial(replied, prompt=transcript.digest(reply.model))
 
         if reply.starved_by:
             ctx.record(replied("", "starved"))

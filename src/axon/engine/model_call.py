@@ -14,10 +14,10 @@ from axon.engine.context import RunContext
 from axon.engine.heartbeats import heartbeats
 from axon.engine.spending import reserve_spending, spending_stop
 from axon.engine.stops import Stop
-from axon.errors import AxonError, StorageError
+from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Asked, Billed
 from axon.journal.spending import SpendingReservation
-from axon.models.model import Completion, Model, ProviderFault, lowest_cap
+from axon.models.model import Completion, Model, ProviderFault, StandInModel, lowest_cap
 from axon.models.prices import FREE, Tokens
 from axon.position import Position
 from axon.usage import rounded
@@ -50,7 +50,7 @@ async def complete(
     """Calls a model, or its fallbacks, within the budgets and the spending limits."""
     counts_money = ctx.ledger.counts_money or bool(ctx.spending.limits)
     binding.check(counts_tokens=ctx.ledger.counts_tokens, counts_money=counts_money)
-    attempts = Attempts(ctx.ledger, binding, prompt_for)
+    attempts = Attempts(ctx, binding, prompt_for)
     while True:
         plan = await attempts.next_plan()
         model = plan.binding.model
@@ -58,6 +58,8 @@ async def complete(
         cap = lowest_cap(meter.cap, plan.server_limit)
         try:
             completion = await model.complete(plan.prompt.messages, max_output=cap, repair=repair, on_text=on_text)
+            if not isinstance(completion, Completion):
+                raise TypeError(f"`complete` must return a Completion, not {type(completion).__name__}")
         except ProviderFault as fault:
             if overbilled := await meter.settle(_tokens_of_fault(fault), fault="The provider failed."):
                 raise overbilled from None
@@ -66,8 +68,11 @@ async def complete(
         except AxonError:
             await meter.settle(_NO_TOKENS, fault="The call was refused.")
             raise
-        except BaseException:
+        except BaseException as error:
             await meter.settle(None, fault="It was cut off.")
+            # What a test's model raises is meant for that test.
+            if isinstance(error, Exception) and not isinstance(model, StandInModel):
+                raise ModelError(f"{model.name} raised {type(error).__name__}: {error}") from error
             raise
         overbilled = await meter.settle(meter.tokens_of(completion))
         if not overbilled and meter.cap == plan.output and attempts.grow_after(plan, completion):
@@ -118,8 +123,6 @@ class _Meter:
         cap = self.cap or plan.output
         input_cost, cost_per_token = price.ceiling(plan.prompt.bound)
         most = input_cost + cost_per_token * cap
-        if most == 0:
-            return
         least = input_cost + cost_per_token * plan.least_output
         self._spending = await reserve_spending(ctx, least=least, most=most)
         self._heartbeats.enter_context(heartbeats(self._spending.beat))

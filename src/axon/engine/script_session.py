@@ -24,9 +24,7 @@ CheckResult: TypeAlias = Checked | TurnResult
 
 CHECK_RESULTS: tuple[type[CheckResult], ...] = (Checked, *TURN_RESULTS)
 
-_CUT_OFF = (
-    "Your last reply was cut off by max_output or the window, so nothing was run. Write a shorter one."
-)
+_CUT_OFF = "The reply was cut off by max_output or the window, so nothing was run. Write a shorter one."
 _NO_ANSWER = "The script ended before it gave its answer."
 _NOT_PROSE = (
     "The reply has no script. Write <script>const result = …</script>, "

@@ -21,6 +21,8 @@ class Stuck(Stop):
     diagnostics: Sequence[str] = ()
     detail: str | None = None
     """For the user: the room that a refused call needed, or how a bill was above its reservation."""
+    overbilled: bool = False
+    """A bill was above its reservation. Another call might be too, so only a person may let the work go on."""
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """What the model is shown: a linear history that only grows, until it must be compacted to fit the window."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -64,7 +65,6 @@ class Transcript:
 
         self._sent_messages = 0
         self._count = _NOT_COUNTED
-        self._counted_by: Model | None = None
         self._recorded_count: tuple[_Count, str] | None = None
 
     @property
@@ -117,7 +117,7 @@ class Transcript:
                 self._tell(_observation(text or "(no logs)"), reused, self._after_failure(failure, turn.events))
             case Rejected() as failure:
                 self._tell(
-                    _rejection(failure),
+                    _rejection(failure, is_shown=not turn.reply.spoiled),
                     _observation(failure.logs) if failure.logs else None,
                     reused,
                     self._after_failure(failure, turn.events),
@@ -168,9 +168,6 @@ class Transcript:
 
     def next_prompt(self, model: Model) -> Prompt:
         """The messages for the next call of `model`, which fit its window, and an upper bound on their tokens."""
-        if model is not self._counted_by:  # One model's count says nothing about another's.
-            self._counted_by = model
-            self._count = _NOT_COUNTED
         self._verify_recorded_count(model)
         window = model.window or ASSUMED_WINDOW
         room = window - min(window // 4, model.max_output or window)
@@ -183,6 +180,14 @@ class Transcript:
             expects = "repair"
         messages = (*self._messages[:-1], replace(self._messages[-1], expects=expects))
         return Prompt(messages, self._count.tokens, model.input_bound(messages[self._count.messages :]))
+
+    def prompt_for_fallback(self, model: Model) -> Prompt:
+        """As `next_prompt`, for a model with its own window and tokens. What is dropped for it stays for the others."""
+        spare = copy.copy(self)
+        spare._messages = list(self._messages)
+        spare._count = _NOT_COUNTED
+        spare._recorded_count = None
+        return spare.next_prompt(model)
 
     def note_count(self, tokens: Tokens | None) -> None:
         """Takes the provider's count of the last prompt, which makes the next bound tighter."""
@@ -272,9 +277,10 @@ def _observation(text: str) -> str:
     return prompts.data("observation", prompts.cut(text, OBSERVATION_CHARACTERS))
 
 
-def _rejection(rejected: Rejected) -> str:
+def _rejection(rejected: Rejected, *, is_shown: bool) -> str:
     diagnostics = prompts.cut("\n".join(rejected.diagnostics), OBSERVATION_CHARACTERS)
-    return prompts.fill("rejected", diagnostics=prompts.data("diagnostics", diagnostics))
+    form = "rejected" if is_shown else "rejected_unshown"
+    return prompts.fill(form, diagnostics=prompts.data("diagnostics", diagnostics))
 
 
 def _digest(model: Model, messages: Sequence[Message]) -> str:

@@ -37,7 +37,8 @@ _OUTPUT_LIMITS = {
     r"claude-(4-opus|opus-4-([01]\b|20))": 32_000,
     r"claude-": 64_000,  # Every later model allows at least this.
 }
-_DEFAULT_OUTPUT_LIMIT = 8_192
+_DEFAULT_CAP = 8_192
+"""The API wants a cap with every call. This is the one for a model whose limit is not known, under no budget."""
 _CACHE_WRITE_FACTOR = Decimal("1.25")
 """The price of writing to the five-minute cache, as a multiple of the input rate."""
 _IMAGE_TOKENS = 5_000
@@ -131,11 +132,11 @@ class AnthropicModel(HostedModel):
             return self._highest_factor()
         return Decimal(1)
 
-    def _output_limit(self) -> int:
+    def _output_limit(self) -> int | None:
         for pattern, limit in _OUTPUT_LIMITS.items():
             if re.search(pattern, self._spec.model):
                 return limit
-        return _DEFAULT_OUTPUT_LIMIT
+        return None
 
     def _image_tokens(self) -> int:
         return _IMAGE_TOKENS
@@ -193,7 +194,7 @@ class AnthropicModel(HostedModel):
     def _request(self, call: HostedCall) -> HostedRequest:
         system = [block for message in call.messages if message.role == "system" for block in _blocks(message)]
         turns = [(message.role, _blocks(message)) for message in call.messages if message.role != "system"]
-        cap = call.max_output or self.max_output
+        cap = call.max_output or self.max_output or self.thinking_budget + _DEFAULT_CAP
         body: dict[str, Json] = {**self._spec.settings.options, "model": self._spec.model, "max_tokens": cap}
         if system:
             _mark_for_caching(system)  # Runs share their system prompt.

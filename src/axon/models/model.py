@@ -106,6 +106,8 @@ class Model(ABC):
     """The tokens that its settings set aside for reasoning. The provider refuses a cap that is not above these."""
     cap_covers_reasoning: bool = True
     """Whether the cap on output bounds reasoning too. If not, it cannot run under a budget of tokens or money."""
+    loads_weights: bool = False
+    """Whether `prepare` loads the model itself. As a fallback, such a model is prepared only when it is needed."""
 
     async def prepare(self) -> None:  # noqa: B027  Most models have nothing to prepare.
         """Does the slow one-time work, such as imports and downloads. It is awaited before every call."""

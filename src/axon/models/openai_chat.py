@@ -4,7 +4,8 @@ from axon.models.attachments import PDF, data_url
 from axon.models.model import Attachment, Message
 from axon.models.openai_usage import billed_tokens
 from axon.models.prices import Tokens
-from axon.models.replies import ReplyReader, as_object, as_text
+from axon.models.replies import ErrorInReply, ReplyReader, as_object, as_text
+from axon.models.stop_reasons import ending_of
 from axon.values import Json
 
 
@@ -19,6 +20,8 @@ class ChatCompletionsReader(ReplyReader):
         if not (isinstance(choices, list) and choices):
             return
         choice = as_object(choices[0])
+        if error := choice.get("error"):
+            raise ErrorInReply(error)
         self._usage = self._usage or as_object(choice.get("usage"))  # Moonshot's place for it in a stream.
         message = as_object(choice.get("delta") or choice.get("message"))
         self._began |= any(value for name, value in message.items() if name != "role")
@@ -26,6 +29,9 @@ class ChatCompletionsReader(ReplyReader):
         self._add_text(message.get("content") or choice.get("text"))
         self._refusal += as_text(message.get("refusal"))
         self._stop_reason = as_text(choice.get("finish_reason")) or self._stop_reason
+        # OpenRouter also gives the reason of the provider behind it, and may have taken that for a plain stop.
+        if ending_of(native_reason := as_text(choice.get("native_finish_reason"))) in ("declined", "cut_off"):
+            self._stop_reason = native_reason
 
     def _tokens(self) -> Tokens | None:
         return billed_tokens(self._usage)

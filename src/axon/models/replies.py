@@ -59,7 +59,7 @@ class ErrorInReply(Exception):
             self.status = code
         elif str(code) in _STATUS_OF_ERROR_TYPE:
             self.status = _STATUS_OF_ERROR_TYPE[str(code)]
-        elif _CODE_OF_BAD_PROMPT.search(str(code)):
+        elif _CODE_OF_BAD_PROMPT.search(str(code)) or ending_of(str(code)) == "declined":
             self.status = 400
         else:
             self.status = _STATUS_OF_ERROR_TYPE.get(str(details.get("type")), 500)
@@ -127,7 +127,8 @@ class ReplyReader(ABC):
             raise UnusableReply("broke off before the end of its reply.")
 
     def _stream_is_whole(self, *, saw_done: bool) -> bool:
-        return saw_done or bool(self._stop_reason)
+        # Some servers send `[DONE]` after a failure too. One that gives no stop reason still ends with the usage.
+        return bool(self._stop_reason or (saw_done and self._usage))
 
     def _completion(self) -> Completion:
         text = "".join(self._pieces)
@@ -168,6 +169,8 @@ def _parse(data: str) -> dict[str, Json]:
         raise UnusableReply(f"sent {what}. If this lasts, check the base URL and any proxy.")
     if error := document.get("error"):
         raise ErrorInReply(error)
+    if document.get("object") == "error":  # vLLM's and Mistral's form.
+        raise ErrorInReply(document)
     return document
 
 

@@ -19,7 +19,8 @@ _REASONS: dict[Ending, str] = {
     ),
     "declined": (
         "content_filter content_filtered refusal sensitive safety recitation language blocklist prohibited_content "
-        "spii image_safety image_prohibited_content model_armor guardrail_intervened error_toxic"
+        "spii image_safety image_prohibited_content model_armor guardrail_intervened error_toxic "
+        "data_inspection_failed"
     ),
 }
 

@@ -15,6 +15,7 @@ from axon.capsule import ScriptLimits
 from axon.errors import ConfigError
 from axon.journal.spending import SpendingLimits
 from axon.models.prices import Rates
+from axon.models.settings import ModelSettings
 from axon.project.files import read_text
 from axon.shields.findings import SCANS
 from axon.suggestions import did_you_mean
@@ -76,6 +77,17 @@ class _NamedModel:
     window: _Size | None = None
     max_output: _Size | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def settings(self) -> ModelSettings:
+        """What the model's provider is given. Raises `ConfigError` for a setting that is refused."""
+        return ModelSettings(
+            window=self.window,
+            max_output=self.max_output,
+            options=self.options,
+            base_url=self.base_url,
+            api_key_env=self.api_key_env,
+            api=self.api,
+        )
 
 
 @dataclass(frozen=True)
@@ -201,6 +213,11 @@ def _check_models(config: Config) -> None:
             raise ConfigError(f"{FILE}: {name!r} cannot name a model. Use letters, digits, `_`, `-` and `.`.")
         if table.model is not None and ":" not in table.model:
             raise ConfigError(f'{FILE}: `models.{name}.model` names a provider and a model, as in "local:".')
+        if table.model is None and table != _NamedModel(fallback=table.fallback):
+            raise ConfigError(f'{FILE}: [models.{name}] needs model = "PROVIDER:MODEL", or may hold only `fallback`.')
+        for priced in config.prices.keys() - config.models.keys():
+            if priced.casefold() == name.casefold():
+                raise ConfigError(f"{FILE}: [prices.{priced}] does not price {name}. Write [prices.{name}].")
         if name in table.fallback:
             raise ConfigError(f"{FILE}: [models.{name}] has itself as its fallback. Name another model.")
         for key in table.options.keys() & {setting.name for setting in fields(table)}:
@@ -246,6 +263,10 @@ def _describe_fault(kind: str, key: _Key, message: str) -> str:
             return f'{FILE}: `mcp.{name}.command` must be a list of the program and its arguments: ["uvx", "server"].'
         case ("models", name, "api_key" | "key") if kind == _UNKNOWN_KEY:
             return f"{FILE}: [models.{name}] must hold no key. Set a variable to it, and name that in `api_key_env`."
+        case ("models", name, rest) if kind == _UNKNOWN_KEY and str(rest)[:1].isdigit():
+            return f'{FILE}: a name with a dot needs quotes, as in [models."{name}.{rest}"].'
+    if kind in ("dataclass_type", "dict_type"):
+        return f"{FILE}: `{_dotted(key)}` must be a table. Write [{_dotted(key)}], with its settings below it."
     if kind == "string_type":
         return f"{FILE}: `{_dotted(key)}` must be text, in quotes."
     if kind == "tuple_type":

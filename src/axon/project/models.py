@@ -1,6 +1,8 @@
 """`ProjectModels`, which leads from a choice such as `strong` or `PROVIDER:MODEL` to one of a project's models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -64,6 +66,21 @@ class ProjectModels:
             return "Name the model after the colon."
         return None
 
+    def check_settings(self) -> None:
+        """Raises `ConfigError` for a name or an option in `axon.toml` that cannot work. It needs no key."""
+        config = self._config
+        self._require_name(config.model)
+        ModelSettings(config.window, config.max_output, config.options)
+        for name, table in config.models.items():
+            with _naming_table(name):
+                table.settings()
+                for choice in (table.model, *table.fallback):
+                    self._require_name(choice)
+
+    def _require_name(self, choice: str | None) -> None:
+        if choice and (advice := self.fault_of(choice)):
+            raise ConfigError(f"There is no model named {choice!r}. {advice}")
+
     @property
     def _default_name(self) -> str:
         if isinstance(self._override, str) and self._override:
@@ -90,21 +107,16 @@ class ProjectModels:
 
     def _open_named(self, name: str) -> Model:
         table = self._config.models[name]
-        if table.model is None:
-            raise ConfigError(f'{FILE}: [models.{name}] needs model = "PROVIDER:MODEL", or its object in `models=`.')
-        base_url = table.base_url and expand_variables(table.base_url, self._environment)
-        try:
-            settings = ModelSettings(
-                window=table.window,
-                max_output=table.max_output,
-                options=table.options,
-                base_url=base_url,
-                api_key_env=table.api_key_env,
-                api=table.api,
-            )
+        with _naming_table(name):
+            if table.model is None:
+                raise ConfigError('It needs model = "PROVIDER:MODEL", or its object in `Axon(models=…)`.')
+            settings = table.settings()
+            if table.base_url:
+                base_url = expand_variables(table.base_url, self._environment).strip()
+                if not base_url:  # With none, its key and its prompts would go to the provider's own server.
+                    raise ConfigError("Its `base_url` is empty. Set the variable that it names.")
+                settings = replace(settings, base_url=base_url)
             return self._open(table.model, settings, self._root)
-        except ConfigError as error:
-            raise ConfigError(f"{FILE}: [models.{name}]: {error}") from None
 
     def _open_default(self, name: str) -> Model:
         """The model that the settings at the top of `axon.toml` are for."""
@@ -114,8 +126,8 @@ class ProjectModels:
         return self._open(name, ModelSettings(config.window, config.max_output, config.options), folder)
 
     def _open(self, name: str, settings: ModelSettings, folder: Path) -> Model:
-        if name and (self._config.models or self._own) and (advice := self.fault_of(name)):
-            raise ConfigError(f"There is no model named {name!r}. {advice}")
+        if self._config.models or self._own:
+            self._require_name(name)
         model = open_model(name, settings, folder, self._environment)
         self._config.check_price(model.name)
         return model
@@ -123,6 +135,15 @@ class ProjectModels:
     def _rates_of(self, choice: str | None, model: Model) -> Rates | None:
         rates = self._config.rates
         return rates.get(choice or "") or rates.get(model.name)
+
+
+@contextmanager
+def _naming_table(name: str) -> Iterator[None]:
+    """Adds to a `ConfigError` the table that it is about."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{FILE}: [models.{name}]: {error}") from None
 
 
 def _require_model(model: object) -> None:

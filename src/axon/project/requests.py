@@ -110,6 +110,7 @@ async def _open_context(project: Project, registry: Registry, request: PlainRequ
         raise InvalidInput("A request's model is a name from axon.toml, or PROVIDER:MODEL.")
     binding = project.models.choose(request.model)
     await binding.model.prepare()
+    await binding.prepare_fallbacks()
     earlier = tuple(request.conversation.requests) if request.conversation else ()
     outermost = RunContext(
         mode=RequestMode(streams=request.streams),

@@ -35,6 +35,8 @@ async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_m
     steps = [step for runnable in reachable for step in steps_of(runnable)]
     if needs_model:
         _check_models(registry, name, budgets)
+        for choice in {choice for runnable in reachable for choice in models_of(runnable)}:
+            await registry.model(choice).prepare_fallbacks()
     for runnable in reachable:
         await registry.output_spec(registry.returns(runnable.name))
     for step in steps:

@@ -47,6 +47,8 @@ def prefill(message: Message) -> str:
 class LocalModel(Model):
     """A `Model` that llama.cpp runs on this machine. Its server starts at the first use, and again if it dies."""
 
+    loads_weights = True
+
     def __init__(self, spec: ModelSpec) -> None:
         _refuse_server_settings(spec)
         self._source = _resolve_source(spec.model, spec.folder)
@@ -148,7 +150,7 @@ class LocalModel(Model):
 
 def _refuse_server_settings(spec: ModelSpec) -> None:
     settings = spec.settings
-    for name, value in (("base_url", settings.base_url), ("api_key_env", settings.api_key_env), ("api", settings.api)):
+    for name, value in (("base_url", settings.base_url), ("api_key_env", settings.api_key_env)):
         if value is not None:
             raise ConfigError(
                 f"{spec.name} runs on this machine and calls no server, so it takes no `{name}`. "
