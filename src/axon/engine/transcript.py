@@ -101,9 +101,9 @@ class Transcript:
         """Adds a reply of the model in `lane`, and what came of it."""
         self._events += turn.events
         self._lane = lane
-        # A spoiled reply is left out. A model would copy a note that stood in its place, and give that as its answer.
-        if not turn.reply.spoiled:
-            self._messages.append(Message("assistant", _as_kept(turn)))
+        kept = _as_kept(turn)
+        if kept is not None:
+            self._messages.append(Message("assistant", kept))
         self._is_repairing = isinstance(turn.result, Rejected)
         if not self._is_repairing:
             self._note_success(turn)
@@ -117,7 +117,7 @@ class Transcript:
                 self._tell(_observation(text or "(no logs)"), reused, self._after_failure(failure, turn.events))
             case Rejected() as failure:
                 self._tell(
-                    _rejection(failure, is_shown=not turn.reply.spoiled),
+                    _rejection(failure, is_shown=kept is not None),
                     _observation(failure.logs) if failure.logs else None,
                     reused,
                     self._after_failure(failure, turn.events),
@@ -268,8 +268,15 @@ def _rules(catalogue: Catalogue) -> str:
     return prompts.fill("system")
 
 
-def _as_kept(turn: Turn) -> str:
-    """A reply as later prompts show it. Its reasoning would only fill the window."""
+def _as_kept(turn: Turn) -> str | None:
+    """A reply as later prompts show it, or None if they leave it out. Its reasoning would only fill the window.
+
+    No note stands in for a spoiled reply, since a model may copy that and give it as its answer.
+    """
+    if turn.reply.spoiled == "tool_call":
+        return "<tool_call></tool_call>"  # A copy of this is rejected like the call itself.
+    if turn.reply.spoiled:
+        return None
     return without_reasoning(turn.reply.text) or turn.reply.text
 
 
