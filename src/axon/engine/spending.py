@@ -2,9 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable
 from decimal import Decimal
 
+from axon.background import acquire
 from axon.engine.context import RunContext
 from axon.engine.stops import Parked, Stuck
 from axon.journal.spending import Headroom, LimitName, SpendingReservation
@@ -21,7 +21,7 @@ async def reserve_spending(ctx: RunContext, *, least: Decimal, most: Decimal) ->
     While other calls hold the room, this waits for them, since most use far less than they reserved.
     """
     while True:
-        match await _undone_if_cancelled(ctx.spending.reserve(least=least, most=most)):
+        match await acquire(ctx.spending.reserve(least=least, most=most), _give_back):
             case SpendingReservation() as reservation:
                 return reservation
             case Headroom(may_grow=True):
@@ -53,16 +53,6 @@ async def _wait_for_room(ctx: RunContext, amount: Decimal) -> None:
         seconds = min(seconds * 2, _LONGEST_POLL_SECONDS)
 
 
-async def _undone_if_cancelled(reserving: Awaitable[SpendingReservation | Headroom]) -> SpendingReservation | Headroom:
-    """Awaits a reservation. The store may make it after the caller has left, and then it is given back."""
-    task = asyncio.ensure_future(reserving)
-
-    async def give_back() -> None:
-        if isinstance(reservation := await task, SpendingReservation):
-            await reservation.settle(Decimal(0))
-
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.shield(asyncio.gather(give_back(), return_exceptions=True))
-        raise
+async def _give_back(taken: SpendingReservation | Headroom) -> None:
+    if isinstance(taken, SpendingReservation):
+        await taken.settle(Decimal(0))
