@@ -102,7 +102,7 @@ class Attempts:
         output = binding.call_size
         if prompt.uncounted < _WORTH_COUNTING:
             output = min(output, binding.model.thinking_budget + USUAL_OUTPUT)
-        if self._ledger.has_totals and not self._ledger.affords(prompt.bound, output, binding.price):
+        if not self._ledger.affords(prompt.bound, output, binding.price):
             return True
         if self._spending.limits and prompt.uncounted >= _WORTH_COUNTING and (price := binding.price):
             input_cost, cost_per_token = price.ceiling(prompt.bound)

@@ -121,11 +121,6 @@ class Ledger:
     # Tokens and money
 
     @property
-    def has_totals(self) -> bool:
-        """Whether a budget bounds the output of a call here."""
-        return self.counts_tokens or self.counts_money
-
-    @property
     def counts_tokens(self) -> bool:
         """Whether this lane, or one above it, has a `max_tokens`."""
         return any(ledger.budgets.max_tokens is not None for ledger in self._outermost_first)
@@ -210,7 +205,7 @@ class Ledger:
         """The room that is left after this input, in each budget that bounds a call's output."""
         for ledger in self._outermost_first:
             if (max_tokens := ledger.budgets.max_tokens) is not None:
-                yield _Room(ledger._room_in_tokens(max_tokens, input_tokens), ledger, "max_tokens")
+                yield _Room(ledger._tokens_left(max_tokens) - input_tokens, ledger, "max_tokens")
             if (max_cost := ledger.budgets.max_cost) is not None:
                 assert price, "an unpriced model is refused before it gets here"
                 room = ledger._room_in_money(max_cost, input_tokens, price)
@@ -220,10 +215,10 @@ class Ledger:
     def _refusal(self, budget: BudgetName, needed: Amount, input_tokens: int) -> Stuck:
         """The stop for a call that one of this lane's own budgets has no room for."""
         if budget == "max_tokens":
-            tokens = (self.budgets.max_tokens or 0) - (self._kept_back.max_tokens or 0) - self._taken.tokens
+            tokens = self._tokens_left(self.budgets.max_tokens or 0)
             left, wanted = f"{max(tokens, 0):,}", f"{needed.tokens:,}"
         else:
-            cost = (self.budgets.max_cost or 0) - (self._kept_back.max_cost or 0) - self._taken.cost
+            cost = self._money_left(self.budgets.max_cost or Decimal(0))
             left, wanted = rounded(max(cost, Decimal(0))), rounded(needed.cost)
         detail = (
             f"The budget {budget} has {left} left, and the next call needs room for {wanted}: up to {input_tokens:,} "
@@ -231,14 +226,15 @@ class Ledger:
         )
         return Stuck(self.lane, budget, detail=detail)
 
-    def _room_in_tokens(self, max_tokens: int, input_tokens: int) -> float:
-        kept_back = self._kept_back.max_tokens or 0
-        return max_tokens - kept_back - self._taken.tokens - input_tokens
+    def _tokens_left(self, max_tokens: int) -> int:
+        return max_tokens - (self._kept_back.max_tokens or 0) - self._taken.tokens
+
+    def _money_left(self, max_cost: Decimal) -> Decimal:
+        return max_cost - (self._kept_back.max_cost or 0) - self._taken.cost
 
     def _room_in_money(self, max_cost: Decimal, input_tokens: int, price: Price) -> float:
         input_cost, cost_per_token = price.ceiling(input_tokens)
-        kept_back = self._kept_back.max_cost or 0
-        left = max_cost - kept_back - self._taken.cost - input_cost
+        left = self._money_left(max_cost) - input_cost
         if left < 0 or max_cost == 0:
             return -math.inf
         if cost_per_token == 0:

@@ -13,6 +13,7 @@ A model makes exactly one call when it is asked, and says what was billed. Retri
     counting.py, truncation.py    counts of a prompt by compatible servers, and prompts that a server cut
     openai.py, anthropic.py    the providers whose APIs Axon speaks itself; openai_*.py hold OpenAI's two
                     formats, their usage, and what is known about its models
+    claude.py       what holds for Claude at any provider
     cloud/          Gemini, Vertex and Bedrock, through Pydantic AI
     local/          models on this machine
 

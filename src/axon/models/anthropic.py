@@ -6,10 +6,10 @@ import re
 from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 from decimal import Decimal
 
 from axon.errors import ModelError
+from axon.models import claude
 from axon.models.attachments import PDF
 from axon.models.clients import HttpClient, certificates, connection_limits, plain_client
 from axon.models.counting import count_at_server
@@ -39,10 +39,6 @@ _OUTPUT_LIMITS = {
 }
 _DEFAULT_CAP = 8_192
 """The API wants a cap with every call. This is the one for a model whose limit is not known, under no budget."""
-_CACHE_WRITE_FACTOR = Decimal("1.25")
-"""The price of writing to the five-minute cache, as a multiple of the input rate."""
-_IMAGE_TOKENS = 5_000
-"""Anthropic scales an image down until it takes at most 4,784."""
 
 
 class MessagesReader(ReplyReader):
@@ -114,10 +110,8 @@ class AnthropicModel(HostedModel):
         return math.ceil(count * _COUNT_MARGIN) + MESSAGE_OVERHEAD
 
     def price(self, own: Rates | None) -> Price | None:
-        """The price. Axon asks Anthropic to cache, so rates that are silent on that would count too little."""
-        if own and own.cache_write is None:
-            own = replace(own, cache_write=own.input * _CACHE_WRITE_FACTOR)
-        return super().price(own)
+        """The price, with a rate for cache writes."""
+        return super().price(claude.with_cache_writes(own))
 
     def _is_at_own_host(self) -> bool:
         return _OWN_HOST.fullmatch(self._host) is not None
@@ -139,7 +133,7 @@ class AnthropicModel(HostedModel):
         return None
 
     def _image_tokens(self) -> int:
-        return _IMAGE_TOKENS
+        return claude.IMAGE_TOKENS
 
     def _new_client(self, endpoint: Endpoint) -> HttpClient:
         if endpoint.key or endpoint.key_variable is None:

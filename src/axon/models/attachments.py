@@ -4,12 +4,13 @@ import io
 import os
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from axon.errors import InvalidInput
-from axon.models.model import Attachment
+from axon.models.model import Attachment, Message
 
 MAX_ATTACHMENT_BYTES = 20 * 2**20
 MAX_PAGES = 600
@@ -67,8 +68,12 @@ def data_url(attachment: Attachment) -> str:
     return f"data:{attachment.media_type};base64,{b64encode(attachment.data).decode()}"
 
 
-def attachment_bound(attachment: Attachment, image_tokens: int) -> int:
-    """The most input tokens that an attachment can take, given the most that one image can."""
+def attachments_bound(messages: Sequence[Message], image_tokens: int) -> int:
+    """The most input tokens that the attachments of these messages can take, given the most that one image can."""
+    return sum(_bound(attachment, image_tokens) for message in messages for attachment in message.attachments)
+
+
+def _bound(attachment: Attachment, image_tokens: int) -> int:
     if attachment.media_type != PDF:
         return image_tokens
     size = _pdf_size(attachment)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from axon.cache import LruCache
 from axon.errors import ModelError
-from axon.models.attachments import attachment_bound
+from axon.models.attachments import attachments_bound
 from axon.models.clients import HttpClient, borrow_client, preload_certificates
 from axon.models.endpoint import KEYS_ARE_READ_ONCE, Endpoint
 from axon.models.faults import Faults, is_refused_tool_call
@@ -135,10 +135,7 @@ class HostedModel(Model):
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens of the messages, from their bytes: a token is never less than a byte."""
-        bound = super().input_bound(messages)
-        for message in messages:
-            bound += sum(attachment_bound(attachment, self._image_tokens()) for attachment in message.attachments)
-        return bound
+        return super().input_bound(messages) + attachments_bound(messages, self._image_tokens())
 
     async def complete(
         self,

@@ -24,6 +24,9 @@ from axon.tools.grants import Grants
 
 FILE = "axon.toml"
 
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""`${NAME}` in a setting, which stands for that environment variable."""
+
 _UNKNOWN_KEY = "unexpected_keyword_argument"
 """The type of pydantic's error for a key that is no setting."""
 
@@ -302,4 +305,4 @@ def expand_variables(text: str, environment: Mapping[str, str] = os.environ) -> 
             raise ConfigError(f"{FILE} uses the environment variable {found[1]}, which is not set.")
         return environment[found[1]]
 
-    return re.sub(r"\$\{(\w+)\}", variable, text)
+    return VARIABLE.sub(variable, text)

@@ -32,6 +32,7 @@ class ProjectModels:
         own: Mapping[str, Model] | None = None,
     ) -> None:
         self._config = config
+        self._rates = config.rates
         self._root = root
         self._environment = environment
         self._own = dict(own or {})
@@ -133,8 +134,7 @@ class ProjectModels:
         return model
 
     def _rates_of(self, choice: str | None, model: Model) -> Rates | None:
-        rates = self._config.rates
-        return rates.get(choice or "") or rates.get(model.name)
+        return self._rates.get(choice or "") or self._rates.get(model.name)
 
 
 @contextmanager

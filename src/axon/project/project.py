@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -22,7 +21,7 @@ from axon.lang import World
 from axon.memory import DEFAULT_MODEL, Memories
 from axon.models.model import Model
 from axon.models.providers import PROVIDERS
-from axon.project.config import McpSettings, ScanSettings, read_config
+from axon.project.config import VARIABLE, McpSettings, ScanSettings, read_config
 from axon.project.declarations import Declarations, declare, restore
 from axon.project.files import settings_and_tools_stamp
 from axon.project.models import ProjectModels
@@ -90,7 +89,7 @@ class Project(ForkAware):
         """Whether a variable that the project has read, such as a model's key, has changed since."""
         names = [name for name in {*os.environ, *self._environment} if name.startswith(_VARIABLE_PREFIXES)]
         for table in self.config.models.values():
-            names += [table.api_key_env or "", *re.findall(r"\$\{(\w+)\}", table.base_url or "")]
+            names += [table.api_key_env or "", *VARIABLE.findall(table.base_url or "")]
         return any(os.environ.get(name) != self._environment.get(name) for name in names)
 
     # The store and the queue

@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from axon.errors import ConfigError
+from axon.models import claude
 from axon.models.cloud.model import CONNECT_SECONDS, READ_SECONDS, CloudModel
 from axon.models.model import Message, ProviderFault
 from axon.models.price_list import listed_price
@@ -22,9 +21,6 @@ _MODEL_FIELDS = "bedrock_additional_model_requests_fields"
 _REASONING_FIELDS = ("thinking", "reasoning", "reasoning_effort", "reasoning_config", "reasoningConfig")
 _LISTED_REGIONS = ("us-east-1", "us-east-2", "us-west-2")
 """Where the listed prices hold for every model. Elsewhere, only Claude's are known to."""
-_CACHE_WRITE_FACTOR = Decimal("1.25")
-"""The price of writing to Claude's five-minute cache, as a multiple of the input rate."""
-_CLAUDE_IMAGE_TOKENS = 5_000
 _IMAGE_TOKENS = 16_500
 """Qwen's models take the most, up to 16,384."""
 _MAX_CONNECTIONS = 256
@@ -60,8 +56,8 @@ class BedrockModel(CloudModel):
 
     def price(self, own: Rates | None) -> Price | None:
         """The project's own rates, or else the listed price where that holds. The model's prefix decides which."""
-        if own and own.cache_write is None and self._is_claude:
-            return Price(replace(own, cache_write=own.input * _CACHE_WRITE_FACTOR))
+        if self._is_claude:
+            own = claude.with_cache_writes(own)
         if own:
             return Price(own)
         in_govcloud = "us-gov" in f"{self._region} {self._spec.model}"
@@ -71,7 +67,7 @@ class BedrockModel(CloudModel):
 
     def _image_tokens(self) -> int:
         if self._is_claude:
-            return _CLAUDE_IMAGE_TOKENS
+            return claude.IMAGE_TOKENS
         return _IMAGE_TOKENS
 
     def _library_settings(self, messages: Sequence[Message]) -> dict[str, Any]:

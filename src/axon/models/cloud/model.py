@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from axon.errors import ConfigError
-from axon.models.attachments import attachment_bound
+from axon.models.attachments import attachments_bound
 from axon.models.endpoint import Endpoint
 from axon.models.model import MESSAGE_OVERHEAD, Completion, Message, Model, lowest_cap
 from axon.models.price_list import listing
@@ -47,8 +47,6 @@ class CloudModel(Model):
         self.max_output = spec.settings.max_output
         self._is_set_up = False
         self._set_up_lock = threading.Lock()
-        if spec.settings.api is not None:
-            raise ConfigError(f"Remove `api` from {self.name}: it chooses between OpenAI's two APIs.")
         self._refuse_other_options(spec.settings.options, self._allowed_options)
         if spec.settings.options.get("thinking", True) not in (True, False, *_THINKING_LEVELS):
             levels = ", ".join(_THINKING_LEVELS)
@@ -81,10 +79,7 @@ class CloudModel(Model):
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens of the messages and their attachments."""
-        bound = super().input_bound(messages)
-        for message in messages:
-            bound += sum(attachment_bound(attachment, self._image_tokens()) for attachment in message.attachments)
-        return bound
+        return super().input_bound(messages) + attachments_bound(messages, self._image_tokens())
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
         """The provider's free count, with room for the marks around each message. None if it gives none."""
