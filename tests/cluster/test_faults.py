@@ -1,7 +1,10 @@
 import asyncio
 import signal
+from contextlib import suppress
 
 import pytest
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from axon.cluster.workflows import HEARTBEAT_TIMEOUT
 from axon.events import Claimed, Escalated
@@ -102,6 +105,21 @@ async def test_a_worker_that_was_given_up_for_dead_writes_no_row_and_starts_no_e
     assert (await cluster.journal.rows(id), cluster.effects()) == (rows, [("once", heir.pid)])
 
 
+async def hand_out_anew(cluster, id):
+    """Ends the first attempt at a run's activity, and returns whether a worker has started another.
+
+    A restarted Temporal ends it for its missed heartbeats, unless the worker's next heartbeat comes first.
+    """
+    workflow = await cluster.workflow(id)
+    [work] = (await workflow.describe()).raw_description.pending_activities
+    if work.attempt == 1:
+        client = (await cluster.project.queue()).client
+        attempt = client.get_async_activity_handle(workflow_id=workflow.id, run_id=None, activity_id=work.activity_id)
+        with suppress(RPCError):  # Temporal has just ended it itself.
+            await attempt.fail(ApplicationError("It missed its heartbeats."))
+    return work.attempt > 1 and work.HasField("last_started_time")
+
+
 async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(cluster, temporal, capfd):
     await cluster.start(2)
     hold = cluster.hold("slow")
@@ -113,11 +131,7 @@ async def test_a_long_outage_of_temporal_puts_no_call_in_doubt_and_loses_no_run(
     await outage
     await asyncio.to_thread(temporal.start)
 
-    async def handed_out_anew():
-        [work] = (await (await cluster.workflow(slow)).describe()).raw_description.pending_activities
-        return work.attempt > 1 and work.HasField("last_started_time")
-
-    await until(handed_out_anew)
+    await until(lambda: hand_out_anew(cluster, slow))
     assert (await cluster.settled(meanwhile)).status == "done"
     hold.unlink()
     assert (await cluster.settled(slow)).output == "slow"
