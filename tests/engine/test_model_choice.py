@@ -3,11 +3,12 @@
 import socket
 from decimal import Decimal
 
+import httpx2
 import pytest
 
 import axon
 from axon.engine import attempts
-from axon.events import Asked
+from axon.events import Asked, Text
 from axon.models import Completion, Tokens
 from axon.testing import ScriptedModel, answer, look
 from tests.provider import Provider, failure
@@ -385,3 +386,22 @@ async def test_half_a_reply_is_never_the_answer_and_a_refusal_is_final(sample, s
     with pytest.raises(axon.ModelError):
         await open_app(sample).request("Go.")
     assert len(main.prompts) == attempts
+
+
+# Streams
+
+
+@pytest.mark.parametrize("error", [ValueError("closed"), axon.InvalidInput("closed"), httpx2.ConnectError("closed")])
+async def test_what_a_watcher_raises_is_no_fault_of_the_model(sample, serve, error):
+    first = serve("first", "Hello.", settings='fallback = ["spare"]')
+    spare = serve("spare", "Hello.")
+
+    def watch(event):
+        if isinstance(event, Text):
+            raise error
+
+    with pytest.raises(type(error)) as raised:
+        async for _ in open_app(sample).stream("Greet me.", watch=watch):
+            pass
+    assert raised.value is error
+    assert (len(first.prompts), spare.prompts) == (1, [])

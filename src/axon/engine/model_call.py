@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Self
 
 from axon.engine.attempts import Attempts, CallPlan, Prompt
@@ -38,6 +39,13 @@ class ModelReply:
     """The stop to raise once the reply is on record, if its bill was above its reservation."""
 
 
+class _WatchFailed(Exception):
+    """Carries what the caller's `watch` raised out through the model, so that it is not taken for the model's fault."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 async def complete(
     ctx: RunContext,
     at: Position,
@@ -50,6 +58,8 @@ async def complete(
     """Calls a model, or its fallbacks, within the budgets and the spending limits."""
     counts_money = ctx.ledger.counts_money or bool(ctx.spending.limits)
     binding.check(counts_tokens=ctx.ledger.counts_tokens, counts_money=counts_money)
+    if on_text:
+        on_text = partial(_pass_on_text, on_text)
     attempts = Attempts(ctx, binding, prompt_for)
     while True:
         plan = await attempts.next_plan()
@@ -70,6 +80,8 @@ async def complete(
             raise
         except BaseException as error:
             await meter.settle(None, fault="It was cut off.")
+            if isinstance(error, _WatchFailed):
+                raise error.error from error.error.__cause__
             # What a test's model raises is meant for that test.
             if isinstance(error, Exception) and not isinstance(model, StandInModel):
                 raise ModelError(f"{model.name} raised {type(error).__name__}: {error}") from error
@@ -79,6 +91,13 @@ async def complete(
             continue
         starved_by = meter.stop_if_cut_off if completion.cut_off else None
         return ModelReply(completion, model, starved_by, overbilled)
+
+
+def _pass_on_text(on_text: Callable[[str], None], piece: str) -> None:
+    try:
+        on_text(piece)
+    except Exception as error:
+        raise _WatchFailed(error) from None
 
 
 class _Meter:

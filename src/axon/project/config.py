@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from pathlib import Path
@@ -42,7 +42,25 @@ _SYNTAX_ADVICE = {
 }
 """The advice for a line that is not TOML, by a pattern that the line matches. The first match counts."""
 
-_Size = Annotated[int, Gt(0)]
+
+class _NotBoolean:
+    """The annotation of a number that refuses `true`, which pydantic would read as 1."""
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Callable[[type], Any]) -> object:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(self._check, handler(source))
+
+    @staticmethod
+    def _check(value: object) -> object:
+        from pydantic_core import PydanticCustomError
+
+        if isinstance(value, bool):
+            raise PydanticCustomError("number_type", "Input should be a number")
+        return value
+
+
+_Size = Annotated[int, Gt(0), _NotBoolean()]
 _Rate = Annotated[Decimal, Ge(0)]
 
 
@@ -116,7 +134,7 @@ class _Prices:
 class _Limits:
     """The table `[limits]`: the time and the memory that one script may use."""
 
-    seconds: Annotated[float, Gt(0)] = ScriptLimits().seconds
+    seconds: Annotated[float, Gt(0), _NotBoolean()] = ScriptLimits().seconds
     megabytes: Annotated[int, Ge(64)] = ScriptLimits().megabytes
 
 
