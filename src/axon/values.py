@@ -29,6 +29,11 @@ def loses_digits(integer: int) -> bool:
     return abs(integer) >= MAX_SAFE_INTEGER and len(significant) > _MAX_QUANTITY_DIGITS
 
 
+def encodable(text: str) -> str:
+    """The text with `?` for each half of a surrogate pair, which JSON and scripts can spell and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def canonical(value: Json) -> str:
     """A text that is the same for equal values, whatever the order of their keys, and for 1 and 1.0."""
     plain = json.loads(json.dumps(value), parse_float=_int_if_whole)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from axon import hub
 from axon.errors import ConfigError
+from axon.values import encodable
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -37,7 +38,7 @@ class Embedder:
         return self._embed(cut_middle(query, _QUERY_CHARACTERS))
 
     def _embed(self, text: str) -> Vector:
-        output, _ = self.model.run([text.encode(errors="replace").decode()], _MAX_TOKENS)
+        output, _ = self.model.run([encodable(text)], _MAX_TOKENS)
         if output.ndim != 3:
             raise ConfigError(f"{self.identity} is not a sentence embedding model. Name one like {DEFAULT_MODEL}.")
         vector: Vector = output[0].mean(axis=0).tolist()

@@ -16,6 +16,7 @@ from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, cut_middle, l
 from axon.memory.indexes import Indexes, PostgresIndexes, SearchBounds, SqliteIndexes
 from axon.memory.words import indexed_words, significant_words
 from axon.storage.database import Database, Sql
+from axon.values import encodable
 
 MAX_CHARACTERS = 16_000
 """The length of the longest text that can be remembered."""
@@ -100,7 +101,7 @@ class Memories:
         if not text.strip():
             raise InvalidInput("There is nothing to remember: the text is empty.")
         await self._migrate()
-        text = text.encode(errors="replace").decode()
+        text = encodable(text)
         memory = Memory(
             id=_digest(namespace.id, text),
             name=namespace.name,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from axon.models.model import Bill, Completion
 from axon.models.prices import Tokens
 from axon.models.stop_reasons import ending_of
-from axon.values import Json
+from axon.values import Json, encodable
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -192,8 +192,7 @@ def as_text(value: Json) -> str:
     """The value if it is a string, or else an empty one."""
     if not isinstance(value, str):
         return ""
-    # JSON can spell half of a surrogate pair, which nothing further on could encode.
-    return value.encode(errors="replace").decode()
+    return encodable(value)
 
 
 def as_count(value: Json) -> int | None:

@@ -21,7 +21,7 @@ from axon.events import Accepted, Asked, Billed, Called, Claimed, Ended, Event, 
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
 from axon.position import ROOT, Position
-from axon.values import Json
+from axon.values import Json, encodable
 
 MAX_CONTENT_CHARACTERS = 16_000
 
@@ -373,8 +373,7 @@ def _messages(role: str, value: Json, **fields: str) -> str:
 def _content(value: Json) -> str:
     """Returns a value as text for an attribute."""
     text = prompts.cut(prompts.text(value), MAX_CONTENT_CHARACTERS)
-    # OTLP takes only UTF-8, and a script can make half of a surrogate pair.
-    return text.encode(errors="replace").decode()
+    return encodable(text)  # OTLP takes only UTF-8.
 
 
 def _nanoseconds(row: Row) -> int:

@@ -11,6 +11,7 @@ from pydantic_ai.settings import ModelSettings as LibrarySettings
 
 from axon.models.model import Bill, Completion, Message, ProviderFault
 from axon.models.prices import Tokens
+from axon.values import encodable
 
 # Finish reasons as the providers write them: Google in capitals, and Bedrock in small letters.
 _WHOLE = {"STOP", "end_turn"}
@@ -60,7 +61,7 @@ class Exchange:
             message = f"{self._model_name} declined to answer ({reason}). Reword the prompt."
             raise ProviderFault(message, transient=False, billed=billed, blames_prompt=True)
 
-        text = _encodable("".join(part.content for part in response.parts if isinstance(part, library.TextPart)))
+        text = encodable("".join(part.content for part in response.parts if isinstance(part, library.TextPart)))
         if reason in _CUT_OFF:
             return Completion(text, cut_off=True, tokens=tokens)
         if reason in _CALLED_TOOL or any(isinstance(part, library.BaseToolCallPart) for part in response.parts):
@@ -75,7 +76,7 @@ class Exchange:
         if not (text and self._on_text):
             return
         try:
-            self._on_text(_encodable(text))
+            self._on_text(encodable(text))
         except Exception as error:
             self.listener_error = error
             raise
@@ -92,7 +93,7 @@ async def count(model: LibraryModel[Any], messages: Sequence[Message], settings:
 def _library_messages(messages: Sequence[Message]) -> list[library.ModelMessage]:
     converted: list[library.ModelMessage] = []
     for message in messages:
-        text = _encodable(message.text)
+        text = encodable(message.text)
         if not text.strip():
             text = "(empty)"  # The APIs refuse a blank part, and a reply that was cut off while reasoning is one.
         match message.role:
@@ -128,8 +129,3 @@ def _tokens(response: library.ModelResponse) -> Tokens | None:
         cache_read=usage.cache_read_tokens,
         cache_write=usage.cache_write_tokens,
     )
-
-
-def _encodable(text: str) -> str:
-    """The text without any half of a surrogate pair, which JSON can spell and UTF-8 cannot."""
-    return text.encode(errors="replace").decode()

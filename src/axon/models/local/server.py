@@ -19,7 +19,7 @@ from typing import Any
 import httpx2
 
 from axon.errors import ConfigError, ModelError
-from axon.values import Json
+from axon.values import Json, encodable
 
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
 """Stands for the text of a message, by its index, while the chat template is applied."""
@@ -111,8 +111,7 @@ class LlamaServer:
         return tokens
 
     def _tokenize(self, text: str, *, is_template: bool = False, starts_prompt: bool = False) -> list[int]:
-        content = text.encode(errors="replace").decode()
-        body: Json = {"content": content, "parse_special": is_template, "add_special": starts_prompt}
+        body: Json = {"content": encodable(text), "parse_special": is_template, "add_special": starts_prompt}
         return list(self._request("POST", "/tokenize", body)["tokens"])
 
     def _load(self) -> None:
