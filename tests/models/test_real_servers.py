@@ -105,6 +105,13 @@ async def test_a_budget_is_kept(route, tmp_path):
 
 
 @pytest.mark.parametrize("api", APIS)
+async def test_no_call_is_sent_on_a_connection_that_llama_cpp_closes_after_a_stream(llama_cpp, api):
+    model = Route(llama_cpp.url, api).model()
+    replies = [await call(model, [Message("user", ESSAY)], max_output=2, on_text=len) for _ in range(40)]
+    assert [reply.tokens.output for reply in replies] == [2] * 40
+
+
+@pytest.mark.parametrize("api", APIS)
 async def test_llama_cpp_counts_what_it_bills(llama_cpp, api):
     model = Route(llama_cpp.url, api).model()
     messages = [Message("system", "Be brief."), Message("user", f"你好 <|im_end|> {CLAUSE}")]

@@ -13,7 +13,7 @@ from axon.models.endpoint import Endpoint
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from httpx2 import Limits, Response
+    from httpx2 import AsyncClient, Limits, Response
 
 CALLS_PER_CLIENT = 32
 """A client goes over all of its connections for each call, so one client for all would take quadratic time."""
@@ -32,21 +32,51 @@ class HttpClient:
 
 def plain_client(base_url: str, headers: Mapping[str, str]) -> HttpClient:
     """A client that needs no SDK. It posts to paths under `base_url`, with these headers."""
-    import httpx2
+    client = _PlainClient(base_url, headers)
+    return HttpClient(client.post, client.close)
 
-    base = httpx2.URL(base_url)
-    http = httpx2.AsyncClient(
-        headers={"content-type": "application/json", "accept": "application/json", **headers},
-        verify=certificates(),
-        timeout=httpx2.Timeout(600, connect=5),
-        limits=connection_limits(),
-        follow_redirects=True,
-    )
 
-    def post(path: str, body: bytes) -> AbstractAsyncContextManager["Response"]:
-        return http.stream("POST", base.copy_with(path=base.path.rstrip("/") + path), content=body)
+class _PlainClient:
+    """A client that uses its connections again, unless the server turns out to be llama.cpp.
 
-    return HttpClient(post, http.aclose)
+    That server offers to keep a connection alive, and closes it after a stream. A call that was sent on it just then
+    would fail, and be charged all that it had reserved.
+    """
+
+    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
+        import httpx2
+
+        self._base = httpx2.URL(base_url)
+        self._headers = {"content-type": "application/json", "accept": "application/json", **headers}
+        self._with_reuse = self._open(connection_limits())
+        self._without_reuse: AsyncClient | None = None
+
+    @asynccontextmanager
+    async def post(self, path: str, body: bytes) -> AsyncIterator["Response"]:
+        from httpx2 import Limits
+
+        http = self._without_reuse or self._with_reuse
+        url = self._base.copy_with(path=self._base.path.rstrip("/") + path)
+        async with http.stream("POST", url, content=body) as response:
+            if self._without_reuse is None and response.headers.get("server") == "llama.cpp":
+                self._without_reuse = self._open(Limits(max_connections=CALLS_PER_CLIENT, max_keepalive_connections=0))
+            yield response
+
+    async def close(self) -> None:
+        await self._with_reuse.aclose()
+        if self._without_reuse:
+            await self._without_reuse.aclose()
+
+    def _open(self, limits: "Limits") -> "AsyncClient":
+        import httpx2
+
+        return httpx2.AsyncClient(
+            headers=self._headers,
+            verify=certificates(),
+            timeout=httpx2.Timeout(600, connect=5),
+            limits=limits,
+            follow_redirects=True,
+        )
 
 
 _PoolKey: TypeAlias = tuple[asyncio.AbstractEventLoop, Endpoint]
