@@ -23,15 +23,15 @@ STORED = {
     "billed": "input_tokens output_tokens cost fault",
     "replied": "text spoiled iteration prompt",
     "checked": "source answers js variables lines kept clock seed rewrites",
-    "called": "tool arguments read_only child lane again repeats keyed",
+    "called": "tool arguments read_only child lane again repeats keyed written",
     "returned": "tool outcome clock value error arguments source",
     "heldback": "tool arguments reason",
     "observed": "text threw lost undone",
     "rejected": "diagnostics logs lost free undone held_back",
     "answered": "value logs",
     "breached": "shield crossing findings policy",
-    "escalated": "lane reason message tool arguments",
-    "reviewed": "verdict value",
+    "escalated": "lane reason message tool arguments named_arguments signature asked expires",
+    "reviewed": "verdict value by arguments expired",
 }
 
 
@@ -48,7 +48,7 @@ def test_an_event_is_stored_under_its_wire_name_with_its_fields_in_order():
     event = Called("/0/1/0", "pay", [5], read_only=False, child=False, lane="")
     assert encode(event) == (
         '{"kind":"called","at":"/0/1/0","tool":"pay","arguments":[5],"read_only":false,"child":false,"lane":"",'
-        '"again":false,"repeats":null,"keyed":false}'
+        '"again":false,"repeats":null,"keyed":false,"written":null}'
     )
 
 

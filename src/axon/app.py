@@ -22,6 +22,7 @@ from axon.models.model import Model
 from axon.project.outputs import CallerType
 from axon.project.project import CurrentProject, Project
 from axon.project.requests import Paths, PlainRequest, answer_request, read_attachments, write_script
+from axon.runs.decisions import ReviewDecision
 from axon.runs.runner import Runner
 from axon.runs.submission import DEFAULT_TENANT, RunRequest
 from axon.usage import BudgetKeywords, Budgets, count, seconds
@@ -208,11 +209,17 @@ class Axon:
             return _with_built_output(run, output_type)
 
     async def resume(
-        self, id: str, *, output: object = None, watch: Watch | None = None, **budgets: Unpack[BudgetKeywords]
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        output: object = None,
+        watch: Watch | None = None,
+        **budgets: Unpack[BudgetKeywords],
     ) -> Run:
         """Continues a parked or interrupted run, and returns it once it has finished or parked again.
 
-        New budgets go to the agents that stalled or, if none did, to the run itself.
+        New budgets go to the agents that stalled or, if none did, to the run itself. `by` says who gave them.
         `output` repeats the Python type that the run was started with, if any.
         Raises `UnknownRun`, or `Conflict` if the run cannot be resumed.
         """
@@ -220,7 +227,7 @@ class Axon:
             runner = Runner(project)
             output_type = await _same_output_type(runner, id, output)
             project.warm()
-            run = await runner.resume(id, Budgets.read(**budgets))
+            run = await runner.resume(id, Budgets.read(**budgets), by=by)
             run = await runner.finish(run, watch, output_type.validator)
             return _with_built_output(run, output_type)
 
@@ -232,7 +239,9 @@ class Axon:
         approve: bool = False,
         deny: bool = False,
         guide: str | None = None,
+        arguments: Mapping[str, object] | None = None,
         question: str | None = None,
+        by: str | None = None,
         output: object = None,
         watch: Watch | None = None,
         **budgets: Unpack[BudgetKeywords],
@@ -240,7 +249,9 @@ class Axon:
         """Decides one question of an escalated run, and then continues the run as `resume` does.
 
         Give exactly one of `approve`, `deny`, `guide` (advice for the model) and `answer` (in place of the agent's).
-        `question` is the `at` of one of the run's `questions`. The default is the first.
+        With `approve`, `arguments` changes some of the call's arguments, by name. `by` is the reviewer's name.
+        `question` is the `at` of one of the run's `questions`. You may leave it out only if nothing has been decided
+        yet, or if the same `by` made the run's last decision. It is then the first.
         Raises `UnknownRun`, `InvalidInput`, or `Conflict` if the question has been decided already.
         """
         is_given: dict[Verdict, bool] = {
@@ -257,7 +268,15 @@ class Axon:
             output_type = await _same_output_type(runner, id, output)
             project.warm()
             value = guide if answer is ... else _json(answer)
-            run = await runner.review(id, verdicts[0], value, question=question, budgets=Budgets.read(**budgets))
+            decision = ReviewDecision(
+                verdicts[0],
+                value,
+                question=question,
+                by=by,
+                arguments=_json(arguments),
+                budgets=Budgets.read(**budgets),
+            )
+            run = await runner.review(id, decision)
             run = await runner.finish(run, watch, output_type.validator)
             return _with_built_output(run, output_type)
 

@@ -244,6 +244,8 @@ class Called(Event):
     """The first attempt at this call, which raised or is in doubt. The two have one idempotency key."""
     keyed: bool = False
     """It is made under a business key."""
+    written: Sequence[Json] | None = None
+    """The arguments that the script wrote, if a reviewer changed them."""
 
 
 @dataclass(frozen=True)
@@ -344,7 +346,17 @@ class Escalated(Event):
     reason: Literal["approval", "doubt", "breach", "stall", "quorum"]
     message: str
     tool: str | None = None
+    """The tool whose call, or whose held arguments or result, it is about."""
     arguments: Sequence[Json] = ()
+    """The call's arguments, as the script wrote them."""
+    named_arguments: Mapping[str, Json] | None = None
+    """The call's arguments by name, as its tool validated them, with their defaults."""
+    signature: str | None = None
+    """A digest of the tool's signature. If that has changed by the time of the call, the question is asked anew."""
+    asked: str | None = None
+    """When it was asked, in ISO 8601 and UTC."""
+    expires: str | None = None
+    """When it counts as denied, in ISO 8601 and UTC."""
 
 
 @dataclass(frozen=True)
@@ -354,6 +366,12 @@ class Reviewed(Event):
     verdict: Verdict
     value: Json = None
     """The answer, or the guidance."""
+    by: str | None = None
+    """Who decided, if the reviewer had a name."""
+    arguments: Mapping[str, Json] | None = None
+    """The arguments that the reviewer changed before approving the call, by name."""
+    expired: bool = False
+    """No one decided in time, which counts as a denial."""
 
 
 # The stored form

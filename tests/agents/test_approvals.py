@@ -40,7 +40,7 @@ async def test_parallel_calls_each_get_their_own_decision_and_a_denial_is_an_err
     first, second = run.questions
     run = await sample.app().review(run.id, approve=True, question=second.at)
     assert [question.at for question in run.questions] == [first.at]
-    with pytest.raises(ProjectError, match="no open question"):
+    with pytest.raises(ProjectError, match="was approved"):
         await sample.app().review(run.id, approve=True, question=second.at)
     assert (await sample.app().review(run.id, deny=True)).output == ["rejected", "fulfilled"]
     assert sample.effects == ["charge 2"]

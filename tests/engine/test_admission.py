@@ -105,11 +105,11 @@ def test_a_keyed_call(key):
         (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("free"), AGENT, DOUBT),
         (CallFacts(Keyed(("id",)), was_begun=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # Approvals
-        (CallFacts(Unmarked(), destructive=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Unmarked(), "again", destructive=True), FAILED, KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Repeatable(), destructive=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
-        (CallFacts(Unmarked(), destructive=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
-        (CallFacts(Keyed(("id",)), destructive=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
+        (CallFacts(Unmarked(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), "again", needs_approval=True), FAILED, KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Repeatable(), needs_approval=True), Precedents(), KeyStatus(), AGENT, APPROVAL),
+        (CallFacts(Unmarked(), needs_approval=True), FAILED, KeyStatus(), AGENT, Reuse(A)),
+        (CallFacts(Keyed(("id",)), needs_approval=True), Precedents(), KeyStatus("done"), AGENT, ReuseKeyed()),
         # A question stands, but never against a key that is done
         (CallFacts(Unmarked(), question="approval"), FAILED_LONG_AGO, KeyStatus(), AGENT, APPROVAL),
         (CallFacts(Unmarked(), question="doubt"), Precedents(), KeyStatus(), AGENT, DOUBT),

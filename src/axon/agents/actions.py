@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.ToolBlock]) -> Mapping[str, Action]:
     """The action for each name of each function: its own names, and those that `tool` blocks give it.
 
-    A block's `risk`, `once` and `timeout` hold for the function by any name. `effects` holds for its own name alone.
+    A block's `effects` holds for its own name alone. All its other fields hold for the function by any name.
     """
     by_function: dict[object, list[Tool]] = {}
     for tool in tools:
@@ -47,6 +47,8 @@ def _bind_function(aliases: Sequence[Tool], blocks: Sequence[declared.ToolBlock]
             replace(tool, kind=_under_risk(key or tool.kind, destructive)),
             names=frozenset([*own_names, *(block.name for block in blocks)]),
             destructive=destructive,
+            rules=tuple(block.approve_when for block in blocks if block.approve_when),
+            expires=min((block.expires for block in blocks if block.expires), default=None),
             timeout=timeout,
             function=tool.identity or min(own_names),
         )

@@ -84,7 +84,7 @@ def _while_writing(action: Action) -> Action:
     """The tool as it is while a script is written: declared as ever, and declining every call unless it only reads."""
     if action.tool.read_only:
         return action
-    return replace(action, tool=replace(action.tool, call=_decline, by_name=_decline), destructive=False)
+    return replace(action, tool=replace(action.tool, call=_decline, by_name=_decline), destructive=False, rules=())
 
 
 async def _decline(_: list[Json]) -> NoReturn:

@@ -113,6 +113,18 @@ def format_call(tool: str, arguments: Sequence[Json], limit: int | None = _MAX_V
     return f"{tool}({', '.join(format_value(argument, limit) for argument in arguments)})"
 
 
+def format_question_call(question: events.Escalated, limit: int | None = _MAX_VALUE_CHARACTERS) -> str | None:
+    """Returns the call that a question is about, if any, with its arguments by name if they have names."""
+    if question.tool is None:
+        return None
+    if question.reason == "breach":
+        return f"in a call of {question.tool}"
+    if question.named_arguments is None:
+        return format_call(question.tool, question.arguments, limit)
+    named = (f"{name}: {format_value(value, limit)}" for name, value in question.named_arguments.items())
+    return f"{question.tool}({', '.join(named)})"
+
+
 def format_money(amount: Decimal, currency: str) -> str:
     """Returns an amount with its currency, to six decimal places at most."""
     return f"{rounded(amount)} {currency}"
@@ -178,15 +190,26 @@ def describe(event: Event, currency: str) -> EventDescription | None:
         # Shields and reviews
         case events.Breached(shield=shield, crossing=crossing, findings=findings, policy=policy):
             return EventDescription(f"shield {shield} stopped the {crossing} ({policy})", "\n".join(findings), "red")
-        case events.Escalated(message=message, tool=tool, arguments=arguments) if tool:
-            return EventDescription("escalated", f"{message}\n{format_call(tool, arguments)}", "yellow")
+        case events.Escalated(message=message, tool=tool) if tool:
+            return EventDescription("escalated", f"{message}\n{format_question_call(event)}", "yellow")
         case events.Escalated(message=message):
             return EventDescription("escalated", message, "yellow")
-        case events.Reviewed(verdict=verdict, value=None):
-            return EventDescription(f"reviewed: {verdict}", colour="cyan")
-        case events.Reviewed(verdict=verdict, value=value):
-            return EventDescription(f"reviewed: {verdict} {format_value(value)}", colour="cyan")
+        case events.Reviewed():
+            return _describe_reviewed(event)
     return None
+
+
+def _describe_reviewed(reviewed: events.Reviewed) -> EventDescription:
+    words = ["reviewed:", reviewed.verdict]
+    if reviewed.value is not None:
+        words.append(format_value(reviewed.value))
+    if reviewed.arguments:
+        words.append(f"with {format_value(dict(reviewed.arguments))}")
+    if reviewed.by:
+        words.append(f"by {reviewed.by}")
+    if reviewed.expired:
+        words.append("(the question expired)")
+    return EventDescription(" ".join(words), colour="cyan")
 
 
 def _describe_started(started: events.Started) -> EventDescription:

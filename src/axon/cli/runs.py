@@ -1,14 +1,16 @@
 """The commands that start, continue and stop runs."""
 
+import getpass
 import json
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, get_args
 
 import typer
 
 from axon.cli import options
 from axon.cli.invocation import open_axon, print_warnings, run_async
-from axon.cli.progress import format_call, format_money, format_status, format_value, progress_watch
+from axon.cli.progress import format_money, format_question_call, format_status, format_value, progress_watch
 from axon.cli.terminal import ExitStatus, print_json, print_note
 from axon.errors import Conflict, InvalidInput
 from axon.journal.runs import PARKED, Run
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from axon.app import Axon
 
 app = typer.Typer()
+
+Reviewer = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. By default, your login.")]
 
 _SUMMARY_COLOURS = {ExitStatus.OK: "green", ExitStatus.PARKED: "yellow", ExitStatus.FAILED: "red"}
 
@@ -63,6 +67,7 @@ def run(
 @app.command()
 def resume(
     id: options.RunId,
+    by: Reviewer = None,
     model: options.ModelName = None,
     max_iterations: options.MaxIterations = None,
     max_tokens: options.MaxTokens = None,
@@ -74,7 +79,7 @@ def resume(
     """Continue a parked or interrupted run. A budget given here is its new total."""
     axon = open_axon(model)
     budgets = options.budgets(max_iterations, max_tokens, max_time, max_cost)
-    work = axon.resume(id, watch=progress_watch(axon, quiet=quiet), **budgets)
+    work = axon.resume(id, by=_reviewer(by), watch=progress_watch(axon, quiet=quiet), **budgets)
     _report_and_exit(axon, work, as_json)
 
 
@@ -85,7 +90,11 @@ def review(
     approve: Annotated[bool, typer.Option("--approve", help="Allow the call, or let the agent go on.")] = False,
     deny: Annotated[bool, typer.Option("--deny", help="Refuse it.")] = False,
     guide: Annotated[str | None, typer.Option(metavar="TEXT", help="Tell the agent what to do instead.")] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="With --approve: the arguments to change, by name.")
+    ] = None,
     question: Annotated[str | None, typer.Option(help="Which question to decide. By default, the first.")] = None,
+    by: Reviewer = None,
     model: options.ModelName = None,
     max_iterations: options.MaxIterations = None,
     max_tokens: options.MaxTokens = None,
@@ -96,7 +105,7 @@ def review(
 ) -> None:
     """Show what an escalated run asks, or decide it and continue the run."""
     axon = open_axon(model)
-    if answer is None and guide is None and not (approve or deny):
+    if answer is None and guide is None and arguments is None and not (approve or deny):
         work = _show_held_content(axon, id)
     else:
         work = axon.review(
@@ -105,7 +114,9 @@ def review(
             approve=approve,
             deny=deny,
             guide=guide,
+            arguments=_read_arguments(arguments),
             question=question,
+            by=_reviewer(by),
             watch=progress_watch(axon, quiet=quiet),
             **options.budgets(max_iterations, max_tokens, max_time, max_cost),
         )
@@ -129,6 +140,24 @@ def _read_answer(argument: str | None) -> object:
         return json.loads(options.text_or_stdin(argument))
     except (ValueError, RecursionError):
         raise InvalidInput("--answer takes JSON. Text needs its own quotes, as in --answer '\"yes\"'.") from None
+
+
+def _read_arguments(argument: str | None) -> dict[str, object] | None:
+    if argument is None:
+        return None
+    with suppress(ValueError, RecursionError):
+        if isinstance(changes := json.loads(options.text_or_stdin(argument)), dict):
+            return changes
+    raise InvalidInput("--arguments takes a JSON object, as in --arguments '{\"amount\": 50}'.")
+
+
+def _reviewer(by: str | None) -> str | None:
+    """Returns the value of `--by`, or else the user's login. A container's user may have none."""
+    if by is not None:
+        return by
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
 
 
 async def _show_held_content(axon: "Axon", id: str) -> Run:
@@ -186,13 +215,14 @@ def next_steps(run: Run) -> list[str]:
         lines.append(run.error)
     for question in run.questions:
         lines.append(f"[{question.at}] {question.message}")
-        if question.tool:
-            lines.append(f"  {format_call(question.tool, question.arguments, limit=None)}")
+        if call := format_question_call(question, limit=None):
+            lines.append(f"  {call}")
+        if question.expires:
+            lines.append(f"  It counts as denied at {question.expires[:19].replace('T', ' ')} UTC.")
 
     if run.questions:
-        command = f"axon review {run.id}"
-        if len(run.questions) > 1:
-            command += " [--question /…]"
+        # With its question named, a copy of the command cannot decide one that is asked later.
+        command = f"axon review {run.id} --question {run.questions[0].at}"
         lines.append(f"Decide: {command} --approve | --deny | --guide TEXT | --answer JSON")
     if run.resumable and run.stuck_on and run.stuck_on in get_args(BudgetName):
         option = run.stuck_on.replace("_", "-")

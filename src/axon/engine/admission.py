@@ -6,7 +6,7 @@ To add a rule:
 1. Give `CallFacts` a field for what the rule must know, and fill it in `CallStages.decide` (`call_stages.py`).
    That method has the tool's `Action`, and the `RunContext` of the lane that makes the call.
 2. Add its case to `decide`, and rows to the table in `tests/engine/test_admission.py`.
-3. Word a new reason for `Refuse` or `HoldBack` in `call_reports.py`, and one for `AskReviewer` in `tool_call.py`.
+3. Word a new reason for `Refuse` or `HoldBack` in `call_reports.py`, and one for `AskReviewer` in `approvals.py`.
    Carry out a new kind of `Decision` in `CallStages.admit`.
 """
 
@@ -21,7 +21,7 @@ from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.values import Json
 
 ReviewReason: TypeAlias = Literal["approval", "doubt"]
-"""Why a person is asked about a call: its tool is destructive, or an equal call may already have acted."""
+"""Why a person is asked about a call: it needs an approval, or an equal call may already have acted."""
 
 # The facts
 
@@ -33,7 +33,8 @@ class CallFacts:
     kind: ToolKind
     mode: CallMode = "plain"
     is_listed: bool = True
-    destructive: bool = False
+    needs_approval: bool = False
+    """Its tool is destructive, or a rule of its tool holds for it."""
     starts_child: bool = False
     """What it calls is a flow, an agent or a question, whose own calls pass the gate."""
     was_begun: bool = False
@@ -138,7 +139,7 @@ class AskReviewer:
 class Refuse:
     """Make no call, and throw in the script."""
 
-    reason: Literal["not_listed", "in_doubt", "key_done", "key_has_other_arguments"]
+    reason: Literal["not_listed", "in_doubt", "key_done", "key_has_other_arguments", "needs_approval"]
 
 
 Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReviewer | Refuse
@@ -152,24 +153,26 @@ def decide(call: CallFacts, precedents: Precedents, key: KeyStatus, askable: Who
         return Execute()
     match call.kind:
         case ReadOnly():
-            return _read_only(call, precedents)
+            return _read_only(call, precedents, askable)
         case Keyed():
             return _keyed(call, precedents, key, askable)
         case Repeatable():
-            return _already_under_review(call, askable) or _go_ahead(call)
+            return _already_under_review(call, askable) or _go_ahead(call, askable)
         case Unmarked():
             return _already_under_review(call, askable) or _unmarked(call, precedents, askable)
         case other:
             assert_never(other)
 
 
-def _read_only(call: CallFacts, precedents: Precedents) -> Decision:
+def _read_only(call: CallFacts, precedents: Precedents, askable: WhoCanBeAsked) -> Decision:
     """Only `ask` has precedents here. Its answer follows from its arguments, so a rewrite need not pay for it twice."""
     if call.mode == "earlier" and precedents.untaken:
         return Reuse(precedents.untaken)
     if call.mode == "plain" and precedents.unmatched:
         return Reuse(precedents.unmatched)
-    return Execute()
+    if call.was_begun:
+        return Execute()
+    return _go_ahead(call, askable)
 
 
 def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, askable: WhoCanBeAsked) -> Decision:
@@ -190,7 +193,7 @@ def _keyed(call: CallFacts, precedents: Precedents, key: KeyStatus, askable: Who
         return _in_doubt(askable)
     if precedents.worked and not call.was_begun:
         return Reuse(precedents.worked)
-    return _already_under_review(call, askable) or _go_ahead(call)
+    return _already_under_review(call, askable) or _go_ahead(call, askable)
 
 
 def _key_that_raised(call: CallFacts, key: KeyStatus, askable: WhoCanBeAsked) -> Decision:
@@ -198,7 +201,7 @@ def _key_that_raised(call: CallFacts, key: KeyStatus, askable: WhoCanBeAsked) ->
     if call.was_begun or call.question == "doubt" or not askable.has_model:
         return _in_doubt(askable)
     if key.same_arguments and call.mode == "again":
-        return _go_ahead(call)
+        return _go_ahead(call, askable)
     if key.same_arguments:
         return HoldBack("raised")
     if call.mode == "again" and askable.has_reviewer:
@@ -210,7 +213,7 @@ def _unmarked(call: CallFacts, precedents: Precedents, askable: WhoCanBeAsked) -
     if call.mode == "again" and precedents.in_doubt:
         return _in_doubt(askable)
     if call.mode == "again":
-        return _go_ahead(call)
+        return _go_ahead(call, askable)
     if precedents.unmatched and (call.mode == "earlier" or not precedents.effect_since):
         return Reuse(precedents.unmatched)
     if precedents.in_doubt:
@@ -219,7 +222,7 @@ def _unmarked(call: CallFacts, precedents: Precedents, askable: WhoCanBeAsked) -
         return Reuse(precedents.untaken)
     if hold := _resemblance(call, precedents):
         return _hold_back(hold, askable)
-    return _go_ahead(call)
+    return _go_ahead(call, askable)
 
 
 def _resemblance(call: CallFacts, precedents: Precedents) -> HoldBack | None:
@@ -248,11 +251,13 @@ def _already_under_review(call: CallFacts, askable: WhoCanBeAsked) -> Decision |
     return None
 
 
-def _go_ahead(call: CallFacts) -> Decision:
+def _go_ahead(call: CallFacts, askable: WhoCanBeAsked) -> Decision:
     """The decision for a call that repeats nothing."""
-    if call.destructive:
+    if not call.needs_approval and call.question != "approval":
+        return Execute()
+    if askable.has_reviewer:
         return AskReviewer("approval")
-    return Execute()
+    return Refuse("needs_approval")
 
 
 def _in_doubt(askable: WhoCanBeAsked) -> Decision:

@@ -111,7 +111,8 @@ class CallHistory:
         """Has the tools parse this call's arguments, and those on record. Await it before the other methods."""
         if not self._is_loaded:
             for event in list(self._log.within(self._lane)):
-                if isinstance(event, Called | Escalated) and event.lane == self._lane and event.tool:
+                if isinstance(event, Called | Escalated) and event.lane == self._lane and _is_call(event):
+                    assert event.tool
                     await self._signatures.parse(event.tool, event.arguments)
                 elif isinstance(event, Returned) and event.at in self._format_1_arguments:
                     await self._signatures.parse(event.tool, self._format_1_arguments[event.at])
@@ -335,6 +336,11 @@ def acted(events: Iterable[Event]) -> bool:
         elif isinstance(event, Returned) and event.outcome == "declined":
             calls.discard(event.at)
     return bool(calls)
+
+
+def _is_call(event: Called | Escalated) -> bool:
+    """Whether an event holds a call's arguments. A question about held content names a tool, and has none."""
+    return isinstance(event, Called) or event.reason in ("approval", "doubt")
 
 
 def _is_effect(called: Called) -> bool:

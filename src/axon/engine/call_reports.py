@@ -8,7 +8,7 @@ from typing import assert_never
 from axon.engine import prompts
 from axon.engine.admission import HoldBack, PastCall, Refuse
 from axon.engine.catalogue import ASK
-from axon.events import Called, Event, Returned
+from axon.events import Called, Event, Returned, Started
 from axon.position import Position
 from axon.tools.kinds import Keyed
 from axon.tools.tool import Tool
@@ -77,6 +77,19 @@ def calls_reused(events: Sequence[Event], script: Position) -> str:
     return prompts.fill("calls_reused", calls=prompts.data("calls", "\n".join(lines)))
 
 
+def calls_changed(events: Sequence[Event], lane: Position) -> str:
+    """Names each call that a reviewer approved with other arguments. A child agent's are told to that agent."""
+    agents = {event.at for event in events if isinstance(event, Started) and event.declared == "agent"} - {lane}
+    changed = {
+        event.at: f"{spelled(event.tool, event.written)} was made as {spelled(event.tool, event.arguments)}"
+        for event in events
+        if isinstance(event, Called) and event.written is not None and agents.isdisjoint(event.lane.lineage())
+    }
+    if not changed:
+        return ""
+    return prompts.fill("calls_changed", calls=prompts.data("calls", "\n".join(changed.values())))
+
+
 def held_back(tool: str, arguments: Sequence[Json], hold: HoldBack) -> str:
     """Says why a call was not made, and what to write for each thing that the model may have meant."""
     earlier = "\n".join(_line(past, _BRIEF_CHARACTERS) for past in hold.resembles)
@@ -96,6 +109,10 @@ def refused(tool: Tool, refusal: Refuse, earlier_arguments: Sequence[Json] | Non
             return f"{tool.name} is not among the tools that may be called here."
         case "in_doubt":
             return f"An equal call of {tool.name} may already have acted, so it is not made again."
+        case "needs_approval":
+            return (
+                f"This call of {tool.name} needs a person's approval, which a request cannot wait for. It was not made."
+            )
         case "key_done":
             return f"{tool.name} is already done for this {key}, and is not called again. Its result was not kept."
         case "key_has_other_arguments":

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias, assert_never
@@ -22,9 +23,11 @@ from axon.engine.admission import (
     Refuse,
     Reuse,
     ReuseKeyed,
+    ReviewReason,
     Wait,
     WhoCanBeAsked,
 )
+from axon.engine.approvals import CallQuestions, ShownCall, cause_for_approval
 from axon.engine.call_history import CallHistory
 from axon.engine.catalogue import Action, unlisted_action
 from axon.engine.context import RunContext
@@ -57,6 +60,17 @@ class Proposal:
     is_listed: bool = True
     keyed: KeyedCall | None = None
     """Its business key, if its tool has one."""
+    cause: str | None = None
+    """Why it needs an approval, if it does."""
+    as_written: ShownCall | None = None
+    """What an approval is asked for: the call as the script wrote it."""
+    as_made: ShownCall | None = None
+    """What a doubt is asked about: the call with any changes by a reviewer."""
+
+    @property
+    def questions(self) -> CallQuestions:
+        """The questions about it."""
+        return CallQuestions(self.call.ctx, self.call.at, self.call.action)
 
 
 class CallStages:
@@ -117,7 +131,7 @@ class CallStages:
             self.confirm_replay(at, tool, arguments)
         else:
             try:
-                await self._shields.screen(at, action.arguments_crossing, arguments)
+                await self._shields.screen(at, action.arguments_crossing, arguments, tool=tool)
             except Withheld as withheld:
                 return _not_made(call, str(withheld))
 
@@ -125,11 +139,20 @@ class CallStages:
             held = await self._ctx.log.held(at / action.result_crossing)
             if held or self._shields.has_decided(at, action.result_crossing):
                 return partial(call.finish_held, held)
-        if self._history and (self._history.compares(action) or not action.tool.read_only):
-            await self._history.prepare(tool, call.arguments)
-        if isinstance(action.tool.kind, Keyed):
-            return await self._examine_key(call, mode)
-        return Proposal(call, mode)
+        proposal = Proposal(call, mode)
+        try:
+            if action.may_need_approval:
+                proposal = await self._examine_approval(proposal)
+            if self._history and (self._history.compares(action) or not action.tool.read_only):
+                await self._history.prepare(tool, proposal.call.arguments)
+            if isinstance(action.tool.kind, Keyed):
+                keyed = await KeyedCall.look_up(self._ctx, at, action, proposal.call.arguments)
+                proposal = replace(proposal, keyed=keyed)
+        except (ToolRaised, OutcomeUnknown) as error:
+            if call.was_begun:
+                return _not_made(call, f"A call of {call.tool} may have acted, and cannot be made again.")
+            return partial(call.finish, ToolResult("declined", str(error)))
+        return await self._ready_for_a_doubt(proposal)
 
     def decide(self, proposal: Proposal) -> Decision:
         """The second stage: puts the facts before `admission.decide`. It changes nothing."""
@@ -138,10 +161,10 @@ class CallStages:
             kind=call.action.tool.kind,
             mode=proposal.mode,
             is_listed=proposal.is_listed,
-            destructive=call.action.destructive,
+            needs_approval=proposal.cause is not None,
             starts_child=call.action.starts_child,
             was_begun=call.was_begun,
-            question=call.question_on_record(),
+            question=proposal.questions.last_reason(),
         )
         precedents = Precedents()
         if self._history and proposal.is_listed and self._history.compares(call.action):
@@ -167,8 +190,7 @@ class CallStages:
                 event = HeldBack(call.at, call.tool, call.arguments, reason)
                 raise Hold(event, call_reports.held_back(call.tool, call.arguments, decision))
             case AskReviewer(reason):
-                attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
-                if denial := call.ask_reviewer(reason, attempts_under_key):
+                if denial := _ask_reviewer(proposal, reason):
                     return _not_made(call, denial)
                 return partial(self._make, proposal)
             case Refuse():
@@ -187,14 +209,37 @@ class CallStages:
             return True
         return bool(self._ctx.shields) and isinstance(call.action.tool.kind, Keyed)
 
-    async def _examine_key(self, call: ToolCall, mode: CallMode) -> Proposal | Returned | CallWork:
-        try:
-            keyed = await KeyedCall.look_up(self._ctx, call.at, call.action, call.arguments)
-        except (ToolRaised, OutcomeUnknown) as error:
-            if call.was_begun:
-                return _not_made(call, f"A call of {call.tool} may have acted, and cannot be made again.")
-            return partial(call.finish, ToolResult("declined", str(error)))
-        return Proposal(call, mode, keyed=keyed)
+    async def _examine_approval(self, proposal: Proposal) -> Proposal:
+        """The proposal with any arguments that a reviewer changed, and with its cause for an approval.
+
+        Raises `ToolDeclined` if the tool would refuse the arguments, so that no one is asked about them.
+        """
+        call = proposal.call
+        tool = call.action.tool
+        named = await tool.validated(call.arguments)
+        as_written = as_made = ShownCall(call.arguments, named)
+        arguments = None
+        if called := self._ctx.recorded(Called, call.at):
+            if called.written is not None:
+                arguments = list(called.arguments)
+        elif changes := proposal.questions.approved_changes(as_written):
+            arguments = tool.with_changes(call.arguments, changes)
+        if arguments is not None:
+            call = replace(call, arguments=arguments, written=call.arguments)
+            named = await tool.validated(arguments)
+            as_made = ShownCall(arguments, named)
+        cause = await cause_for_approval(self._ctx, call.at, call.action, named)
+        return replace(proposal, call=call, cause=cause, as_written=as_written, as_made=as_made)
+
+    async def _ready_for_a_doubt(self, proposal: Proposal) -> Proposal:
+        """The proposal with its arguments by name, if it is in doubt. No other call need be parsed for that."""
+        call = proposal.call
+        tool = call.action.tool
+        if proposal.as_made or tool.read_only or not tool.parameters or self.decide(proposal) != AskReviewer("doubt"):
+            return proposal
+        with suppress(ToolRaised, OutcomeUnknown):
+            return replace(proposal, as_made=ShownCall(call.arguments, await tool.validated(call.arguments)))
+        return proposal
 
     # Making a call
 
@@ -214,7 +259,7 @@ class CallStages:
         while True:
             await asyncio.sleep(pause)
             self._ctx.raise_if_stopped()
-            proposal = replace(proposal, keyed=await keyed.refreshed())
+            proposal = await self._ready_for_a_doubt(replace(proposal, keyed=await keyed.refreshed()))
             decision = self.decide(proposal)
             if not isinstance(decision, Wait):
                 return await _result_of(self.admit(proposal, decision))
@@ -234,6 +279,7 @@ class CallStages:
             again=proposal.mode == "again",
             repeats=self._unsettled_attempt(call) or self._same_call_in_first_attempt(call),
             keyed=proposal.keyed is not None,
+            written=call.written,
         )
 
     def _arguments_to_record(self, arguments: list[Json], *, starts_child: bool) -> list[Json]:
@@ -244,7 +290,8 @@ class CallStages:
 
     def _has_arguments(self, called: Called, arguments: list[Json]) -> bool:
         to_record = self._arguments_to_record(arguments, starts_child=called.child)
-        return canonical(list(called.arguments)) == canonical(to_record)
+        recorded = called.arguments if called.written is None else called.written
+        return canonical(list(recorded)) == canonical(to_record)
 
     def _unsettled_attempt(self, call: ToolCall) -> Position | None:
         """The first attempt at an equal call of this lane, which raised or is in doubt."""
@@ -273,6 +320,15 @@ async def _result_of(admitted: Returned | CallWork) -> Returned:
     if isinstance(admitted, Returned):
         return admitted
     return await admitted()
+
+
+def _ask_reviewer(proposal: Proposal, reason: ReviewReason) -> str | None:
+    """Gives None if the reviewer approved, and otherwise the script's error. Until then, this raises `Parked`."""
+    unnamed = ShownCall(proposal.call.arguments)
+    if reason == "approval":
+        return proposal.questions.ask_for_approval(proposal.as_written or unnamed, proposal.cause)
+    attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
+    return proposal.questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key)
 
 
 # Answering a call without making it

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from axon.engine import prompts
 from axon.engine.context import RunContext
 from axon.engine.tool_index import ToolIndex
+from axon.lang.program import Rule
 from axon.position import Position
 from axon.shields.findings import Crossing
 from axon.tools.declarations import declare
@@ -34,6 +35,11 @@ class Action:
     names: frozenset[str] = frozenset()
     """Every name of the function behind it. A built-in has none, and no shield's list applies to it."""
     destructive: bool = False
+    """Every call waits for an approval."""
+    rules: tuple[Rule, ...] = ()
+    """A call waits for an approval if one of these holds, or fails."""
+    expires: float | None = None
+    """The seconds for which a call waits for its approval."""
     timeout: float | None = None
     child: Child | None = None
     """What runs in place of the tool, if this is a flow, an agent or `ask`."""
@@ -47,6 +53,11 @@ class Action:
     def starts_child(self) -> bool:
         """Whether a call runs a flow, an agent or a question, whose own calls pass the gate."""
         return self.child is not None
+
+    @property
+    def may_need_approval(self) -> bool:
+        """Whether any call of it can have to wait for an approval."""
+        return self.destructive or bool(self.rules)
 
     @property
     def identity(self) -> str:

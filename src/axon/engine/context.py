@@ -17,8 +17,10 @@ from axon.engine.budget import Amount, Ledger
 from axon.engine.evidence import EvidenceCollector
 from axon.engine.log import EventLog
 from axon.engine.stops import Latch, Parked, Stuck
+from axon.engine.totals import Totals
 from axon.errors import DeclarationError
 from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
+from axon.journal import chain
 from axon.journal.keys import KeyStore
 from axon.journal.spending import SpendingStore
 from axon.lang.program import Shield, permits
@@ -104,6 +106,7 @@ class RunContext:
     latch: Latch = field(default_factory=Latch)
 
     ledger: Ledger = field(default_factory=Ledger)
+    totals: Totals = field(default_factory=Totals)
     own_ask_binding: ModelBinding | None = None
     shields: tuple[ActiveShield, ...] = ()
     """Those of this lane and of its callers, outermost first."""
@@ -234,7 +237,7 @@ class RunContext:
 
     def ask_reviewer(self, question: Escalated, stuck_on: str | None = None) -> Reviewed:
         """The reviewer's decision on a question. Until there is one, this raises `Parked`."""
-        asked = self.record_once(question)
+        asked = self.record_once(replace(question, asked=chain.now()))
         if decision := self.recorded(Reviewed, question.at):
             return decision
         stalled = [self.lane] if asked.reason == "stall" else []

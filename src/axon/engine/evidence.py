@@ -70,7 +70,7 @@ class EvidenceCollector:
                 case Returned(outcome="reused", source=str(source)) if source not in self._child_calls:
                     self._given.append(event.value)  # A keyed call may have been made in another run.
                 case Reviewed():
-                    self._given.append(event.value)
+                    self._given += [event.value, dict(event.arguments or {})]
                 case Checked():
                     self._scripts.append(event.source)
                     self._script_positions.add(event.at)

@@ -45,7 +45,7 @@ class Gate:
         """`actions` is the closed list of what may be called, and `author` is what writes the calls."""
         self.ctx = ctx
         self.actions = actions
-        self._author: Author = author
+        self.author: Author = author
 
     @property
     def _shields(self) -> ShieldScreen:
@@ -136,7 +136,7 @@ class Gate:
     @cached_property
     def calls(self) -> CallStages:
         """The stages that each call of a tool passes, for a scheduler that takes several through together."""
-        return CallStages(self.ctx, self._shields, self.actions, self._author)
+        return CallStages(self.ctx, self._shields, self.actions, self.author)
 
     async def call_tool(self, at: Position, tool: str, arguments: list[Json]) -> Returned:
         """Makes one call by itself, as a step. Raises `Diverged` if the journal holds another call there."""

@@ -6,6 +6,7 @@ from typing import Self, TypeAlias, assert_never
 
 from axon import capsule, typescript
 from axon.engine import prompts
+from axon.engine.call_reports import calls_changed
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import TURN_RESULTS, Turn, TurnResult, is_undone
 from axon.engine.execution import ScriptEnding, execute, restore
@@ -204,6 +205,8 @@ class ScriptSession:
             self._gate.ctx.record_once(outcome.event)
             return Rejected(at, [outcome.message], logs, free=True, undone=True, held_back=True)
         if isinstance(outcome, capsule.ScriptValue):
+            if self._gate.author == "model" and calls_changed(self._gate.ctx.log.within(at), self._gate.ctx.lane):
+                return Observed(at, logs)  # The script was written for other arguments, and so was its answer.
             return await self._accept(at, outcome.value, logs, task)
         return await self._reject(at, faults or [_NO_ANSWER], logs, lost=lost)
 

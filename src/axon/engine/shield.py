@@ -65,10 +65,13 @@ class ShieldScreen:
         place = at / crossing
         return bool(self.ctx.recorded(Escalated, place) or self._final_breaches(place))
 
-    async def screen(self, at: Position, crossing: Crossing, value: Json, computed: Sequence[Json] = ()) -> Json:
+    async def screen(
+        self, at: Position, crossing: Crossing, value: Json, computed: Sequence[Json] = (), *, tool: str | None = None
+    ) -> Json:
         """The value as it may go on. Raises `Withheld`, `Blocked` or `Parked` if it may not.
 
         `computed` is evidence for the `hallucination` scan that is not yet on record.
+        `tool` is the tool whose arguments or result the value is.
         """
         if not self.ctx.shields:
             return value
@@ -86,10 +89,16 @@ class ShieldScreen:
         for breach in breaches:
             if breach.event not in self.ctx.log.all(Breached, place):
                 self.ctx.record(breach.event)
-        return await self._apply_policy(breaches, crossing, clean, computed)
+        return await self._apply_policy(breaches, crossing, clean, computed=computed, tool=tool)
 
     async def _apply_policy(
-        self, breaches: Sequence[_Breach], crossing: Crossing, value: Json, computed: Sequence[Json]
+        self,
+        breaches: Sequence[_Breach],
+        crossing: Crossing,
+        value: Json,
+        *,
+        computed: Sequence[Json],
+        tool: str | None,
     ) -> Json:
         """Carries out the `on_breach` of the strictest shield that found something."""
         shield, event = min(breaches, key=lambda breach: _STRICTEST_FIRST.index(breach.event.policy))
@@ -99,7 +108,7 @@ class ShieldScreen:
                 raise Withheld(message)
             case "escalate":
                 await self.ctx.log.hold(event.at, value)
-                return await self._as_reviewed(Escalated(event.at, self.ctx.lane, "breach", message))
+                return await self._as_reviewed(Escalated(event.at, self.ctx.lane, "breach", message, tool=tool))
             case "sanitize_and_retry" if crossing not in _WRITTEN_BY_THE_MODEL:
                 for breach in breaches:
                     value = breach.shield.scanner.mask(value)

@@ -1,4 +1,4 @@
-"""One call of a tool at the gate: ask a reviewer about it, journal it, run it, and scan what came of it."""
+"""One call of a tool at the gate: journal it, run it, and scan what came of it."""
 
 import asyncio
 import time
@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, cast
 
-from axon.engine.admission import ReviewReason
 from axon.engine.call_history import acted
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
@@ -14,28 +13,19 @@ from axon.engine.heartbeats import heartbeats
 from axon.engine.keyed import KeyedCall
 from axon.engine.script_clock import ScriptClock
 from axon.engine.shield import ShieldScreen
-from axon.engine.stops import Diverged, Parked, Stuck, Withheld
+from axon.engine.stops import Parked, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Called, Escalated, Returned
+from axon.events import Called, Returned
 from axon.journal.keys import HeldKey
 from axon.journal.lease import LeaseLost
 from axon.position import Position
 from axon.subprocesses import SubprocessDied
 from axon.tools.kinds import Repeatable
 from axon.tools.tool import OutcomeLost, OutcomeUnknown, ToolDeclined, ToolRaised, current_key
-from axon.values import Json, canonical
+from axon.values import Json
 
 _UnscannedOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "unknown", "refused"]
 _FailedOutcome: TypeAlias = Literal["declined", "raised", "withheld", "unknown", "refused"]
-
-_QUESTIONS = {
-    "approval": "{tool} is destructive. Make this call?",
-    "doubt": "A call of {tool} may have acted, but its outcome is unknown. Make this call?",
-}
-_DENIALS = {
-    "approval": "The call of {tool} was denied.",
-    "doubt": "The call of {tool} may have acted, and a reviewer denied a repeat.",
-}
 
 
 class ChildInDoubt(AxonError):
@@ -77,6 +67,8 @@ class ToolCall:
     """With the shields' masks."""
     clock: ScriptClock | None = None
     """The clock of the script that makes it. A flow's step has none."""
+    written: list[Json] | None = None
+    """The arguments that the script wrote, if a reviewer has changed them."""
 
     @property
     def tool(self) -> str:
@@ -87,40 +79,6 @@ class ToolCall:
     def was_begun(self) -> bool:
         """Whether the journal has this call as made, by this process or by an earlier one."""
         return self.ctx.recorded(Called, self.at) is not None
-
-    # Reviews
-
-    def question_on_record(self) -> ReviewReason | None:
-        """What a reviewer was last asked about this call."""
-        for event in reversed(self.ctx.log.within(self.at)):
-            if isinstance(event, Escalated) and event.tool and event.at.is_child_of(self.at):
-                return "approval" if event.reason == "approval" else "doubt"
-        return None
-
-    def ask_reviewer(self, reason: ReviewReason, attempts_under_key: int) -> str | None:
-        """Gives None if the reviewer approved, and otherwise the script's error. Until then, this raises `Parked`."""
-        question = Escalated(
-            self._question_position(reason, attempts_under_key),
-            lane=self.ctx.lane,
-            reason=reason,
-            message=_QUESTIONS[reason].format(tool=self.tool),
-            tool=self.tool,
-            arguments=self.arguments,
-        )
-        asked = self.ctx.record_once(question)
-        if asked.tool != self.tool or canonical(list(asked.arguments)) != canonical(self.arguments):
-            raise self.ctx.latch.trip(Diverged(f"The call at {question.at} is not the one that the reviewer saw."))
-        decision = self.ctx.ask_reviewer(question)
-        if decision.verdict == "approve":
-            return None
-        return f"{_DENIALS[reason].format(tool=self.tool)} {decision.value or ''}".strip()
-
-    def _question_position(self, reason: ReviewReason, attempts_under_key: int) -> Position:
-        """A doubt is numbered by the attempts so far, so that an approval covers one further attempt."""
-        if reason == "approval":
-            return self.at / "approval"
-        attempts = max(len(self.ctx.log.all(Called, self.at)), attempts_under_key)
-        return self.at / f"doubt{attempts}"
 
     # Making the call
 
@@ -203,7 +161,7 @@ class ToolCall:
     async def _screened(self, unscanned: Json, *, source: str | None = None, has_warning: bool = False) -> Returned:
         crossing = self.action.result_crossing
         try:
-            result = ToolResult.from_json(await self.shields.screen(self.at, crossing, unscanned))
+            result = ToolResult.from_json(await self.shields.screen(self.at, crossing, unscanned, tool=self.tool))
         except Withheld as withheld:
             return self._withheld(unscanned, str(withheld))
         except (Stuck, Parked) as stop:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from axon.engine import prompts
 from axon.engine.attempts import Prompt
-from axon.engine.call_reports import calls_made, calls_reused, calls_to_rewrite
+from axon.engine.call_reports import calls_changed, calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn, is_undone
 from axon.engine.output import declares
@@ -107,10 +107,13 @@ class Transcript:
         self._is_repairing = isinstance(turn.result, Rejected)
         if not self._is_repairing:
             self._note_success(turn)
-        reused = calls_reused(turn.events, turn.reply.at)
+        reused = prompts.join(calls_reused(turn.events, turn.reply.at), calls_changed(turn.events, lane))
         match turn.result:
             case Answered():
                 self._reuses_to_tell = reused
+            case Observed(text=text, threw=False) if turn.script and turn.script.answers:
+                again = f"{prompts.fill('answer_again')} {self._output_instructions}"
+                self._tell(_observation(text) if text else None, reused, again)
             case Observed(text=text, threw=False):
                 self._tell(_observation(text or "(no logs)"), reused)
             case Observed(text=text) as failure:

@@ -221,6 +221,11 @@ class Journal:
         where = f"{conditions} ORDER BY created DESC, id DESC LIMIT ?"
         return await self._read(lambda sql: tables.runs(sql, where, *given.values(), limit))
 
+    async def with_expiring_questions(self) -> list[Run]:
+        """The escalated runs that may have a question with a time limit."""
+        where = "status = 'escalated' AND questions LIKE ?"
+        return await self._read(lambda sql: tables.runs(sql, where, '%"expires": "%'))
+
     async def count(self, status: Status) -> int:
         """The number of runs that have this status."""
         [(count,)] = await self._read(lambda sql: sql("SELECT count(*) FROM runs WHERE status = ?", status))

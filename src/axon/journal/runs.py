@@ -9,6 +9,9 @@ from axon.events import Escalated, Status
 from axon.usage import Usage
 from axon.values import Json
 
+MAX_LABEL = 200
+"""The longest name of a tenant, a session or a reviewer."""
+
 PARKED: tuple[Status, ...] = ("escalated", "hibernated")
 """The statuses of a run that waits for a person."""
 UNFINISHED: tuple[Status, ...] = ("running", *PARKED)

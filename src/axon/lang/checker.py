@@ -11,6 +11,7 @@ from axon.lang.flows import calls, check_body
 from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Reference, SymbolTable
 from axon.lang.program import (
     Agent,
+    Constant,
     Cron,
     Daemon,
     Flow,
@@ -20,6 +21,7 @@ from axon.lang.program import (
     Program,
     Psyche,
     Record,
+    Rule,
     Scalar,
     Shield,
     Span,
@@ -30,6 +32,7 @@ from axon.lang.program import (
     permits,
 )
 from axon.lang.readers import UNKNOWN, declared_type, output_type
+from axon.lang.rules import check_rule
 from axon.lang.syntax import Block, ListenSyntax, Values, Word
 from axon.lang.triggers import check_trigger
 
@@ -119,6 +122,12 @@ def _tool(block: Block, names: SymbolTable) -> ToolBlock:
     if len(effects) > 1 or (effects and values.get("once")):
         hint = "keep one of `effects: <read>`, `effects: <repeat>` and `once`"
         names.report.error(DiagnosticCode.CONFLICT, block.span, f"`{block.name}` is marked as two kinds of tool", hint)
+    rule = values.get("approve_when")
+    if rule:
+        rule = _checked_rule(rule, names)
+    if rule and "risk" in values:
+        message = "`risk: destructive` asks about every call, so this rule has no effect"
+        names.report.warn(DiagnosticCode.NO_EFFECT, rule.span, message, "keep one of the two")
     return ToolBlock(
         block.name,
         source=values.get("source", ""),
@@ -127,8 +136,17 @@ def _tool(block: Block, names: SymbolTable) -> ToolBlock:
         read_only="read" in effects,
         repeatable="repeat" in effects,
         once=values.get("once", ()),
+        approve_when=rule,
+        expires=values.get("expires"),
         span=block.span,
     )
+
+
+def _checked_rule(rule: Rule, names: SymbolTable) -> Rule | None:
+    if isinstance(rule.condition, Constant) and isinstance(rule.condition.value, str):
+        names.report.error(DiagnosticCode.MISMATCH, rule.span, "a rule is not a string", "remove the quotes")
+        return None
+    return check_rule(rule, names.report)
 
 
 def _shield(block: Block, names: SymbolTable) -> Shield:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard, assert_never
 
 from axon.errors import DeclarationError
-from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, TextLiteral, Unary, Variable
+from axon.lang.program import Binary, Constant, Entries, Expression, Items, Member, TextLiteral, Total, Unary, Variable
 from axon.lang.types import describe, instant
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_BYTES, Json
 
@@ -33,6 +33,8 @@ def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
             if name not in variables:
                 raise _fault(expression, f"`{name}` has no value yet")
             return variables[name]
+        case Total():
+            return variables[expression.variable]
         case Member(owner):
             return _member(evaluate(owner, variables), expression)
         case Unary("not", operand):

@@ -102,6 +102,10 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         ),
         "timeout": FieldSpec(read.nonzero_duration, "How long one call may take, such as `10s`."),
         "risk": _choice("risk", ("destructive",), "`destructive` parks the run until that call is approved."),
+        "approve_when": FieldSpec(
+            read.rule, "The calls that wait for an approval, such as `amount > 100 or total(amount) > 500`."
+        ),
+        "expires": FieldSpec(read.nonzero_duration, "How long a call waits for its approval, such as `3d`."),
         "effects": _choices(
             "known effect", ("read", "repeat"), "`<read>`: it changes nothing. `<repeat>`: every call is meant to run."
         ),

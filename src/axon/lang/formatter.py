@@ -14,7 +14,7 @@ _INDENT = "    "
 _OPENERS = {"LBRACE", "LSQB", "LPAR"}
 _CLOSERS = {"RBRACE", "RSQB", "RPAR"}
 _DECLARATIONS = {"KIND", "FLOW", "DAEMON"}
-_ITEMS = {"KEY", "TYPE_KEY", "LET", "IF", "FOR", "RETURN", "STEP", "LISTEN"}
+_ITEMS = {"KEY", "TYPE_KEY", "RULE_KEY", "LET", "IF", "FOR", "RETURN", "STEP", "LISTEN"}
 _ENDS_A_VALUE = {"NAME", "STRING", "NUMBER", "QUANTITY", "CONSTANT", "MORETHAN", "OPTIONAL", *_CLOSERS}
 _TIGHT_BEFORE = {"COMMA", "COLON", "DOT", "RSQB", "RPAR", "MORETHAN", "OPTIONAL"}
 _TIGHT_AFTER = {"DOT", "LSQB", "LPAR", "LESSTHAN"}
@@ -127,7 +127,7 @@ def _space(code: Sequence["Token"], token: "Token", starts_item: bool) -> str:
         return " "
     if ".." in (before.value, token.value):
         return ""
-    if token.type in ("LPAR", "LESSTHAN") and before.type in ("NAME", "MORETHAN"):
+    if token.type in ("LPAR", "LESSTHAN") and before.type in ("NAME", "MORETHAN", "TOTAL"):
         return ""
     if (before.type, token.type) == ("LBRACE", "RBRACE"):
         return ""

@@ -8,12 +8,13 @@ from functools import cache
 from lark import Lark
 
 _GRAMMAR = r"""
-?start: KIND NAME "{" (field | "," | _ERROR)* "}"                   -> block
+?start: KIND NAME "{" (field | rule | "," | _ERROR)* "}"            -> block
       | "flow" NAME "(" _list{field}? ")" ["->" value] body         -> flow
       | "daemon" NAME "{" (listen | _ERROR)* "}"                    -> daemon
       | _INTERPOLATION expression
 
 field: (KEY | TYPE_KEY) ":" value
+rule: RULE_KEY ":" expression
 ?value: word | atom
       | "[" _list{value}? "]"                                       -> values
       | "<" _list{word} ">"                                         -> values
@@ -49,11 +50,12 @@ item: TYPE_KEY ":" value                                            -> field
       | "[" _list{expression}? "]"                                  -> items
       | "{" _list{entry}? "}"                                       -> entries
       | "(" expression ")"
+      | TOTAL "(" expression ")"                                    -> total
 entry: (KEY | TYPE_KEY) ":" expression
 
 _list{x}: x ("," x)* ","?
 
-%declare NAME KEY TYPE_KEY KIND STRING NUMBER QUANTITY CONSTANT _ERROR _INTERPOLATION
+%declare NAME KEY TYPE_KEY RULE_KEY TOTAL KIND STRING NUMBER QUANTITY CONSTANT _ERROR _INTERPOLATION
 %declare OPTIONAL OR AND NOT COMPARE PLUS MINUS TIMES
 """
 

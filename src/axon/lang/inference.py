@@ -22,6 +22,7 @@ from axon.lang.program import (
     Scalar,
     Span,
     TextLiteral,
+    Total,
     Type,
     TypeScript,
     Unary,
@@ -165,6 +166,11 @@ class Inference:
             return other
         return None
 
+    def object_type(self, name: str, fields: Mapping[str, Type]) -> Type:
+        """Returns the type of an object that no declaration names. Messages call it `name`."""
+        self._object_types[name] = fields
+        return Named(name)
+
     def _join_all(self, types: Iterable[Type]) -> Type:
         common: Type = UNKNOWN
         for type in types:
@@ -225,6 +231,8 @@ class Inference:
                 return node, self._variable_type(node)
             case Member():
                 return self._member(node, not_null)
+            case Total(operand):
+                return replace(node, operand=self.expect(operand, FLOAT, not_null)), FLOAT
             case Unary("not", operand):
                 return replace(node, operand=self.expect(operand, BOOL, not_null)), BOOL
             case Unary():
@@ -264,9 +272,7 @@ class Inference:
                 self.report.error(DiagnosticCode.TWICE, value.span, f"`{key}` is given twice", "keep one")
             values[key], types[key] = self.infer(value, not_null)
         fields = ", ".join(f"{key}: {type_name(type)}" for key, type in types.items())
-        name = f"{{ {fields} }}"
-        self._object_types[name] = types
-        return replace(node, entries=tuple(values.items())), Named(name)
+        return replace(node, entries=tuple(values.items())), self.object_type(f"{{ {fields} }}", types)
 
     def _member(self, node: Member, not_null: NotNull) -> Typed:
         if isinstance(node.owner, Variable):

@@ -59,8 +59,10 @@ class _Parser:
             report.error(DiagnosticCode.LIMIT, Span.start_of(self.path), message, hint)
             return []
         blocks = []
+        text = normalise(text)
+        self.builder = replace(self.builder, lines=text.split("\n"))
         with suppress(_TooManyErrors):
-            for chunk in split(self._tokens(normalise(text)), self.path, self.report):
+            for chunk in split(self._tokens(text), self.path, self.report):
                 if block := self._declaration(chunk):
                     blocks.append(block)
         faults = self.report.diagnostics
@@ -193,6 +195,11 @@ def _classify(tokens: Sequence[Token], index: int, parser: InteractiveParser) ->
     token = tokens[index]
     if token.type not in ("NAME", "SIGN"):
         return token
+    if tokens[0].value == "tool" and token.type == "NAME":
+        if is_sign(tokens[index + 1], ":") and closest(token, ("approve_when",)) and "RULE_KEY" in _choices(parser):
+            return token.update("RULE_KEY")
+        if is_sign(tokens[index + 1], "(") and token.value == "total":
+            return token.update("TOTAL")
     if token.type == "NAME" and is_sign(tokens[index + 1], ":"):
         return token.update("TYPE_KEY" if _takes_a_type(token.value) else "KEY")
     choices = _choices(parser)
@@ -242,4 +249,6 @@ def _same_level(tokens: Sequence[Token], index: int, pairs: dict[int, int]) -> I
 
 def _starts_item(tokens: Sequence[Token], index: int, parser: InteractiveParser) -> bool:
     kind = _classify(tokens, index, parser).type
-    return kind in _choices(parser) and (kind in ("KEY", "TYPE_KEY", "RBRACE") or kind.lower() in _STATEMENTS)
+    return kind in _choices(parser) and (
+        kind in ("KEY", "TYPE_KEY", "RULE_KEY", "RBRACE") or kind.lower() in _STATEMENTS
+    )

@@ -174,7 +174,30 @@ class Binary(Node):
     right: "Expression"
 
 
-Expression: TypeAlias = Constant | TextLiteral | Items | Entries | Variable | Member | Unary | Binary
+@dataclass(frozen=True)
+class Total(Node):
+    """`total(operand)` in a rule: the operand's sum over a run's calls of the tool."""
+
+    operand: "Expression"
+    text: str
+    """As it was written."""
+
+    @property
+    def variable(self) -> str:
+        """The name under which its value is given to `evaluate`. No parameter can have that name."""
+        return self.text
+
+
+Expression: TypeAlias = Constant | TextLiteral | Items | Entries | Variable | Member | Unary | Binary | Total
+
+
+@dataclass(frozen=True)
+class Rule(Node):
+    """The value of `approve_when`: a condition over a tool's parameters."""
+
+    condition: Expression
+    text: str
+    """As it was written."""
 
 
 # Statements. No name shadows another, so one flat dictionary holds a flow's variables and its steps' outputs.
@@ -281,6 +304,9 @@ class ToolBlock(Node):
     repeatable: bool = False
     once: tuple[str, ...] = ()
     """The parameters that make up its key."""
+    approve_when: Rule | None = None
+    expires: float | None = None
+    """The seconds after which a question about a call counts as denied."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,19 @@ from typing import TypeAlias, TypeVar
 
 from axon.lang.diagnostics import DiagnosticCode, one_of, with_article
 from axon.lang.names import SymbolTable
-from axon.lang.program import ListOf, Maybe, ModelName, Named, Scalar, ScalarName, Target, TargetKind, Type, TypeScript
+from axon.lang.program import (
+    ListOf,
+    Maybe,
+    ModelName,
+    Named,
+    Rule,
+    Scalar,
+    ScalarName,
+    Target,
+    TargetKind,
+    Type,
+    TypeScript,
+)
 from axon.lang.syntax import Atom, Value, Values, Word
 from axon.values import MAX_SAFE_INTEGER
 
@@ -189,6 +201,14 @@ def model(value: Value, names: SymbolTable) -> ModelName | None:
     if isinstance(value, Atom) and value.kind == "string" and value.text.strip():
         return ModelName(value.text.strip(), span=value.span)
     _report_expected(value, names, "a model", 'write a name from axon.toml, or "PROVIDER:MODEL" in quotes')
+    return None
+
+
+def rule(value: Value, names: SymbolTable) -> Rule | None:
+    """Reads a rule, as it was written. `axon.lang.rules` checks it."""
+    if isinstance(value, Rule):
+        return value
+    _report_expected(value, names, "a condition", "write it as `amount > 100`")
     return None
 
 

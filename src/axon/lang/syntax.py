@@ -6,7 +6,7 @@ Expressions and `return` look the same before and after the check, so they are t
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from axon.lang.program import Expression, Node, Return
+from axon.lang.program import Expression, Node, Return, Rule
 
 MAX_FILE_CHARACTERS = 1_000_000
 MAX_NESTING = 100
@@ -50,7 +50,7 @@ class Values(Node):
     items: tuple["Value", ...]
 
 
-Value: TypeAlias = Word | Atom | Values
+Value: TypeAlias = Word | Atom | Values | Rule
 
 
 @dataclass(frozen=True)

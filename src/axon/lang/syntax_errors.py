@@ -55,6 +55,8 @@ def explain(tokens: Sequence[Token], index: int, accepted: Collection[str], repo
         return Explanation(token, "braces do not make a value or a type here", hint)
     if is_sign(token, "{") and index == 2 and tokens[0].value == "flow":
         return Explanation(token, "a flow needs its parameter list", f"write `flow {before}()`")
+    if is_sign(token, "(") and before.type == "NAME" and in_expression and tokens[0].value == "tool":
+        return Explanation(before, f"a rule has no function `{before}`", "it has only `total(…)`")
     if is_sign(token, "(") and before.type == "NAME" and (in_expression or "EQUAL" in accepted):
         hint = f"write `step Name {{ {before}(…) }}` and read `Name.output`"
         return Explanation(before, "a call is a step of its own", hint)

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,8 +18,10 @@ from axon.lang.program import (
     Items,
     Member,
     Return,
+    Rule,
     Span,
     TextLiteral,
+    Total,
     Unary,
     Variable,
 )
@@ -59,6 +61,8 @@ class SyntaxBuilder:
     report: Report
     interpolation: Callable[[str, Span], Expression]
     """Parses the inside of a `${…}`."""
+    lines: Sequence[str] = ()
+    """The file's text, from which a rule takes its own."""
 
     def block(self, tree: Parsed) -> Block:
         """Returns the declaration that the tree holds."""
@@ -92,6 +96,8 @@ class SyntaxBuilder:
                 return Unary(operator.value, self.expression(operand), span=span)
             case "binary", [left, operator, right]:
                 return Binary(operator.value, self.expression(left), self.expression(right), span=span)
+            case "total", [_, operand]:
+                return Total(self.expression(operand), self._text(span), span=span)
             case "items", _:
                 return Items(tuple(map(self.expression, children)), span=span)
             case "entries", _:
@@ -143,6 +149,12 @@ class SyntaxBuilder:
 
     def _field(self, tree: Parsed) -> Field:
         key, value = tree.children
+        if tree.data == "rule":
+            written = Span.between(
+                self.path, (key.end_line, key.end_column), (tree.meta.end_line, tree.meta.end_column)
+            )
+            text = self._text(written).removeprefix(":").strip()
+            return Field(_name(key), Rule(self.expression(value), text, span=self._span(value)), span=self._span(key))
         return Field(_name(key), self._value(value), span=self._span(key))
 
     def _value(self, tree: Parsed) -> Value:
@@ -247,6 +259,13 @@ class SyntaxBuilder:
                 DiagnosticCode.CHARACTER, span, f"`\\{code}` is not an escape", "write `\\\\` for a backslash"
             )
         return _ESCAPES.get(code, code)
+
+    def _text(self, span: Span) -> str:
+        """Returns what is written at a span, on one line."""
+        lines = list(self.lines[span.line - 1 : span.end_line])
+        lines[-1] = lines[-1][: span.end_column - 1]
+        lines[0] = lines[0][span.column - 1 :]
+        return " ".join(line.strip() for line in lines).strip()
 
     def _span(self, source: Parsed) -> Span:
         if isinstance(source, Tree):

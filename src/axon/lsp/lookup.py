@@ -17,9 +17,11 @@ from axon.lang.program import (
     Flow,
     ListOf,
     Maybe,
+    ModelName,
     Named,
     Program,
     Record,
+    Rule,
     Scalar,
     Target,
     ToolBlock,
@@ -218,7 +220,7 @@ def _as_written(key: str, value: object) -> str:
     match value:
         case tuple():
             return f"[{', '.join(_as_written(key, item) for item in value)}]"
-        case Target(name):
+        case Target(name) | ModelName(name) | Rule(text=name):
             return name
         case Scalar() | ListOf() | Maybe() | Named() | TypeScript():
             return show(value)

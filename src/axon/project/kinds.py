@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from axon.agents.registry import Registry
 from axon.lang import Diagnostic, DiagnosticCode
 from axon.lang import program as declared
+from axon.lang.rules import faults_against
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, fault_of_key, mark
 
 _ENSEMBLE_HINT = (
@@ -21,6 +22,7 @@ def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
     program = registry.program
     for block in program.tools.values():
         yield from _key_faults(registry, block)
+        yield from _approval_faults(registry, block)
     for ensemble in program.ensembles.values():
         yield from _member_faults(registry, ensemble)
     for group in (program.types, program.tools, program.flows, program.agents, program.ensembles):
@@ -32,7 +34,9 @@ def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
 
 def needs_servers(registry: Registry) -> bool:
     """Whether these checks may depend on an MCP server's tools."""
-    return bool(registry.program.ensembles) or any(block.once for block in registry.program.tools.values())
+    return bool(registry.program.ensembles) or any(
+        block.once or block.approve_when for block in registry.program.tools.values()
+    )
 
 
 def _key_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagnostic]:
@@ -49,6 +53,19 @@ def _key_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagn
             message = f"`{block.source}` is already marked `{mark(key)}`, which holds by any name"
             yield Diagnostic(DiagnosticCode.CONFLICT, message, block.span, "keep one of the two marks")
             return
+
+
+def _approval_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagnostic]:
+    action = registry.functions.get(block.name)
+    if action is None:
+        return
+    tool = action.tool
+    if block.approve_when:
+        parameters = {name: tool.parameter_types.get(name, "unknown") for name in tool.parameters}
+        yield from faults_against(block.approve_when, block.source, parameters)
+    if block.expires and not action.may_need_approval:
+        message = f"no call of `{block.name}` waits for an approval, so `expires` has no effect"
+        yield Diagnostic(DiagnosticCode.NO_EFFECT, message, block.span, "add `approve_when` or `risk`", "warning")
 
 
 def _member_faults(registry: Registry, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:

@@ -4,54 +4,42 @@ from collections.abc import Sequence
 
 from axon.agents.registry import Registry
 from axon.errors import Conflict
-from axon.events import Ended, Escalated, Event, Resumed, Reviewed, Verdict
+from axon.events import Ended, Event, Resumed, Reviewed
 from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs import validation
+from axon.runs.decisions import ReviewDecision, check_reviewer, denials_by_expiry, question_meant
 from axon.runs.interfaces import ProjectParts
 from axon.runs.reading import read_accepted, read_events, require_whole_chain
 from axon.usage import Budgets
-from axon.values import Json
 
 
-async def resume_events(project: ProjectParts, run: Run, budgets: Budgets) -> list[Event]:
+async def resume_events(project: ProjectParts, run: Run, budgets: Budgets, by: str | None) -> list[Event]:
     """Checks that the run can be resumed, and returns the events that resume it.
 
-    New budgets also decide each question about a stall.
+    New budgets also decide each question about a stall, in the name of `by`.
     """
+    check_reviewer(by)
     if not run.resumable:
         raise Conflict(f"Run {run.id} is {run.status}, and cannot be resumed.")
     await _check_can_continue(project, run, budgets, needs_model=True)
-    events = _grant(budgets, await read_events(project.journal, run.id))
+    events = [*_grant(budgets, await read_events(project.journal, run.id)), *denials_by_expiry(run)]
     if budgets != Budgets():
-        events += [Reviewed(question.at, "resume") for question in run.questions if question.reason == "stall"]
+        events += [Reviewed(question.at, "resume", by=by) for question in run.questions if question.reason == "stall"]
     return events
 
 
-async def review_events(
-    project: ProjectParts, run: Run, verdict: Verdict, value: Json, *, question: str | None, budgets: Budgets
-) -> list[Event]:
-    """Checks a reviewer's verdict on one of the run's questions, and returns the events that record it."""
-    asked = _open_question(run, question)
-    registry = await _check_can_continue(project, run, budgets, needs_model=False)
+async def review_events(project: ProjectParts, run: Run, decision: ReviewDecision) -> list[Event]:
+    """Checks a reviewer's decision on one of the run's questions, and returns the events that record it."""
+    check_reviewer(decision.by)
     history = await read_events(project.journal, run.id)
-    reviewed = await validation.checked_review(registry, history, question=asked, verdict=verdict, value=value)
-    if budgets == Budgets():
-        return [reviewed]
-    return [reviewed, *_grant(budgets, history)]
-
-
-def _open_question(run: Run, at: str | None) -> Escalated:
-    """Returns the question at this position or, with None, the first."""
-    if run.status != "escalated":
-        message = f"Run {run.id} is {run.status}, and waits for no review."
-        if run.resumable:
-            message += f" `axon resume {run.id}` continues it."
-        raise Conflict(message)
-    for question in run.questions:
-        if at is None or question.at == at:
-            return question
-    raise Conflict(f"Run {run.id} has no open question {at}. It may have been decided already.")
+    question = question_meant(run, history, decision)
+    registry = await _check_can_continue(project, run, decision.budgets, needs_model=False)
+    events: list[Event] = [denial for denial in denials_by_expiry(run) if denial.at != question.at]
+    events.append(await validation.checked_review(registry, history, question, decision))
+    if decision.budgets != Budgets():
+        events += _grant(decision.budgets, history)
+    return events
 
 
 async def _check_can_continue(project: ProjectParts, run: Run, budgets: Budgets, *, needs_model: bool) -> Registry:

@@ -3,25 +3,26 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 
 from axon.agents.memory import forget_run
 from axon.engine.log import Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Latch
-from axon.errors import AxonError, Conflict
-from axon.events import Accepted, Ended, Resumed, Reviewed, Verdict
+from axon.errors import AxonError, Conflict, UnknownRun
+from axon.events import Accepted, Ended, Resumed, Reviewed
 from axon.journal.journal import RequestKey
 from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs import validation
+from axon.runs.decisions import ReviewDecision, denials_by_expiry, question_meant
 from axon.runs.execution import execute_run
 from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
 from axon.runs.leases import LeaseWatcher
-from axon.runs.reading import follow, read_accepted, read_conversation
+from axon.runs.reading import follow, read_accepted, read_conversation, read_events
 from axon.runs.review import resume_events, review_events
 from axon.runs.submission import RunRequest, check_request
 from axon.usage import Budgets
-from axon.values import Json
 
 
 class Runner:
@@ -84,7 +85,9 @@ class Runner:
             return await self._wait_for(run, watch, validator, may_take_over=not queue.workers_only)
         return run
 
-    async def resume(self, id: str, budgets: Budgets, request_key: RequestKey | None = None) -> Run:
+    async def resume(
+        self, id: str, budgets: Budgets, request_key: RequestKey | None = None, *, by: str | None = None
+    ) -> Run:
         """Makes a parked or interrupted run wait for work again.
 
         New budgets go to the agents that stalled or, if none did, to the run itself.
@@ -92,25 +95,28 @@ class Runner:
         if repeated := await self.journal.answered(request_key):
             return repeated
         run = await self.journal.run(id)
-        events = await resume_events(self.project, run, budgets)
+        events = await resume_events(self.project, run, budgets, by)
         return await self._store_and_wake(lambda: self.journal.reopen(run, events, request_key))
 
-    async def review(
-        self,
-        id: str,
-        verdict: Verdict,
-        value: Json = None,
-        *,
-        question: str | None = None,
-        budgets: Budgets | None = None,
-        request_key: RequestKey | None = None,
-    ) -> Run:
-        """Decides the question whose `at` is `question`, or else the first. `value` is the answer or the guidance."""
+    async def review(self, id: str, decision: ReviewDecision, request_key: RequestKey | None = None) -> Run:
+        """Records a decision on one of an escalated run's questions, and makes the run wait for work again."""
         if repeated := await self.journal.answered(request_key):
             return repeated
         run = await self.journal.run(id)
-        events = await review_events(self.project, run, verdict, value, question=question, budgets=budgets or Budgets())
-        return await self._store_and_wake(lambda: self.journal.reopen(run, events, request_key))
+        events = await review_events(self.project, run, decision)
+        try:
+            return await self._store_and_wake(lambda: self.journal.reopen(run, events, request_key))
+        except Conflict:
+            # Someone else was quicker. If that was with the same question, the error says who and how.
+            question_meant(await self.journal.run(id), await read_events(self.journal, id), decision)
+            raise
+
+    async def deny_expired(self) -> None:
+        """Denies each question whose time is over, and makes its run wait for work again."""
+        for run in await self.journal.with_expiring_questions():
+            if denials := denials_by_expiry(run):
+                with suppress(Conflict, UnknownRun):  # Someone else has just acted on it.
+                    await self._store_and_wake(partial(self.journal.reopen, run, denials))
 
     async def cancel(self, id: str, request_key: RequestKey | None = None) -> Run:
         """Ends a run for good, whichever process works on it."""

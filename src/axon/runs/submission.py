@@ -8,6 +8,7 @@ from axon.agents.registry import kind_of
 from axon.errors import InvalidInput
 from axon.events import Accepted, Attached, Kind
 from axon.journal.journal import Journal
+from axon.journal.runs import MAX_LABEL
 from axon.position import ROOT
 from axon.runs import validation
 from axon.runs.interfaces import ProgramVersion
@@ -16,8 +17,6 @@ from axon.usage import Budgets
 from axon.values import Json
 
 DEFAULT_TENANT = "default"
-MAX_LABEL = 200
-"""The longest name of a tenant or a session."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,11 @@ from axon.errors import InvalidInput, UnknownName
 from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
 from axon.position import ROOT, Position
+from axon.runs.decisions import ReviewDecision
 from axon.shields import Scanner
+from axon.suggestions import did_you_mean
 from axon.tools.checks import flaw
+from axon.tools.tool import OutcomeUnknown, ToolRaised
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -78,12 +81,19 @@ def _check_models_under(registry: Registry, name: str, *, counts_tokens: bool, c
 
 
 async def checked_review(
-    registry: Registry, events: Sequence[Event], question: Escalated, verdict: Verdict, value: Json
+    registry: Registry, events: Sequence[Event], question: Escalated, decision: ReviewDecision
 ) -> Reviewed:
     """The event for a reviewer's decision on a question. Raises `InvalidInput` if the run cannot take that decision.
 
     An answer is held to the type and the shields of the lane that waits for it, and guidance to those shields.
+    Changed arguments are held to their tool's checks, and to those shields.
     """
+    verdict, value = decision.verdict, decision.value
+    changes = None
+    if decision.arguments is not None:
+        if verdict != "approve" or question.reason != "approval":
+            raise InvalidInput("Arguments can be changed only when you approve a call that waits for its approval.")
+        changes = await _accepted_changes(registry, events, question, decision.arguments)
     if question.reason == "quorum":
         _check_verdict_on_votes(events, question, verdict)
     if verdict == "guide":
@@ -92,7 +102,30 @@ async def checked_review(
         value = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", value)
     elif verdict == "answer":
         value = await _accepted_answer(registry, events, question.lane, value)
-    return Reviewed(question.at, verdict, value)
+    return Reviewed(question.at, verdict, value, by=decision.by, arguments=changes or None)
+
+
+async def _accepted_changes(
+    registry: Registry, events: Sequence[Event], question: Escalated, changes: Json
+) -> dict[str, Json]:
+    tool = registry.functions[question.tool or ""].tool
+    if not isinstance(changes, dict):
+        raise InvalidInput('The changed arguments are a JSON object, by name, such as {"amount": 50}.')
+    if question.signature != tool.signature_digest:
+        raise InvalidInput(f"{tool.name} may have changed since this was asked. Approve or deny the call as it is.")
+    for name in changes.keys() - set(tool.parameters):
+        advice = did_you_mean(name, tool.parameters, otherwise=f"It has: {', '.join(tool.parameters) or 'none'}.")
+        raise InvalidInput(f"{tool.name} has no parameter {name!r}. {advice}")
+    if problem := flaw(changes, "arguments"):
+        raise InvalidInput(f"The arguments are refused: {problem}.")
+    screened = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", changes)
+    if screened != changes:
+        raise InvalidInput("A shield would mask a part of these arguments. Nothing was recorded.")
+    try:
+        await tool.validated(tool.with_changes(list(question.arguments), changes))
+    except (ToolRaised, OutcomeUnknown) as error:
+        raise InvalidInput(f"{str(error).rstrip('.')}. Nothing was recorded.") from None
+    return changes
 
 
 def _check_verdict_on_votes(events: Sequence[Event], question: Escalated, verdict: Verdict) -> None:

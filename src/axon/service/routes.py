@@ -197,10 +197,7 @@ async def resume_run(
 @router.post("/runs/{id}/review", status_code=202, response_model=RunSchema)
 async def review_run(service: CurrentService, id: str, request_key: KeyHeader, body: ReviewSchema) -> AsciiJsonResponse:
     """Decides a question of an escalated run, and continues the run."""
-    verdict, value = body.decision()
-    run = await service.runner.review(
-        id, verdict, value, question=body.question, budgets=body.budgets(), request_key=request_key
-    )
+    run = await service.runner.review(id, body.decision(by=None), request_key)
     return _accepted(run)
 
 

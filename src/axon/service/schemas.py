@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse
 
 from axon.errors import InvalidInput
 from axon.events import Kind, Status, Verdict
+from axon.runs.decisions import ReviewDecision
 from axon.runs.submission import DEFAULT_TENANT, RunRequest
 from axon.usage import Budgets, InvalidLimit
 from axon.values import MAX_SAFE_INTEGER, Json
@@ -80,12 +81,18 @@ class ReviewSchema(BudgetsSchema, name="Review", description="Exactly one of `an
     approve: bool = False
     deny: bool = False
     guide: str | None = None
-    question: str | None = Field(default=None, description="The `at` of the question to decide. By default, the first.")
+    arguments: dict[str, Any] | None = Field(default=None, description="With `approve`: the arguments to change.")
+    question: str | None = Field(
+        default=None,
+        description="The `at` of the question. It is needed once someone else has decided a question of the run.",
+    )
 
-    def decision(self) -> tuple[Verdict, Json]:
-        """Returns the verdict, with the answer or the guidance if it has one."""
-        [decision] = self._decisions()
-        return decision
+    def decision(self, by: str | None) -> ReviewDecision:
+        """Returns the decision that the runner takes, in the name of a reviewer."""
+        [(verdict, value)] = self._decisions()
+        return ReviewDecision(
+            verdict, value, question=self.question, by=by, arguments=self.arguments, budgets=self.budgets()
+        )
 
     @model_validator(mode="after")
     def _require_one_decision(self) -> Self:
@@ -127,6 +134,10 @@ class QuestionSchema(_ApiSchema, name="Question"):
     message: str
     tool: str | None
     arguments: list[Any]
+    named_arguments: dict[str, Any] | None
+    signature: str | None
+    asked: str | None
+    expires: str | None
 
 
 class RunSchema(_ApiSchema, name="Run"):

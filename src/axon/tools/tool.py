@@ -3,9 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
 
 from axon.tools.kinds import ReadOnly, ToolKind, Unmarked
-from axon.values import Json
+from axon.tools.parameters import ParameterType, Parsed, as_operand
+from axon.values import Json, digest_of
 
 current_key: ContextVar[str] = ContextVar("axon_idempotency_key")
 """The idempotency key of the call in progress. The gate sets it, and it is the same on every replay of that call."""
@@ -33,6 +36,10 @@ def _do_nothing() -> None:
 
 async def _by_position(arguments: list[Json]) -> dict[str, Json]:
     return {str(position): value for position, value in enumerate(arguments) if value is not None}
+
+
+def _no_changes(arguments: list[Json], changes: Mapping[str, Json]) -> list[Json]:
+    raise ToolDeclined("Its arguments have no names.")
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,33 @@ class Tool:
 
     Two calls are equal when these are. It raises `ToolDeclined` for arguments that `call` would refuse.
     """
+    parameter_types: Mapping[str, ParameterType] = field(default_factory=dict)
+    """The type of each of the `parameters`, where it is known."""
+    with_decimals: Callable[[list[Json]], Awaitable[dict[str, Parsed]]] | None = None
+    """As `by_name`, for a tool whose arguments may hold decimals, which `by_name` gives as text."""
+    with_changes: Callable[[list[Json], Mapping[str, Json]], list[Json]] = _no_changes
+    """Gives a call's arguments with those of some `parameters` replaced. It checks none of the values."""
     on_recorded_result: Callable[[], None] = _do_nothing
     """Is called when a script gets a stored result of this tool, which another process may have written."""
 
     @property
     def read_only(self) -> bool:
         return isinstance(self.kind, ReadOnly)
+
+    @cached_property
+    def signature_digest(self) -> str:
+        """A digest of its signature, with the types that this names."""
+        return digest_of([self.signature, dict(self.types), list(self.parameters)])[:16]
+
+    async def validated(self, arguments: list[Json]) -> dict[str, Parsed]:
+        """A call's arguments by name, for a rule or a reviewer. Raises `ToolDeclined` if the tool would refuse them."""
+        if self.with_decimals:
+            return await self.with_decimals(arguments)
+        return cast(dict[str, Parsed], await self.by_name(arguments))
+
+    def operands(self, validated: Mapping[str, Parsed]) -> dict[str, Json]:
+        """The value of each parameter in a rule. One that was left out is null."""
+        return {name: as_operand(validated.get(name)) for name in self.parameters}
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from axon.tools.mcp.outcomes import error_text, leaves_doubt, result_value
 from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.unlisted import mark_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
+from axon.tools.parameters import ParameterType, type_of_schema
 from axon.tools.schema import Schema, SchemaConverter, keyword_value
 from axon.tools.tool import OutcomeLost, Tool, Toolbox, ToolDeclined, ToolRaised
 from axon.values import Json
@@ -91,8 +92,19 @@ class _McpTool:
             types={**inputs.declarations, **outputs.declarations},
             kind=_kind(keyword_value(self._listed, "annotations", dict, default={})),
             parameters=tuple(property_names(self._schema.expand(self._schema.root, None))),
+            parameter_types=self._parameter_types(),
             by_name=self._by_name,
+            with_changes=self._with_changes,
         )
+
+    def _parameter_types(self) -> Mapping[str, ParameterType]:
+        whole = type_of_schema(self._input, self._input, has_decimals=False)
+        if isinstance(whole, Mapping):
+            return whole
+        return {}
+
+    def _with_changes(self, arguments: list[Json], changes: Mapping[str, Json]) -> list[Json]:
+        return [{**self._checked_arguments(arguments), **changes}]
 
     def _normalized(self, key: str) -> dict[str, Any]:
         return normalize_schema(keyword_value(self._listed, key, dict, default={}))

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from inspect import Parameter
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from pydantic.fields import FieldInfo
 
@@ -20,14 +20,18 @@ from axon.errors import ToolError
 from axon.tools.checks import SchemaCheck, flaw, result_refused
 from axon.tools.declarations import doc_comment
 from axon.tools.names import parameter_name
+from axon.tools.parameters import Parsed, padded
 from axon.tools.python.codec import Codec
-from axon.tools.python.comparison import comparable
+from axon.tools.python.comparison import comparable, parsed
 from axon.tools.python.modules import describe_error
 from axon.tools.schema import Schema, SchemaConverter, describe_schema
 from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
 from axon.values import Json
 
 T = TypeVar("T")
+
+_Read: TypeAlias = Callable[[Callable[[], object], Json], object]
+"""Turns an argument into plain data, from the function that parses it and the JSON that was given."""
 
 # Many clients have classes of their own for these faults, which derive from neither of Python's.
 _LOST_CONTACT = re.compile(
@@ -119,9 +123,6 @@ class _Argument:
     name: str
     given: Json
     parse: Callable[[], object]
-
-    def comparable(self) -> Json:
-        return comparable(self.parse, self.given)
 
 
 @dataclass(frozen=True)
@@ -220,20 +221,56 @@ class FunctionCaller:
         return self._result.dump(result)
 
     async def by_name(self, arguments: list[Json]) -> dict[str, Json]:
-        """Returns the arguments as `Tool.by_name` does. It parses where a call would, since a validator may block."""
-        if inspect.iscoroutinefunction(self._function):
-            return self._by_name(arguments)
-        return await _in_new_thread(functools.partial(self._by_name, arguments))
+        """Returns the arguments as `Tool.by_name` does."""
+        return await self._named(arguments, comparable)
 
-    def _by_name(self, arguments: list[Json]) -> dict[str, Json]:
+    async def with_decimals(self, arguments: list[Json]) -> dict[str, Parsed]:
+        """Returns the arguments as `Tool.with_decimals` does."""
+        return await self._named(arguments, parsed)
+
+    async def _named(self, arguments: list[Json], read: _Read) -> dict[str, Any]:
+        """Parses where a call would, since a validator may block."""
+        if inspect.iscoroutinefunction(self._function):
+            return self._read_all(arguments, read)
+        return await _in_new_thread(functools.partial(self._read_all, arguments, read))
+
+    def _read_all(self, arguments: list[Json], read: _Read) -> dict[str, object]:
         with _declining_on_error():
             given = self._bind(arguments)
-            named = {each.name: each.comparable() for each in (*given.positional, *given.keywords)}
+            named = {each.name: read(each.parse, each.given) for each in (*given.positional, *given.keywords)}
             if self._rest:
-                named[self._rest.name] = [each.comparable() for each in given.rest]
+                named[self._rest.name] = [read(each.parse, each.given) for each in given.rest]
             if self._others:
-                named[self._others.name] = {each.name: each.comparable() for each in given.others}
+                named[self._others.name] = {each.name: read(each.parse, each.given) for each in given.others}
             return named
+
+    def with_changes(self, arguments: list[Json], changes: Mapping[str, Json]) -> list[Json]:
+        """Returns the arguments as `Tool.with_changes` does."""
+        count = len(self._positional)
+        positional = arguments[:count]
+        for index, typed in enumerate(self._positional):
+            if typed.name in changes:
+                positional = padded(positional, index + 1)
+                positional[index] = changes[typed.name]
+        rest: Json = arguments[count + int(self._has_options) :]
+        if self._rest:
+            rest = changes.get(self._rest.name, rest)
+        if not isinstance(rest, list):
+            raise ToolDeclined("The arguments were refused: those of `*args` must be a list")
+        if self._has_options:
+            return [*padded(positional, count), self._changed_options(arguments[count:], changes), *rest]
+        if rest:
+            return [*padded(positional, count), *rest]
+        return positional
+
+    def _changed_options(self, after_positional: list[Json], changes: Mapping[str, Json]) -> dict[str, Json]:
+        options = self._options(after_positional)
+        if self._others and self._others.name in changes:
+            others = changes[self._others.name]
+            if not isinstance(others, dict):
+                raise ToolDeclined(f"The arguments were refused: `{self._others.name}` must be an object")
+            options = others | {name: value for name, value in options.items() if name in self._keywords}
+        return options | {name: value for name, value in changes.items() if name in self._keywords}
 
     def _start(self, arguments: list[Json]) -> object:
         with _declining_on_error():

@@ -11,10 +11,12 @@ from enum import Enum
 from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
+from typing import cast
 from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel
 
+from axon.tools.parameters import Parsed
 from axon.values import Json, canonical
 
 
@@ -23,27 +25,42 @@ class _Opaque(Exception):
 
 
 def comparable(parse: Callable[[], object], given: Json) -> Json:
-    """Returns the argument that `parse` builds from `given`, as JSON to compare.
+    """Returns the argument that `parse` builds from `given`, as JSON to compare."""
+    return _as_json(parsed(parse, given))
+
+
+def parsed(parse: Callable[[], object], given: Json) -> Parsed:
+    """Returns the argument that `parse` builds from `given`, as plain data.
 
     It is `given` itself where the parsed value is opaque, or differs each time, as with a default made by `uuid4`.
     """
     try:
         plain = _plain(parse())
-        if plain == given or plain == _plain(parse()):
+        if _as_json(plain) == given or _as_json(plain) == _as_json(_plain(parse())):
             return plain
     except _Opaque:
         pass
-    return given
+    return cast(Parsed, given)
 
 
-def _plain(value: object) -> Json:
+def _as_json(plain: Parsed) -> Json:
+    match plain:
+        case Decimal():
+            return _without_trailing_zeros(plain)
+        case list():
+            return [_as_json(item) for item in plain]
+        case dict():
+            return {key: _as_json(item) for key, item in plain.items()}
+        case _:
+            return plain
+
+
+def _plain(value: object) -> Parsed:
     match value:
         case Enum():
             return _plain(value.value)
-        case None | bool() | int() | float() | str():
+        case None | bool() | int() | float() | str() | Decimal():
             return value
-        case Decimal():
-            return _without_trailing_zeros(value)
         case datetime() if value.utcoffset() is not None:
             return value.astimezone(UTC).isoformat()
         case date() | time() | timedelta() | UUID() | PurePath() | AnyUrl() | Fraction():
@@ -55,7 +72,7 @@ def _plain(value: object) -> Json:
         case list() | tuple():
             return [_plain(item) for item in value]
         case set() | frozenset():
-            return sorted((_plain(item) for item in value), key=canonical)
+            return sorted((_plain(item) for item in value), key=lambda item: canonical(_as_json(item)))
         case Mapping():
             return {_key(key): _plain(item) for key, item in value.items()}
         case BaseModel():
@@ -73,12 +90,12 @@ def _without_trailing_zeros(amount: Decimal) -> str:
 
 
 def _key(key: object) -> str:
-    plain = _plain(key)
+    plain = _as_json(_plain(key))
     if isinstance(plain, str):
         return plain
     return canonical(plain)
 
 
-def _record(fields: Mapping[str, object]) -> Json:
+def _record(fields: Mapping[str, object]) -> Parsed:
     """Leaves out the fields that are None, so that a class can gain an optional field and keep its stored keys."""
     return _plain({name: value for name, value in fields.items() if value is not None})

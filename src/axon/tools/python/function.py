@@ -17,6 +17,7 @@ from axon.tools.checks import SchemaCheck
 from axon.tools.kinds import Keyed, ToolKind, Unmarked, fault_of_key
 from axon.tools.marks import mark_of
 from axon.tools.names import needed
+from axon.tools.parameters import ParameterType, type_of_schema
 from axon.tools.python.calls import FunctionCaller, TypedParameter, ValueType
 from axon.tools.python.codec import Codec, Undeclarable
 from axon.tools.python.json_schemas import Use, json_schemas
@@ -89,7 +90,10 @@ class AnnotatedFunction:
             origin=self.function,
             null_is_undefined=is_void,
             parameters=self._names,
+            parameter_types={typed.name: _type_in_rules(typed, document) for typed in parameters},
             by_name=caller.by_name,
+            with_decimals=caller.with_decimals,
+            with_changes=caller.with_changes,
             on_recorded_result=result_type.codec.note_recorded_result,
         )
 
@@ -166,3 +170,13 @@ def _result_annotation(hint: Any) -> object:
     if hint in (typing.NoReturn, typing.Never):
         return None
     return hint
+
+
+def _type_in_rules(typed: TypedParameter, document: Schema) -> ParameterType:
+    match typed.parameter.kind:
+        case inspect.Parameter.VAR_POSITIONAL:
+            return "list"
+        case inspect.Parameter.VAR_KEYWORD:
+            return "unknown"
+        case _:
+            return type_of_schema(typed.type.schema, document, has_decimals=True)

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from axon.tools.names import identifier
+from axon.tools.parameters import MAX_TYPE_DEPTH, ParameterType, common_type, padded
+from axon.tools.tool import ToolDeclined
 from axon.typescript.exports import Function, Parameter
-from axon.typescript.shape import Object, Shape
+from axon.typescript.shape import Array, LiteralType, Object, Plain, Shape, Template, Union
 from axon.values import Json
 
 
@@ -15,6 +17,8 @@ class ArgumentLocation:
 
     index: int
     property: str | None = None
+    is_rest: bool = False
+    """It is the list of all the arguments from the index on."""
 
 
 def argument_locations(function: Function, shape: Shape) -> dict[str, ArgumentLocation]:
@@ -30,7 +34,7 @@ def argument_locations(function: Function, shape: Shape) -> dict[str, ArgumentLo
     locations: dict[str, ArgumentLocation] = {}
     for index, parameter in enumerate(function.parameters):
         if not is_only and not parameter.is_destructured:
-            locations[parameter.name] = ArgumentLocation(index)
+            locations[parameter.name] = ArgumentLocation(index, is_rest=parameter.is_rest)
             continue
         part = shape[parameter.type]
         if isinstance(part, Object):
@@ -40,7 +44,7 @@ def argument_locations(function: Function, shape: Shape) -> dict[str, ArgumentLo
             if len(free) == len(part.properties) and not part.indexes and _is_only_its_properties(parameter):
                 continue
         name = identifier(parameter.name, taken={*locations, *plain_names})
-        locations[name] = ArgumentLocation(index)
+        locations[name] = ArgumentLocation(index, is_rest=parameter.is_rest)
     return locations
 
 
@@ -56,6 +60,63 @@ def arguments_by_name(locations: Mapping[str, ArgumentLocation], values: Mapping
         elif isinstance(value, dict) and location.property in value:
             found[name] = value[location.property]
     return found
+
+
+def with_changes(
+    locations: Mapping[str, ArgumentLocation], arguments: list[Json], changes: Mapping[str, Json]
+) -> list[Json]:
+    """Returns a call's arguments with the named values replaced. A property is set after its whole argument."""
+    for name in sorted(changes, key=lambda name: locations[name].property is not None):
+        location, value = locations[name], changes[name]
+        arguments = padded(arguments, location.index + 1)
+        if location.is_rest:
+            if not isinstance(value, list):
+                raise ToolDeclined(f"The arguments were refused: `{name}` must be a list")
+            arguments[location.index :] = value
+        elif location.property is None:
+            arguments[location.index] = value
+        else:
+            whole = arguments[location.index]
+            properties = whole if isinstance(whole, dict) else {}
+            arguments[location.index] = properties | {location.property: value}
+    return arguments
+
+
+def parameter_types(
+    function: Function, shape: Shape, locations: Mapping[str, ArgumentLocation]
+) -> dict[str, ParameterType]:
+    """Returns the type of each named value."""
+    types: dict[str, ParameterType] = {}
+    for name, location in locations.items():
+        whole = _type_in_rules(shape, function.parameters[location.index].type, depth=0)
+        if location.is_rest:
+            types[name] = "list"
+        elif location.property is None:
+            types[name] = whole
+        elif isinstance(whole, Mapping):
+            types[name] = whole[location.property]
+    return types
+
+
+def _type_in_rules(shape: Shape, index: int, depth: int) -> ParameterType:
+    match shape[index]:
+        case _ if depth > MAX_TYPE_DEPTH:
+            return "unknown"
+        case Plain(kind="boolean") | LiteralType(value=bool()):
+            return "boolean"
+        case Plain(kind="string") | LiteralType(value=str()) | Template():
+            return "string"
+        case Plain(kind="number") | LiteralType():
+            return "number"
+        case Array():
+            return "list"
+        case Union(members):
+            present = [member for member in members if shape[member] != Plain("null")]
+            return common_type([_type_in_rules(shape, member, depth + 1) for member in present])
+        case Object(properties, indexes=[]):
+            return {field.name: _type_in_rules(shape, field.type, depth + 1) for field in properties}
+        case _:
+            return "unknown"
 
 
 def _is_only_its_properties(parameter: Parameter) -> bool:

@@ -14,7 +14,13 @@ from axon.tools.declarations import check_namespace, merge
 from axon.tools.grants import Grants
 from axon.tools.names import needed
 from axon.tools.tool import Tool, Toolbox, ToolDeclined, current_key
-from axon.tools.typescript.arguments import ArgumentLocation, argument_locations, arguments_by_name
+from axon.tools.typescript.arguments import (
+    ArgumentLocation,
+    argument_locations,
+    arguments_by_name,
+    parameter_types,
+    with_changes,
+)
 from axon.tools.typescript.marks import kind_of, refuse_stray_keys, without_marks
 from axon.tools.typescript.process import ToolHost
 from axon.tools.typescript.types import SignatureWriter
@@ -85,6 +91,8 @@ def _tool(host: ToolHost, file: _ToolFile, index: int) -> Tool:
         null_is_undefined=file.writer.returns_undefined(function),
         parameters=parameters,
         by_name=partial(_by_name, host, address, locations),
+        parameter_types=parameter_types(function, file.exports.wire.shape, locations),
+        with_changes=partial(with_changes, locations),
     )
 
 

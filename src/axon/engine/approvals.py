@@ -1,0 +1,170 @@
+"""Whether a call needs an approval, and the questions that a reviewer is asked about a call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from axon.engine.admission import ReviewReason
+from axon.engine.catalogue import Action
+from axon.engine.context import RunContext
+from axon.engine.stops import Diverged
+from axon.errors import DeclarationError
+from axon.events import Called, Escalated, Reviewed
+from axon.lang.evaluation import holds
+from axon.lang.program import Rule
+from axon.lang.rules import totals_of
+from axon.position import Position
+from axon.tools.parameters import Parsed, as_shown
+from axon.values import Json, canonical
+
+_LONGEST_WAIT_SECONDS = 3e10
+"""About a thousand years. A date cannot lie much further ahead."""
+
+_DOUBT = "A call of {tool} may have acted, but its outcome is unknown."
+_DENIALS = {
+    "approval": "The call of {tool} was denied.",
+    "doubt": "The call of {tool} may have acted, and a reviewer denied a repeat.",
+}
+_EXPIRED = "The call of {tool} was denied, since no one approved it in time."
+
+
+async def cause_for_approval(ctx: RunContext, at: Position, action: Action, named: Mapping[str, Parsed]) -> str | None:
+    """Why the call with these validated arguments needs an approval, or None if it needs none.
+
+    This also counts the call towards the totals of its tool's rules.
+    """
+    causes = [await _cause_in_rule(ctx, at, action=action, rule=rule, named=named) for rule in action.rules]
+    if action.destructive:
+        return f"{action.tool.name} is destructive."
+    return next(filter(None, causes), None)
+
+
+async def _cause_in_rule(
+    ctx: RunContext, at: Position, *, action: Action, rule: Rule, named: Mapping[str, Parsed]
+) -> str | None:
+    operands = action.tool.operands(named)
+    sums: dict[str, Json] = {}
+    notes = ""
+    for total, running in (await ctx.totals.of(ctx.log, action, totals_of(rule))).items():
+        running.add(at, operands)
+        amount = running.sum_with(at)
+        sums[total.variable] = None
+        if amount is not None:
+            sums[total.variable] = float(amount)
+            notes += f" With this call, `{total.text}` is {amount.normalize():f}."
+    try:
+        if holds(rule.condition, operands | sums):
+            return f"{action.tool.name} needs an approval when `{rule.text}`.{notes}"
+    except DeclarationError as error:
+        return f"{action.tool.name} needs an approval when `{rule.text}`, and that rule failed: {error}"
+    return None
+
+
+@dataclass(frozen=True)
+class ShownCall:
+    """A call's arguments as a reviewer is shown them, and as an approval covers them."""
+
+    arguments: Sequence[Json]
+    named: Mapping[str, Parsed] | None = None
+    """As the tool has validated them. None if they have no names."""
+
+    @property
+    def by_name(self) -> dict[str, Json] | None:
+        """The named arguments as JSON."""
+        if self.named is None:
+            return None
+        return {name: as_shown(value) for name, value in self.named.items()}
+
+
+@dataclass(frozen=True)
+class CallQuestions:
+    """The questions about the call at `at`. One whose tool has changed since it was asked is asked anew."""
+
+    ctx: RunContext
+    at: Position
+    action: Action
+
+    def last_reason(self) -> ReviewReason | None:
+        """What a reviewer was last asked about this call."""
+        for event in reversed(self.ctx.log.within(self.at)):
+            if isinstance(event, Escalated) and event.at.is_child_of(self.at) and event.reason in ("approval", "doubt"):
+                return event.reason
+        return None
+
+    def approved_changes(self, call: ShownCall) -> Mapping[str, Json] | None:
+        """The arguments that a reviewer changed, if an approval with changes covers this call."""
+        decision = self.ctx.recorded(Reviewed, self._position("approval", call))
+        if decision and decision.verdict == "approve":
+            return decision.arguments
+        return None
+
+    def ask_for_approval(self, call: ShownCall, cause: str | None) -> str | None:
+        """Gives None if the reviewer approved, and otherwise the script's error. Until then, this raises `Parked`."""
+        expires = None
+        if self.action.expires is not None:
+            wait = timedelta(seconds=min(self.action.expires, _LONGEST_WAIT_SECONDS))
+            expires = (datetime.now(UTC) + wait).isoformat(timespec="microseconds")
+        cause = cause or f"{self.action.tool.name} needs an approval."
+        return self._ask("approval", self._position("approval", call), call=call, cause=cause, expires=expires)
+
+    def ask_about_doubt(self, call: ShownCall, attempts_under_key: int) -> str | None:
+        """As `ask_for_approval`. A doubt is numbered by the attempts so far, so an approval covers only one more."""
+        attempts = max(len(self.ctx.log.all(Called, self.at)), attempts_under_key)
+        cause = _DOUBT.format(tool=self.action.tool.name)
+        return self._ask("doubt", self._position(f"doubt{attempts}", call), call=call, cause=cause, expires=None)
+
+    def _ask(
+        self, reason: ReviewReason, at: Position, *, call: ShownCall, cause: str, expires: str | None
+    ) -> str | None:
+        tool = self.action.tool
+        if self._was_asked_before(at):
+            cause = f"{tool.name} has changed since this call was first asked about. {cause}"
+        question = Escalated(
+            at,
+            lane=self.ctx.lane,
+            reason=reason,
+            message=f"{cause} Make this call?",
+            tool=tool.name,
+            arguments=call.arguments,
+            named_arguments=call.by_name,
+            signature=tool.signature_digest,
+            expires=expires,
+        )
+        asked = self.ctx.recorded(Escalated, at) or question
+        if asked.tool != tool.name or canonical(list(asked.arguments)) != canonical(list(call.arguments)):
+            raise self.ctx.latch.trip(Diverged(f"The call at {at} is not the one that the reviewer saw."))
+        decision = self.ctx.ask_reviewer(question)
+        if decision.verdict == "approve":
+            return None
+        if decision.expired:
+            return _EXPIRED.format(tool=tool.name)
+        return f"{_DENIALS[reason].format(tool=tool.name)} {decision.value or ''}".strip()
+
+    def _position(self, name: str, call: ShownCall) -> Position:
+        """Where the question of this name stands for the call as it is now: `approval`, `approval-2` and so on."""
+        latest = self.at / name
+        for version in count(2):
+            following = self.at / f"{name}-{version}"
+            if self.ctx.recorded(Escalated, following) is None:
+                break
+            latest = following
+        if self._is_outdated(latest, call):
+            return following
+        return latest
+
+    def _is_outdated(self, at: Position, call: ShownCall) -> bool:
+        """Whether the question at `at` was about another signature or other arguments. A denial stands all the same."""
+        asked = self.ctx.recorded(Escalated, at)
+        decision = self.ctx.recorded(Reviewed, at)
+        if asked is None or asked.signature is None or (decision and decision.verdict != "approve"):
+            return False
+        if asked.signature != self.action.tool.signature_digest:
+            return True
+        if asked.named_arguments is None or call.by_name is None:
+            return False
+        return canonical(dict(asked.named_arguments)) != canonical(call.by_name)
+
+    @staticmethod
+    def _was_asked_before(at: Position) -> bool:
+        return "-" in at.name
