@@ -88,13 +88,17 @@ REPLIES = {
         answer("const result = all.map((note) => note.name)"),
         answer("const result = (await notes.all()).filter(({ text }) => text.includes(input)).map(({ name }) => name)"),
     ],
+    "docs/reviews.md": [
+        answer('await Refund(7, 240)\nconst result = "You get 240 back."'),
+        lambda prompt: "You get 120 back." if "Refund(7, 120)" in prompt else "You get 240 back.",
+    ],
     "docs/runs.md": [
         *READ_THE_NOTES,
         answer('const result = ["It may rain."]'),
         lambda prompt: "Ines mends the roof on Tuesday, unless it rains." if "It may rain." in prompt else "No risks.",
     ],
     "docs/scanners.md": [],
-    "docs/shields.md": [*READ_THE_NOTES, PAY_ONE_CLAIM],
+    "docs/shields.md": READ_THE_NOTES,
     "docs/tools.md": [
         answer(
             'const found = await orders.find("Ines")\nconst result = found.reduce((sum, order) => sum + order.euros, 0)'
