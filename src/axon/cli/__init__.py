@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from axon.cli import cluster, declarations, journal, memories, requests, runs, service
+from axon.cli import cluster, declarations, journal, memories, requests, runs, service, tokens
 from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
 from axon.errors import AxonError, CheckFailed, OutputTypeError, ProjectError
 from axon.platforms import platform_problem
@@ -28,6 +28,7 @@ app = typer.Typer(
 for commands in (requests, declarations, runs, journal, service, cluster):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:

@@ -17,6 +17,11 @@ PARKED: tuple[Status, ...] = ("escalated", "hibernated")
 UNFINISHED: tuple[Status, ...] = ("running", *PARKED)
 
 
+def is_label(text: str) -> bool:
+    """Whether a text can name a tenant, a session or a reviewer."""
+    return 0 < len(text) <= MAX_LABEL and text.isprintable()
+
+
 @dataclass(frozen=True)
 class Run:
     """The state of a run at the moment when it was read from the journal. It does not change as the run goes on."""

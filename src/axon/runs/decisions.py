@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from axon.errors import Conflict, InvalidInput
 from axon.events import Escalated, Event, Reviewed, Verdict
 from axon.journal import chain
-from axon.journal.runs import MAX_LABEL, Run
+from axon.journal.runs import MAX_LABEL, Run, is_label
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -37,7 +37,7 @@ class ReviewDecision:
 
 def check_reviewer(by: str | None) -> None:
     """Raises `InvalidInput` for a name that cannot stand in the audit chain."""
-    if by is not None and not (isinstance(by, str) and by.strip() and len(by) <= MAX_LABEL and by.isprintable()):
+    if by is not None and not (isinstance(by, str) and by.strip() and is_label(by)):
         raise InvalidInput(f"A reviewer is named by 1 to {MAX_LABEL} printable characters.")
 
 

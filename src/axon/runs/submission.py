@@ -8,7 +8,7 @@ from axon.agents.registry import kind_of
 from axon.errors import InvalidInput
 from axon.events import Accepted, Attached, Kind
 from axon.journal.journal import Journal
-from axon.journal.runs import MAX_LABEL
+from axon.journal.runs import MAX_LABEL, is_label
 from axon.position import ROOT
 from axon.runs import validation
 from axon.runs.interfaces import ProgramVersion
@@ -72,7 +72,7 @@ def _check_fields(request: RunRequest, kind: Kind) -> None:
     if kind == "daemon" and request.listener is None:
         raise InvalidInput(f"{request.name} is a daemon. `axon serve` runs it, and `axon emit` sends it events.")
     for label in (request.tenant, request.session):
-        if label is not None and not (0 < len(label) <= MAX_LABEL and label.isprintable()):
+        if label is not None and not is_label(label):
             raise InvalidInput(f"A tenant or a session is named by 1 to {MAX_LABEL} printable characters.")
     if (request.after or request.attached) and kind != "agent":
         raise InvalidInput(f"Only an agent takes attachments or continues a run, and {request.name} is not one.")

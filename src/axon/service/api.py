@@ -12,10 +12,12 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from axon.errors import AxonError, Conflict, OutputTypeError, ProjectError, UnknownRun
-from axon.service.auth import AuthMiddleware
+from axon.service.access import Service
+from axon.service.auth import Authenticator, AuthMiddleware
 from axon.service.daemons import UnknownTopic
-from axon.service.routes import RETRY_SOON, Service, router
-from axon.service.schemas import AsciiJsonResponse, RefusalSchema, refusal
+from axon.service.routes import router
+from axon.service.schemas import RETRY_SOON, AsciiJsonResponse, RefusalSchema, refusal
+from axon.service.tokens import TokenStore
 
 _CONSOLE = Path(__file__).parent / "console"
 _MAX_FAULTS_SHOWN = 10
@@ -25,10 +27,12 @@ _log = logging.getLogger(__name__)
 
 
 def application(service: Service, token: str) -> ASGIApp:
-    """Returns the ASGI application of a service, behind the check of `token`."""
+    """Returns the ASGI application of a service, which takes `token` and the project's named tokens."""
     # FastAPI's own pages for the OpenAPI document load their scripts from another site.
     app = FastAPI(title="Axon", version=version("axon-runtime"), docs_url=None, redoc_url=None)
+    authenticator = Authenticator(token, TokenStore(service.runner.journal.database))
     app.state.service = service
+    app.state.authenticator = authenticator
     app.include_router(
         router,
         dependencies=[Security(HTTPBearer(auto_error=False))],  # For the document. `AuthMiddleware` enforces it.
@@ -51,7 +55,7 @@ def application(service: Service, token: str) -> ASGIApp:
             return AsciiJsonResponse({"status": "unavailable"}, 503)
         return AsciiJsonResponse({"status": "ok"})
 
-    return AuthMiddleware(app, token)
+    return AuthMiddleware(app, authenticator)
 
 
 async def _on_axon_error(request: Request, error: AxonError) -> AsciiJsonResponse:

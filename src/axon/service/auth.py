@@ -1,15 +1,20 @@
 """The checks that every request passes before a route sees it: its token, its size and its JSON."""
 
 import hmac
+import logging
 import os
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from axon.errors import InvalidInput
+from axon.errors import AxonError, InvalidInput, StorageError
+from axon.service.callers import OPERATOR, Caller
 from axon.service.documents import MAX_BYTES, read_json
-from axon.service.schemas import refusal
+from axon.service.schemas import RETRY_SOON, refusal
+from axon.service.tokens import TokenStore
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -22,16 +27,54 @@ _SECURITY_HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_log = logging.getLogger(__name__)
+
+
+class TokenRefused(AxonError):
+    """A request's token is missing, wrong or revoked."""
+
+
+class Authenticator:
+    """What tells a request's caller from its bearer token: the service's own token, or one in the store."""
+
+    def __init__(self, own_token: str, store: TokenStore) -> None:
+        self._own_token = os.fsencode(own_token)
+        self._store = store
+
+    async def caller(self, request: Request) -> Caller:
+        """Returns the holder of the request's token, or raises `TokenRefused`."""
+        scheme, _, text = request.headers.get("authorization", "").partition(" ")
+        token = text.encode("latin-1").strip()
+        if scheme.lower() != "bearer" or not token:
+            raise TokenRefused("Send a token in the header `Authorization: Bearer TOKEN`.")
+        if hmac.compare_digest(token, self._own_token):
+            return OPERATOR
+        record = await self._store.find(token)
+        if record is None:
+            raise TokenRefused("This service knows no such token. Use its AXON_TOKEN, or one from `axon token add`.")
+        if record.revoked:
+            raise TokenRefused("This token was revoked. `axon token add` makes a new one.")
+        return record.caller()
+
+    async def while_accepted(self, request: Request, chunks: AsyncGenerator[str]) -> AsyncIterator[str]:
+        """Yields the chunks of a long response, and ends it once the request's token has been revoked."""
+        with suppress(TokenRefused, StorageError):
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    await self.caller(request)
+                    yield chunk
+
 
 class AuthMiddleware:
     """The ASGI middleware that refuses a request with no valid bearer token, or with a body that is not usable JSON.
 
-    It leaves the parsed body in `request.state.document`, and adds the security headers to every response.
+    It leaves the `Caller` in `request.state.caller`, and the parsed body in `request.state.document`.
+    It adds the security headers to every response.
     """
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app = app
-        self._token = os.fsencode(token)
+        self._authenticator = authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_security_headers(message: Message) -> None:
@@ -49,9 +92,13 @@ class AuthMiddleware:
         """Returns the application if the request passes the checks, and otherwise the response that refuses it."""
         if _is_public(request):
             return self._app
-        if not self._has_token(request):
-            advice = "Send the service's token in the header `Authorization: Bearer TOKEN`."
-            return refusal(401, advice, {"WWW-Authenticate": "Bearer"})
+        try:
+            request.state.caller = await self._authenticator.caller(request)
+        except TokenRefused as error:
+            return refusal(401, str(error), {"WWW-Authenticate": "Bearer"})
+        except StorageError as error:  # Its message is not for a caller who may have no valid token.
+            _log.error("%s", error)
+            return refusal(503, "The token cannot be checked, since the database has a fault.", RETRY_SOON)
         if request.method != "POST":
             return self._app
 
@@ -63,10 +110,6 @@ class AuthMiddleware:
         except InvalidInput as error:
             return refusal(422, str(error))
         return _with_body(self._app, body)
-
-    def _has_token(self, request: Request) -> bool:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
 
 
 def _is_public(request: Request) -> bool:

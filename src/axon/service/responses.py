@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 
 from axon.agents.registry import Registry
@@ -57,7 +57,7 @@ def _describe_trigger(trigger: Topic | Cron) -> str:
     return f"cron:{trigger.expression} {trigger.zone}"
 
 
-async def event_stream(journal: Journal, id: str, after: int, closing: asyncio.Event) -> AsyncIterator[str]:
+async def event_stream(journal: Journal, id: str, after: int, closing: asyncio.Event) -> AsyncGenerator[str]:
     """Yields the rows of a run's chain as server-sent events, and then `end` once the run has finished or parked.
 
     If the stream stops with no `end`, the listener should come back.

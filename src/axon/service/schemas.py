@@ -10,9 +10,13 @@ from starlette.responses import JSONResponse
 from axon.errors import InvalidInput
 from axon.events import Kind, Status, Verdict
 from axon.runs.decisions import ReviewDecision
-from axon.runs.submission import DEFAULT_TENANT, RunRequest
+from axon.runs.submission import RunRequest
+from axon.service.callers import Permission, Role
 from axon.usage import Budgets, InvalidLimit
 from axon.values import MAX_SAFE_INTEGER, Json
+
+RETRY_SOON = {"Retry-After": "5"}
+"""The header of a refusal that waiting may cure."""
 
 _Count = Annotated[int, Field(ge=0, le=MAX_SAFE_INTEGER)]
 
@@ -57,17 +61,17 @@ class NewRunSchema(BudgetsSchema, name="NewRun"):
     name: str = Field(max_length=1000, description="An agent, flow, ensemble or saved script.")
     input: Any = None
     output: str | None = Field(default=None, description="A TypeScript type for the answer.")
-    tenant: str = DEFAULT_TENANT
+    tenant: str | None = Field(default=None, description="By default the token's tenant, or else `default`.")
     session: str | None = None
     after: str | None = Field(default=None, description="The run whose conversation this one continues.")
 
-    def run_request(self) -> RunRequest:
-        """Returns the request that the runner takes."""
+    def run_request(self, tenant: str) -> RunRequest:
+        """Returns the request that the runner takes, for a tenant that the caller may use."""
         return RunRequest(
             name=self.name,
             input=self.input,
             output=self.output,
-            tenant=self.tenant,
+            tenant=tenant,
             session=self.session,
             budgets=self.budgets(),
             after=self.after,
@@ -114,6 +118,15 @@ class ReviewSchema(BudgetsSchema, name="Review", description="Exactly one of `an
 
 
 # What the API gives
+
+
+class CallerSchema(_ApiSchema, name="Caller"):
+    """The holder of a token, and what its role allows."""
+
+    name: str | None
+    role: Role
+    tenant: str | None
+    may: list[Permission]
 
 
 class UsageSchema(_ApiSchema, name="Usage"):

@@ -13,11 +13,11 @@ import uvicorn
 from axon.errors import ConfigError
 from axon.project.declarations import Declarations
 from axon.runs.runner import Runner
+from axon.service.access import Service
 from axon.service.api import application
 from axon.service.cron import CronScheduler
 from axon.service.executor import Executor
 from axon.service.process_setup import STOP_SIGNALS, handle_signals, reset_signals
-from axon.service.routes import Service
 
 _BACKLOG = 2048
 _OPEN_FILES = 10_240
