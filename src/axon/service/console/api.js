@@ -20,6 +20,11 @@ export const session = {
   onRefused: () => {},
 };
 
+let answeredAt = 0;
+
+/** When the service last answered, on the clock of `performance.now()`. */
+export const lastAnswer = () => answeredAt;
+
 async function send(path, options) {
   const { token } = session;
   // A header holds bytes, and the service compares them with its token's UTF-8.
@@ -28,6 +33,7 @@ async function send(path, options) {
   const response = await fetch(`v1/${path}`, { ...options, headers }).catch(() => {
     throw new Refusal("The service cannot be reached.", 0);
   });
+  answeredAt = performance.now();
   if (response.ok) return response;
   if (response.status === 401 && token && token === session.token) session.onRefused();
   const said = await response.json().catch(() => ({}));

@@ -2,15 +2,16 @@
 
 import { agentsView } from "./agents.js";
 import { get, session } from "./api.js";
+import { keepFresh } from "./connection.js";
 import { fill, refill } from "./dom.js";
 import { runsView } from "./runs.js";
-import { chip, project } from "./words.js";
+import { project } from "./words.js";
 
-const POLL_MILLISECONDS = 1000;
 const MAX_COUNTED = 99;
 
 const find = (selector) => document.querySelector(selector);
-let [names, section, view, refreshing, again] = [null, null, null, false, false];
+const refresh = keepFresh(find("#connection"), load);
+let [names, section, view] = [null, null, null];
 
 function admit(token, refusal = "") {
   session.token = token;
@@ -53,26 +54,16 @@ async function countWaiting() {
   document.title = count ? `(${count}) Axon` : "Axon";
 }
 
-/** One at a time, so that a slow service is not asked more and more. */
-async function refresh() {
-  again = refreshing;
-  if (refreshing || !session.token) return;
-  refreshing = true;
-  let fault = null;
-  try {
-    if (!names) {
-      const { agents, currency } = await get("agents");
-      [names, project.currency] = [agents.map((agent) => agent.name), currency];
-      await route();
-    }
-    const outcomes = await Promise.allSettled([countWaiting(), view?.refresh()]);
-    fault = outcomes.find((outcome) => outcome.reason)?.reason.message ?? null;
-  } catch (error) {
-    fault = error.message;
+/** Fetches and shows all that is on the page. */
+async function load() {
+  if (!names) {
+    const { agents, currency } = await get("agents");
+    [names, project.currency] = [agents.map((agent) => agent.name), currency];
+    await route();
   }
-  refill(find("#connection"), fault, () => (fault ? chip(`${fault} Trying again.`, "bad") : chip("live", "good")));
-  refreshing = false;
-  if (again) refresh();
+  const outcomes = await Promise.allSettled([countWaiting(), view?.refresh()]);
+  const failure = outcomes.find((outcome) => outcome.status === "rejected");
+  if (failure) throw failure.reason;
 }
 
 session.onRefused = () => admit(null, "The service refused that token.");
@@ -90,5 +81,4 @@ addEventListener("hashchange", () => {
   if (token) admit(token);
   if (names) route();
 });
-setInterval(() => refreshing || refresh(), POLL_MILLISECONDS);
 admit(tokenInAddress() || session.token);
