@@ -98,6 +98,11 @@ class Serving:
         command = [sys.executable, "-m", "axon", *arguments]
         return subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True, **options)
 
+    def add_token(self, name, role, tenant=None):
+        """Makes a named token, and returns it."""
+        for_tenant = ["--tenant", tenant] if tenant else []
+        return self.axon("token", "add", name, "--role", role, *for_tenant, check=True).stdout.strip()
+
     def __enter__(self):
         return self
 
