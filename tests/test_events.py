@@ -10,7 +10,7 @@ STORED = {
     "accepted": "name declared program output tenant session budgets after listener",
     "attached": "name media_type base64",
     "claimed": "",
-    "resumed": "budgets",
+    "resumed": "budgets by",
     "ended": "status output stuck_on error stalled",
     "started": "name declared input budgets output goal strategy memories",
     "stalled": "reason policy detail",

@@ -76,6 +76,8 @@ class Resumed(Event):
     """A person asked for the run to go on, and may have given the lane at `at` new budgets."""
 
     budgets: Budgets
+    by: str | None = None
+    """The person's name, if it is known."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from temporalio.service import RPCError
 from axon.cluster.workflows import HEARTBEAT_TIMEOUT
 from axon.events import Claimed, Escalated
 from axon.runs.crashes import MAX_DEATHS_AT_STEP
+from axon.runs.decisions import ReviewDecision
 from tests.cluster.clustering import scripted_reply, until
 
 pytestmark = pytest.mark.timeout(900)
@@ -34,11 +35,11 @@ async def test_200_runs_come_through_kills_a_freeze_and_restarts_of_both_servers
     async def all_decided():
         for run in await journal.runs(status="escalated"):
             if run.stuck_on == "approval":
-                await cluster.runner.review(run.id, "approve")
+                await cluster.runner.review(run.id, ReviewDecision("approve", by="ann"))
             else:
                 assert run.stuck_on == "doubt"
                 doubted.add(run.id)
-                await cluster.runner.review(run.id, "answer", "checked")
+                await cluster.runner.review(run.id, ReviewDecision("answer", "checked", by="ann"))
         return {run.status for run in await journal.runs()}.isdisjoint({"running", "escalated"})
 
     submitting = await amid_work(first)

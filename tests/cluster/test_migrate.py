@@ -1,11 +1,16 @@
 import json
+from decimal import Decimal
 
 import pytest
 
 from axon.cluster import migrate
-from axon.errors import StorageError
+from axon.errors import Conflict, StorageError
+from axon.journal.spending import SpendingLimits, SpendingStore
 from axon.memory import Memories, Namespace
 from axon.project.parts import local_journal
+from axon.runs.decisions import ReviewDecision
+from axon.service.callers import Caller
+from axon.service.tokens import TokenStore
 from tests.journal.test_journal import accept, finished
 
 pytestmark = pytest.mark.timeout(400)
@@ -37,7 +42,7 @@ async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_al
     refused = await cluster.axon("review", parked, "--approve", **ALONE)
     assert (refused.returncode, "moved to a cluster" in refused.stderr) == (1, True)
     await cluster.start()
-    await cluster.runner.review(parked, "approve")
+    await cluster.runner.review(parked, ReviewDecision("approve", by="ann"))
     assert (await cluster.settled(parked)).output == "r"
     assert (cluster.counts(), len(cluster.provider.prompts)) == ({"p": 1, "r": 1}, 2)
 
@@ -64,6 +69,41 @@ async def test_an_interrupted_move_goes_on_and_leaves_alone_what_the_cluster_has
     await cluster.journal.stop(runs[0].id, "cancelled")
     assert await migrate.migrate_store(local, cluster.journal) == migrate.Migrated(20, 0, [])
     assert (await cluster.journal.count("running"), await cluster.journal.held(runs[0].id, "/input")) == (19, None)
+
+
+async def test_spending_moves_once_even_if_the_move_is_interrupted(cluster, local, monkeypatch):
+    limits = SpendingLimits(daily=Decimal(50), tenant_monthly=Decimal(20))
+
+    async def spend(journal, tenant, amount):
+        reservation = await SpendingStore(journal.open_database, tenant, limits).reserve(least=amount, most=amount)
+        await reservation.settle(amount)
+
+    async def fail(*_):
+        raise StorageError("The disk is full.")
+
+    await spend(local, "acme", Decimal(15))
+    await spend(local, "globex", Decimal(18))
+    await spend(cluster.journal, "acme", Decimal(2))
+    with monkeypatch.context() as patched, pytest.raises(StorageError):
+        patched.setattr(migrate, "_copy_runs", fail)
+        await migrate.migrate_store(local, cluster.journal)
+    await migrate.migrate_store(local, cluster.journal)
+
+    left = [await SpendingStore(cluster.journal.open_database, name, limits).headroom() for name in ("acme", "new")]
+    assert [(each.limit, each.left) for each in left] == [("tenant_monthly", 3), ("daily", 15)]
+
+
+async def test_tokens_move_and_a_revoked_one_stays_revoked(cluster, local):
+    here, there = TokenStore(local.database), TokenStore(cluster.journal.database)
+    old = await here.add("ann", "admin", None)
+    await here.revoke("ann")
+    new = await here.add("ann", "review", "acme")
+    await migrate.migrate_store(local, cluster.journal)
+    assert await there.records() == await here.records()
+    assert (await there.find(old.encode())).revoked
+    assert (await there.find(new.encode())).caller() == Caller("ann", "review", "acme")
+    with pytest.raises(Conflict):
+        await there.add("ann", "run", None)
 
 
 async def test_nothing_moves_while_a_process_here_owns_a_run(cluster, local):

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from axon.events import Claimed, Counted, Started, Voted
+from axon.runs.decisions import ReviewDecision
 from axon.usage import Budgets
 from tests.cluster.clustering import Cluster, scripted_reply, until
 from tests.servers import free_port
@@ -64,7 +65,7 @@ async def test_a_review_that_lands_as_the_workflow_ends_is_not_lost(cluster):
         id = await cluster.submit("Refunder", f"<<Refund r{number}>>")
         while (await cluster.journal.run(id)).status == "running":
             await asyncio.sleep(0.002 * number)
-        await cluster.runner.review(id, "approve")
+        await cluster.runner.review(id, ReviewDecision("approve", by="ann"))
         return (await cluster.settled(id)).output
 
     assert [await approve_at_once(number) for number in range(8)] == [f"r{number}" for number in range(8)]
@@ -145,7 +146,7 @@ async def test_members_spread_over_workers_unless_they_share_a_budget(cluster):
     run = await cluster.settled(await cluster.submit("Panel", "<<Redo r>>"))
     assert [question.lane for question in run.questions] == ["/0", "/1", "/2"]
     for _ in range(2):
-        await cluster.runner.review(run.id, "approve")
+        await cluster.runner.review(run.id, ReviewDecision("approve", by="ann"))
         run = await cluster.settled(run.id)
     assert (run.output, cluster.counts()) == ("r", {"r": 2})
 

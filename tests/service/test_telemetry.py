@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from axon.position import Position
 from axon.project.project import Project
+from axon.runs.decisions import ReviewDecision
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
 from axon.service import telemetry
@@ -143,7 +144,7 @@ async def test_a_run_that_the_sampler_drops_stays_dropped_when_resumed(runner_fo
     seen = Exported()
     runner = runner_for(seen.observer, REFUND)
     parked = await run(runner, "Clerk")
-    await runner.review(parked.id, "approve")
+    await runner.review(parked.id, ReviewDecision("approve", by="ann"))
     assert (await runner.work(parked.id)).status == "done"
     assert seen.spans == []
 

@@ -56,7 +56,7 @@ async def _work(project: "Project", concurrency: int) -> None:
 
 @app.command()
 def migrate() -> None:
-    """Move the runs and memories in .axon/ to the cluster's PostgreSQL. It is safe to repeat."""
+    """Move the runs, memories and tokens in .axon/ to the cluster's PostgreSQL. It is safe to repeat."""
     project = _open_cluster_project("axon migrate")
     moved = run_async(_migrate(project))
     if not moved:

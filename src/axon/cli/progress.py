@@ -222,6 +222,8 @@ def _describe_started(started: events.Started) -> EventDescription:
 
 def _describe_resumed(resumed: events.Resumed) -> EventDescription:
     headline = "resumed"
+    if resumed.by:
+        headline += f" by {resumed.by}"
     if budgets := [f"{name} {limit}" for name, limit in vars(resumed.budgets).items() if limit is not None]:
         headline += f" with {', '.join(budgets)}"
     return EventDescription(headline, colour="cyan")

@@ -1,15 +1,18 @@
-"""Moves a project's runs and memories from its SQLite file into a cluster's PostgreSQL."""
+"""Moves a project's runs, memories, spending and tokens from its SQLite file into a cluster's PostgreSQL."""
 
 import asyncio
 import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 
 from axon.errors import Conflict
 from axon.journal.journal import Journal
+from axon.journal.spending import add_spent
 from axon.memory import Memories
+from axon.service.tokens import TokenStore
 from axon.storage.database import Sql
 
 _RUNS_AT_ONCE = 8
@@ -50,9 +53,11 @@ async def migrate_store(local: Journal, cluster: Journal) -> Migrated | None:
     # A second copy would bring back what has since been deleted in the cluster.
     if await cluster.database.read(lambda sql: sql("SELECT 1 FROM moves WHERE seal = ?", seal)):
         return None
-    # Memories, business keys and older runs come first, since a worker may take up a run as soon as it is there.
+    # The runs that wait for work come last, since a worker may take up a run as soon as it is there.
     memories = await Memories(local.database).copy_to(Memories(cluster.database))
     await _copy_business_keys(local, cluster)
+    await _add_spending(local, cluster, seal)
+    await _copy_tokens(local, cluster)
     runs = await local.database.read(lambda sql: sql("SELECT id, status FROM runs ORDER BY created"))
     broken = await _copy_runs(local, cluster, [id for id, status in runs if status != "running"])
     broken += await _copy_runs(local, cluster, [id for id, status in runs if status == "running"])
@@ -106,6 +111,26 @@ async def _copy_business_keys(local: Journal, cluster: Journal) -> None:
         page = f"rowid > {start} AND rowid <= {start + _KEYS_AT_ONCE}"
         rows = await local.database.read(partial(_rows, table="effects", condition=page))
         await cluster.database.write(partial(_insert, table="effects", rows=rows))
+
+
+async def _add_spending(local: Journal, cluster: Journal, seal: str) -> None:
+    """Adds the local totals to the cluster's, once, so that the move gives no spending limit a fresh start."""
+    totals = await local.database.read(lambda sql: sql("SELECT period, tenant, amount FROM spending"))
+
+    def work(sql: Sql) -> None:
+        if sql("INSERT INTO moves VALUES (?) ON CONFLICT DO NOTHING RETURNING seal", f"{seal} spending"):
+            for period, tenant, amount in totals:
+                add_spent(sql, period, tenant, Decimal(amount))
+
+    await cluster.database.write(work)
+
+
+async def _copy_tokens(local: Journal, cluster: Journal) -> None:
+    """Copies the tokens. Where both stores have one of the same name in force, the cluster's stays."""
+    for journal in (local, cluster):
+        await TokenStore(journal.database).prepare()
+    rows = await local.database.read(partial(_rows, table="tokens", condition="TRUE"))
+    await cluster.database.write(partial(_insert, table="tokens", rows=rows))
 
 
 def _read_run(id: str, sql: Sql) -> dict[str, str]:

@@ -20,6 +20,8 @@ LimitName: TypeAlias = Literal["daily", "monthly", "tenant_monthly"]
 _ALL_TENANTS = ""
 """Stands for the whole project in the column `tenant`. No tenant has an empty name."""
 
+_MONTH_LENGTH = len("2027-01")
+
 _FORGOTTEN_SECONDS = 7 * 86_400
 """A reservation that has been silent for this long will never be settled, so its row is deleted."""
 
@@ -38,12 +40,20 @@ class SpendingLimits:
 
 @dataclass(frozen=True)
 class _Account:
-    """One row of the table `spending`, with the name of the limit that applies to it."""
+    """One row of the table `spending`."""
 
-    limit: LimitName
     period: str
     """A day such as `2027-01-31`, or a month such as `2027-01`."""
     tenant: str
+
+    @property
+    def limit(self) -> LimitName:
+        """The name of the limit that applies to it."""
+        if self.tenant != _ALL_TENANTS:
+            return "tenant_monthly"
+        if len(self.period) == _MONTH_LENGTH:
+            return "monthly"
+        return "daily"
 
 
 @dataclass(frozen=True)
@@ -124,12 +134,8 @@ class SpendingStore:
     def _accounts(self) -> tuple[_Account, ...]:
         """The accounts of this moment, in the order in which every transaction locks them."""
         day = today()
-        month = day[: len("2027-01")]
-        return (
-            _Account("daily", day, _ALL_TENANTS),
-            _Account("monthly", month, _ALL_TENANTS),
-            _Account("tenant_monthly", month, self.tenant),
-        )
+        month = day[:_MONTH_LENGTH]
+        return _Account(day, _ALL_TENANTS), _Account(month, _ALL_TENANTS), _Account(month, self.tenant)
 
     def _headroom(self, sql: Sql, spent: dict[_Account, Decimal]) -> Headroom:
         left = dict(self._left(spent))
@@ -143,6 +149,12 @@ class SpendingStore:
             limit: Decimal | None = getattr(self.limits, account.limit)
             if limit is not None:
                 yield account, limit - amount
+
+
+def add_spent(sql: Sql, period: str, tenant: str, amount: Decimal) -> None:
+    """Adds an amount to one row of the table `spending`, such as what was spent in another store."""
+    account = _Account(period, tenant)
+    _store(sql, account, _lock(sql, account) + amount)
 
 
 def today() -> str:

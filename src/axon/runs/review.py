@@ -23,7 +23,7 @@ async def resume_events(project: ProjectParts, run: Run, budgets: Budgets, by: s
     if not run.resumable:
         raise Conflict(f"Run {run.id} is {run.status}, and cannot be resumed.")
     await _check_can_continue(project, run, budgets, needs_model=True)
-    events = [*_grant(budgets, await read_events(project.journal, run.id)), *denials_by_expiry(run)]
+    events = [*_grant(budgets, await read_events(project.journal, run.id), by), *denials_by_expiry(run)]
     if budgets != Budgets():
         events += [Reviewed(question.at, "resume", by=by) for question in run.questions if question.reason == "stall"]
     return events
@@ -38,7 +38,7 @@ async def review_events(project: ProjectParts, run: Run, decision: ReviewDecisio
     events: list[Event] = [denial for denial in denials_by_expiry(run) if denial.at != question.at]
     events.append(await validation.checked_review(registry, history, question, decision))
     if decision.budgets != Budgets():
-        events += _grant(decision.budgets, history)
+        events += _grant(decision.budgets, history, decision.by)
     return events
 
 
@@ -51,9 +51,9 @@ async def _check_can_continue(project: ProjectParts, run: Run, budgets: Budgets,
     return registry
 
 
-def _grant(budgets: Budgets, history: Sequence[Event]) -> list[Event]:
+def _grant(budgets: Budgets, history: Sequence[Event], by: str | None) -> list[Event]:
     """Returns the events that give new budgets to the lanes that stalled or, if none did, to the run itself."""
-    return [Resumed(lane, budgets) for lane in _stalled_lanes(history) or [ROOT]]
+    return [Resumed(lane, budgets, by) for lane in _stalled_lanes(history) or [ROOT]]
 
 
 def _stalled_lanes(history: Sequence[Event]) -> list[Position]:
