@@ -175,6 +175,8 @@ class Asked(Event):
     model: str
     tokens: int
     cost: Decimal
+    cost_known: bool = True
+    """False if the model has no known price. Format 1 did not record this."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,10 @@ class Billed(Event):
     cost: Decimal
     fault: str | None = None
     """Why the call gave no reply."""
+    cost_known: bool = True
+    """False if neither a price nor the provider says what the call cost. `cost` is then 0. Format 1 lacks this."""
+    estimated: bool = False
+    """True if the provider did not say what the call used, so that the figures are Axon's. Format 1 lacks this."""
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,10 @@ class Usage:
     """Time at work. Parked time does not count."""
     cost: Decimal = Decimal(0)
     """Money, in the project's currency. It leaves out calls to a model with no known price."""
+    cost_known: bool = True
+    """False if a model with no known price was called. The run's cost is then unknown, and `cost` is a part of it."""
+    estimated: bool = False
+    """True if a call's bill never came, so that `tokens` and `cost` hold Axon's estimate for that call."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -85,7 +89,13 @@ class Usage:
             tokens=self.tokens + other.tokens,
             seconds=self.seconds + other.seconds,
             cost=self.cost + other.cost,
+            cost_known=self.cost_known and other.cost_known,
+            estimated=self.estimated or other.estimated,
         )
+
+    def as_json(self) -> dict[str, Any]:
+        """The fields as a JSON object. The cost is a string, so that it stays exact."""
+        return dict(vars(self), seconds=round(self.seconds, 3), cost=format(self.cost, "f"))
 
 
 def rounded(amount: Decimal) -> str:

@@ -83,13 +83,17 @@ class ModelBinding:
             return None
         return price
 
-    def cost(self, tokens: Tokens) -> Decimal:
-        """What a call cost: as the provider says, or else at the model's price. With neither, it counts as nothing."""
+    def cost(self, tokens: Tokens) -> Decimal | None:
+        """What a call cost: as the provider says, or else at the model's price. With neither, it is None."""
         if self._currency != "USD":
             tokens = replace(tokens, dollars=None)
         if self._rates_of(self.model):  # The project's own rates may already be those of a cheaper service tier.
             tokens = replace(tokens, rate_factor=max(tokens.rate_factor, Decimal(1)))
-        return (self.price or FREE).cost(tokens)
+        if price := self.price:
+            return price.cost(tokens)
+        if tokens.dollars is None and tokens.input + tokens.output == 0:
+            return Decimal(0)
+        return tokens.dollars
 
     def check(self, *, counts_tokens: bool, counts_money: bool) -> None:
         """Opens the model and its fallbacks. Raises `ConfigError` if one of them cannot keep such a budget."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 from typing import Self
@@ -86,7 +86,7 @@ async def complete(
             if isinstance(error, Exception) and not isinstance(model, StandInModel):
                 raise ModelError(f"{model.name} raised {type(error).__name__}: {error}") from error
             raise
-        overbilled = await meter.settle(meter.tokens_of(completion))
+        overbilled = await meter.settle_reply(completion)
         if not overbilled and meter.cap == plan.output and attempts.grow_after(plan, completion):
             continue
         starved_by = meter.stop_if_cut_off if completion.cut_off else None
@@ -128,7 +128,7 @@ class _Meter:
             raise
         try:
             amount = meter._reservation.amount
-            ctx.record(Asked(at, binding.model.name, amount.tokens, amount.cost))
+            ctx.record(Asked(at, binding.model.name, amount.tokens, amount.cost, cost_known=binding.price is not None))
             await ctx.log.flush()
             ctx.raise_if_stopped()
         except BaseException:
@@ -155,29 +155,42 @@ class _Meter:
         """The most tokens of output that the attempt may have. None if there is no total to keep."""
         return self._reservation.cap
 
-    def tokens_of(self, completion: Completion) -> Tokens | None:
-        """What a reply was billed. None if that is not known, and the reservation bounds it."""
+    async def settle_reply(self, completion: Completion) -> Stop | None:
+        """Like `settle`, for an attempt that gave a reply. With no usage and no cap, the reply's size bounds it."""
         if completion.tokens is None and self.cap is None:
-            return Tokens(self._reservation.input_tokens, len(completion.text.encode()))
-        return completion.tokens
+            bound = Tokens(self._reservation.input_tokens, len(completion.text.encode()))
+            return await self._charge(replace(self._bill_for(bound), estimated=True))
+        return await self.settle(completion.tokens)
 
     async def settle(self, tokens: Tokens | None, *, fault: str | None = None) -> Stop | None:
         """Charges the attempt for its `tokens` or, if they are not known, for all that it reserved.
 
         Returns the stop that is due if the bill is above the reservation.
         """
-        ctx, reservation = self._ctx, self._reservation
-        if tokens is None:
-            tokens = Tokens(reservation.input_tokens, reservation.cap or 0)
-            cost = reservation.amount.cost
-        else:
-            cost = self._binding.cost(tokens)
-        bill = Billed(self._at, input_tokens=tokens.input, output_tokens=tokens.output, cost=cost, fault=fault)
-        ctx.ledger.settle(reservation, Amount.of(bill))
+        bill = self._bill_for_reservation() if tokens is None else self._bill_for(tokens)
+        return await self._charge(replace(bill, fault=fault))
+
+    def _bill_for(self, tokens: Tokens) -> Billed:
+        cost = self._binding.cost(tokens)
+        return Billed(self._at, tokens.input, tokens.output, cost=cost or Decimal(0), cost_known=cost is not None)
+
+    def _bill_for_reservation(self) -> Billed:
+        reservation = self._reservation
+        return Billed(
+            self._at,
+            input_tokens=reservation.input_tokens,
+            output_tokens=reservation.cap or 0,
+            cost=reservation.amount.cost,
+            cost_known=self._binding.price is not None,
+            estimated=True,
+        )
+
+    async def _charge(self, bill: Billed) -> Stop | None:
+        self._ctx.ledger.settle(self._reservation, Amount.of(bill))
         try:
-            ctx.record(bill)
+            self._ctx.record(bill)
         finally:
-            await self._settle_spending(cost)
+            await self._settle_spending(bill.cost)
         return self._stop_if_overbilled(Amount.of(bill))
 
     async def _settle_spending(self, cost: Decimal) -> None:

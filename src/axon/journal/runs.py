@@ -84,11 +84,10 @@ class Run:
 
     def as_json(self) -> dict[str, Json]:
         """The run's fields as a JSON object. The cost is a string, so that it stays exact."""
-        usage = dict(vars(self.usage), seconds=round(self.usage.seconds, 3), cost=format(self.usage.cost, "f"))
         questions: list[Json] = [
             vars(question) | {"arguments": list(question.arguments)} for question in self.questions
         ]
-        return dict(vars(self), usage=usage, questions=questions)
+        return dict(vars(self), usage=self.usage.as_json(), questions=questions)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@
 """
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,7 +22,7 @@ from typing import Any
 
 from axon.errors import UnknownRun
 from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, encode
-from axon.journal import chain
+from axon.journal import bills, chain
 from axon.journal.chain import Head, Row
 from axon.journal.runs import Run
 from axon.position import Position
@@ -72,7 +73,20 @@ def _add_spending(sql: Sql) -> None:
     sql("CREATE TABLE reservations (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, heartbeat DOUBLE PRECISION NOT NULL)")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending)
+def _add_usage_flags(sql: Sql) -> None:
+    sql("ALTER TABLE runs ADD COLUMN cost_known BIGINT NOT NULL DEFAULT 1")
+    sql("ALTER TABLE runs ADD COLUMN estimated BIGINT NOT NULL DEFAULT 0")
+    sql("ALTER TABLE runs ADD COLUMN seconds_stored_at DOUBLE PRECISION NOT NULL DEFAULT 0")
+    # Only a bill with a fault, or with a cost of zero however it is written, can change a flag.
+    query = """SELECT DISTINCT run FROM chain WHERE data LIKE ?
+               AND (data NOT LIKE ? OR replace(replace(data, '0', ''), '.', '') LIKE ?)"""
+    for (run,) in sql(query, '{"kind":"billed"%', '%"fault":null%', '%"cost":""%'):
+        used = sum(map(bills.usage_of, bills.read(sql, run).settled), Usage())
+        update = "UPDATE runs SET cost_known = ?, estimated = ? WHERE id = ?"
+        sql(update, int(used.cost_known), int(used.estimated), run)
+
+
+MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending, _add_usage_flags)
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
 
@@ -128,17 +142,19 @@ def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -
         sql("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", *columns)
         match entry.event:
             case Billed() as bill:
-                used += Usage(tokens=bill.input_tokens + bill.output_tokens, cost=bill.cost)
+                used += bills.usage_of(bill)
             case Replied(iteration=True):
                 used += Usage(iterations=1)
             case Ended(status=status):
                 sql("UPDATE runs SET status = ?, ending = ?, questions = '[]' WHERE id = ?", status, row.seq, run)
     update = """UPDATE runs SET head_seq = ?, head_hash = ?, updated = ?,
                 iterations = iterations + ?, tokens = tokens + ?, cost = ?,
-                seconds = CASE WHEN seconds < ? THEN ? ELSE seconds END WHERE id = ?"""
+                cost_known = cost_known & ?, estimated = estimated | ?,
+                seconds = CASE WHEN seconds < ? THEN ? ELSE seconds END, seconds_stored_at = ? WHERE id = ?"""
     new_head = (head.seq, head.hash, chain.now())
-    new_usage = (used.iterations, used.tokens, format(used.cost, "f"), seconds, seconds)
-    sql(update, *new_head, *new_usage, run)
+    new_usage = (used.iterations, used.tokens, format(used.cost, "f"), int(used.cost_known), int(used.estimated))
+    new_time = (seconds, seconds, time.time())
+    sql(update, *new_head, *new_usage, *new_time, run)
     return new_rows
 
 
@@ -176,7 +192,8 @@ def drop(sql: Sql, run: str, at: Position) -> None:
 def runs(sql: Sql, where: str, *parameters: object) -> list[Run]:
     """The runs that a `WHERE` clause selects. The clause may end in `ORDER BY` and `LIMIT`."""
     query = f"""
-        SELECT id, name, status, data, questions, iterations, tokens, seconds, cost, tenant, session, created, updated
+        SELECT id, name, status, data, questions, tenant, session, created, updated,
+               iterations, tokens, seconds, cost, cost_known, estimated
         FROM runs LEFT JOIN chain ON chain.run = runs.id AND chain.seq = runs.ending WHERE {where}"""
     return [_run_from_columns(columns) for columns in sql(query, *parameters)]
 
@@ -190,14 +207,15 @@ def run(sql: Sql, id: str) -> Run:
 
 
 def _run_from_columns(columns: tuple[Any, ...]) -> Run:
-    id, name, status, ending, questions, iterations, tokens, seconds, cost, tenant, session, created, updated = columns
+    id, name, status, ending, questions, tenant, session, created, updated, *used = columns
+    iterations, tokens, seconds, cost, cost_known, estimated = used
     ended = json.loads(ending or "{}")
     return Run(
         id=id,
         name=name,
         status=status,
         output=ended.get("output"),
-        usage=Usage(iterations, tokens, seconds, Decimal(cost)),
+        usage=Usage(iterations, tokens, seconds, Decimal(cost), cost_known=bool(cost_known), estimated=bool(estimated)),
         stuck_on=ended.get("stuck_on"),
         error=ended.get("error"),
         questions=tuple(Escalated(**question) for question in json.loads(questions)),

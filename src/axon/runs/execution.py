@@ -15,12 +15,13 @@ from axon.engine.log import EventLog, JournalLog, Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Blocked, Diverged, Latch, Parked, Stop
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Asked, Billed, Claimed, Ended, Escalated, Event
+from axon.events import Accepted, Claimed, Ended, Escalated, Event
+from axon.journal import bills
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
 from axon.journal.spending import SpendingStore
 from axon.lang.program import Type
-from axon.position import INPUT, ROOT, Position
+from axon.position import INPUT, ROOT
 from axon.subprocesses import SubprocessDied
 from axon.values import Json
 
@@ -60,7 +61,7 @@ async def execute_run(
     )
     run = None
     try:
-        _charge_interrupted_calls(log, lease.lane)
+        _charge_interrupted_calls(log, lease)
         invocation = await _invocation(registry, log, accepted, validator)
         if not lease.lane.is_root:
             with suppress(Diverged):  # The count of the votes meets it again, and fails the run.
@@ -94,18 +95,11 @@ def _had_earlier_owner(lease: Lease) -> bool:
     return sum(isinstance(row.event, Claimed) for row in lease.rows) > 1
 
 
-def _charge_interrupted_calls(log: EventLog, lane: Position) -> None:
-    """A model call that was open when its process died may have been billed, so it costs its reservation."""
-    open_calls: dict[Position, list[Asked]] = {}
-    for event in log.within(lane):
-        if isinstance(event, Asked):
-            open_calls.setdefault(event.at, []).append(event)
-        elif isinstance(event, Billed):
-            open_calls[event.at].pop()
-    for calls in open_calls.values():
-        for asked in calls:
-            bill = Billed(asked.at, asked.tokens, output_tokens=0, cost=asked.cost, fault="Its process died.")
-            log.append("run:recovered", bill)
+def _charge_interrupted_calls(log: EventLog, lease: Lease) -> None:
+    """Bills each model call in the leased lane that was open when its process died."""
+    for asked in bills.of_rows(lease.rows).open_calls:
+        if asked.at.is_within(lease.lane):
+            log.append("run:recovered", bills.of_reservation(asked, "Its process died."))
 
 
 async def _invocation(registry: Registry, log: EventLog, accepted: Accepted, validator: Validator | None) -> Invocation:

@@ -136,6 +136,8 @@ class UsageSchema(_ApiSchema, name="Usage"):
     tokens: int
     seconds: float
     cost: str
+    cost_known: bool
+    estimated: bool
 
 
 class QuestionSchema(_ApiSchema, name="Question"):
