@@ -135,7 +135,7 @@ async def list_runs(
     page = runs[:limit]
     headers = None
     if len(runs) > limit:
-        headers = _next_page_link(request, before=page[-1].id)
+        headers = next_page_link(request, before=page[-1].id)
     return AsciiJsonResponse([run.as_json() for run in page], headers=headers)
 
 
@@ -157,7 +157,7 @@ async def get_audit(
     page = rows[:limit]
     headers = None
     if len(rows) > limit:
-        headers = _next_page_link(request, after=page[-1].seq)
+        headers = next_page_link(request, after=page[-1].seq)
     return AsciiJsonResponse([row.as_json() for row in page], headers=headers)
 
 
@@ -276,6 +276,7 @@ def _accepted(run: Run) -> AsciiJsonResponse:
     return AsciiJsonResponse(run.as_json(), 202, {"Location": f"/v1/runs/{run.id}"})
 
 
-def _next_page_link(request: Request, **cursor: str | int) -> dict[str, str]:
+def next_page_link(request: Request, **cursor: str | int) -> dict[str, str]:
+    """Returns the `Link` header that names the page after this one."""
     url = request.url.include_query_params(**cursor)
     return {"Link": f'<{url.path}?{url.query}>; rel="next"'}

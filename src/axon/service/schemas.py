@@ -21,7 +21,7 @@ RETRY_SOON = {"Retry-After": "5"}
 _Count = Annotated[int, Field(ge=0, le=MAX_SAFE_INTEGER)]
 
 
-class _ApiSchema(BaseModel):
+class ApiSchema(BaseModel):
     """The base class of the bodies. Each subclass states the name and the description that the document gives it.
 
     Clients are generated from the document, so it must not change when a class is renamed or its docstring is edited.
@@ -37,7 +37,7 @@ class _ApiSchema(BaseModel):
 # What the API takes
 
 
-class BudgetsSchema(_ApiSchema, name="Limits", description="Budgets, each a total for the run."):
+class BudgetsSchema(ApiSchema, name="Limits", description="Budgets, each a total for the run."):
     """The four budgets. They are the body that resumes a run, and a part of those that start and review one."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
@@ -120,7 +120,7 @@ class ReviewSchema(BudgetsSchema, name="Review", description="Exactly one of `an
 # What the API gives
 
 
-class CallerSchema(_ApiSchema, name="Caller"):
+class CallerSchema(ApiSchema, name="Caller"):
     """The holder of a token, and what its role allows."""
 
     name: str | None
@@ -129,7 +129,7 @@ class CallerSchema(_ApiSchema, name="Caller"):
     may: list[Permission]
 
 
-class UsageSchema(_ApiSchema, name="Usage"):
+class UsageSchema(ApiSchema, name="Usage"):
     """What a run has used of its budgets."""
 
     iterations: int
@@ -140,7 +140,7 @@ class UsageSchema(_ApiSchema, name="Usage"):
     estimated: bool
 
 
-class QuestionSchema(_ApiSchema, name="Question"):
+class QuestionSchema(ApiSchema, name="Question"):
     """A question that waits for a reviewer."""
 
     at: str
@@ -155,7 +155,7 @@ class QuestionSchema(_ApiSchema, name="Question"):
     expires: str | None
 
 
-class RunSchema(_ApiSchema, name="Run"):
+class RunSchema(ApiSchema, name="Run"):
     """A run. This only documents the body, which `Run.as_json` makes."""
 
     id: str
@@ -172,7 +172,7 @@ class RunSchema(_ApiSchema, name="Run"):
     updated: str
 
 
-class RowSchema(_ApiSchema, name="Row"):
+class RowSchema(ApiSchema, name="Row"):
     """One row of an audit chain. This only documents the body, which `Row.as_json` makes."""
 
     seq: int
@@ -182,21 +182,21 @@ class RowSchema(_ApiSchema, name="Row"):
     hash: str
 
 
-class VerificationSchema(_ApiSchema, name="Verification"):
+class VerificationSchema(ApiSchema, name="Verification"):
     """The result of checking every hash of an audit chain."""
 
     whole: bool
     faults: list[str]
 
 
-class HeldContentSchema(_ApiSchema, name="Held"):
+class HeldContentSchema(ApiSchema, name="Held"):
     """The content that a shield stopped, and holds for a reviewer."""
 
     content: Any
 
 
 class HealthSchema(
-    _ApiSchema,
+    ApiSchema,
     name="Health",
     description="`idle`: its process starts with its first run. `down`: nothing can work on its runs just now.",
 ):
@@ -209,7 +209,7 @@ class HealthSchema(
     fault: str | None = None
 
 
-class RunnableSchema(_ApiSchema, name="Declared"):
+class RunnableSchema(ApiSchema, name="Declared"):
     """An agent, a flow, an ensemble, a daemon or a saved script, with its health."""
 
     name: str
@@ -223,14 +223,14 @@ class RunnableSchema(_ApiSchema, name="Declared"):
     listens: list[str] = Field(default=[], description="A daemon's topics and schedules.")
 
 
-class RunnablesSchema(_ApiSchema, name="Agents"):
+class RunnablesSchema(ApiSchema, name="Agents"):
     """All that a project can run, and the currency of its costs."""
 
     currency: str
     agents: list[RunnableSchema]
 
 
-class RefusalSchema(_ApiSchema, name="Refusal"):
+class RefusalSchema(ApiSchema, name="Refusal"):
     """The body of every error response. `detail` says what is wrong and how to fix it."""
 
     detail: str

@@ -41,7 +41,9 @@ async function send(path, options) {
 }
 
 export async function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value);
+  // A list repeats its parameter, and an empty value leaves it out.
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const given = pairs.filter(([, value]) => value);
   return (await send(`${path}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(60_000) })).json();
 }
 
