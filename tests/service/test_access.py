@@ -58,6 +58,7 @@ ATTEMPTS = {
     ],
     "GET /v1/runs/{id}": [Attempt(ROLES)],
     "GET /v1/runs/{id}/audit": [Attempt(ROLES)],
+    "GET /v1/runs/{id}/usage": [Attempt(ROLES)],
     "GET /v1/runs/{id}/verify": [Attempt(ROLES)],
     "GET /v1/runs/{id}/events": [Attempt(ROLES)],
     "GET /v1/runs/{id}/held": [Attempt(REVIEWERS, "holding", query={"question": "$at"})],

@@ -19,6 +19,7 @@ from axon.cli.terminal import (
 )
 from axon.events import Status
 from axon.journal.runs import Run
+from axon.usage import Usage
 
 app = typer.Typer()
 
@@ -47,9 +48,25 @@ def _cells(run: Run) -> list[str]:
         run.tenant,
         run.status,
         run.stuck_on or "",
-        f"{run.usage.tokens:,}",
-        f"{run.usage.cost:.4f}",
+        _marked(f"{run.usage.tokens:,}", run.usage),
+        _cost_cell(run.usage),
     ]
+
+
+def _cost_cell(usage: Usage) -> str:
+    amount = _marked(f"{usage.cost:.4f}", usage)
+    if usage.cost_known:
+        return amount
+    if usage.cost:
+        return f"{amount}+unknown"
+    return "unknown"
+
+
+def _marked(figure: str, usage: Usage) -> str:
+    """Returns the figure, after a `~` if it holds an estimate."""
+    if usage.estimated:
+        return f"~{figure}"
+    return figure
 
 
 @app.command()

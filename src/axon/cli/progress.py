@@ -130,6 +130,17 @@ def format_money(amount: Decimal, currency: str) -> str:
     return f"{rounded(amount)} {currency}"
 
 
+def format_cost(amount: Decimal, currency: str, *, known: bool) -> str | None:
+    """Returns a cost in words, or None if it was free. Of a cost that is not `known`, `amount` is the known part."""
+    if known and amount:
+        return format_money(amount, currency)
+    if known:
+        return None
+    if amount:
+        return f"cost unknown, at least {format_money(amount, currency)}"
+    return "cost unknown"
+
+
 def format_status(status: events.Status, stuck_on: str | None) -> str:
     """Returns a run's status with what it is stuck on, such as "exhausted on max_cost"."""
     if stuck_on:
@@ -237,8 +248,10 @@ def _describe_counted(counted: events.Counted) -> EventDescription:
 
 def _describe_billed(billed: events.Billed, currency: str) -> EventDescription:
     charge = f"{billed.input_tokens:,} tokens in, {billed.output_tokens:,} out"
-    if billed.cost:
-        charge += f", {format_money(billed.cost, currency)}"
+    if cost := format_cost(billed.cost, currency, known=billed.cost_known):
+        charge += f", {cost}"
+    if billed.estimated:
+        charge += " (estimated)"
     if billed.fault:
         return EventDescription(f"{billed.fault} Charged: {charge}", colour="yellow")
     return EventDescription(charge)

@@ -10,7 +10,7 @@ import typer
 
 from axon.cli import options
 from axon.cli.invocation import open_axon, print_warnings, run_async
-from axon.cli.progress import format_money, format_question_call, format_status, format_value, progress_watch
+from axon.cli.progress import format_cost, format_question_call, format_status, format_value, progress_watch
 from axon.cli.terminal import ExitStatus, print_json, print_note
 from axon.errors import Conflict, InvalidInput
 from axon.journal.runs import PARKED, Run
@@ -202,8 +202,10 @@ def _exit_status(run: Run) -> ExitStatus:
 
 def _summary(run: Run, currency: str) -> str:
     used = [f"{run.usage.tokens:,} tokens"]
-    if run.usage.cost:
-        used.append(format_money(run.usage.cost, currency))
+    if run.usage.estimated:
+        used = [f"an estimated {run.usage.tokens:,} tokens"]
+    if cost := format_cost(run.usage.cost, currency, known=run.usage.cost_known):
+        used.append(cost)
     used.append(f"{run.usage.seconds:.1f} s")
     return f"Run {run.id}: {format_status(run.status, run.stuck_on)} ({', '.join(used)})"
 

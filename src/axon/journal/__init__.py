@@ -10,5 +10,6 @@ The audit, resume, failover, the console and tracing all read these rows.
 | `tables`, `pruning` | The schema, and the statements behind `Journal` and `Lease` |
 | `keys` | The business keys of keyed tools |
 | `bills` | What the model calls of a run were charged, and what is due for those with no bill |
+| `lane_usage` | What each agent, flow and ensemble of a run has used |
 | `presence`, `timing` | Whether an owner still lives, and how long a run was worked on |
 """

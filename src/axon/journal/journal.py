@@ -10,8 +10,9 @@ from typing import TypeVar
 from axon.background import acquire
 from axon.errors import Conflict, DamagedRun, UnknownRun
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status, wire_name
-from axon.journal import chain, pruning, tables, timing
+from axon.journal import bills, chain, lane_usage, pruning, tables, timing
 from axon.journal.chain import Row
+from axon.journal.lane_usage import LaneUsage
 from axon.journal.lease import Lease, RowWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
@@ -157,27 +158,40 @@ class Journal:
         return run
 
     async def stop(
-        self, id: str, status: Status, error: str | None = None, request_key: RequestKey | None = None
+        self,
+        id: str,
+        status: Status,
+        error: str | None = None,
+        request_key: RequestKey | None = None,
+        on_stopped: Callable[[Run, Sequence[Row]], None] | None = None,
     ) -> Run:
         """Ends a run from outside, and returns it. Its owner can write no more, so it starts nothing more.
 
-        Raises `Conflict` if the run has already ended for good.
+        The run is charged its time at work until now, and the reservation of each model call that has no bill.
+        `on_stopped` is given the run and its new rows. Raises `Conflict` if the run has already ended for good.
         """
 
-        def work(sql: Sql) -> Run:
+        def work(sql: Sql) -> tuple[Run, list[Row]]:
             tables.lock(sql, _checked_id(id))
             if _use_key(sql, request_key, id):
-                return tables.run(sql, id)
+                return tables.run(sql, id), []
             run = tables.run(sql, id)
             if not run.resumable:
                 raise Conflict(f"Run {id} is already {run.status}.")
-            tables.append(sql, id, [Entry.of(f"run:{status}", Ended(ROOT, status, error=error))])
+            seconds = timing.total_now(sql, id) if self.is_owned(sql, id) else run.usage.seconds
+            fault = f"The run ended as {status} before its bill came."
+            due = [bills.of_reservation(asked, fault) for asked in bills.read(sql, id).open_calls]
+            entries = [Entry.of("run:charged", bill) for bill in due]
+            entries.append(Entry.of(f"run:{status}", Ended(ROOT, status, error=error)))
+            rows = tables.append(sql, id, entries, seconds)
             sql("DELETE FROM owners WHERE run = ?", id)
             sql("DELETE FROM held WHERE run = ?", id)
-            return tables.run(sql, id)
+            return tables.run(sql, id), rows
 
         await self.run(id)  # A write would create the store, even for an id that it cannot hold.
-        run = await self._write(work)
+        run, rows = await self._write(work)
+        if rows and on_stopped:
+            on_stopped(run, rows)
         await self.database.scrub()
         return run
 
@@ -266,6 +280,10 @@ class Journal:
 
         return await self._read(work)
 
+    async def lane_usage(self, id: str) -> list[LaneUsage]:
+        """What the run, and each agent, flow and ensemble in it, has used of its budgets."""
+        return await self._read(lambda sql: lane_usage.read(sql, _checked_id(id)))
+
     async def held(self, id: str, at: Position) -> Json:
         """The content that is held at `at`, such as what waits for a reviewer. None if there is none, or no run."""
         return await self._read(lambda sql: tables.held(sql, id, at))
@@ -302,6 +320,16 @@ class Journal:
         """The `owner` of every lease that still stands."""
         found = await self._read(lambda sql: sql("SELECT owner FROM owners"))
         return {owner for (owner,) in found}
+
+    async def store_time_worked(self, leases: Collection[Lease]) -> None:
+        """Stores the time at work of each leased run, which its rows alone would leave behind during a long call."""
+        in_lock_order = sorted(leases, key=lambda lease: lease.run)
+
+        def work(sql: Sql) -> None:
+            for lease in in_lock_order:
+                timing.store_total(sql, lease.run, lease.owner, lease.seconds)
+
+        await self._write(work)
 
     async def waiting(self) -> list[Waiting]:
         """The runs that are `running` with no living owner on this machine, oldest first."""

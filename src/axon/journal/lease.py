@@ -61,6 +61,7 @@ class Lease:
         """The chain as it stood when the lease was taken."""
         self.timing = time_worked(rows, measured)
         """The time worked until then."""
+        self._taken_at = time.monotonic()
         self._on_rows = on_rows or _ignore_rows
         self.ending = False
         """Whether the owner has begun to give the lease up, so that its loss is no surprise."""
@@ -69,6 +70,11 @@ class Lease:
     async def open_database(self) -> Database:
         """Returns the store that holds the run, for data that outlasts the run, such as business keys."""
         return self._database
+
+    @property
+    def seconds(self) -> float:
+        """The run's time at work, with the time for which this lease has been held."""
+        return self.timing.seconds + time.monotonic() - self._taken_at
 
     def note_lane_start(self, lane: Position, seconds: float) -> None:
         """Has the next `append` store that `lane` began after `seconds` of work on the run."""

@@ -4,12 +4,14 @@ The times of a chain's rows cannot say: they come from the wall clock, which may
 """
 
 import json
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from axon.events import Claimed, Resumed, Reviewed, Started, Voted
 from axon.journal import tables
 from axon.journal.chain import Row
+from axon.journal.keys import SILENT_SECONDS
 from axon.position import ROOT, Position
 from axon.storage.database import Sql
 
@@ -41,6 +43,28 @@ def store_lane_starts(sql: Sql, run: str, starts: Mapping[Position, float]) -> N
         tables.hold(sql, run, _LANE_STARTS.extended_by(lane), seconds)
 
 
+def store_total(sql: Sql, run: str, owner: str, seconds: float) -> None:
+    """Stores a run's total between two rows of its chain, unless `owner` has lost the run or a higher one is stored."""
+    # PostgreSQL checks the status again after a wait for the row's lock, but not the owner.
+    statement = """UPDATE runs SET seconds = ?, seconds_stored_at = ?
+                   WHERE id = ? AND status = 'running' AND seconds < ?
+                   AND EXISTS (SELECT 1 FROM owners WHERE run = runs.id AND owner = ?)"""
+    sql(statement, seconds, time.time(), run, seconds, owner)
+
+
+def total_now(sql: Sql, run: str) -> float:
+    """The total of a run that has an owner: the stored one, and the time since it was stored.
+
+    Only the wall clock can give that time to another process. An owner stores the total at each heartbeat, so a long
+    gap means that the owner has died or that the clock was set, and it does not count.
+    """
+    [(seconds, stored_at)] = sql("SELECT seconds, seconds_stored_at FROM runs WHERE id = ?", run)
+    gap = time.time() - stored_at
+    if 0 < gap < SILENT_SECONDS:
+        return float(seconds + gap)
+    return float(seconds)
+
+
 def time_worked(rows: Sequence[Row], measured: Timing | None) -> Timing:
     """The time worked on a run so far. A lane whose start was not stored gets an estimate, within the total."""
     estimated = _estimate(rows)
@@ -53,8 +77,17 @@ def time_worked(rows: Sequence[Row], measured: Timing | None) -> Timing:
 def _estimate(rows: Sequence[Row]) -> Timing:
     """The time worked, as far as the wall-clock times of the rows tell."""
     worked = 0.0
-    last = 0.0
     starts: dict[Position, float] = {}
+    for row, worked in zip(rows, estimates(rows), strict=True):
+        if isinstance(row.event, Started):
+            starts[row.event.at] = worked
+    return Timing(worked, starts)
+
+
+def estimates(rows: Sequence[Row]) -> Iterator[float]:
+    """Yields for each row the time worked until then, as far as the wall-clock times of the rows tell."""
+    worked = 0.0
+    last = 0.0
     busy: set[Position] = set()  # The members of an ensemble that a cluster's workers are working on.
     for row in rows:
         moment = row.moment
@@ -75,6 +108,4 @@ def _estimate(rows: Sequence[Row]) -> Timing:
                 waited = isinstance(other, Resumed | Reviewed)
         if not waited:
             worked += gap
-        if isinstance(row.event, Started):
-            starts[row.event.at] = worked
-    return Timing(worked, starts)
+        yield worked

@@ -8,6 +8,7 @@ from axon.agents.registry import Registry
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
 from axon.journal.lease import Lease
+from axon.journal.runs import Run
 from axon.memory import Memories
 from axon.runs.queue import RunQueue
 
@@ -64,3 +65,6 @@ class RunObserver:
 
     def on_rows(self, run: str, rows: Sequence[Row]) -> None:
         """Receives the rows that the work has added to a run, once they are stored."""
+
+    def on_stopped(self, run: Run, rows: Sequence[Row]) -> None:
+        """Receives a run that this process has ended from outside, as by a cancel, and the rows that this added."""

@@ -1,10 +1,11 @@
-"""Stops the work on a run once its lease is lost, as when the run is cancelled from another process."""
+"""Watches the leases of this process: it stores their time at work, and stops the work whose lease is lost."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from axon.engine.heartbeats import heartbeats
 from axon.errors import StorageError
 from axon.journal.journal import Journal
 from axon.journal.lease import Lease
@@ -27,6 +28,7 @@ class LeaseWatcher:
     """A lease watcher polls the journal, and cancels the work whose lease is gone.
 
     The journal already refuses such work its next write. This also cuts short the step that it is in.
+    At each heartbeat, it stores the time that each run has been at work.
     """
 
     def __init__(self, journal: Journal) -> None:
@@ -39,7 +41,7 @@ class LeaseWatcher:
         loop = asyncio.get_running_loop()
         if loop not in self._loops:
             tasks: _Tasks = {}
-            self._loops[loop] = _WatchedLoop(tasks, loop.create_task(self._poll(tasks)))
+            self._loops[loop] = _WatchedLoop(tasks, loop.create_task(self._watch(tasks)))
         watched = self._loops[loop]
         watched.tasks[lease] = task
         try:
@@ -53,6 +55,10 @@ class LeaseWatcher:
             if not watched.tasks:
                 del self._loops[loop]
                 watched.poller.cancel()
+
+    async def _watch(self, tasks: _Tasks) -> None:
+        with heartbeats(lambda: self._journal.store_time_worked(list(tasks))):
+            await self._poll(tasks)
 
     async def _poll(self, tasks: _Tasks) -> None:
         while True:

@@ -120,13 +120,13 @@ class Runner:
 
     async def cancel(self, id: str, request_key: RequestKey | None = None) -> Run:
         """Ends a run for good, whichever process works on it."""
-        run = await self.journal.stop(id, "cancelled", request_key=request_key)
+        run = await self.journal.stop(id, "cancelled", request_key=request_key, on_stopped=self._observer.on_stopped)
         await forget_run(self.project.memories, id)
         return run
 
     async def fail(self, id: str, error: str) -> None:
         """Ends a run for good, with the status `failed`."""
-        await self.journal.stop(id, "failed", error)
+        await self.journal.stop(id, "failed", error, on_stopped=self._observer.on_stopped)
         await forget_run(self.project.memories, id)
 
     async def park(self, id: str, reason: str) -> None:

@@ -12,13 +12,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from axon.errors import AxonError, Conflict, OutputTypeError, ProjectError, UnknownRun
+from axon.service import routes, usage_routes
 from axon.service.access import Service
 from axon.service.auth import Authenticator, AuthMiddleware
 from axon.service.daemons import UnknownTopic
-from axon.service.routes import router
 from axon.service.schemas import RETRY_SOON, AsciiJsonResponse, RefusalSchema, refusal
 from axon.service.tokens import TokenStore
 
+_ROUTERS = (routes.router, usage_routes.router)
 _CONSOLE = Path(__file__).parent / "console"
 _MAX_FAULTS_SHOWN = 10
 _MAX_FIELD_CHARACTERS = 100
@@ -33,11 +34,12 @@ def application(service: Service, token: str) -> ASGIApp:
     authenticator = Authenticator(token, TokenStore(service.runner.journal.database))
     app.state.service = service
     app.state.authenticator = authenticator
-    app.include_router(
-        router,
-        dependencies=[Security(HTTPBearer(auto_error=False))],  # For the document. `AuthMiddleware` enforces it.
-        responses={"default": {"model": RefusalSchema, "description": "A refusal, and how to fix it"}},
-    )
+    for router in _ROUTERS:
+        app.include_router(
+            router,
+            dependencies=[Security(HTTPBearer(auto_error=False))],  # For the document. `AuthMiddleware` enforces it.
+            responses={"default": {"model": RefusalSchema, "description": "A refusal, and how to fix it"}},
+        )
     app.mount("/console", StaticFiles(directory=_CONSOLE, check_dir=False))
     app.exception_handler(AxonError)(_on_axon_error)
     app.exception_handler(RequestValidationError)(_on_invalid_request)

@@ -88,7 +88,15 @@ class Instruments:
         )
         self.runs = meter.create_counter("axon.runs", "{run}")
         self.cost = meter.create_counter("axon.cost")
+        self.unpriced_calls = meter.create_counter("axon.unpriced_calls", "{call}")
         self.breaches = meter.create_counter("axon.shield.breaches", "{breach}")
+
+    def count_cost(self, run_name: str, billed: Billed) -> None:
+        """Adds a bill to the cost or, if its cost is unknown, to the calls that the cost leaves out."""
+        if billed.cost_known:
+            self.cost.add(float(billed.cost), {"axon.name": run_name})
+        else:
+            self.unpriced_calls.add(1, {"axon.name": run_name})
 
 
 @dataclass
@@ -184,12 +192,14 @@ class LeaseTracer:
         self._start_span(asked.at, now, operation="chat", name=model, labels=labels, kind=SpanKind.CLIENT)
 
     def _on_billed(self, billed: Billed, now: int) -> None:
-        self._instruments.cost.add(float(billed.cost), {"axon.name": self._name})
+        self._instruments.count_cost(self._name, billed)
         if billed.at not in self._open:  # A process that has since died made the call.
             return
         chat = self._open[billed.at][-1]
         chat.end = now
-        chat.span.set_attribute("axon.cost", float(billed.cost))
+        chat.span.set_attributes({"axon.cost_known": billed.cost_known, "axon.estimated": billed.estimated})
+        if billed.cost_known:
+            chat.span.set_attribute("axon.cost", float(billed.cost))
 
         if billed.fault:
             # No reply follows. What a failed call is charged may be its reservation, which is no count of tokens.

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
+from axon.events import Billed
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
+from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs.interfaces import RunObserver
 
@@ -111,6 +113,12 @@ class _OpenTelemetry(Telemetry):
                 member = row.event.at.cut_to(1)  # A worker may lease just one member of an ensemble.
                 if tracer := self._tracers.get((run, ROOT)) or self._tracers.get((run, member)):
                     tracer.record(row)
+
+    def on_stopped(self, run: Run, rows: Sequence[Row]) -> None:
+        with _errors_only_logged():
+            for row in rows:
+                if isinstance(row.event, Billed):
+                    self._instruments.count_cost(run.name, row.event)
 
     def flush(self) -> None:
         senders = [threading.Thread(target=provider.force_flush, daemon=True) for provider in self._providers]
