@@ -132,7 +132,7 @@ def test_a_run_is_followed_as_it_happens(page, service):
     expect(call).to_contain_text('"waited"')
     expect(page.locator(".outcome")).to_contain_text("waited")
     tokens = service.settled(id)["usage"]["tokens"]
-    figures = [f"2 of {DEFAULT_ITERATIONS}", f"{tokens:,} of 90,000", re.compile("s no limit"), "0.00 USD no limit"]
+    figures = [f"2 of {DEFAULT_ITERATIONS}", f"{tokens:,} of 90,000", re.compile("s no limit"), "unknown no limit"]
     expect(page.locator(".budget .figure")).to_have_text(figures)
     assert any("/events" in request.url for request in page.sent)
 

@@ -1,6 +1,7 @@
 // The four budgets of a lane, and the form that resumes a run with new ones.
 
 import { enable, fill, h } from "./dom.js";
+import { usedInWords } from "./usage.js";
 import { BUDGETS } from "./words.js";
 
 export function bars(lane) {
@@ -14,7 +15,7 @@ export function bars(lane) {
       `div.budget.${stuck ? "bad" : share >= 0.8 ? "wait" : "busy"}`,
       null,
       h("span.label", null, label, stuck && h("b", null, " stuck here")),
-      h("span.figure", null, h("b", null, say(used)), " ", h("span.muted", null, of)),
+      h("span.figure", null, h("b", null, usedInWords(lane.used, name)), " ", h("span.muted", null, of)),
       h(limit == null ? "progress.unlimited" : "progress", { value: Math.min(share, 1), "aria-label": label }),
     );
   });

@@ -8,6 +8,7 @@ import { ensemble } from "./ensemble.js";
 import { questionCard } from "./question.js";
 import { Story, within } from "./story.js";
 import { timeline } from "./timeline.js";
+import { usageLoader } from "./usage.js";
 import { chip, status } from "./words.js";
 
 const PAGE = 2000;
@@ -29,6 +30,7 @@ export function runView(id, back, onActed) {
     new AbortController(),
   ];
   let [run, following, caughtUp] = [null, false, null];
+  const loadUsage = usageLoader(path, story);
 
   const title = h("h1", { tabindex: -1 }, "Run");
   const [state, facts, verdict] = [h("span.state"), h("p.facts"), h("span", { role: "status" })];
@@ -113,6 +115,7 @@ export function runView(id, back, onActed) {
         more = rows.length === PAGE;
         if (!more) caughtUp = news.updated;
       }
+      await loadUsage(news);
       learn(news);
       fill(lost);
       render();

@@ -1,7 +1,6 @@
 // Folds a run's rows into its lanes and the entries of its timeline.
 
 const DEFAULT_ITERATIONS = 25;
-const WAITS = new Set(["claimed", "resumed", "reviewed"]);
 
 export const within = (at, lane) => `${at}/`.startsWith(`${lane}/`);
 
@@ -14,16 +13,11 @@ export class Story {
   /** The positions of the lanes that wait for more budget. */
   stalled = [];
   #open = new Map();
-  #worked = 0;
-  #last = 0;
 
   add(row) {
     if (row.seq <= this.seq) return;
     const event = row.data;
-    const moment = Date.parse(row.time) / 1000;
-    const waited = WAITS.has(event.kind) || event.status === "cancelled";
-    if (this.#last && !waited) this.#worked += Math.max(0, moment - this.#last);
-    [this.seq, this.#last] = [row.seq, moment];
+    this.seq = row.seq;
     if (event.kind === "accepted" || event.kind === "started") this.#start(event);
     if (event.kind === "ended") this.stalled = event.stalled;
     const lanes = this.#around(event.at);
@@ -35,7 +29,7 @@ export class Story {
   #start(event) {
     if (!this.lanes.has(event.at)) {
       const used = { max_iterations: 0, max_tokens: 0, max_time: 0, max_cost: 0 };
-      const lane = { budgets: {}, used, began: this.#worked, members: [] };
+      const lane = { budgets: {}, used, members: [] };
       const parent = this.#around(event.at).at(-1);
       if (parent?.declared === "ensemble") parent.members.push(lane);
       this.lanes.set(event.at, lane);
@@ -53,19 +47,6 @@ export class Story {
 
   #count(event, lanes) {
     const own = lanes.at(-1);
-    for (const lane of lanes) {
-      lane.used.max_time = this.#worked - lane.began;
-      if (event.kind === "billed") {
-        lane.used.max_tokens += event.input_tokens + event.output_tokens;
-        lane.used.max_cost += Number(event.cost);
-      }
-      // An agent's limit is on its own loop, and the last call under `forge` is outside that.
-      const counts = lane.declared !== "agent" || (lane === own && lane.stall?.policy !== "forge");
-      if (event.kind === "replied" && event.iteration && event.spoiled !== "starved" && counts) {
-        lane.used.max_iterations += 1;
-      }
-    }
-    if ((event.kind === "continued" && event.afresh) || event.policy === "retry") own.used.max_iterations = 0;
     if (event.kind === "stalled") own.stall = event;
     if (event.kind === "continued") own.stall = null;
     if (event.kind === "counted") own.count = event;
