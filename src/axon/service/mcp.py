@@ -12,7 +12,7 @@ from typing import TextIO, cast
 
 import anyio
 from mcp import types
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
@@ -22,6 +22,7 @@ from axon.runs.interfaces import ProgramVersion
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
 from axon.service.exported_tools import ExportedTool, export_tools
+from axon.service.mcp_progress import ProgressReporter
 from axon.service.process_setup import take_stdio
 
 NextSteps = Callable[[Run], Sequence[str]]
@@ -89,15 +90,22 @@ class _McpHandlers:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
         return types.ListToolsResult(tools=[_listing(name, tool) for name, tool in exports.tools.items()])
 
-    async def call_tool(self, _context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        """Answers `tools/call`, once its run has finished or parked."""
+    async def call_tool(
+        self, context: ServerRequestContext[object], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        """Answers `tools/call`, once its run has finished or parked. Until then, it reports progress."""
+        progress = ProgressReporter(context.session)
+        with progress.reporting():
+            return await self._run_tool(params, progress)
+
+    async def _run_tool(self, params: types.CallToolRequestParams, progress: ProgressReporter) -> types.CallToolResult:
         try:
             exports = await self.current_exports()
             tool = exports.tools.get(params.name)
             if tool is None:
                 raise MCPError(types.INVALID_PARAMS, f"There is no tool named {params.name!r}.")
             request = RunRequest(tool.name, tool.run_input(params.arguments or {}))
-            run = await _submit_and_finish(self._runner, exports.declarations, request)
+            run = await _submit_and_finish(self._runner, exports.declarations, request, progress)
         except AxonError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         if run.status in ("done", "forged"):
@@ -124,10 +132,13 @@ def _listing(name: str, tool: ExportedTool) -> types.Tool:
     )
 
 
-async def _submit_and_finish(runner: Runner, declarations: ProgramVersion, request: RunRequest) -> Run:
+async def _submit_and_finish(
+    runner: Runner, declarations: ProgramVersion, request: RunRequest, progress: ProgressReporter
+) -> Run:
     """Returns a new run once it has finished or parked. If the host cancels the call, the run is cancelled too."""
     with anyio.CancelScope(shield=True):
         run = await runner.submit(declarations, request)
+    progress.run = run.id
     # The work has a task of its own, since a cancel scope would also cancel each step of the run's winding down.
     work = asyncio.create_task(runner.finish(run))
     try:
