@@ -1,4 +1,4 @@
-"""A project's schedules in Temporal: one for each cron listener, and a sweep for runs that were never started."""
+"""A project's schedules in Temporal: one for each cron listener, and a sweep for the runs that should go on."""
 
 import logging
 from collections.abc import AsyncIterator, Iterable
@@ -77,7 +77,10 @@ class Schedules:
 
     @activity.defn(name=SWEEP_ACTIVITY)
     async def sweep(self) -> None:
-        """Starts each waiting run that has no workflow, as when a process died between storing and starting it."""
+        """Starts each waiting run that has no workflow, and denies each question whose time is over.
+
+        A run has no workflow if a process died between storing and starting it.
+        """
         async with _retried_on_error("The search for runs to start"):
             waiting = {self._queue.workflow_id(run.id): run.id for run in await self._runner.journal.waiting()}
             if waiting:
@@ -86,6 +89,8 @@ class Schedules:
                     waiting.pop(started.id, None)
             for id in waiting.values():
                 await self._queue.wake(id)
+        async with _retried_on_error("The search for expired questions"):
+            await self._runner.deny_expired()
 
 
 def _spec_covering(cron: Cron) -> temporal.ScheduleSpec:

@@ -88,7 +88,7 @@ class TickWorkflow:
 
 @workflow.defn(name="axon.sweep")
 class SweepWorkflow:
-    """Starts the runs that were stored, but that Temporal was never told of."""
+    """Starts the runs that were stored, but that Temporal was never told of, and denies expired questions."""
 
     @workflow.run
     async def run(self) -> None:

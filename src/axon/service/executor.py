@@ -27,7 +27,7 @@ class Executor(Protocol):
 
     @property
     def owns_schedules(self) -> bool:
-        """Whether it starts the daemons' cron ticks, through `daemons.tick`. If not, the service does."""
+        """Whether it starts the daemons' cron ticks, and denies expired questions. If not, the service does."""
 
     async def start(self) -> None:
         """Starts the executor, and returns once it takes work."""

@@ -17,6 +17,7 @@ from axon.service.access import Service
 from axon.service.api import application
 from axon.service.cron import CronScheduler
 from axon.service.executor import Executor
+from axon.service.expiry import keep_denying_expired
 from axon.service.process_setup import STOP_SIGNALS, handle_signals, reset_signals
 
 _BACKLOG = 2048
@@ -88,6 +89,7 @@ async def serve(
         tasks.create_task(server.serve([listener]))
         if not executor.owns_schedules:
             tasks.create_task(CronScheduler(runner).run(closing))
+            tasks.create_task(keep_denying_expired(runner, closing))
         on_ready()
         await closing.wait()
         _log.info("Draining. A second signal stops at once; the runs resume at the next start either way.")

@@ -1,0 +1,27 @@
+"""Denies the questions whose time is over, on one machine. In a cluster, the workers' sweep does."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from axon.errors import AxonError
+from axon.runs.runner import Runner
+
+_INTERVAL_SECONDS = 5
+
+_log = logging.getLogger(__name__)
+
+
+async def keep_denying_expired(runner: Runner, closing: asyncio.Event) -> None:
+    """Denies each expired question every few seconds, which makes its run go on, until `closing` is set."""
+    last_error = ""
+    while not closing.is_set():
+        try:
+            await runner.deny_expired()
+            last_error = ""
+        except AxonError as error:
+            if str(error) != last_error:
+                last_error = str(error)
+                _log.error("Expired questions wait: %s", last_error)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(closing.wait(), _INTERVAL_SECONDS)
