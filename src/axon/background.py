@@ -30,11 +30,14 @@ class Background(ForkAware):
         self._lock = threading.Lock()
         self._nested: Background | None = None
 
+    def _new_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.new_event_loop()
+
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Starts `work` on this loop, from any thread, and returns its future."""
         with self._lock:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+                self._loop = self._new_loop()
                 threading.Thread(target=self._loop.run_forever, name=self._name, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 

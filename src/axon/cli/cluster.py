@@ -32,6 +32,7 @@ async def _work(project: "Project", concurrency: int) -> None:
     from axon.service import telemetry
     from axon.service.process_setup import start_logging
 
+    project.notices.withhold_secret()
     project.warm()
     try:
         declarations = await project.declarations()
@@ -42,6 +43,7 @@ async def _work(project: "Project", concurrency: int) -> None:
         queue = await TemporalQueue.of(project)
         observer = telemetry.from_environment()
         runner = Runner(project, observer)
+        project.notices.watch()
         await run_worker(
             runner,
             declarations,

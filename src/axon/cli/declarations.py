@@ -78,6 +78,8 @@ async def _check_declarations(root: Path) -> "Declarations":
     has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
     project = Project(root, servers=has_scripts)
     project.models.check_settings()
+    project.notices.check()
+    project.notices.withhold_secret()
     declarations = await project.check()
     if not has_scripts and read_config(root).mcp and needs_servers(declarations.registry):
         declarations = await Project(root).check()

@@ -19,7 +19,9 @@ def open_axon(model: str | None = None) -> "Axon":
     """Returns the Python API for the project in the current folder."""
     from axon.app import Axon
 
-    return Axon(model=model)
+    axon = Axon(model=model)
+    axon.project.notices.withhold_secret()
+    return axon
 
 
 def print_warnings(declarations: "Declarations") -> None:

@@ -55,6 +55,7 @@ async def _serve(host: str, port: int, given_token: str) -> None:
     token = given_token or secrets.token_urlsafe(32)
     with server.listen(host, port) as listener:
         project = Project(Path.cwd(), production=server.is_public(listener))
+        project.notices.withhold_secret()
         declarations = await project.declarations()
         if not declarations.registry.kinds:
             raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
@@ -65,6 +66,7 @@ async def _serve(host: str, port: int, given_token: str) -> None:
         runner = Runner(project, observer)
         try:
             executor = _choose_executor(project, runner, declarations)
+            project.notices.watch()
             await server.serve(runner, declarations, executor, listener=listener, token=token, on_ready=announce)
             observer.flush()
         finally:
@@ -115,6 +117,7 @@ async def _emit(topic: str, event_json: bytes, tenant: str) -> "list[Run]":
 
     event = read_json(event_json, "The event")
     project = Project(Path.cwd())
+    project.notices.withhold_secret()
     try:
         declarations = await project.declarations()
         # The model may be named only in the service's environment.
@@ -130,6 +133,7 @@ def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host m
     from axon.service.mcp import HostConnection
 
     project = Project(folder)
+    project.notices.withhold_secret()
     connection = HostConnection()
     os.chdir(project.root)  # Python tools find their files as they do under `axon run`.
     run_async(_serve_mcp(project, connection))
@@ -145,6 +149,7 @@ async def _serve_mcp(project: "Project", connection: "HostConnection") -> None:
     runner = Runner(project, observer)
     try:
         print_warnings(await project.declarations())
+        project.notices.watch()
         await serve(connection, runner, next_steps)
     finally:
         await project.close()

@@ -24,6 +24,7 @@ _ROWS_OF_A_RUN = {
     "chain": "run = ?",
     "held": "run = ?",
     "requests": "run = ?",
+    "notices": "run = ?",
 }
 """For each table, the condition that selects one run's rows."""
 

@@ -11,5 +11,6 @@ The audit, resume, failover, the console and tracing all read these rows.
 | `keys` | The business keys of keyed tools |
 | `bills` | What the model calls of a run were charged, and what is due for those with no bill |
 | `lane_usage` | What each agent, flow and ensemble of a run has used |
+| `outbox` | The notices that wait to be posted |
 | `presence`, `timing` | Whether an owner still lives, and how long a run was worked on |
 """

@@ -10,10 +10,11 @@ from typing import TypeVar
 from axon.background import acquire
 from axon.errors import Conflict, DamagedRun, UnknownRun
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status, wire_name
-from axon.journal import bills, chain, lane_usage, pruning, tables, timing
+from axon.journal import bills, chain, lane_usage, outbox, pruning, tables, timing
 from axon.journal.chain import Row
 from axon.journal.lane_usage import LaneUsage
 from axon.journal.lease import Lease, RowWatcher
+from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
 from axon.journal.tables import NO_LIMIT, Entry
@@ -48,12 +49,15 @@ class Journal:
     With a `presence`, a run that a living process on this machine has leased cannot be leased again.
     With none, as in a cluster, something else decides who works on a run, and the newest lease wins.
 
+    With `on_notice`, each run that parks or ends leaves a notice in the outbox, and that function is then called.
+
     Unless it says otherwise, a method raises `UnknownRun` for an id that the journal does not have.
     """
 
-    def __init__(self, database: Database, presence: Presence | None) -> None:
+    def __init__(self, database: Database, presence: Presence | None, on_notice: NoticeWatcher | None = None) -> None:
         self.database = database
         self._presence = presence
+        self._on_notice = on_notice
         self._is_migrated = False
 
     async def prepare(self) -> None:
@@ -127,6 +131,7 @@ class Journal:
                 rows=tables.rows(sql, id),
                 measured=timing.read(sql, id),
                 on_rows=on_rows,
+                on_notice=self._on_notice,
             )
 
         return await acquire(self._write(work), Lease.release)
@@ -186,10 +191,15 @@ class Journal:
             rows = tables.append(sql, id, entries, seconds)
             sql("DELETE FROM owners WHERE run = ?", id)
             sql("DELETE FROM held WHERE run = ?", id)
-            return tables.run(sql, id), rows
+            stopped = tables.run(sql, id)
+            if self._on_notice:
+                outbox.add(sql, stopped, rows[-1])
+            return stopped, rows
 
         await self.run(id)  # A write would create the store, even for an id that it cannot hold.
         run, rows = await self._write(work)
+        if self._on_notice:
+            self._on_notice()
         if rows and on_stopped:
             on_stopped(run, rows)
         await self.database.scrub()

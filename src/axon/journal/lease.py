@@ -9,8 +9,9 @@ from typing import TypeVar
 from axon.background import pipes
 from axon.errors import AxonError, StorageError
 from axon.events import Ended, Escalated
-from axon.journal import tables
+from axon.journal import outbox, tables
 from axon.journal.chain import Row
+from axon.journal.outbox import NoticeWatcher
 from axon.journal.runs import Run
 from axon.journal.tables import Entry
 from axon.journal.timing import Timing, store_lane_starts, time_worked
@@ -49,6 +50,7 @@ class Lease:
         rows: Sequence[Row],
         measured: Timing | None = None,
         on_rows: RowWatcher | None = None,
+        on_notice: NoticeWatcher | None = None,
     ) -> None:
         self._database = database
         self.run = run
@@ -63,6 +65,7 @@ class Lease:
         """The time worked until then."""
         self._taken_at = time.monotonic()
         self._on_rows = on_rows or _ignore_rows
+        self._on_notice = on_notice
         self.ending = False
         """Whether the owner has begun to give the lease up, so that its loss is no surprise."""
         self._unwritten_starts: dict[Position, float] = {}
@@ -122,11 +125,15 @@ class Lease:
             run = tables.run(sql, self.run)
             if not run.resumable:
                 sql("DELETE FROM held WHERE run = ?", self.run)
+            if self._on_notice:
+                outbox.add(sql, run, rows[-1])
             return rows, run
 
         self.ending = True
         rows, run = await self._write(work)
         self._on_rows(self.run, rows)
+        if self._on_notice:
+            self._on_notice()
         if scrub:
             await self._database.scrub()
         return run

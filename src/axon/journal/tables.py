@@ -11,6 +11,7 @@
 | `effects` | Business key |
 | `spending` | Day and month, and each tenant's month, in which a spending limit was in force |
 | `reservations` | Model call that is under way under a spending limit |
+| `notices` | Notice that is not yet delivered |
 """
 
 import json
@@ -86,7 +87,16 @@ def _add_usage_flags(sql: Sql) -> None:
         sql(update, int(used.cost_known), int(used.estimated), run)
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending, _add_usage_flags)
+def _add_notices(sql: Sql) -> None:
+    sql("""CREATE TABLE notices (
+        id TEXT PRIMARY KEY, run TEXT NOT NULL, created TEXT NOT NULL, body TEXT NOT NULL,
+        attempts BIGINT NOT NULL DEFAULT 0, due DOUBLE PRECISION NOT NULL DEFAULT 0,
+        claimed_until DOUBLE PRECISION NOT NULL DEFAULT 0)""")
+    sql("CREATE INDEX notices_by_due ON notices (due, created)")
+    sql("CREATE INDEX notices_by_run ON notices (run)")
+
+
+MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending, _add_usage_flags, _add_notices)
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
 

@@ -86,6 +86,14 @@ class ScanSettings:
 
 
 @dataclass(frozen=True)
+class NotifySettings:
+    """The table `[notify]`: where notices are posted, and the variable that holds the secret that signs them."""
+
+    url: str = field(repr=False)
+    secret_env: str
+
+
+@dataclass(frozen=True)
 class _NamedModel:
     """A table `[models.NAME]`: a model, where it is served, and the names of those that stand in for it."""
 
@@ -156,6 +164,7 @@ class Config:
     grants: Grants = field(default_factory=Grants)
     limits: _Limits = field(default_factory=_Limits)
     scans: Mapping[str, ScanSettings] = field(default_factory=dict)
+    notify: NotifySettings | None = None
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 
@@ -190,6 +199,7 @@ _TABLES = {
     "prices": _Prices,
     "limits": _Limits,
     "grants": Grants,
+    "notify": NotifySettings,
 }
 _TOP_LEVEL_KEYS = [setting.name for setting in fields(Config)]
 
@@ -211,6 +221,9 @@ def read_config(root: Path) -> Config:
     for name in config.scans:
         if name not in SCANS:
             raise ConfigError(f"{FILE}: [scans.{name}] names no scan. The scans are {', '.join(SCANS)}.")
+    if config.notify and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", config.notify.secret_env):
+        # The value is not quoted, since it may be the secret itself.
+        raise ConfigError(f'{FILE}: `notify.secret_env` takes the name of a variable, in capitals: "NOTIFY_SECRET".')
     if config.currency.upper() == "USD":
         return replace(config, currency="USD")
     return config
@@ -284,6 +297,10 @@ def _describe_fault(kind: str, key: _Key, message: str) -> str:
             return f'{FILE}: `mcp.{name}.command` must be a list of the program and its arguments: ["uvx", "server"].'
         case ("models", name, "api_key" | "key") if kind == _UNKNOWN_KEY:
             return f"{FILE}: [models.{name}] must hold no key. Set a variable to it, and name that in `api_key_env`."
+        case ("notify", "secret") if kind == _UNKNOWN_KEY:
+            return f"{FILE}: [notify] must hold no secret. Set a variable to it, and name that in `secret_env`."
+        case ("notify", name) if kind == "missing":
+            return f"{FILE}: [notify] needs `{name}`."
         case ("models", name, rest) if kind == _UNKNOWN_KEY and str(rest)[:1].isdigit():
             return f'{FILE}: a name with a dot needs quotes, as in [models."{name}.{rest}"].'
     if kind in ("dataclass_type", "dict_type"):

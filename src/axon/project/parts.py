@@ -8,6 +8,7 @@ from pathlib import Path
 
 from axon.errors import ConfigError, ToolDefinitionError
 from axon.journal.journal import Journal
+from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.project.config import McpSettings, expand_variables
 from axon.project.files import read_text, tool_files
@@ -35,19 +36,19 @@ def temporal_address() -> str | None:
     return address
 
 
-def local_journal(root: Path) -> Journal:
+def local_journal(root: Path, on_notice: NoticeWatcher | None = None) -> Journal:
     """Returns the journal in the project's own SQLite file."""
     folder = root / STATE_FOLDER
-    return Journal(Sqlite(folder / "axon.db"), Presence(folder / "owners"))
+    return Journal(Sqlite(folder / "axon.db"), Presence(folder / "owners"), on_notice)
 
 
-def open_journal(root: Path) -> Journal:
+def open_journal(root: Path, on_notice: NoticeWatcher | None = None) -> Journal:
     """Returns the project's journal: in a cluster's PostgreSQL if the environment names one, or else in SQLite."""
     if not temporal_address():
-        return local_journal(root)
+        return local_journal(root, on_notice)
     from axon.storage.postgres import Postgres
 
-    return Journal(Postgres(os.environ["AXON_DATABASE_URL"]), None)
+    return Journal(Postgres(os.environ["AXON_DATABASE_URL"]), None, on_notice)
 
 
 async def load_tools(

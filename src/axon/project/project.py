@@ -25,6 +25,7 @@ from axon.project.config import VARIABLE, McpSettings, ScanSettings, read_config
 from axon.project.declarations import Declarations, declare, restore
 from axon.project.files import settings_and_tools_stamp
 from axon.project.models import ProjectModels
+from axon.project.notices import ProjectNotices
 from axon.project.parts import load_tools, open_journal, temporal_address
 from axon.project.sources import Sources
 from axon.runs.queue import LocalQueue, RunQueue
@@ -62,6 +63,7 @@ class Project(ForkAware):
         self.local_queue = LocalQueue()
         self._environment = dict(os.environ)
         self.models = ProjectModels(self.config, self.root, self._environment, default=model, own=models)
+        self.notices = ProjectNotices(self.config.notify, self._environment, lambda: self.journal)
         self._has_own_models = model is not None or bool(models)
         self._tools = tools
         self._starts_servers = servers
@@ -88,6 +90,7 @@ class Project(ForkAware):
     def has_stale_environment(self) -> bool:
         """Whether a variable that the project has read, such as a model's key, has changed since."""
         names = [name for name in {*os.environ, *self._environment} if name.startswith(_VARIABLE_PREFIXES)]
+        names += self.notices.variables
         for table in self.config.models.values():
             names += [table.api_key_env or "", *VARIABLE.findall(table.base_url or "")]
         return any(os.environ.get(name) != self._environment.get(name) for name in names)
@@ -97,6 +100,8 @@ class Project(ForkAware):
     @cached_property
     def journal(self) -> Journal:
         """The journal of the project's runs."""
+        if self.config.notify:
+            return open_journal(self.root, self.notices.on_stored)
         return open_journal(self.root)
 
     @cached_property
@@ -191,12 +196,14 @@ class Project(ForkAware):
 
     async def declarations(self) -> Declarations:
         """Returns the declarations as they are now, for a request or a new run. Any fault in them is raised."""
+        self.notices.check()
         declarations = await self.check()
         declarations.raise_if_faulty()
         return declarations
 
     async def stored_declarations(self, digest: str) -> Declarations:
         """Returns the declarations that a run started with, bound to today's tools."""
+        self.notices.check()
         latest = self._latest
         if latest and latest.digest == digest and not latest.checked.errors:
             return latest
@@ -234,6 +241,7 @@ class Project(ForkAware):
         if self._loading:
             self._loading.add_done_callback(_close_tools)
         self._cluster_queue = None
+        await self.notices.close()
         journal_is_open = "journal" in vars(self)
         if journal_is_open:
             with self._lock:
