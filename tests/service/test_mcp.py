@@ -121,7 +121,7 @@ async def test_bad_arguments_and_runs_with_no_output_are_errors_that_say_what_to
         said = [await error("Clerk", input="Refund 7"), await error("Other", input="The provider has no reply left.")]
     failed, parked = await runs(root)
     assert said[0].startswith(f"Run {parked.id} is escalated on approval.")
-    assert "Refund(7)" in said[0] and f"axon review {parked.id}" in said[0]
+    assert "Refund(order: 7)" in said[0] and f"axon review {parked.id}" in said[0]
     assert "no scripted reply is left" in said[1] and f"axon resume {failed.id}" in said[1]
 
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from axon.errors import AxonError
 from axon.runs.runner import Runner
 
 _INTERVAL_SECONDS = 5
@@ -19,7 +18,7 @@ async def keep_denying_expired(runner: Runner, closing: asyncio.Event) -> None:
         try:
             await runner.deny_expired()
             last_error = ""
-        except AxonError as error:
+        except Exception as error:  # One damaged run must not stop the service.
             if str(error) != last_error:
                 last_error = str(error)
                 _log.error("Expired questions wait: %s", last_error)
