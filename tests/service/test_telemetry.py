@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,6 +15,8 @@ from opentelemetry.sdk.trace import SpanProcessor
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from axon.events import Asked
+from axon.journal.tables import Entry
 from axon.position import Position
 from axon.project.project import Project
 from axon.runs.decisions import ReviewDecision
@@ -114,6 +117,23 @@ async def test_spans_nest_as_the_work_does_and_count_its_tokens(runner_for):
     assert sum(point.sum for point in seen.points("gen_ai.client.token.usage")) == done.usage.tokens
     assert sum(point.count for point in seen.points("gen_ai.client.operation.duration")) == len(seen.spans)
     assert [(p.attributes["axon.run.status"], p.value) for p in seen.points("axon.runs")] == [("done", 1)]
+
+
+async def test_a_call_with_no_price_is_counted_and_has_no_cost(runner_for):
+    seen = Exported()
+    await run(runner_for(seen.observer, answer('const result = "a"')), "Other")
+    [chat] = seen.named("chat mock-1")
+    assert (chat.attributes["axon.cost_known"], "axon.cost" in chat.attributes) == (False, False)
+    assert [point.value for point in seen.points("axon.unpriced_calls")] == [1]
+
+
+async def test_a_cancel_adds_the_open_call_to_the_cost(runner_for):
+    seen = Exported()
+    runner = runner_for(seen.observer)
+    lease = await runner.journal.lease((await submit(runner, "Other")).id)
+    await lease.append([Entry.of("agent:Other:plan", Asked("/0/1", "openai:mock-1", 500, Decimal("0.25")))], 0)
+    await runner.cancel(lease.run)
+    assert [point.value for point in seen.points("axon.cost")] == [0.25]
 
 
 async def test_a_run_resumed_by_another_process_goes_on_in_the_same_trace(runner_for):
