@@ -25,6 +25,7 @@ _ROWS_OF_A_RUN = {
     "held": "run = ?",
     "requests": "run = ?",
     "notices": "run = ?",
+    "costs": "run = ?",
 }
 """For each table, the condition that selects one run's rows."""
 

@@ -11,7 +11,7 @@ from axon.position import Position
 from axon.storage.database import Sql
 from axon.usage import Usage
 
-_KINDS = ("accepted", "started", "resumed", "asked", "billed")
+KINDS = ("accepted", "started", "resumed", "asked", "billed")
 """The kinds of event that `of_rows` looks at."""
 
 
@@ -27,9 +27,9 @@ class Bills:
 
 def read(sql: Sql, run: str) -> Bills:
     """The model calls of a stored run."""
-    conditions = " OR ".join("data LIKE ?" for _ in _KINDS)
+    conditions = " OR ".join("data LIKE ?" for _ in KINDS)
     query = f"SELECT seq, time, tag, data, hash FROM chain WHERE run = ? AND ({conditions}) ORDER BY seq"
-    patterns = [f'{{"kind":"{kind}"%' for kind in _KINDS]
+    patterns = [f'{{"kind":"{kind}"%' for kind in KINDS]
     return of_rows(Row(*columns) for columns in sql(query, run, *patterns))
 
 

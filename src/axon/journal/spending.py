@@ -6,12 +6,13 @@ So if its process dies, the call stays charged in full.
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
+from axon.journal import costs
 from axon.journal.keys import SILENT_SECONDS
 from axon.storage.database import Database, Sql
 
@@ -162,6 +163,18 @@ def today() -> str:
     return datetime.now(UTC).date().isoformat()
 
 
+def recorded_for_project(sql: Sql, periods: Sequence[str]) -> dict[str, Decimal]:
+    """What counts towards the project's limits in each of these days and months that had a call under a limit."""
+    query = f"SELECT period, amount FROM spending WHERE tenant = ? AND period IN ({', '.join('?' for _ in periods)})"
+    return {period: Decimal(amount) for period, amount in sql(query, _ALL_TENANTS, *periods)}
+
+
+def recorded_for_tenants(sql: Sql, month: str, tenant: str | None) -> dict[str, Decimal]:
+    """What counts towards the limit of each tenant, or of one `tenant`, that made a call under a limit in a month."""
+    query = "SELECT tenant, amount FROM spending WHERE period = ? AND tenant <> ? AND tenant = coalesce(?, tenant)"
+    return {name: Decimal(amount) for name, amount in sql(query, month, _ALL_TENANTS, tenant)}
+
+
 def _lock(sql: Sql, account: _Account) -> Decimal:
     """Keeps other writers off an account until the transaction ends, and returns what it has spent."""
     statement = """INSERT INTO spending VALUES (?, ?, ?)
@@ -174,8 +187,7 @@ def _spent(sql: Sql, account: _Account) -> Decimal:
     if found := sql("SELECT amount FROM spending WHERE period = ? AND tenant = ?", account.period, account.tenant):
         return Decimal(found[0][0])
     # The limits may have been set just now. Runs are stored, so what they have spent without them can be counted.
-    query = "SELECT cost FROM runs WHERE created >= ? AND ? IN (tenant, '') AND cost <> '0'"
-    return sum((Decimal(cost) for (cost,) in sql(query, account.period, account.tenant)), Decimal(0))
+    return costs.total(sql, account.period, account.tenant or None)
 
 
 def _store(sql: Sql, account: _Account, amount: Decimal) -> None:

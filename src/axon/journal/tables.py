@@ -2,13 +2,14 @@
 
 | Table | Has a row for each |
 |---|---|
-| `runs` | Run: its status, its usage and the head of its chain |
+| `runs` | Run: its status, its usage, the start of its input and the head of its chain |
 | `chain` | Event of a run |
 | `programs` | Set of `.axon` sources that some run started with |
 | `held` | Piece of content that is kept outside the chain, so that it can be deleted |
 | `owners` | Lease |
 | `requests` | Idempotency key |
 | `effects` | Business key |
+| `costs` | Run and day on which it spent something |
 | `spending` | Day and month, and each tenant's month, in which a spending limit was in force |
 | `reservations` | Model call that is under way under a spending limit |
 | `notices` | Notice that is not yet delivered |
@@ -22,9 +23,10 @@ from decimal import Decimal
 from typing import Any
 
 from axon.errors import UnknownRun
-from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, encode
-from axon.journal import bills, chain
+from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, Started, encode
+from axon.journal import bills, chain, costs, previews
 from axon.journal.chain import Head, Row
+from axon.journal.overview_migration import add_costs_and_previews
 from axon.journal.runs import Run
 from axon.position import Position
 from axon.storage.database import Migration, Sql
@@ -96,7 +98,14 @@ def _add_notices(sql: Sql) -> None:
     sql("CREATE INDEX notices_by_run ON notices (run)")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_create_tables, _add_business_keys, _add_spending, _add_usage_flags, _add_notices)
+MIGRATIONS: tuple[Migration, ...] = (
+    _create_tables,
+    _add_business_keys,
+    _add_spending,
+    _add_usage_flags,
+    _add_notices,
+    add_costs_and_previews,
+)
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
 
@@ -153,6 +162,9 @@ def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -
         match entry.event:
             case Billed() as bill:
                 used += bills.usage_of(bill)
+                costs.record_bill(sql, run, row, bill)
+            case Started() as started if started.at.is_root:
+                previews.store_preview(sql, run, started.input)
             case Replied(iteration=True):
                 used += Usage(iterations=1)
             case Ended(status=status):

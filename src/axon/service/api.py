@@ -12,14 +12,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from axon.errors import AxonError, Conflict, OutputTypeError, ProjectError, UnknownRun
-from axon.service import routes, usage_routes
+from axon.service import overview_routes, routes, usage_routes
 from axon.service.access import Service
 from axon.service.auth import Authenticator, AuthMiddleware
 from axon.service.daemons import UnknownTopic
 from axon.service.schemas import RETRY_SOON, AsciiJsonResponse, RefusalSchema, refusal
 from axon.service.tokens import TokenStore
 
-_ROUTERS = (routes.router, usage_routes.router)
+_ROUTERS = (routes.router, usage_routes.router, overview_routes.router)
 _CONSOLE = Path(__file__).parent / "console"
 _MAX_FAULTS_SHOWN = 10
 _MAX_FIELD_CHARACTERS = 100

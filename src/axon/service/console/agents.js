@@ -1,11 +1,13 @@
 // All that the project declares, with its health.
 
+import { linkTo } from "./address.js";
 import { get } from "./api.js";
 import { h, keyed, refill } from "./dom.js";
 import { chip, counted, limits } from "./words.js";
 
 const TONES = { up: "good", starting: "busy", idle: "plain", down: "bad" };
 
+/** Returns what a card says about one declaration. A fact that does not apply to it is left out. */
 function details({ kind, goal, strategy, shield, budgets, members, listens, health }) {
   const facts = {
     Strategy: strategy,
@@ -28,13 +30,14 @@ function details({ kind, goal, strategy, shield, budgets, members, listens, heal
   ];
 }
 
+/** The view of the section `agents`. */
 export function agentsView() {
   const list = h("ul.agents");
   const showAgents = keyed(
     list,
     (agent) => agent.name,
     ({ name, kind }) => {
-      const link = h("a", { href: `#/runs?${new URLSearchParams({ name })}` }, name);
+      const link = h("a", { href: linkTo({ section: "runs", filters: { name } }) }, name);
       return h(
         "li.card",
         null,

@@ -1,84 +1,88 @@
-// Signs in, follows the address, and keeps the open view fresh.
+// Shows the view that the address names, and keeps it and the header fresh.
+//
+// A view has an `element` and `refresh()`. It may have `show(address)`, for each new address, and `close()`.
 
+import { linkTo, readAddress } from "./address.js";
 import { agentsView } from "./agents.js";
 import { get, session } from "./api.js";
 import { keepFresh } from "./connection.js";
-import { fill, refill } from "./dom.js";
+import { fill } from "./dom.js";
+import { overviewView } from "./overview.js";
+import { nextInQueue, showQueueInHeader } from "./queue.js";
 import { runsView } from "./runs.js";
+import { showCaller, startSession } from "./signin.js";
 import { project } from "./words.js";
 
-const MAX_COUNTED = 99;
+const VIEWS = {
+  overview: () => overviewView(caller),
+  review: () => runsView("review", caller, refresh),
+  runs: () => runsView("runs", caller, refresh),
+  agents: agentsView,
+};
 
-const find = (selector) => document.querySelector(selector);
-const refresh = keepFresh(find("#connection"), load);
-let [names, section, view] = [null, null, null];
+const main = document.querySelector("main");
+const refresh = keepFresh(document.querySelector("#connection"), load);
 
-function admit(token, refusal = "") {
-  session.token = token;
-  for (const part of ["nav", "main", "#sign-out", "#connection"]) find(part).hidden = !token;
-  find("#sign-in").hidden = Boolean(token);
-  fill(find("#refused"), refusal);
-  if (token) refresh();
-  else find("#token").focus();
-}
+/** Who is signed in, or null until the service has said so. */
+let caller = null;
+/** The address that is shown, and its view. */
+let shown = null;
+let view = null;
 
-/** A token in the address leaves it at once, before it can be copied or bookmarked. */
-function tokenInAddress() {
-  const [, token] = location.hash.match(/^#token=(.*)/) ?? [];
-  if (token === undefined) return null;
-  history.replaceState(null, "", location.pathname);
-  return new URLSearchParams(`token=${token.replaceAll("+", "%2B")}`).get("token");
-}
-
-async function route() {
-  const [path, query] = location.hash.split("?");
-  const [, wanted = "runs", id] = path.match(/^#\/(review|runs|agents)(?:\/(\w+))?$/) ?? [];
-  if (id === "next") {
-    const [next] = await get("runs", { status: "escalated", limit: 1 }).catch(() => []);
-    return location.replace(next ? `#/review/${next.id}` : "#/review");
-  }
-  if (wanted !== section) {
-    view?.close?.();
-    [section, view] = [wanted, wanted === "agents" ? agentsView() : runsView(wanted, names, refresh)];
-    fill(find("main"), view.element);
-    for (const link of find("nav").children) link.setAttribute("aria-current", link.hash === `#/${section}` && "page");
-  }
-  view.show?.(id, new URLSearchParams(query));
+/** Removes all that the last token could see, since the next one may be another tenant's. */
+function startAfresh() {
+  view?.close?.();
+  caller = shown = view = null;
+  fill(main);
+  showQueueInHeader({ runs: 0, oldest: null });
   refresh();
 }
 
-async function countWaiting() {
-  const { length } = await get("runs", { status: "escalated", limit: MAX_COUNTED + 1 });
-  const count = length > MAX_COUNTED ? `${MAX_COUNTED}+` : length ? String(length) : "";
-  refill(find("#waiting"), count, () => count);
-  document.title = count ? `(${count}) Axon` : "Axon";
+async function identify() {
+  const { token } = session;
+  const [me, { currency }] = await Promise.all([get("me"), get("agents")]);
+  if (token !== session.token) return;
+  caller = me;
+  project.currency = currency;
+  showCaller(caller);
+  followAddress();
+}
+
+function followAddress() {
+  if (!caller) return;
+  const address = readAddress();
+  if (address.id !== "next") show(address);
+  refresh();
+}
+
+function show(address) {
+  if (address.section !== shown?.section) {
+    view?.close?.();
+    view = VIEWS[address.section]();
+    fill(main, view.element);
+    for (const link of document.querySelectorAll("nav a")) {
+      link.setAttribute("aria-current", link.hash === linkTo({ section: address.section }) && "page");
+    }
+  }
+  shown = address;
+  view.show?.(address);
+}
+
+/** Replaces `#/review/next` with the address of the first run in the queue, under the filters that were in use. */
+async function goToNextInQueue() {
+  const asked = location.hash;
+  const next = await nextInQueue((shown ?? readAddress()).filters);
+  if (location.hash === asked) location.replace(linkTo(next));
 }
 
 /** Fetches and shows all that is on the page. */
 async function load() {
-  if (!names) {
-    const { agents, currency } = await get("agents");
-    [names, project.currency] = [agents.map((agent) => agent.name), currency];
-    await route();
-  }
-  const outcomes = await Promise.allSettled([countWaiting(), view?.refresh()]);
+  if (!caller) return identify();
+  if (readAddress().id === "next") await goToNextInQueue();
+  const outcomes = await Promise.allSettled([get("queue").then(showQueueInHeader), view?.refresh()]);
   const failure = outcomes.find((outcome) => outcome.status === "rejected");
   if (failure) throw failure.reason;
 }
 
-session.onRefused = () => admit(null, "The service refused that token.");
-find("#sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  admit(find("#token").value.trim());
-  event.target.reset();
-});
-find("#sign-out").addEventListener("click", () => {
-  session.token = null;
-  location.reload();
-});
-addEventListener("hashchange", () => {
-  const token = tokenInAddress();
-  if (token) admit(token);
-  if (names) route();
-});
-admit(tokenInAddress() || session.token);
+startSession(startAfresh);
+addEventListener("hashchange", followAddress);

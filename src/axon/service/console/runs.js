@@ -1,113 +1,111 @@
 // The list of runs, or of those that wait for a reviewer, beside the run that is open.
 
+import { linkTo, linkWith } from "./address.js";
 import { get } from "./api.js";
 import { button, fill, h, keyed, refill } from "./dom.js";
-import { REASONS } from "./question.js";
+import { filterForm, isFiltered, queryOf } from "./filters.js";
+import { row } from "./rows.js";
 import { runView } from "./run.js";
-import { ago, counted, money, status, TONES } from "./words.js";
 
 const PAGE = 50;
 
-function summary({ questions: [first, ...others], usage, stuck_on }) {
-  if (first) {
-    return `${first.tool ? `${first.tool}: ` : ""}${REASONS[first.reason].title}${
-      others.length ? ` +${others.length}` : ""
-    }`;
-  }
-  return stuck_on
-    ? `On ${stuck_on}`
-    : counted(usage.tokens, "token") + (Number(usage.cost) ? ` · ${money(usage.cost)}` : "");
-}
+const SECTIONS = {
+  review: {
+    title: "Review queue",
+    status: "escalated",
+    empty: "Nothing waits for a review.",
+    idle: "Choose a run to decide it.",
+  },
+  runs: { title: "Runs", status: null, empty: "There are no runs yet.", idle: "Choose a run to follow it." },
+};
 
-export function runsView(section, names, refreshAll) {
-  const isQueue = section === "review";
-  let [runs, before, open, asked] = [[], null, null, 0];
+/** The view of the section `review` or `runs`. `refreshAll` asks for the whole page to be fetched again. */
+export function runsView(section, caller, refreshAll) {
+  const { title, status, empty, idle } = SECTIONS[section];
+  let filters = null;
+  let runs = [];
+  /** The run in the pane, as `{ id, view }`. The id is empty, and the view null, while no run is open. */
+  let open = null;
+  /** The link of the list whose rows are shown, which tells when they are replaced by those of another. */
+  let listed = null;
 
-  const from = (id) => () => {
-    before = id();
-    refreshAll();
-  };
-  const choice = (label, any, options) =>
-    h(
-      "select",
-      { "aria-label": label },
-      h("option", { value: "" }, any),
-      options.map((name) => h("option", null, name)),
-    );
-  const filters = {
-    status: !isQueue && choice("Status", "Any status", Object.keys(TONES)),
-    name: choice("Name", "Any name", names),
-    tenant: h("input", { type: "search", placeholder: "Tenant", "aria-label": "Tenant" }),
-  };
-  const [newest, older] = [button("", "Newest", from(() => null)), button("", "Older", from(() => runs.at(-1).id))];
-  const [list, none, pane] = [h("ul.rows"), h("p.empty"), h("div.pane")];
-  older.hidden = newest.hidden = true;
-  const showRuns = keyed(
-    list,
-    (run) => run.id,
-    (run) => h("li", null, h("a", { href: `#/${section}/${run.id}` })),
-    ({ firstChild: link }, run) => {
-      link.setAttribute("aria-current", run.id === open?.id);
-      refill(link, [run.status, summary(run), ago(run.created)], () => [
-        h("b", null, run.name),
-        status(run.status),
-        h("span.muted", null, summary(run)),
-        h("time.muted", null, ago(run.created)),
-      ]);
-    },
-  );
-  const title = isQueue ? "Review queue" : "Runs";
-  const form = h("div.filters", { role: "search", oninput: from(() => null) }, Object.values(filters));
-  const side = h(
-    "section.side",
-    { "aria-label": title },
-    h("h2", null, title),
-    form,
-    list,
-    none,
-    h("div.pager", null, newest, older),
-  );
+  const form = filterForm({ hasStatus: !status, hasTenants: caller.tenant === null });
+  const list = h("ul.rows");
+  const notice = h("p.empty");
+  const newest = button("", "Newest", () => turnPage(""));
+  const older = button("", "Older", () => turnPage(runs.at(-1).id));
+  const heading = h("h2", { tabindex: -1 }, title);
+  const pager = h("div.pager", null, newest, older);
+  const side = h("section.side", { "aria-label": title }, heading, form.element, list, notice, pager);
+  const pane = h("div.pane");
   const element = h("div.split", null, side, pane);
+  newest.hidden = older.hidden = true;
+
+  const showRows = keyed(list, (run) => run.id, () => h("li", null, h("a")), ({ firstChild: link }, run) => {
+    link.href = linkTo({ section, id: run.id, filters });
+    link.setAttribute("aria-current", run.id === open.id);
+    refill(link, run, () => row(run));
+  });
+
+  function turnPage(before) {
+    heading.focus({ preventScroll: true }); // The keyboard goes on from the top, as the eye does.
+    location.hash = linkWith({ before });
+  }
+
+  function showList(found, message) {
+    const link = linkTo({ section, filters });
+    if (link !== listed) {
+      showRows([]);
+      fill(list); // This also removes a row that has the focus.
+      side.scrollTop = 0;
+    }
+    listed = link;
+    runs = found.slice(0, PAGE);
+    showRows(runs);
+    newest.hidden = !filters.before;
+    older.hidden = found.length <= PAGE;
+    refill(notice, [runs.length, message], () => !runs.length && message);
+  }
 
   async function refreshList() {
-    const query = {
-      status: isQueue ? "escalated" : filters.status.value,
-      name: filters.name.value,
-      tenant: filters.tenant.value,
-    };
-    const turn = ++asked;
-    const found = await get("runs", { ...query, before, limit: PAGE + 1 }).catch((error) => {
-      if (error.status === 404) before = null; // The run that the page began after was pruned.
-      throw error;
-    });
-    if (turn !== asked) return;
-    showRuns(runs = found.slice(0, PAGE));
-    [newest.hidden, older.hidden] = [!before, found.length <= PAGE];
-    const filtered = Object.values(filters).some((filter) => filter?.value);
-    fill(
-      none,
-      !runs.length &&
-        (filtered ? "No run matches." : isQueue ? "Nothing waits for a review." : "There are no runs yet."),
-    );
+    const asked = filters;
+    const query = { ...queryOf(asked), status: status ?? asked.status, limit: PAGE + 1 };
+    try {
+      const found = await get("summaries", query);
+      if (asked === filters) showList(found, isFiltered(filters) || filters.before ? "No run matches." : empty);
+    } catch (error) {
+      if (asked !== filters) return;
+      // The run that the page began after was pruned.
+      if (error.status === 404 && filters.before) location.replace(linkWith({ before: "" }));
+      // The address has a filter that the service does not take, or that this token may not use.
+      else if ([403, 422].includes(error.status)) showList([], error.message);
+      else throw error;
+    }
+  }
+
+  function openRun(id) {
+    open?.view?.close();
+    open = { id, view: null };
+    if (id) open.view = runView(id, linkTo({ section, filters }), refreshAll);
+    element.classList.toggle("opened", Boolean(id));
+    fill(pane, open.view?.element ?? h("p.empty.idle", null, idle));
+    pane.scrollTop = 0;
+    open.view?.focus();
+  }
+
+  /** A change of filters leaves the open run as it is, with all that was typed in it. */
+  function show(address) {
+    filters = address.filters;
+    form.show(filters);
+    if (address.id !== open?.id) openRun(address.id);
+    pane.querySelector("a.back")?.setAttribute("href", linkTo({ section, filters }));
+    showRows(runs);
   }
 
   return {
     element,
-    refresh: () => Promise.all([refreshList(), open?.view.refresh()]),
-    close: () => open?.view.close(),
-    show(id, query) {
-      if (query.has("name")) filters.name.value = query.get("name");
-      open?.view.close();
-      open = id ? { id, view: runView(id, `#/${section}`, refreshAll) } : null;
-      element.classList.toggle("opened", Boolean(open));
-      fill(
-        pane,
-        open?.view.element ??
-          h("p.empty.idle", null, isQueue ? "Choose a run to decide it." : "Choose a run to follow it."),
-      );
-      pane.scrollTop = 0;
-      showRuns(runs);
-      open?.view.focus();
-    },
+    show,
+    refresh: () => Promise.all([refreshList(), form.refresh(), open.view?.refresh()]),
+    close: () => open.view?.close(),
   };
 }
