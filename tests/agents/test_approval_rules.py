@@ -325,3 +325,13 @@ async def test_a_question_counts_as_denied_once_it_has_expired(sample, monkeypat
     assert ((await app.resume(run.id)).result(), sample.effects) == (1, [])
     assert "no one approved it in time" in sample.last_told
     assert [event.expired for event in await sample.events(run, Reviewed)] == [True]
+
+
+async def test_an_expiry_does_not_continue_a_run_whose_chain_was_changed(sample, monkeypatch):
+    declare(sample, "risk: destructive  expires: 3d")
+    app = sample.app(look("await Pay(5)"), DONE)
+    run = await app.run("A", "Go.")
+    await app.project.journal.database.write(lambda sql: sql("DELETE FROM chain WHERE seq = 2"))
+    monkeypatch.setattr(decisions, "has_expired", lambda question: True)
+    await Runner(app.project).deny_expired()
+    assert [each.status for each in await app.runs()] == ["escalated"]

@@ -9,7 +9,7 @@ from axon.agents.memory import forget_run
 from axon.engine.log import Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Latch
-from axon.errors import AxonError, Conflict, UnknownRun
+from axon.errors import AxonError, Conflict, DamagedRun, UnknownRun
 from axon.events import Accepted, Ended, Resumed, Reviewed
 from axon.journal.journal import RequestKey
 from axon.journal.runs import Run
@@ -19,7 +19,7 @@ from axon.runs.decisions import ReviewDecision, denials_by_expiry, question_mean
 from axon.runs.execution import execute_run
 from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
 from axon.runs.leases import LeaseWatcher
-from axon.runs.reading import follow, read_accepted, read_conversation, read_events
+from axon.runs.reading import follow, read_accepted, read_conversation, read_events, require_whole_chain
 from axon.runs.review import resume_events, review_events
 from axon.runs.submission import RunRequest, check_request
 from axon.usage import Budgets
@@ -115,7 +115,9 @@ class Runner:
         """Denies each question whose time is over, and makes its run wait for work again."""
         for run in await self.journal.with_expiring_questions():
             if denials := denials_by_expiry(run):
-                with suppress(Conflict, UnknownRun):  # Someone else has just acted on it.
+                # Someone else may have just acted on it. A damaged run stays parked, and `resume` says why.
+                with suppress(Conflict, UnknownRun, DamagedRun):
+                    await require_whole_chain(self.journal, run.id)
                     await self._store_and_wake(partial(self.journal.reopen, run, denials))
 
     async def cancel(self, id: str, request_key: RequestKey | None = None) -> Run:
