@@ -5,12 +5,15 @@ import pytest
 
 from axon.cluster import migrate
 from axon.errors import Conflict, StorageError
+from axon.journal import listing
 from axon.journal.spending import SpendingLimits, SpendingStore
+from axon.journal.spending_report import read_report
 from axon.memory import Memories, Namespace
 from axon.project.parts import local_journal
 from axon.runs.decisions import ReviewDecision
 from axon.service.callers import Caller
 from axon.service.tokens import TokenStore
+from tests.journal.past_runs import Call, store_run
 from tests.journal.test_journal import accept, finished
 
 pytestmark = pytest.mark.timeout(400)
@@ -91,6 +94,16 @@ async def test_spending_moves_once_even_if_the_move_is_interrupted(cluster, loca
 
     left = [await SpendingStore(cluster.journal.open_database, name, limits).headroom() for name in ("acme", "new")]
     assert [(each.limit, each.left) for each in left] == [("tenant_monthly", 3), ("daily", 15)]
+
+
+async def test_the_costs_of_runs_and_the_starts_of_their_inputs_move(cluster, local):
+    await local.prepare()
+    await local.database.write(lambda sql: store_run(sql, "2020-03-01T09:00", Call("2020-03-02T10:00", "0.25")))
+    await migrate.migrate_store(local, cluster.journal)
+    database = cluster.journal.database
+    [run] = await database.read(lambda sql: listing.summaries(sql, listing.RunFilter(), 10))
+    report = await read_report(database, "2020-03", None)
+    assert (run.input_preview, report.days["2020-03-02"].total) == ("Hi", Decimal("0.25"))
 
 
 async def test_tokens_move_and_a_revoked_one_stays_revoked(cluster, local):

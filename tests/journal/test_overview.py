@@ -187,6 +187,8 @@ async def test_an_upgrade_fills_in_the_runs_that_are_stored_and_passes_over_a_da
     def upgrade_again(sql):
         sql("UPDATE chain SET data = substr(data, 1, 30) WHERE run = ?", damaged)
         sql("DROP TABLE costs")
+        sql("DROP INDEX runs_by_tenant_and_status")
+        sql("DROP INDEX runs_by_name")
         sql("ALTER TABLE runs DROP COLUMN input_preview")
         add_costs_and_previews(sql)
 

@@ -20,12 +20,14 @@ _DAMAGED_ROW = (ValueError, LookupError, TypeError, ArithmeticError)
 
 
 def add_costs_and_previews(sql: Sql) -> None:
-    """Adds the table and the column, and fills them for the runs that are stored already."""
+    """Adds the table, the column and the indexes of `listing`, and fills them for the runs that are stored already."""
     sql("ALTER TABLE runs ADD COLUMN input_preview TEXT")
     sql("""CREATE TABLE costs (
         run TEXT NOT NULL, day TEXT NOT NULL, tenant TEXT NOT NULL, name TEXT NOT NULL, amount TEXT NOT NULL,
         unpriced_calls BIGINT NOT NULL, PRIMARY KEY (run, day))""")
     sql("CREATE INDEX costs_by_day ON costs (day, tenant, name, amount, unpriced_calls)")
+    sql("CREATE INDEX runs_by_tenant_and_status ON runs (tenant, status, created, id)")
+    sql("CREATE INDEX runs_by_name ON runs (name, created, id)")
     for first, last in _ranges_of_ids(sql):
         _fill_previews(sql, first, last)
         _fill_costs(sql, first, last)
