@@ -186,6 +186,18 @@ def test_spending_is_plotted_beside_its_limit_and_is_in_tables(page, service):
     expect(page.get_by_role("region", name="The month")).to_contain_text("8.00 USD80% of 10.00 USD")
 
 
+def test_new_spending_appears_and_leaves_the_focus_alone(page, service):
+    def spend(sql):
+        store_run(sql, "2019-01-01T12:00", Call("2019-01-01T12:00", "3"), tenant="steady")
+
+    write_store(service.root, spend)
+    visit(page, service, "overview?month=2019-01")
+    page.get_by_role("link", name="steady").focus()
+    write_store(service.root, spend)
+    expect(table_row(page, "by tenant", "steady")).to_contain_text("6.00 USD", timeout=60_000)
+    expect(page.get_by_role("link", name="steady")).to_be_focused()
+
+
 def test_the_age_of_the_oldest_question_leads_to_it(page, service):
     run = service.settled(service.submit("Stuck", tenant="slow"))
     backdate = "UPDATE runs SET created = ?, questions = replace(questions, ?, ?) WHERE id = ?"

@@ -42,6 +42,13 @@ function spentTile(title, spent) {
   return tile(title, amount(spent), useOfLimit(spent), unpriced(spent));
 }
 
+/** Like `refill`, but a link that had the keyboard's focus has it again afterwards. */
+function refillLinks(element, state, content) {
+  const focused = element.querySelector("a:focus")?.href;
+  refill(element, state, content);
+  [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
+}
+
 function card(title, ...content) {
   return h("section.card", { "aria-label": title }, h("h2", null, title), content);
 }
@@ -91,8 +98,8 @@ export function overviewView(caller) {
     refill(month, report, () => spentTile(monthName(report.month), report.spent));
     refill(drawing, [report.days, report.today], () => plot(report));
     refill(days, [report.days, report.today, report.tenant], () => dayTable(report));
-    refill(agents, [report.agents, report.spent, report.tenant], () => agentTable(report));
-    refill(tenants, [report.tenants, report.more_tenants, wanted], () => tenantTable(report));
+    refillLinks(agents, [report.agents, report.spent, report.tenant], () => agentTable(report));
+    refillLinks(tenants, [report.tenants, report.more_tenants, wanted], () => tenantTable(report));
     months.hidden = body.hidden = false;
   }
 
@@ -108,7 +115,7 @@ export function overviewView(caller) {
     const state = await get("queue", { tenant: asked.tenant });
     if (asked !== wanted) return;
     const shown = [state.runs, state.oldest?.run, age(state.oldest?.seconds ?? 0), asked.tenant];
-    refill(queue, shown, () => queueTile(state, asked.tenant));
+    refillLinks(queue, shown, () => queueTile(state, asked.tenant));
   }
 
   async function refresh() {
