@@ -201,7 +201,7 @@ async def run_job(root, seed):
     async with axon.Axon(root, model=ScriptedModel(*[RewritingModel(seed, tools)] * 300), tools=tools.functions) as app:
         run = await app.run("A", "go")
         while run.stuck_on == "no_progress":  # Each of these is a resume, too.
-            run = await app.review(run.id, approve=True)
+            run = await app.review(run.id, approve=True, by="ann")
     assert run.status == "done", run.error
     return tools
 

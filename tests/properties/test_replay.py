@@ -19,7 +19,7 @@ async def finish(app, seed, run, doubts):
             doubts.append(doubt)
             run = await app.review(run.id, approve=True, question=doubt.at)
         elif run.questions:
-            run = await app.review(run.id, **random_decision(seed, run.questions[0]))
+            run = await app.review(run.id, question=run.questions[0].at, **random_decision(seed, run.questions[0]))
         else:
             return run
     raise AssertionError("the run parks for ever")

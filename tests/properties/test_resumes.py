@@ -60,8 +60,8 @@ async def test_a_denied_repeat_is_not_made_after_an_equal_one_was_approved(tmp_p
     rewindable = write_rewindable(tmp_path, by_turn(look('await Slow("x")'), answer(twins)), fault=hang_once)
     run = await rewindable.app.run("Lead")
     assert [question.reason for question in run.questions] == ["doubt", "doubt"]
-    run = await rewindable.app.review(run.id, approve=True)
-    run = await rewindable.app.review(run.id, deny=True)
+    run = await rewindable.app.review(run.id, approve=True, by="ann")
+    run = await rewindable.app.review(run.id, deny=True, by="ann")
     assert (run.status, rewindable.tools.log.repeats) == ("done", ["x"])
 
 
