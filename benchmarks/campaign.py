@@ -120,7 +120,8 @@ class Trial:
         elif run.status == "hibernated" or run.stuck_on in ("max_tokens", "max_cost"):
             await self._app.resume(run.id, max_iterations=30, **as_options(random_budgets(self._rng, 800_000)))
         elif run.questions:
-            await self._app.review(run.id, **random_decision(self._seed, run.questions[0]))
+            question = run.questions[0]
+            await self._app.review(run.id, question=question.at, **random_decision(self._seed, question))
         else:
             await self._app.resume(run.id)
 

@@ -42,7 +42,7 @@ async def test_parallel_calls_each_get_their_own_decision_and_a_denial_is_an_err
     assert [question.at for question in run.questions] == [first.at]
     with pytest.raises(ProjectError, match="was approved"):
         await sample.app().review(run.id, approve=True, question=second.at)
-    assert (await sample.app().review(run.id, deny=True)).output == ["rejected", "fulfilled"]
+    assert (await sample.app().review(run.id, deny=True, question=first.at)).output == ["rejected", "fulfilled"]
     assert sample.effects == ["charge 2"]
 
 

@@ -84,7 +84,7 @@ def test_a_run_is_parked_reviewed_audited_and_pruned(sample):
     sample.serve(answer("const result = await Pay(500)"))
     assert "axon-W008" in sample.command("run", "A", "go", "--output", "number", status=3).stderr
     [run] = json.loads(sample.command("runs", "--json").stdout)
-    assert "Pay(500)" in sample.command("review", run["id"], status=3).stderr
+    assert "Pay(amount: 500)" in sample.command("review", run["id"], status=3).stderr
     sample.command("review", run["id"], "--answer", "seven", status=2)
     assert sample.command("review", run["id"], "--approve").stdout == "500\n"
     assert re.search(rf"{run['id']} .* A +default +done", sample.command("runs").stdout)

@@ -163,9 +163,9 @@ async def test_a_key_in_doubt_waits_for_a_person_whose_approval_covers_one_attem
     assert "may already have acted" in await app(f"again(() => {PAY})").request("go", output="string")
     first, second = [await app(PAY).run("A", "go", output="string") for _ in range(2)]
     assert "may have acted" in (await app().review(first.id, approve=True)).output
-    second = await app().review(second.id, approve=True)
+    second = await app().review(second.id, approve=True, by="ann")
     assert (second.stuck_on, len(sample.effects)) == ("doubt", 2)
-    assert (await app().review(second.id, approve=True)).output == "receipt 3"
+    assert (await app().review(second.id, approve=True, by="ann")).output == "receipt 3"
     assert sample.effects == [sample.effects[0]] * 3
 
 

@@ -472,12 +472,15 @@ class Customer(BaseModel):
 def load() -> Customer:
     return Customer(name="Ann", rating=5)
 
+def confirm() -> None: ...
+
 def save(customer: Customer) -> None:
     pathlib.Path("saved").write_text(str(customer.rating))
 """,
     )
-    sample.declare('tool Save { source: "crm.save" risk: destructive }\nagent A { tools: [crm] return: String }')
-    sample.serve(answer("const result = await crm.save(await crm.load()).then(() => 'saved', (error) => `${error}`)"))
+    sample.declare('tool Confirm { source: "crm.confirm" risk: destructive }\nagent A { tools: [crm] return: String }')
+    save = "const result = await crm.save(customer).then(() => 'saved', (error) => `${error}`)"
+    sample.serve(answer(f"const customer = await crm.load()\nawait crm.confirm()\n{save}"))
     id = json.loads(sample.command("run", "A", "go", "--json", status=3).stdout)["id"]
     assert "customer.rating is hidden from scripts" in sample.command("review", id, "--approve").stdout
     assert not (sample.root / "saved").exists()
