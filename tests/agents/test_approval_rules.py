@@ -330,7 +330,7 @@ async def test_a_question_counts_as_denied_once_it_has_expired(sample, monkeypat
 async def test_an_expiry_does_not_continue_a_run_whose_chain_was_changed(sample, monkeypatch):
     declare(sample, "risk: destructive  expires: 3d")
     app = sample.app(look("await Pay(5)"), DONE)
-    run = await app.run("A", "Go.")
+    await app.run("A", "Go.")
     await app.project.journal.database.write(lambda sql: sql("DELETE FROM chain WHERE seq = 2"))
     monkeypatch.setattr(decisions, "has_expired", lambda question: True)
     await Runner(app.project).deny_expired()

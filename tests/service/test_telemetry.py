@@ -140,7 +140,7 @@ async def test_a_run_resumed_by_another_process_goes_on_in_the_same_trace(runner
     seen = Exported()
     first, second = runner_for(seen.observer, REFUND), runner_for(seen.another_observer())
     parked = await run(first, "Desk")
-    await second.review(parked.id, "approve")
+    await second.review(parked.id, ReviewDecision("approve"))
     await second.work(parked.id)
     before = ("execute_tool Clerk", [("invoke_agent Clerk", ["chat mock-1"])])
     after = ("invoke_workflow Desk", [("execute_tool Clerk", [("invoke_agent Clerk", ["execute_tool Refund"])])])
