@@ -13,7 +13,7 @@ STORED = {
     "resumed": "budgets by",
     "ended": "status output stuck_on error stalled",
     "started": "name declared input budgets output goal strategy memories",
-    "stalled": "reason policy detail",
+    "stalled": "reason policy detail enough",
     "continued": "stall guidance afresh",
     "voted": "member value abstained",
     "counted": "camps quorum reached",

@@ -120,6 +120,8 @@ class Stalled(Event):
     """The stall policy that applied, or `give_up`."""
     detail: str | None = None
     """The room that a refused call needed, or how a bill was above its reservation."""
+    enough: str | None = None
+    """For `max_tokens` and `max_cost`: a total that has room for the next call and a usual reply, as a decimal."""
 
 
 @dataclass(frozen=True)

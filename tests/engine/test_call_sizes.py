@@ -175,6 +175,19 @@ async def test_a_conversation_is_compacted_to_the_limit_on_input(sample):
     assert max(sizes) < 8000
 
 
+@pytest.mark.parametrize("budget", ["max_tokens", "max_cost"])
+@pytest.mark.parametrize("tokens", [10, 2500], ids=["refused", "cut off"])
+async def test_a_stall_says_what_budget_is_enough_for_the_next_call(sample, budget, tokens):
+    sample.write("axon.toml", "[prices.scripted]\ninput = 1000000\noutput = 1000000")  # A token costs 1.
+    sample.declare(f"agent A {{ return: Int  {budget}: {tokens} }}")
+    model = Reasoner(needs=2000)
+    app = open_app(sample, model)
+    run = await app.run("A", "Sum.")
+    [stall] = await sample.events(run, Stalled)
+    assert (stall.reason, bool(model.caps)) == (budget, tokens > 10)
+    assert (await app.review(run.id, guide="Be brief.", **{budget: int(Decimal(stall.enough))})).result() == 42
+
+
 # The bill
 
 

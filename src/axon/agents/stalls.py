@@ -63,7 +63,10 @@ def _record_stall(job: Job, stuck: Stuck) -> None:
         gives_up = earlier_stalls or stuck.overbilled
         ctx.record(Stalled(ctx.lane, stuck.reason, "give_up" if gives_up else policy, stuck.detail))
         return
-    ctx.record(Stalled(ctx.lane, stuck.reason, policy, stuck.detail))
+    enough = None
+    if stuck.enough is not None:
+        enough = format(stuck.enough, "f")
+    ctx.record(Stalled(ctx.lane, stuck.reason, policy, detail=stuck.detail, enough=enough))
     if policy == "escalate":
         _ask_reviewer(ctx, earlier_stalls)
     raise Parked(stuck.reason, stalled=[ctx.lane], detail=stuck.detail)

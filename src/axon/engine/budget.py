@@ -150,11 +150,16 @@ class Ledger:
                 continue
             if tightest.tokens < least_output:
                 needed = _highest_amount(price, input_tokens, least_output)
-                raise tightest.ledger._refusal(tightest.budget, needed, input_tokens)
+                refusal = tightest.ledger._refusal(tightest.budget, needed, input_tokens)
+                usual = _highest_amount(price, input_tokens, least_output + USUAL_OUTPUT)
+                raise replace(refusal, enough=tightest.ledger._total_after(tightest.budget, usual))
             cap = self._cap_that_allows_a_retry(input_tokens, price, least_output) or int(tightest.tokens)
             if cap >= output_tokens:
                 return self._take(input_tokens, price, cap=output_tokens)
-            stuck = Stuck(tightest.ledger.lane, tightest.budget)
+            cut_off = _highest_amount(price, input_tokens, cap)
+            longer = _highest_amount(price, input_tokens, cap + USUAL_OUTPUT)
+            enough = tightest.ledger._total_after(tightest.budget, cut_off + longer)
+            stuck = Stuck(tightest.ledger.lane, tightest.budget, enough=enough)
             return self._take(input_tokens, price, cap=cap, stop_if_cut_off=stuck)
         return self._take(input_tokens, price, cap=None)
 
@@ -225,6 +230,13 @@ class Ledger:
             f"tokens of input, and at least {needed.tokens - input_tokens:,} of output. Raise it, or narrow the job."
         )
         return Stuck(self.lane, budget, detail=detail)
+
+    def _total_after(self, budget: BudgetName, more: Amount) -> Decimal:
+        """What one of this lane's own budgets must be to have room for `more`."""
+        total = self._taken + more
+        if budget == "max_tokens":
+            return Decimal(total.tokens)
+        return total.cost
 
     def _tokens_left(self, max_tokens: int) -> int:
         return max_tokens - (self._kept_back.max_tokens or 0) - self._taken.tokens

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from axon.events import Escalated, HeldBack
 from axon.position import Position
@@ -23,6 +24,8 @@ class Stuck(Stop):
     """For the user: the room that a refused call needed, or how a bill was above its reservation."""
     overbilled: bool = False
     """A bill was above its reservation. Another call might be too, so only a person may let the work go on."""
+    enough: Decimal | None = None
+    """For `max_tokens` and `max_cost`: a total that has room for the next call and a usual reply."""
 
 
 @dataclass(eq=False)
