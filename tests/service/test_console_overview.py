@@ -1,6 +1,5 @@
 """The console's list of runs, its overview and its header, in Chromium."""
 
-# ruff: noqa: F811
 import re
 
 import pytest
@@ -8,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.journal.past_runs import Call, store_run, write_store
 from tests.provider import Provider
+from tests.service.browsing import HOSTILE, press, visit, watched_page
 from tests.service.serving import Serving, write
-from tests.service.test_console import HOSTILE, browser, page, press, visit  # noqa: F401
 
 FILES = {
     "axon.toml": """
@@ -43,6 +42,12 @@ def service(tmp_path_factory):
     write_store(root, store_history)
     with Provider(["Hello."], repeat=True) as provider, Serving(root, FILES, provider.env) as service:
         yield service
+
+
+@pytest.fixture
+def page(browser, service):
+    with watched_page(browser, service) as page:
+        yield page
 
 
 def previews(page):

@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from tests.provider import Provider
 from tests.service.serving import Serving, until
-from tests.service.test_console import browser  # noqa: F401  A fixture.
 
 FILES = {
     "axon.toml": '[prices."openai:priced"]\ninput = 10\noutput = 10\n',
@@ -38,7 +37,7 @@ def service(provider, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser, service):  # noqa: F811
+def page(browser, service):
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(f"{service.url}/#token={service.token}")

@@ -1,14 +1,25 @@
 // Talks to the service. The token goes in the Authorization header, and nowhere else.
 
 const STORED = "axon-token";
+const GET_TIMEOUT_MILLISECONDS = 30_000;
+const POST_TIMEOUT_MILLISECONDS = 15_000;
+const POST_ATTEMPTS = 3;
+const RETRY_MILLISECONDS = 500;
 
+/** A request that failed. Its `status` is 0 if no whole answer came. */
 export class Refusal extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
   }
+
+  /** Whether the service may have acted on the request all the same. */
+  get isInDoubt() {
+    return this.status === 0 || this.status >= 500;
+  }
 }
 
+/** The token of this tab, and what to call when the service refuses it. */
 export const session = {
   get token() {
     return sessionStorage.getItem(STORED);
@@ -25,55 +36,71 @@ let answeredAt = 0;
 /** When the service last answered, on the clock of `performance.now()`. */
 export const lastAnswer = () => answeredAt;
 
+function noAnswer(error) {
+  if (error.name === "TimeoutError") throw new Refusal("The service does not answer.", 0);
+  throw new Refusal("The service cannot be reached.", 0);
+}
+
+/** Returns the JSON of the answer, or throws a `Refusal`. */
 async function send(path, options) {
   const { token } = session;
   // A header holds bytes, and the service compares them with its token's UTF-8.
   const bytes = String.fromCharCode(...new TextEncoder().encode(token));
   const headers = { ...options.headers, Authorization: `Bearer ${bytes}` };
-  const response = await fetch(`v1/${path}`, { ...options, headers }).catch(() => {
-    throw new Refusal("The service cannot be reached.", 0);
-  });
+  const response = await fetch(`v1/${path}`, { ...options, headers }).catch(noAnswer);
   answeredAt = performance.now();
-  if (response.ok) return response;
+  if (response.ok) return response.json().catch(noAnswer);
   if (response.status === 401 && token && token === session.token) session.onRefused();
   const said = await response.json().catch(() => ({}));
   throw new Refusal(said.detail ?? `The service answered ${response.status}.`, response.status);
 }
 
-export async function get(path, query = {}) {
-  // A list repeats its parameter, and an empty value leaves it out.
+/** Reads a path under /v1. In the query, a list repeats its parameter, and an empty value leaves it out. */
+export function get(path, query = {}) {
   const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
   const given = pairs.filter(([, value]) => value);
-  return (await send(`${path}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(60_000) })).json();
+  return send(`${path}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(GET_TIMEOUT_MILLISECONDS) });
 }
 
-const unanswered = new Map();
+let known = { token: null, caller: null };
 
-/** A request whose fate is unknown keeps its key, so that it acts once however often it is sent again. */
-export async function post(path, body = "{}") {
-  const request = `${path} ${body}`;
-  if (!unanswered.has(request)) unanswered.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-  try {
-    const headers = { "Idempotency-Key": unanswered.get(request), "Content-Type": "application/json" };
-    const run = await (await send(path, { method: "POST", headers, body })).json();
-    unanswered.delete(request);
-    return run;
-  } catch (error) {
-    if (error.status >= 400 && error.status < 500) unanswered.delete(request);
-    throw error;
+/** The name and the role of this tab's token, and what it `may` do. */
+export async function whoAmI() {
+  const { token } = session;
+  if (known.token !== token) known = { token, caller: await get("me") };
+  return known.caller;
+}
+
+/** The idempotency key of each request that is in doubt. */
+const keys = new Map();
+
+/**
+ * Posts JSON text to a path under /v1, so that it acts at most once.
+ *
+ * A request in doubt is sent again with its idempotency key, both here and when it is next posted.
+ * `occasion` tells apart equal requests that are each meant to act, such as two resumes of one run.
+ */
+export async function post(path, body, occasion) {
+  const request = JSON.stringify([path, body, occasion]);
+  if (!keys.has(request)) keys.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const headers = { "Idempotency-Key": keys.get(request), "Content-Type": "application/json" };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const signal = AbortSignal.timeout(POST_TIMEOUT_MILLISECONDS);
+      const answer = await send(path, { method: "POST", headers, body, signal });
+      keys.delete(request);
+      return answer;
+    } catch (error) {
+      if (!error.isInDoubt) keys.delete(request);
+      if (!error.isInDoubt || attempt === POST_ATTEMPTS) throw error;
+    }
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
   }
 }
 
-/** Yields batches of rows until the run finishes or parks. `EventSource` cannot send a header. */
-export async function* follow(path, after, signal) {
-  const response = await send(`${path}/events?after=${after}`, { signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let read; !(read = await reader.read()).done;) {
-    rest += read.value;
-    if (!read.value.includes("\n")) continue;
-    const events = rest.split("\n\n");
-    rest = events.pop();
-    yield events.filter((event) => event.startsWith("id:")).map((event) => JSON.parse(event.slice(event.indexOf("{"))));
-  }
+/** What to tell someone whose `post` threw. It claims no more than is known. */
+export function describeFailure(error) {
+  if (!error.isInDoubt) return error.message;
+  const advice = "This page will show it if it did. It is safe to press again.";
+  return `It is not known yet whether this took effect. ${advice} (${error.message})`;
 }

@@ -1,6 +1,7 @@
 // Shows scripts, values and plain text. Long ones are cut until they are asked for.
 
 import { button, fill, h } from "./dom.js";
+import { exactText, readableText } from "./unseen.js";
 import { counted } from "./words.js";
 
 const LINE = 90;
@@ -21,56 +22,82 @@ const TOKEN = new RegExp(
   "g",
 );
 
-function coloured(text) {
-  if (text.length > MAX_COLOURED) return [text];
+/** The nodes of a script or of JSON, in colours. `toNodes` says which unseen characters get a badge. */
+function coloured(text, toNodes = readableText) {
+  if (text.length > MAX_COLOURED) return toNodes(text);
   const pieces = [];
   let end = 0;
   for (const found of text.matchAll(TOKEN)) {
     const kind = Object.keys(found.groups).find((name) => found.groups[name]);
-    pieces.push(text.slice(end, found.index), h(`span.${kind}`, null, found[0]));
+    pieces.push(toNodes(text.slice(end, found.index)), h(`span.${kind}`, null, toNodes(found[0])));
     end = found.index + found[0].length;
   }
-  return [...pieces, text.slice(end)];
+  return [...pieces, toNodes(text.slice(end))];
 }
 
-function block(spec, text, render) {
+const colouredExactly = (text) => coloured(text, exactText);
+const numbered = (text) => text.split("\n").map((line) => h("span.line", null, coloured(line), "\n"));
+
+/** The whole text of each element that shows only a part of it until it is opened. */
+const wholeTexts = new WeakMap();
+
+/** All the text that an element shows, and all that opening its parts would show. */
+export function textOf(element) {
+  const parts = [...element.querySelectorAll(".partial")];
+  return [element.textContent, ...parts.map((part) => wholeTexts.get(part))].join("\n");
+}
+
+function block(classes, text, render) {
   const short = text.slice(0, SHORT_CHARACTERS).split("\n", SHORT_LINES).join("\n");
-  const element = h(`pre${spec}`, null, render(short));
-  if (short === text) return element;
+  const pre = h(`pre${classes}`, null, render(short));
+  if (short === text) return pre;
   const label = `Show all ${counted(text.length, "character")}`;
   const more = button(".link", label, () => {
-    const whole = element.classList.toggle("whole");
-    fill(element, render(whole ? text : short));
-    fill(more, whole ? "Show less" : label);
+    const isWhole = pre.classList.toggle("whole");
+    fill(pre, render(isWhole ? text : short));
+    fill(more, isWhole ? "Show less" : label);
   });
-  return h("div", null, element, more);
+  const element = h("div.partial", null, pre, more);
+  wholeTexts.set(element, text);
+  return element;
+}
+
+/** Text that stays behind its label until it is asked for. */
+export function folded(label, text) {
+  const element = h("details.partial", null, h("summary", null, label));
+  element.addEventListener("toggle", () => element.append(plain(text)), { once: true });
+  wholeTexts.set(element, text);
+  return element;
 }
 
 /** Only ASCII shares a line, since right-to-left text could reorder its neighbours. */
-const fits = (line, width) => line.length <= width && /^[ -~]*$/.test(line);
+const fits = (line) => line.length <= LINE && /^[ -~]*$/.test(line);
 
-function spelled(data, width = LINE) {
+/** A value as JSON, on one line if it fits. */
+export function asJson(data) {
   const spread = JSON.stringify(data, null, 2);
   const line = spread.replace(/\n */g, " ");
-  return fits(line, width) ? line : spread;
+  return fits(line) ? line : spread;
 }
 
-function callText(tool, args, width = LINE) {
-  const each = args.map((argument) => spelled(argument, width));
+/** The text of a call. Its arguments are a list, or an object that has them by name. */
+function callText(tool, args) {
+  let each = Object.entries(args).map(([name, value]) => `${name}: ${asJson(value)}`);
+  if (Array.isArray(args)) each = args.map(asJson);
   const line = each.join(", ");
-  if (each.length < 2 || fits(line, width)) return `${tool}(${line})`;
+  if (each.length < 2 || fits(line)) return `${tool}(${line})`;
   return `${tool}(\n  ${each.join(",\n").replaceAll("\n", "\n  ")}\n)`;
 }
 
-const numbered = (text) => text.split("\n").map((line) => h("span.line", null, coloured(line), "\n"));
-
-export const plain = (text) => block(".code", text, (part) => part);
-export const prose = (text) => block(".prose", text, (part) => part);
-export const json = (data) => block(".code", spelled(data), coloured);
+export const plain = (text) => block(".code", text, readableText);
+export const prose = (text) => block(".prose", text, readableText);
+export const json = (data) => block(".code", asJson(data), coloured);
 export const value = (data) => (typeof data === "string" ? prose(data) : json(data));
 export const script = (source) => block(".code.script", source.replaceAll("\r\n", "\n").trimEnd(), numbered);
-export const call = (tool, args) => block(".code", callText(tool, args), coloured);
+export const call = (tool, args) => block(".code", callText(tool, args), colouredExactly);
 
-// What a reviewer decides on is never cut, and has a line for each value.
-export const wholeCall = (tool, args) => h("pre.code.exact", null, coloured(callText(tool, args, 0)));
-export const wholeValue = (data) => h("pre.code.exact", null, coloured(spelled(data, 0)));
+/** JSON text that a reviewer decides on. It is never cut, and every unseen character in it has a badge. */
+export const exactJson = (text) => h("pre.exact", null, colouredExactly(text));
+
+/** A value that a reviewer decides on, with a line for each of its parts. */
+export const exactValue = (data) => exactJson(JSON.stringify(data, null, 2));

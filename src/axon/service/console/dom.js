@@ -1,34 +1,28 @@
 // Builds and updates the page. Every string becomes a text node, so nothing that a model or a tool wrote is markup.
 
-// All that has no ink or reorders what has, except a space, a tab and a line's end.
-const UNSEEN = /((?:(?![ \t\n]|\r\n)[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+import { readableText } from "./unseen.js";
 
+/** Makes an element from a `spec` such as "p.muted". An attribute that is a function is a listener, as `onclick`. */
 export function h(spec, attributes, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (typeof value === "function") element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value === true) element.setAttribute(name, "");
+    else if (value !== false && value != null) element.setAttribute(name, value);
   }
   return fill(element, ...children);
 }
 
+/** Replaces an element's children. Lists are flattened, and what is false, null or empty is left out. */
 export function fill(element, ...children) {
   element.replaceChildren();
-  for (const child of children.flat(Infinity)) {
-    if (typeof child === "string") spell(element, child);
-    else if (child) element.append(child);
+  for (const child of children.flat(Infinity).filter(Boolean)) {
+    if (typeof child === "string") readableText(child).forEach((node) => element.append(node));
+    else element.append(child);
   }
   return element;
-}
-
-function spell(element, text) {
-  text.split(UNSEEN).forEach((piece, index) => {
-    if (index % 2 === 0) return piece && element.append(piece);
-    const codes = Array.from(piece, (each) => `U+${each.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-    element.append(h("mark.unseen", { title: "A character that would not be seen" }, codes.join(" ")));
-  });
 }
 
 const shown = new WeakMap();
@@ -41,15 +35,22 @@ export function refill(element, state, content) {
   return element;
 }
 
+/** Makes `text` all that the element holds, unless it is so already. */
+export function setText(element, text) {
+  refill(element, text ?? "", () => text);
+}
+
 /** Makes `wanted` the children. The child that has the focus is never moved or removed, since that would drop it. */
 export function arrange(parent, wanted) {
   const keep = new Set(wanted);
-  const focused = (child) => child.contains(document.activeElement);
-  for (const child of [...parent.children]) if (!keep.has(child) && !focused(child)) child.remove();
+  const hasFocus = (child) => child.contains(document.activeElement);
+  for (const child of [...parent.children]) {
+    if (!keep.has(child) && !hasFocus(child)) child.remove();
+  }
   let next = parent.firstElementChild;
   for (const child of wanted) {
     while (next && !keep.has(next)) next = next.nextElementSibling;
-    if (child === next || focused(child)) next = child.nextElementSibling;
+    if (child === next || hasFocus(child)) next = child.nextElementSibling;
     else parent.insertBefore(child, next);
   }
 }
@@ -64,13 +65,16 @@ export function keyed(parent, keyOf, make, update) {
   };
 }
 
-/** `disabled` would take the focus away from a button that has it. */
+/** Enables or disables a button. The attribute `disabled` would take the focus away from a button that has it. */
 export function enable(button, enabled) {
   button.setAttribute("aria-disabled", !enabled);
 }
 
-export function button(spec, label, act) {
-  const onclick = () => element.getAttribute("aria-disabled") !== "true" && act();
-  const element = h(`button${spec}`, { type: "button", onclick }, label);
+/** Makes a button that calls `act` when it is pressed, unless it is disabled. `classes` are such as ".primary". */
+export function button(classes, label, act) {
+  function onclick() {
+    if (element.ariaDisabled !== "true") act();
+  }
+  const element = h(`button${classes}`, { type: "button", onclick }, label);
   return element;
 }

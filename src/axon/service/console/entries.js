@@ -2,8 +2,9 @@
 
 import * as code from "./code.js";
 import { h } from "./dom.js";
-import { chip, limits, money, number, spaced, TONES } from "./words.js";
+import { chip, dateAndTime, heldName, limits, money, number, spaced, TONES, verdictOf } from "./words.js";
 
+/** The tone and the words for each way in which a call ends. */
 const OUTCOMES = {
   ok: ["good", "returned"],
   reused: ["good", "already run; result reused"],
@@ -13,17 +14,56 @@ const OUTCOMES = {
   unknown: ["bad", "outcome unknown"],
   refused: ["bad", "refused"],
 };
-const VERDICTS = { approve: "approved", deny: "denied", guide: "gave guidance", answer: "answered", resume: "resumed" };
 
 const labelled = (label, body) => body && h("div.labelled", null, h("span", null, label), body);
 const faults = (lines) => h("div.faults", null, lines.map(code.plain));
 
-function folded(label, text) {
-  const details = h("details", null, h("summary", null, label));
-  details.addEventListener("toggle", () => details.append(code.plain(text)), { once: true });
-  return details;
+/** The input of a lane that has started, or why it is not shown. Null if an agent was given none. */
+export function inputOf({ input, declared }) {
+  if (input != null) return code.value(input);
+  if (declared === "agent") return null;
+  const reason = "kept out of the audit chain, since the shield of an agent that it reaches could stop it.";
+  // A flow always has an input: its arguments by name.
+  if (declared === "flow") return h("p.muted", null, `Withheld. It is ${reason}`);
+  return h("p.muted", null, `None, or withheld: ${reason}`);
 }
 
+function bill({ input_tokens, output_tokens, cost, cost_known, estimated }) {
+  const parts = [`${number(input_tokens)} in, ${number(output_tokens)} out`];
+  if (cost_known === false) parts.push("cost unknown");
+  else if (Number(cost)) parts.push(money(cost));
+  if (estimated) parts.push("estimated");
+  return parts.join(" · ");
+}
+
+function askedCall({ reason, tool, named_arguments, arguments: listed }) {
+  return tool && reason !== "breach" && code.call(tool, named_arguments ?? listed);
+}
+
+/** What a question is about, in a few words. */
+function topic({ question, crossing, lane }) {
+  if (question.reason === "breach") return heldName(question, crossing);
+  return question.tool ?? `${lane.name}, on its ${question.reason}`;
+}
+
+function verdict(decision, entry) {
+  const { text, tone } = verdictOf(decision);
+  const { question } = entry;
+  const hasValue = decision.value != null || decision.verdict === "answer";
+  return {
+    tone,
+    title: text,
+    note: topic(entry),
+    body: [
+      labelled("asked", askedCall(question)),
+      decision.arguments &&
+        labelled("changed", code.call(question.tool, { ...question.named_arguments, ...decision.arguments })),
+      hasValue && labelled("said", code.value(decision.value)),
+    ],
+  };
+}
+
+/** For each kind of row, a function from its event and its entry to how it reads. */
 export const READINGS = {
   accepted: (e) => ({ title: "Accepted", note: `for tenant ${e.tenant}` }),
   attached: (e) => ({ title: "Attached", note: `${e.name} (${e.media_type})` }),
@@ -31,23 +71,20 @@ export const READINGS = {
     tone: "busy",
     title: `Started ${e.declared} ${e.name}`,
     note: e.goal,
-    body: [
-      e.input != null && labelled("input", code.value(e.input)),
-      e.memories.map((m) => labelled("recall", code.prose(m))),
-    ],
+    body: [labelled("input", inputOf(e)), e.memories.map((memory) => labelled("recall", code.prose(memory)))],
   }),
-  posed: (e) => ({ title: "Task", note: e.purpose, aside: folded("Prompt", e.prompt) }),
+  posed: (e) => ({ title: "Task", note: e.purpose, aside: code.folded("Prompt", e.prompt) }),
   asked: (e) => ({ title: "Model", note: e.model }),
   billed: (e) => ({
     title: "Model",
     tone: e.fault && "wait",
-    note: `${number(e.input_tokens)} in, ${number(e.output_tokens)} out${Number(e.cost) ? ` · ${money(e.cost)}` : ""}`,
+    note: bill(e),
     body: e.fault && faults([e.fault]),
   }),
   replied: (e) => ({
     tone: e.spoiled && "wait",
     note: e.spoiled && chip(spaced(e.spoiled), "wait"),
-    aside: e.text && folded("Reply", e.text),
+    aside: e.text && code.folded("Reply", e.text),
   }),
   checked: (e) => ({
     tone: "busy",
@@ -99,17 +136,14 @@ export const READINGS = {
     body: faults(e.findings),
   }),
   stalled: (e) => ({ tone: "wait", title: `Stuck on ${e.reason}`, note: chip(spaced(e.policy), "wait") }),
-  escalated: (e) => ({
+  escalated: (e, entry) => ({
     tone: "wait",
     title: "Asked a reviewer",
-    body: [code.prose(e.message), e.tool && code.call(e.tool, e.arguments)],
+    note: [topic(entry), e.expires && ` · expires on ${dateAndTime(e.expires)}`],
+    body: [code.prose(e.message), askedCall(e)],
   }),
-  reviewed: (e) => ({
-    tone: "busy",
-    title: `A reviewer ${VERDICTS[e.verdict]}`,
-    body: (e.value != null || e.verdict === "answer") && code.value(e.value),
-  }),
-  resumed: (e) => ({ tone: "busy", title: "Resumed", note: limits(e.budgets) }),
+  reviewed: verdict,
+  resumed: (e) => ({ tone: "busy", title: e.by ? `Resumed by ${e.by}` : "Resumed", note: limits(e.budgets) }),
   voted: (e) => ({
     tone: e.abstained == null ? "good" : "wait",
     title: `${e.member} ${e.abstained == null ? "voted" : "abstained"}`,

@@ -1,144 +1,198 @@
-// One question for a reviewer. Its card is built once, so no update can touch what is being typed.
+// The card of one question. It is built once, and keeps its size when the question is decided.
 
-import { get } from "./api.js";
+import { describeFailure } from "./api.js";
+import { argumentTable, changeTable, subject } from "./arguments.js";
 import * as code from "./code.js";
-import { button, enable, fill, h } from "./dom.js";
+import { questionControls } from "./controls.js";
+import { h, refill, setText } from "./dom.js";
+import { heldContent } from "./held.js";
+import { chip, dateAndTime, notPermitted, timeOfDay, until, verdictOf } from "./words.js";
 
+/** For each reason to ask: the question, and what approving does. */
 export const REASONS = {
   approval: { title: "Approve this call?", effect: "Approving makes this one call, with exactly these arguments." },
   doubt: { title: "Make this call again?", effect: "Check first whether it acted. Approving makes it once more." },
   breach: { title: "Let this past the shield?", effect: "Approving lets it through. Anything else deletes it." },
-  stall: {
-    title: "Let the agent go on?",
-    effect: "Approving restarts its count of iterations. To give it more of a total, resume it below.",
-  },
+  stall: { title: "Let the agent go on?", effect: "Continuing restarts its count of iterations. Denying fails it." },
   quorum: {
     title: "Take the strongest answer?",
     effect: "Approving takes the first answer above. Denying takes none.",
   },
 };
-const SAID = { approve: "You approved.", deny: "You denied.", guide: "You gave guidance.", answer: "You answered." };
 
-/** What was typed and not sent. It outlives a look at another run. */
-const drafts = new Map();
-
-function writer(key, label, hint, send) {
-  const text = h("textarea", { rows: 3, oninput: () => drafts.set(key, text.value) });
-  text.value = drafts.get(key) ?? "";
-  const submit = button(".primary", `Send ${label.toLowerCase()}`, () => send(text.value));
-  const panel = h("div.writer", { hidden: !text.value }, h("label", null, label, text), hint, submit);
-  const opener = button("", label === "Answer" ? "Answer…" : "Guide…", () => {
-    panel.hidden = !panel.hidden;
-    opener.ariaExpanded = !panel.hidden;
-    if (!panel.hidden) text.focus();
-  });
-  opener.ariaExpanded = !panel.hidden;
-  return { key, text, submit, panel, opener };
+/**
+ * Where a question stands:
+ *
+ * - `decided`: the chain has its decision.
+ * - `open`: it can be decided now.
+ * - `paused`: the run is at work, and may come back to it.
+ * - `withdrawn`: the run has ended or parked without it.
+ */
+export function standingOf(at, { run, story }) {
+  if (story.decisions.has(at)) return "decided";
+  if (run.questions.some((question) => question.at === at)) return "open";
+  if (run.status === "running") return "paused";
+  return "withdrawn";
 }
 
-export function questionCard(path, question, lane, act) {
-  const { at, reason, message, tool } = question;
-  const state = { open: true, busy: false, seen: reason !== "breach", verdict: null };
-  const [subject, fault, receipt] = [h("div"), h("p.fault", { role: "alert" }), h("p.receipt", { role: "status" })];
-  const isProse = lane?.output == null && ["agent", "ensemble"].includes(lane?.declared);
+/** A message, with what it has between backticks set as code. */
+function withCode(message) {
+  return message.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", null, part) : part));
+}
 
-  /** `value` is JSON as it was typed, since parsing it here could round a number. */
-  async function decide(verdict, value) {
-    Object.assign(state, { busy: true });
-    render();
-    try {
-      await act("review", `{"question":${JSON.stringify(at)},"${verdict}":${value}}`);
-      state.verdict = verdict;
-      for (const { key } of writers) drafts.delete(key);
-      fill(fault);
-      if (verdict !== "approve") fill(subject); // The service has deleted it too.
-      fill(receipt, SAID[verdict], " ", h("a", { href: "#/review/next" }, "Next in the queue"));
-      element.focus();
-    } catch (error) {
-      fill(fault, error.message);
-    }
-    state.busy = false;
-    render();
+/** When a question counts as denied, in words. */
+function expiry({ expires }) {
+  if (!expires) return "";
+  if (Date.parse(expires) <= Date.now()) return `Expired on ${dateAndTime(expires)}, and counts as denied.`;
+  return `Expires ${until(expires)}, on ${dateAndTime(expires)}. It then counts as denied.`;
+}
+
+/** What a reviewer added to a verdict: changed arguments, guidance or an answer. */
+function additions(question, decision) {
+  if (decision.arguments) {
+    const changes = Object.entries(decision.arguments).map(([name, value]) => [name, code.asJson(value)]);
+    return subject("Changed before approving", changeTable(question.named_arguments ?? {}, changes));
   }
+  if (decision.verdict === "guide") return subject("Guidance", code.prose(decision.value));
+  if (decision.verdict === "answer") return subject("Answer", code.value(decision.value));
+  return null;
+}
 
-  function answer(text) {
-    try {
-      if (!isProse) JSON.parse(text);
-    } catch (error) {
-      return fill(fault, `The answer must be JSON. ${error.message}`);
-    }
-    if (!text.trim()) return fill(fault, "The answer is empty.");
-    return decide("answer", isProse ? JSON.stringify(text) : text);
-  }
+/** A request's body. The values of `fields` are JSON text already. */
+function requestBody(question, fields) {
+  const all = Object.entries({ question: JSON.stringify(question.at), ...fields });
+  return `{${all.map(([name, json]) => `"${name}":${json}`).join(",")}}`;
+}
 
-  const guidance = reason === "stall" ? "The agent goes on, with this." : "This refuses it, and tells the agent why.";
-  const shape = isProse ? "It stands" : lane?.output ? "JSON of this type. It stands" : "JSON. It stands";
-  const answerHint = [
-    h("p.muted", null, `${shape} for the whole answer of ${lane?.name}.`),
-    lane?.output && code.plain(lane.output),
-  ];
-  const guide = (text) => decide("guide", JSON.stringify(text));
-  const writers = [
-    reason !== "quorum" && writer(`${path} ${at} guide`, "Guidance", h("p.muted", null, guidance), guide),
-    lane?.started && writer(`${path} ${at} answer`, "Answer", answerHint, answer),
-  ].filter(Boolean);
-  const approve = button(".primary", "Approve", () => decide("approve", true));
-  const deny = button(".danger", "Deny", () => decide("deny", true));
-  const controls = h(
-    "div.controls",
-    null,
-    h(
-      "div.actions",
-      null,
-      approve,
-      deny,
-      writers.map((each) => each.opener),
-      h("span.muted", null, REASONS[reason].effect),
-    ),
-    writers.map((each) => each.panel),
-  );
+/**
+ * The card. `page` has the run, its story and the caller, and `update` takes a newer one.
+ *
+ * `send` posts JSON text to the run's `review`. `onward` gives the link that follows a decision.
+ */
+export function questionCard({ path, question, page, send, onward }) {
+  const { at, reason, tool } = question;
+  const { title, effect } = REASONS[reason];
+  const lane = page.story.lanes.get(question.lane);
+  /** What this page last sent, if anything: its `verdict`, and whether it is `sending`, `recorded` or `failed`. */
+  let sent = null;
+  let problem = "";
+
+  const crossing = page.story.crossings.get(at);
+  const held = reason === "breach" ? heldContent({ path, question, crossing, onShown: render }) : null;
+  const call = tool && !held && argumentTable(h("code", null, tool), question.named_arguments ?? question.arguments);
+  const controls = questionControls({ draftKey: `${path} ${at}`, question, lane, effect, decide, explain });
+  const deadline = h("p.deadline");
+  const receipt = h("div.receipt", { role: "status" });
+  const added = h("div");
+  const fault = h("p.fault", { role: "alert" });
   const element = h(
     "section.card.question",
-    { tabindex: -1, "aria-label": REASONS[reason].title },
-    h("div.heading", null, h("h2", null, REASONS[reason].title), h("span.muted", null, lane && `${lane.name} · `, at)),
-    h("p.message", null, message),
-    tool ? code.wholeCall(tool, question.arguments) : subject,
-    controls,
+    { tabindex: -1, "aria-label": title },
+    h("div.heading", null, h("h2", null, title), h("span.muted", null, lane && `${lane.name} · `, at)),
+    h("p.message", null, withCode(question.message)),
+    held?.element ?? call,
+    deadline,
+    controls.fields,
+    h("div.footer", null, controls.buttons, receipt),
+    controls.panels,
+    added,
     fault,
-    receipt,
   );
 
-  function render() {
-    const free = state.open && !state.busy && !state.verdict;
-    enable(approve, free && state.seen);
-    for (const each of [deny, ...writers.map(({ submit }) => submit)]) enable(each, free);
-    controls.hidden = Boolean(state.verdict);
-    element.classList.toggle("closed", !state.open || Boolean(state.verdict));
-    const note = state.open || state.busy ? "" : "This question is no longer open.";
-    if (!state.verdict && receipt.textContent !== note) fill(receipt, note);
+  function explain(text) {
+    problem = text;
+    render();
   }
 
-  async function fetchHeld() {
-    state.fetching = true;
+  async function decide(decision) {
+    let fields;
     try {
-      fill(subject, code.wholeValue((await get(`${path}/held`, { question: at })).content));
-      state.seen = true;
+      fields = decision();
     } catch (error) {
-      fill(subject, h("p.fault", null, `What the shield holds cannot be shown yet. ${error.message}`));
+      explain(error.message);
+      return;
     }
-    state.fetching = false;
+    sent = { verdict: Object.keys(fields)[0], state: "sending" };
+    explain("");
+    // The button is about to go. From the card, no key decides anything.
+    element.focus({ preventScroll: true });
+    try {
+      await send(requestBody(question, fields));
+      sent.state = "recorded";
+    } catch (error) {
+      sent.state = "failed";
+      problem = describeFailure(error);
+    }
     render();
+  }
+
+  /** Whether what this page sent lost to another decision. */
+  function wasTooLate(decision) {
+    if (sent?.state !== "failed") return false;
+    return decision.verdict !== sent.verdict || (decision.by ?? null) !== page.caller.name;
+  }
+
+  /** What stands in place of the buttons, if anything does: a `text`, and perhaps a `tone` and a `note`. */
+  function status(standing) {
+    if (standing === "decided") {
+      const { data, time } = page.story.decisions.get(at);
+      let note = `at ${timeOfDay(time)}`;
+      if (wasTooLate(data)) note += ". Your decision came too late, and changed nothing.";
+      return { ...verdictOf(data), note };
+    }
+    if (sent?.state === "sending") return { text: "Sending", tone: "busy" };
+    if (sent?.state === "recorded") return { text: "Recorded", tone: "busy" };
+    if (standing === "withdrawn") return { text: "No longer open", note: withdrawal() };
+    if (!page.caller.may.includes("decide")) {
+      return { text: "Waits for a reviewer", tone: "wait", note: notPermitted(page.caller, "decide", "review") };
+    }
+    if (standing === "paused") return { text: "Not decided", tone: "busy", note: "It opens again when the run waits." };
+    return null;
+  }
+
+  function withdrawal() {
+    if (page.run.status === "escalated") return "The run now asks something else.";
+    return `The run is ${page.run.status}.`;
+  }
+
+  function renderHeld(standing, decision) {
+    if (standing === "open" && page.caller.may.includes("decide")) held.load();
+    if (standing === "withdrawn") held.remove("It is no longer held for review.");
+    if (decision?.verdict === "approve") held.remove("It was let through.");
+    else if (decision) held.remove("It was deleted.");
+  }
+
+  function render() {
+    const standing = standingOf(at, page);
+    const decision = page.story.decisions.get(at)?.data;
+    const isClosed = standing === "decided" || standing === "withdrawn";
+    const shown = status(standing);
+    if (held) renderHeld(standing, decision);
+
+    element.classList.toggle("closed", isClosed);
+    element.classList.toggle("inactive", Boolean(shown));
+    controls.fields.hidden = !page.caller.may.includes("decide");
+    controls.update({
+      canDecide: !shown,
+      isSeen: !held || held.isShown(),
+      stuckLanes: page.story.stuckLanes(question.lane),
+    });
+    const link = isClosed && onward();
+    refill(receipt, [shown, link?.textContent], () => {
+      return shown && [chip(shown.text, shown.tone), h("span.muted", null, shown.note), link];
+    });
+    // What this page sent is still in its forms.
+    const isOwn = sent?.state === "recorded" || sent?.state === "sending";
+    refill(added, [decision, isOwn], () => decision && !isOwn && additions(question, decision));
+    if (!isClosed) setText(deadline, expiry(question));
+    setText(fault, isClosed ? "" : problem);
   }
 
   return {
     element,
-    /** Says whether the card still has a place on the page. */
-    update(open) {
-      state.open = open;
-      if (open && !state.seen && !state.fetching) fetchHeld();
+    update(latest) {
+      page = latest;
       render();
-      const inUse = element.contains(document.activeElement) || writers.some(({ text }) => text.value);
-      return open || state.busy || state.verdict || inUse;
     },
   };
 }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 
+/** The tone of each status of a run. */
 export const TONES = {
   running: "busy",
   escalated: "wait",
@@ -14,6 +15,14 @@ export const TONES = {
   cancelled: "plain",
 };
 
+const VERDICTS = {
+  approve: { text: "Approved", tone: "good" },
+  deny: { text: "Denied", tone: "bad" },
+  guide: { text: "Guided", tone: "busy" },
+  answer: { text: "Answered", tone: "busy" },
+  resume: { text: "Given a new budget", tone: "busy" },
+};
+
 export const project = { currency: "" };
 
 export const chip = (text, tone = "plain") => h(`span.chip.${tone}`, null, text);
@@ -21,25 +30,70 @@ export const status = (name) => chip(name, TONES[name]);
 export const spaced = (name) => name.replaceAll("_", " ");
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const timeOfDay = (time) => new Date(time).toLocaleTimeString("en-GB");
+export const dateAndTime = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
+/** An amount with its currency. Null is an amount that is not known. */
 export function money(amount) {
+  if (amount == null) return "unknown";
   const digits = { minimumFractionDigits: 2, maximumFractionDigits: Number(amount) < 0.001 ? 6 : 4 };
   return `${Number(amount).toLocaleString("en", digits)} ${project.currency}`;
 }
 
+/** A length of time, in its two largest units. */
 export function duration(seconds) {
-  if (seconds < 60) return `${Number(seconds.toFixed(seconds < 1 ? 2 : 1))} s`;
-  const [size, large, small] = seconds < 3600 ? [1, "min", "s"] : [60, "h", "min"];
-  const whole = Math.floor(seconds / size);
-  return `${Math.floor(whole / 60)} ${large}${whole % 60 ? ` ${whole % 60} ${small}` : ""}`;
+  if (seconds < 1) return `${Number(seconds.toFixed(2))} s`;
+  if (seconds < 60) return `${Number(seconds.toFixed(1))} s`;
+  if (seconds < 3600) return inSixties(Math.floor(seconds), "min", "s");
+  return inSixties(Math.floor(seconds / 60), "h", "min");
 }
 
+function inSixties(count, largeUnit, smallUnit) {
+  const large = `${Math.floor(count / 60)} ${largeUnit}`;
+  if (count % 60 === 0) return large;
+  return `${large} ${count % 60} ${smallUnit}`;
+}
+
+function roughly(minutes) {
+  if (minutes < 60) return `${minutes} min`;
+  if (minutes < 48 * 60) return `${Math.floor(minutes / 60)} h`;
+  return `${Math.floor(minutes / (24 * 60))} days`;
+}
+
+/** How long ago a time was, such as "5 min ago". */
 export function ago(time) {
   const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
-  if (minutes < 60) return minutes < 1 ? "just now" : `${minutes} min ago`;
-  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
+  if (minutes < 1) return "just now";
+  return `${roughly(minutes)} ago`;
 }
 
+/** How far off a time is, such as "in 5 min". */
+export function until(time) {
+  return `in ${roughly(Math.ceil((Date.parse(time) - Date.now()) / 60_000))}`;
+}
+
+/** How a question was decided and by whom, as a `text` such as "Approved by ann", and a `tone`. */
+export function verdictOf(decision) {
+  if (decision.expired) return { text: "Expired, and counted as denied", tone: "bad" };
+  let { text, tone } = VERDICTS[decision.verdict];
+  if (decision.arguments) text += " with changes";
+  if (decision.by) text += ` by ${decision.by}`;
+  return { text, tone };
+}
+
+/** What a shield holds for a question, such as "Held arguments of mail.send". */
+export function heldName({ tool }, crossing = "content") {
+  if (tool) return `Held ${spaced(crossing)} of ${tool}`;
+  return `Held ${spaced(crossing)}`;
+}
+
+/** Why a token is not offered an action, and which role beside `admin` is. */
+export function notPermitted(caller, action, role) {
+  return `Your token has the role ${caller.role}. To ${action}, sign in with the role ${role} or admin.`;
+}
+
+/** Each budget's label, and the function that puts an amount of it into words. */
 export const BUDGETS = {
   max_iterations: { label: "Iterations", say: number },
   max_tokens: { label: "Tokens", say: number },
@@ -47,6 +101,7 @@ export const BUDGETS = {
   max_cost: { label: "Cost", say: money },
 };
 
+/** The budgets that are set, on one line. */
 export function limits(budgets) {
   const set = Object.entries(BUDGETS).filter(([name]) => budgets[name] != null);
   return set.map(([name, { label, say }]) => `${label} ${say(budgets[name])}`).join(" · ");
