@@ -55,22 +55,12 @@ function inSixties(count, largeUnit, smallUnit) {
   return `${large} ${count % 60} ${smallUnit}`;
 }
 
-function roughly(minutes) {
-  if (minutes < 60) return `${minutes} min`;
-  if (minutes < 48 * 60) return `${Math.floor(minutes / 60)} h`;
-  return `${Math.floor(minutes / (24 * 60))} days`;
-}
-
-/** How long ago a time was, such as "5 min ago". */
-export function ago(time) {
-  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
-  if (minutes < 1) return "just now";
-  return `${roughly(minutes)} ago`;
-}
-
 /** How far off a time is, such as "in 5 min". */
 export function until(time) {
-  return `in ${roughly(Math.ceil((Date.parse(time) - Date.now()) / 60_000))}`;
+  const minutes = Math.ceil((Date.parse(time) - Date.now()) / 60_000);
+  if (minutes < 60) return `in ${minutes} min`;
+  if (minutes < 48 * 60) return `in ${Math.floor(minutes / 60)} h`;
+  return `in ${Math.floor(minutes / (24 * 60))} days`;
 }
 
 /** How a question was decided and by whom, as a `text` such as "Approved by ann", and a `tone`. */
