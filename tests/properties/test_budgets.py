@@ -77,7 +77,9 @@ async def spend(root, seed, with_models):
                 break
             budgets = as_options(rng.choice([Budgets(), random_budgets(rng, 80_000)]))
             if run.questions and rng.random() < 0.7:
-                work = app.review(run.id, question=run.questions[0].at, **random_decision(seed, run.questions[0]), **budgets)
+                work = app.review(
+                    run.id, question=run.questions[0].at, **random_decision(seed, run.questions[0]), **budgets
+                )
             else:
                 work = app.resume(run.id, **budgets)
     return events
