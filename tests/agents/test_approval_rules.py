@@ -1,11 +1,13 @@
 """`approve_when` and `expires`, changed arguments, changed tools, and who may decide which question."""
 
 import random
+import uuid
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
+from pydantic import AfterValidator, BaseModel, Field, RootModel, SecretStr
 
 import axon
 from axon.events import Reviewed
@@ -132,6 +134,45 @@ async def test_a_read_only_tool_can_have_a_rule(sample):
     run = await app.run("A", "Go.")
     assert run.questions[0].named_arguments == {"page": "salaries"}
     assert (await app.review(run.id, approve=True)).result() == 1
+
+
+class Currency(RootModel[str]): ...
+
+
+class Payment(BaseModel):
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+    amount: Decimal
+    country: Annotated[str, AfterValidator(str.upper)]
+    currency: Currency = Currency("USD")
+    new_iban: str | None = Field(None, alias="newIban")
+    pin: SecretStr = Field(alias="cardPin")
+    note: str | None = None
+
+
+@pytest.mark.parametrize(
+    ("rule", "waits"),
+    [
+        ('payment.country == "IR"', True),
+        ('payment.currency == "USD"', True),
+        ("payment.newIban != null", True),
+        ("payment.amount > 100 or total(payment.amount) > 100", False),
+        ('payment.note == "rush"', False),
+    ],
+)
+async def test_a_rule_reads_a_models_fields_as_validated_though_one_differs_each_time(sample, rule, waits):
+    def pay(payment: Payment) -> None:
+        sample.effects.append("pay")
+
+    declare(sample, f"approve_when: {rule}", "pay")
+    app = sample.app(paying('await Pay({ amount: "5", country: "ir", newIban: "X", cardPin: "1" })'), tools=[pay])
+    run = await app.run("A", "Go.")
+    if waits:
+        [question] = run.questions
+        assert "failed" not in question.message
+        shown = {"amount": "5", "country": "IR", "currency": "USD", "newIban": "X", "cardPin": "1", "note": None}
+        assert question.named_arguments == {"payment": shown}
+        run = await app.review(run.id, approve=True)
+    assert (run.result(), sample.effects) == (1, ["pay"])
 
 
 @dataclass

@@ -1,10 +1,11 @@
-"""Turns a parsed argument into JSON that is equal for equal values, so that two calls can be compared.
+"""Turns a parsed argument into plain data that is equal for equal values, for comparing calls and for approvals.
 
 A type's own serializer will not do: it may leave a field out, or write every secret as the same mask.
 """
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from enum import Enum
@@ -14,7 +15,7 @@ from pathlib import PurePath
 from typing import cast
 from uuid import UUID
 
-from pydantic import AnyUrl, BaseModel
+from pydantic import AnyUrl, BaseModel, RootModel
 
 from axon.tools.parameters import Parsed
 from axon.values import Json, canonical
@@ -25,22 +26,72 @@ class _Opaque(Exception):
 
 
 def comparable(parse: Callable[[], object], given: Json) -> Json:
-    """Returns the argument that `parse` builds from `given`, as JSON to compare."""
-    return _as_json(parsed(parse, given))
-
-
-def parsed(parse: Callable[[], object], given: Json) -> Parsed:
-    """Returns the argument that `parse` builds from `given`, as plain data.
+    """Returns the argument that `parse` builds from `given`, as JSON to compare.
 
     It is `given` itself where the parsed value is opaque, or differs each time, as with a default made by `uuid4`.
     """
     try:
-        plain = _plain(parse())
-        if _as_json(plain) == given or _as_json(plain) == _as_json(_plain(parse())):
+        plain = _as_json(_plain(parse()))
+        if plain == given or plain == _as_json(_plain(parse())):
             return plain
     except _Opaque:
         pass
-    return cast(Parsed, given)
+    return given
+
+
+def parsed(parse: Callable[[], object], given: Json) -> Parsed:
+    """Returns the argument that `parse` builds from `given`, as a rule reads it and a reviewer is shown it.
+
+    A part that is opaque, or differs each time, is as it was given. If it was not given, it is left out.
+    """
+    try:
+        return _settled(parse(), parse(), given)
+    except _Opaque:
+        return cast(Parsed, given)
+
+
+def _settled(first: object, second: object, given: Json) -> Parsed:
+    """What two parses of `given` agree on. Raises `_Opaque` unless that tells all that was given."""
+    if isinstance(first, RootModel) and isinstance(second, RootModel):
+        return _settled(first.root, second.root, given)
+    if (fields := _fields(first)) is not None and (others := _fields(second)) is not None:
+        return _settled_fields(fields, others, given)
+    match first, second, given:
+        case list() | tuple() as items, list() | tuple() as again, list() as written:
+            if len(items) == len(again) == len(written):
+                return [_settled(*item) for item in zip(items, again, written, strict=True)]
+    plain = _plain(first)
+    if _as_json(plain) != _as_json(_plain(second)):
+        raise _Opaque
+    return plain
+
+
+def _settled_fields(first: Mapping[str, object], second: Mapping[str, object], given: Json) -> Parsed:
+    given_fields = given if isinstance(given, dict) else {}
+    settled: dict[str, Parsed] = {}
+    for name, value in first.items():
+        with suppress(_Opaque, KeyError):
+            settled[name] = _settled(value, second[name], given_fields.get(name))
+    if len(settled) == len(first):
+        return settled
+    if given is not None and not isinstance(given, dict):
+        raise _Opaque
+    return cast(dict[str, Parsed], given_fields) | settled
+
+
+def _fields(value: object) -> Mapping[str, object] | None:
+    """The parts of a record or a mapping, by the names that a script writes. None for any other value."""
+    if isinstance(value, Mapping):
+        return {_key(key): item for key, item in value.items()}
+    if isinstance(value, BaseModel):
+        fields, declared = dict(value), type(value).model_fields
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+        declared = getattr(value, "__pydantic_fields__", {})
+    else:
+        return None
+    aliases = {name: each.validation_alias for name, each in declared.items() if isinstance(each.validation_alias, str)}
+    return {aliases.get(name, name): item for name, item in fields.items()}
 
 
 def _as_json(plain: Parsed) -> Json:
