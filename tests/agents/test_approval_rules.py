@@ -223,6 +223,22 @@ async def test_a_typescript_tool_has_rules_and_changes_by_the_names_of_its_prope
     assert "bob 500" in sample.last_told
 
 
+@pytest.mark.parametrize(
+    ("parameters", "left_out", "given"),
+    [
+        ("amount: number, currency: string = USD", "5", "5, 'EUR'"),
+        ("{ currency = USD }: { currency?: string }", "{}", "{ currency: 'EUR' }"),
+        ("{ currency }: { currency?: string } = { currency: USD }", "", "{}"),
+    ],
+)
+async def test_a_rule_that_reads_a_computed_default_of_a_typescript_tool_asks(sample, parameters, left_out, given):
+    sample.write("src/tools/bank.ts", f"const USD = 'USD'\nexport function pay({parameters}) {{ return 1 }}")
+    declare(sample, 'approve_when: currency == "USD"', "bank.pay")
+    run = await sample.app(paying(f"await Pay({given})", f"await Pay({left_out})")).run("A", "Go.")
+    [question] = run.questions
+    assert (question.at.parent.number, "that rule failed" in question.message) == (1, True)
+
+
 # Changed arguments
 
 

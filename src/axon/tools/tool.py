@@ -1,6 +1,6 @@
 """`Tool` and `Toolbox`, which are the same for every source of tools, and the ways in which a call can fail."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,6 +36,10 @@ def _do_nothing() -> None:
 
 async def _by_position(arguments: list[Json]) -> dict[str, Json]:
     return {str(position): value for position, value in enumerate(arguments) if value is not None}
+
+
+def _none_computed(known: Collection[str]) -> Collection[str]:
+    return ()
 
 
 def _no_changes(arguments: list[Json], changes: Mapping[str, Json]) -> list[Json]:
@@ -77,6 +81,8 @@ class Tool:
     """The type of each of the `parameters`, where it is known."""
     with_decimals: Callable[[list[Json]], Awaitable[dict[str, Parsed]]] | None = None
     """As `by_name`, for a tool whose arguments may hold decimals, which `by_name` gives as text."""
+    computed_arguments: Callable[[Collection[str]], Collection[str]] = _none_computed
+    """From the names that `by_name` gave for a call, gives those whose default is known only once the tool runs."""
     with_changes: Callable[[list[Json], Mapping[str, Json]], list[Json]] = _no_changes
     """Gives a call's arguments with those of some `parameters` replaced. It checks none of the values."""
     on_recorded_result: Callable[[], None] = _do_nothing
@@ -98,8 +104,9 @@ class Tool:
         return cast(dict[str, Parsed], await self.by_name(arguments))
 
     def operands(self, validated: Mapping[str, Parsed]) -> dict[str, Json]:
-        """The value of each parameter in a rule. One that was left out is null."""
-        return {name: as_operand(validated.get(name)) for name in self.parameters}
+        """The value of each parameter in a rule. One that was left out is null, or missing if its value is unknown."""
+        computed = self.computed_arguments(validated.keys())
+        return {name: as_operand(validated.get(name)) for name in self.parameters if name not in computed}
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,8 @@ class Defaults:
     """The default as JavaScript, if it is a literal."""
     properties: Mapping[str, "Defaults"] = field(default_factory=dict)
     """The defaults in a destructuring pattern, by the name of the property."""
+    is_computed: bool = False
+    """There is a default, and it is not a literal."""
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ class _ExportReader:
         if (await self._symbols.node(handle)).get("type"):
             # `const wipe: typeof find` has the signature of `find`, but neither its marks nor its defaults.
             declarations = [handle]
-            parameters = tuple(replace(one, defaults=Defaults()) for one in parameters)
+            parameters = tuple(replace(one, defaults=Defaults(is_computed=one.has_default)) for one in parameters)
         return Function(
             route=route,
             doc=await self._symbols.doc(symbol),
@@ -236,7 +238,9 @@ def _defaults_of(binding: SyntaxNode) -> Defaults:
             key = element.get("property") or element.get("name")
             if key and key.kind == Kind.IDENTIFIER and not element.get("dots"):
                 properties[key.name] = _defaults_of(element)
-    return Defaults(_literal(binding.get("initializer")), properties)
+    initializer = binding.get("initializer")
+    literal = _literal(initializer)
+    return Defaults(literal, properties, is_computed=initializer is not None and literal is None)
 
 
 def _literal(expression: SyntaxNode | None) -> str | None:

@@ -1,12 +1,12 @@
 """Names the arguments of a TypeScript tool. Calls are compared by these names, and a key may use them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from axon.tools.names import identifier
 from axon.tools.parameters import MAX_TYPE_DEPTH, ParameterType, common_type, padded
 from axon.tools.tool import ToolDeclined
-from axon.typescript.exports import Function, Parameter
+from axon.typescript.exports import Defaults, Function, Parameter
 from axon.typescript.shape import Array, LiteralType, Object, Plain, Shape, Template, Union
 from axon.values import Json
 
@@ -60,6 +60,22 @@ def arguments_by_name(locations: Mapping[str, ArgumentLocation], values: Mapping
         elif isinstance(value, dict) and location.property in value:
             found[name] = value[location.property]
     return found
+
+
+def computed_arguments(
+    function: Function, locations: Mapping[str, ArgumentLocation], known: Collection[str]
+) -> set[str]:
+    """Returns the names that get a computed default in a call. `known` are those of its `arguments_by_name`."""
+    given = {locations[name].index for name in known}
+    computed = set()
+    for name in locations.keys() - known:
+        location = locations[name]
+        defaults = function.parameters[location.index].defaults
+        if location.property and defaults.properties.get(location.property, Defaults()).is_computed:
+            computed.add(name)
+        if defaults.is_computed and location.index not in given:
+            computed.add(name)
+    return computed
 
 
 def with_changes(

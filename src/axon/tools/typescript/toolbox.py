@@ -18,6 +18,7 @@ from axon.tools.typescript.arguments import (
     ArgumentLocation,
     argument_locations,
     arguments_by_name,
+    computed_arguments,
     parameter_types,
     with_changes,
 )
@@ -92,6 +93,7 @@ def _tool(host: ToolHost, file: _ToolFile, index: int) -> Tool:
         parameters=parameters,
         by_name=partial(_by_name, host, address, locations),
         parameter_types=parameter_types(function, file.exports.wire.shape, locations),
+        computed_arguments=partial(computed_arguments, function, locations),
         with_changes=partial(with_changes, locations),
     )
 
