@@ -91,6 +91,44 @@ async def test_a_negative_amount_that_fails_hides_no_other_call(sample):
     assert (run.stuck_on, sample.effects) == ("approval", [])
 
 
+async def test_negative_amounts_that_are_paid_together_count_each_other(sample):
+    declare(sample, "approve_when: total(amount) < -100")
+    run = await sample.app(paying("await Promise.all([Pay(-60), Pay(500), Pay(-61)])")).run("A", "Go.")
+    assert "charge -61" not in sample.effects
+    assert "is -121" in run.questions[0].message
+
+
+async def test_a_huge_amount_that_is_denied_erases_no_other(sample):
+    declare(sample, "approve_when: total(amount) > 100", "refund")
+    script = paying('await Pay("a", "90")', f'await Pay("b", "{10**40}").catch(() => 0)', 'await Pay("c", "90")')
+    app = sample.app(script, tools=refunds(sample))
+    run = await app.review((await app.run("A", "Go.")).id, deny=True)
+    assert sample.effects == ["a 90 EUR"]
+    assert "is 180" in run.questions[0].message
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"),
+    [("amount * 3 >= 99.9", "escalated"), ("total(amount * 3) >= 99.9", "escalated"), ("amount - 33 != 0.3", "done")],
+)
+async def test_the_arithmetic_of_a_rule_is_decimal(sample, rule, status):
+    declare(sample, f"approve_when: {rule}", "refund")
+    run = await sample.app(paying('await Pay("a", "33.30")'), tools=refunds(sample)).run("A", "Go.")
+    assert run.status == status
+
+
+async def test_a_call_that_waits_in_another_agent_counts_after_a_resume(sample):
+    sample.declare(
+        'tool Pay { source: "charge"  approve_when: amount > 100 or total(amount) > 600 }\n'
+        "agent A { tools: [Steps, Child]  return: Int }\nagent Child { tools: [Pay]  return: Int }\n"
+        "flow Steps(n: Int) { step First { Pay(n) }  step Second { Pay(99) } }"
+    )
+    script = paying('await Promise.all([Steps(101), Child("go")])')
+    run = await sample.app(script, paying("await Pay(450)")).run("A", "Go.")
+    await sample.app().review(run.id, approve=True, question=run.questions[0].at)
+    assert sample.effects == ["charge 101"]
+
+
 @pytest.mark.parametrize("seed", range(12))
 async def test_what_is_paid_with_no_approval_never_passes_a_total(sample, seed):
     rng = random.Random(seed)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from decimal import Decimal
+from itertools import count, product
 
 from axon.engine.admission import ReviewReason
 from axon.engine.catalogue import Action
@@ -12,10 +13,10 @@ from axon.engine.stops import Diverged
 from axon.errors import DeclarationError
 from axon.events import Called, Escalated, Reviewed
 from axon.lang.evaluation import holds
-from axon.lang.program import Rule
+from axon.lang.program import Rule, Total
 from axon.lang.rules import totals_of
 from axon.position import Position
-from axon.tools.parameters import Parsed, as_shown
+from axon.tools.parameters import Parsed, as_operand, as_shown
 from axon.values import Json, canonical
 
 _LONGEST_WAIT_SECONDS = 3e10
@@ -44,21 +45,27 @@ async def _cause_in_rule(
     ctx: RunContext, at: Position, *, action: Action, rule: Rule, named: Mapping[str, Parsed]
 ) -> str | None:
     operands = action.tool.operands(named)
-    sums: dict[str, Json] = {}
-    notes = ""
-    for total, running in (await ctx.totals.of(ctx.log, action, totals_of(rule))).items():
+    totals = await ctx.totals.of(ctx.log, action, totals_of(rule))
+    for running in totals.values():
         running.add(at, operands)
-        amount = running.sum_with(at)
-        sums[total.variable] = None
-        if amount is not None:
-            sums[total.variable] = float(amount)
-            notes += f" With this call, `{total.text}` is {amount.normalize():f}."
-    try:
-        if holds(rule.condition, operands | sums):
-            return f"{action.tool.name} needs an approval when `{rule.text}`.{notes}"
-    except DeclarationError as error:
-        return f"{action.tool.name} needs an approval when `{rule.text}`, and that rule failed: {error}"
+    needs_approval = f"{action.tool.name} needs an approval when `{rule.text}`"
+    # The rule is tried with each sum at its highest and at its lowest, since other calls may still be open.
+    for amounts in product(*(dict.fromkeys(running.bounds_with(at)) for running in totals.values())):
+        sums = dict(zip(totals, amounts, strict=True))
+        variables = {total.variable: as_operand(amount) for total, amount in sums.items() if amount is not None}
+        notes = "".join(_note_on_total(total, amount) for total, amount in sums.items())
+        try:
+            if holds(rule.condition, operands | variables, decimal=True):
+                return f"{needs_approval}.{notes}"
+        except DeclarationError as error:
+            return f"{needs_approval}, and that rule failed: {error}"
     return None
+
+
+def _note_on_total(total: Total, amount: Decimal | None) -> str:
+    if amount is None:
+        return ""
+    return f" With this call, `{total.text}` is {amount:f}."
 
 
 @dataclass(frozen=True)

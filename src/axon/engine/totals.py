@@ -3,12 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from typing import TYPE_CHECKING
 
 from axon.engine.log import EventLog
 from axon.errors import DeclarationError
-from axon.events import Answered, Called, Observed, Rejected, Returned
+from axon.events import Answered, Called, Escalated, Observed, Rejected, Returned
 from axon.lang.evaluation import evaluate
 from axon.lang.program import Total
 from axon.position import ROOT, Position
@@ -18,70 +18,75 @@ from axon.values import Json
 if TYPE_CHECKING:
     from axon.engine.catalogue import Action
 
+_ZERO = Decimal(0)
+_EXACT = Context(prec=MAX_PREC)
+"""Sums are never rounded. Otherwise a huge amount that is added and taken away again would erase the others."""
+
 
 class RunningTotal:
     """The sum of one `total(…)` over the calls of one tool. It follows the log, so a resumed run has the same sum.
 
-    A call counts from when it reaches the gate until it is known not to have been made. So calls that are made
-    together count each other, and so do those that wait for a reviewer.
+    A call is open from when it reaches the gate until it is known to have worked, or not to have been made. An open
+    call may or may not come to count, so the sum has a highest and a lowest value.
     """
 
     def __init__(self, log: EventLog, total: Total) -> None:
         self._log = log
         self._total = total
         self._events_read = 0
-        self._sum = Decimal(0)
-        self._counted: dict[Position, Decimal] = {}
-        self._credits: dict[Position, Decimal] = {}
-        """Negative amounts. Each counts only once its call has worked, or it could hide another call's amount."""
+        self._highest = _ZERO
+        """With each open amount that is positive."""
+        self._lowest = _ZERO
+        """With each open amount that is negative."""
+        self._open: dict[Position, Decimal] = {}
         self._unreadable: set[Position] = set()
         self._by_script: dict[Position, list[Position]] = defaultdict(list)
 
     def add(self, at: Position, operands: Mapping[str, Json] | None) -> None:
-        """Counts the call at a position, in place of what it counted before. None is a call that cannot be read."""
+        """Counts an open call, in place of what its position counted before. None is a call that cannot be read."""
         self._remove(at)
         self._by_script[at.parent].append(at)
         amount = self._amount(operands)
         if amount is None:
             self._unreadable.add(at)
-        elif amount < 0:
-            self._credits[at] = amount
-        else:
-            self._count(at, amount)
+            return
+        self._open[at] = amount
+        self._highest = _EXACT.add(self._highest, max(amount, _ZERO))
+        self._lowest = _EXACT.add(self._lowest, min(amount, _ZERO))
 
-    def sum_with(self, at: Position) -> Decimal | None:
-        """The sum as the call at `at` sees it. None if the amount of some call is not known."""
+    def bounds_with(self, at: Position) -> Sequence[Decimal | None]:
+        """The highest and the lowest sum if the call at `at` works. Only None if some call's amount is not known."""
         self._read_new_events()
         if self._unreadable:
-            return None
-        return self._sum + self._credits.get(at, 0)
+            return [None]
+        return [_EXACT.normalize(bound) for bound in self._bounds_once_worked(self._open.get(at, _ZERO))]
+
+    def _bounds_once_worked(self, amount: Decimal) -> tuple[Decimal, Decimal]:
+        return _EXACT.add(self._highest, min(amount, _ZERO)), _EXACT.add(self._lowest, max(amount, _ZERO))
 
     def _amount(self, operands: Mapping[str, Json] | None) -> Decimal | None:
         if operands is None:
             return None
         try:
-            amount = evaluate(self._total.operand, operands)
+            amount = evaluate(self._total.operand, operands, decimal=True)
         except DeclarationError:
             return None
         if isinstance(amount, bool) or not isinstance(amount, int | float):
             return None
         return Decimal(str(amount))
 
-    def _count(self, at: Position, amount: Decimal) -> None:
-        self._counted[at] = amount
-        self._sum += amount
-
     def _remove(self, at: Position) -> None:
-        self._sum -= self._counted.pop(at, 0)
-        self._credits.pop(at, None)
+        amount = self._open.pop(at, _ZERO)
+        self._highest = _EXACT.subtract(self._highest, max(amount, _ZERO))
+        self._lowest = _EXACT.subtract(self._lowest, min(amount, _ZERO))
         self._unreadable.discard(at)
 
     def _read_new_events(self) -> None:
         events = self._log.within(ROOT)
         for event in events[self._events_read :]:
             match event:
-                case Returned(outcome="ok") if event.at in self._credits:
-                    self._count(event.at, self._credits.pop(event.at))
+                case Returned(outcome="ok") if event.at in self._open:
+                    self._highest, self._lowest = self._bounds_once_worked(self._open.pop(event.at))
                 case Returned(outcome="declined" | "refused" | "reused") if len(self._log.all(Called, event.at)) < 2:
                     self._remove(event.at)
                 case Answered() | Observed() | Rejected():  # The script has ended, perhaps before it made every call.
@@ -109,11 +114,18 @@ class Totals:
 
 
 async def _count_recorded_calls(log: EventLog, action: "Action", totals: Sequence[RunningTotal]) -> None:
+    """Counts the calls that were made, and those that wait for a reviewer: their lanes may be replayed only later."""
     for event in list(log.within(ROOT)):
-        if isinstance(event, Called) and event.tool in action.names:
-            try:
-                operands = action.tool.operands(await action.tool.validated(list(event.arguments)))
-            except (ToolRaised, OutcomeUnknown):  # The tool has changed since.
-                operands = None
-            for total in totals:
-                total.add(event.at, operands)
+        match event:
+            case Called() if event.tool in action.names:
+                at = event.at
+            case Escalated(reason="approval" | "doubt") if event.tool in action.names:
+                at = event.at.parent
+            case _:
+                continue
+        try:
+            operands = action.tool.operands(await action.tool.validated(list(event.arguments)))
+        except (ToolRaised, OutcomeUnknown):  # The tool has changed since.
+            operands = None
+        for total in totals:
+            total.add(at, operands)

@@ -4,6 +4,8 @@ import json
 import math
 import operator
 from collections.abc import Mapping
+from fractions import Fraction
+from functools import partial
 from typing import Any, TypeGuard, assert_never
 
 from axon.errors import DeclarationError
@@ -15,48 +17,53 @@ _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "%": operator.mod}
 
 
-def evaluate(expression: Expression, variables: Mapping[str, Json]) -> Json:
+def evaluate(expression: Expression, variables: Mapping[str, Json], *, decimal: bool = False) -> Json:
     """Returns the expression's value. Raises `DeclarationError`, with the file and the line, if it has none.
 
     `variables` holds the parameters, the variables and, under each finished step's name, its output.
+    With `decimal`, arithmetic takes each number as it is written, so that 0.7 * 3 is 2.1.
     """
+    value_of = partial(evaluate, variables=variables, decimal=decimal)
+    is_true = partial(holds, variables=variables, decimal=decimal)
     match expression:
         case Constant(value):
             return value
         case TextLiteral(parts):
-            return _bounded("".join(_text(evaluate(part, variables)) for part in parts), expression)
+            return _bounded("".join(_text(value_of(part)) for part in parts), expression)
         case Items(items):
-            return [evaluate(item, variables) for item in items]
+            return [value_of(item) for item in items]
         case Entries(entries):
-            return {key: evaluate(item, variables) for key, item in entries}
+            return {key: value_of(item) for key, item in entries}
         case Variable(name):
             if name not in variables:
                 raise _fault(expression, f"`{name}` has no value yet")
             return variables[name]
         case Total():
+            if expression.variable not in variables:
+                raise _fault(expression, f"`{expression.text}` is unknown, since some call's amount cannot be read")
             return variables[expression.variable]
         case Member(owner):
-            return _member(evaluate(owner, variables), expression)
+            return _member(value_of(owner), expression)
         case Unary("not", operand):
-            return not holds(operand, variables)
+            return not is_true(operand)
         case Unary(_, operand):
-            number = evaluate(operand, variables)
+            number = value_of(operand)
             if not _is_number(number):
                 raise _fault(expression, f"`-` needs a number, but got {describe(number)}")
             return -number
         case Binary("and", left, right):
-            return holds(left, variables) and holds(right, variables)
+            return is_true(left) and is_true(right)
         case Binary("or", left, right):
-            return holds(left, variables) or holds(right, variables)
+            return is_true(left) or is_true(right)
         case Binary(_, left, right):
-            return _apply(expression, evaluate(left, variables), evaluate(right, variables))
+            return _apply(expression, value_of(left), value_of(right), decimal=decimal)
         case _:
             assert_never(expression)
 
 
-def holds(condition: Expression, variables: Mapping[str, Json]) -> bool:
+def holds(condition: Expression, variables: Mapping[str, Json], *, decimal: bool = False) -> bool:
     """Returns the value of an `if`'s condition. Nothing but true and false counts as either."""
-    value = evaluate(condition, variables)
+    value = evaluate(condition, variables, decimal=decimal)
     if not isinstance(value, bool):
         raise _fault(condition, f"a condition must be true or false, but this is {describe(value)}")
     return value
@@ -80,7 +87,7 @@ def _member(owner: Json, member: Member) -> Json:
     raise _fault(member, f"{describe(owner)} has no field `{member.name}`")
 
 
-def _apply(at: Binary, left: Json, right: Json) -> Json:
+def _apply(at: Binary, left: Json, right: Json, *, decimal: bool) -> Json:
     sign = at.operator
     match left, right:
         case _ if sign in ("==", "!="):
@@ -102,13 +109,16 @@ def _apply(at: Binary, left: Json, right: Json) -> Json:
         raise _fault(at, f"`{sign}` does not work on {describe(left)} and {describe(right)}")
     if sign in _ORDER:
         return bool(_ORDER[sign](left, right))
-    return _calculate(at, left, right)
+    return _calculate(at, left, right, decimal=decimal)
 
 
-def _calculate(at: Binary, left: float, right: float) -> float:
+def _calculate(at: Binary, left: float, right: float, *, decimal: bool) -> float:
     if right == 0 and at.operator in ("/", "%"):
         raise _fault(at, "this divides by zero")
-    result: float = _ARITHMETIC[at.operator](left, right)
+    calculate = _ARITHMETIC[at.operator]
+    result: float = calculate(left, right)
+    if decimal and abs(result) <= MAX_SAFE_INTEGER and math.isfinite(right):
+        result = float(calculate(Fraction(str(left)), Fraction(str(right))))
     may_be_rounded = isinstance(result, float) and abs(result) == MAX_SAFE_INTEGER  # 2^53 + 1 rounds to it.
     if may_be_rounded or abs(result) > MAX_SAFE_INTEGER or math.isnan(result):
         raise _fault(at, "the result is past 2^53, where numbers are no longer exact")
