@@ -123,8 +123,9 @@ async def test_a_call_that_waits_in_another_agent_counts_after_a_resume(sample):
         "agent A { tools: [Steps, Child]  return: Int }\nagent Child { tools: [Pay]  return: Int }\n"
         "flow Steps(n: Int) { step First { Pay(n) }  step Second { Pay(99) } }"
     )
+    slow_to_replay = paying("let n = 0; while (n < 3e6) n++", "await Pay(450)")
     script = paying('await Promise.all([Steps(101), Child("go")])')
-    run = await sample.app(script, paying("await Pay(450)")).run("A", "Go.")
+    run = await sample.app(script, slow_to_replay).run("A", "Go.")
     await sample.app().review(run.id, approve=True, question=run.questions[0].at)
     assert sample.effects == ["charge 101"]
 
@@ -364,6 +365,30 @@ async def test_a_tool_that_changed_while_its_call_waited_is_asked_about_anew(sam
     assert question.named_arguments.items() >= shown.items()
     assert (await app.review(first.id, approve=True, question=question.at)).result() == 1
     assert len(sample.effects) == 1
+
+
+async def test_the_later_calls_of_a_script_wait_too_if_their_tool_has_changed(sample):
+    declare(sample, "approve_when: fee > 100", "transfer")
+    asked, swapped, _ = transfer_tools(sample)
+    script = look('await Pay("ann", "bob", "500").catch(() => 0); await Pay("ann", "bob").catch(() => 0)')
+    run = await sample.app(script, tools=[asked]).run("A", "Go.")
+    app = sample.app(paying('await Pay("cem", "ann")'), tools=[swapped])
+    run = await app.review(run.id, deny=True, by="ann")
+    assert (sample.effects, run.questions[0].named_arguments["source"]) == ([], "bob")
+    assert (await app.review(run.id, deny=True, by="ann")).result() == 1
+    assert sample.effects == ["ann -> cem"]
+
+
+async def test_a_total_does_not_read_earlier_calls_by_a_changed_signature(sample):
+    def pay(order: int, amount: int) -> None: ...
+
+    declare(sample, "approve_when: total(amount) > 100", "pay")
+    run = await sample.app(look("await Pay(1, 90); await Pay(2, 50)"), tools=[pay]).run("A", "Go.")
+
+    def pay(amount: int, order: int) -> None: ...
+
+    run = await sample.app(paying("await again(() => Pay(70, 3))"), tools=[pay]).review(run.id, deny=True)
+    assert "`total(amount)` is unknown" in run.questions[0].message
 
 
 async def test_a_denial_stands_though_the_tool_has_changed(sample):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, TypeAlias, assert_never
 
 from axon.capsule import CallMode
@@ -36,7 +36,7 @@ from axon.engine.script_clock import ScriptClock
 from axon.engine.shield import ShieldScreen
 from axon.engine.stops import Diverged, Hold, Withheld
 from axon.engine.tool_call import ToolCall, ToolResult
-from axon.events import Called, HeldBack, Returned
+from axon.events import Called, Escalated, HeldBack, Returned
 from axon.position import Position
 from axon.tools.kinds import Keyed, Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
@@ -229,7 +229,21 @@ class CallStages:
             named = await tool.validated(arguments)
             as_made = ShownCall(arguments, named)
         cause = await cause_for_approval(self._ctx, call.at, call.action, named)
+        if cause is None and self._was_written_for_another_signature(call):
+            cause = f"{tool.name} has changed since this call was written, so its arguments may mean something else."
         return replace(proposal, call=call, cause=cause, as_written=as_written, as_made=as_made)
+
+    def _was_written_for_another_signature(self, call: ToolCall) -> bool:
+        """Whether the script or the flow that makes a call was parked on the same tool, before that changed."""
+        return any(
+            question.at.is_within(call.at.parent) and call.action.has_changed_since(question)
+            for question in self._earlier_questions
+        )
+
+    @cached_property
+    def _earlier_questions(self) -> Sequence[Escalated]:
+        """Those on record at first use. A tool changes only between processes, so no later one can be outdated."""
+        return [event for event in self._ctx.log.within(self._ctx.lane) if isinstance(event, Escalated)]
 
     async def _ready_for_a_doubt(self, proposal: Proposal) -> Proposal:
         """The proposal with its arguments by name, if it is in doubt. No other call need be parsed for that."""

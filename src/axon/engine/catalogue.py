@@ -8,6 +8,7 @@ from typing import TypeAlias
 from axon.engine import prompts
 from axon.engine.context import RunContext
 from axon.engine.tool_index import ToolIndex
+from axon.events import Escalated
 from axon.lang.program import Rule
 from axon.position import Position
 from axon.shields.findings import Crossing
@@ -58,6 +59,10 @@ class Action:
     def may_need_approval(self) -> bool:
         """Whether any call of it can have to wait for an approval."""
         return self.destructive or bool(self.rules)
+
+    def has_changed_since(self, question: Escalated) -> bool:
+        """Whether a question was about a call of this function, when it had another signature."""
+        return question.tool in self.names and question.signature not in (None, self.tool.signature_digest)
 
     @property
     def identity(self) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import MAX_PREC, Context, Decimal
 from typing import TYPE_CHECKING
 
@@ -115,7 +116,11 @@ class Totals:
 
 async def _count_recorded_calls(log: EventLog, action: "Action", totals: Sequence[RunningTotal]) -> None:
     """Counts the calls that were made, and those that wait for a reviewer: their lanes may be replayed only later."""
-    for event in list(log.within(ROOT)):
+    events = list(log.within(ROOT))
+    outdated = [
+        index for index, event in enumerate(events) if isinstance(event, Escalated) and action.has_changed_since(event)
+    ]
+    for index, event in enumerate(events):
         match event:
             case Called() if event.tool in action.names:
                 at = event.at
@@ -123,9 +128,10 @@ async def _count_recorded_calls(log: EventLog, action: "Action", totals: Sequenc
                 at = event.at.parent
             case _:
                 continue
-        try:
-            operands = action.tool.operands(await action.tool.validated(list(event.arguments)))
-        except (ToolRaised, OutcomeUnknown):  # The tool has changed since.
-            operands = None
+        operands = None
+        # Arguments from before the tool changed may be refused today, or be taken for other parameters.
+        if not outdated or index > outdated[-1]:
+            with suppress(ToolRaised, OutcomeUnknown):
+                operands = action.tool.operands(await action.tool.validated(list(event.arguments)))
         for total in totals:
             total.add(at, operands)
