@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, RootModel, SecretStr
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, RootModel, SecretStr
 
 import axon
 from axon.events import Reviewed
@@ -183,7 +183,7 @@ class Payment(BaseModel):
     amount: Decimal
     country: Annotated[str, AfterValidator(str.upper)]
     currency: Currency = Currency("USD")
-    new_iban: str | None = Field(None, alias="newIban")
+    new_iban: str | None = Field(None, validation_alias=AliasChoices("newIban", "iban"))
     pin: SecretStr = Field(alias="cardPin")
     note: str | None = None
 

@@ -15,7 +15,8 @@ from pathlib import PurePath
 from typing import cast
 from uuid import UUID
 
-from pydantic import AnyUrl, BaseModel, RootModel
+from pydantic import AliasChoices, AnyUrl, BaseModel, RootModel
+from pydantic.fields import FieldInfo
 
 from axon.tools.parameters import Parsed
 from axon.values import Json, canonical
@@ -90,8 +91,18 @@ def _fields(value: object) -> Mapping[str, object] | None:
         declared = getattr(value, "__pydantic_fields__", {})
     else:
         return None
-    aliases = {name: each.validation_alias for name, each in declared.items() if isinstance(each.validation_alias, str)}
-    return {aliases.get(name, name): item for name, item in fields.items()}
+    return {_alias(declared.get(name)) or name: item for name, item in fields.items()}
+
+
+def _alias(field: FieldInfo | None) -> str | None:
+    """The name that a field has in its JSON Schema, if that is not its own."""
+    match field and field.validation_alias:
+        case str() as alias:
+            return alias
+        case AliasChoices(choices):
+            return next((choice for choice in choices if isinstance(choice, str)), None)
+        case _:
+            return None
 
 
 def _as_json(plain: Parsed) -> Json:
