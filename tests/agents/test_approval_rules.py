@@ -159,6 +159,16 @@ async def test_a_rule_that_fails_asks_and_arguments_that_are_refused_ask_no_one(
     assert "that rule failed" in run.questions[0].message
 
 
+async def test_a_question_about_a_doubt_says_so_if_the_rule_holds_too(sample):
+    def pay(order: str, amount: int) -> None:
+        raise RuntimeError("The bank is closed.")
+
+    declare(sample, "once: [order]  approve_when: amount > 100", "pay")
+    app = sample.app(look('await Pay("a", 5)'), look('await again(() => Pay("a", 50000))'), tools=[pay])
+    [question] = (await app.run("A", "Go.")).questions
+    assert (question.reason, "`amount > 100`" in question.message) == ("doubt", True)
+
+
 async def test_a_request_throws_where_the_rule_holds(sample):
     declare(sample, "approve_when: total(amount) > 100")
     script = answer("await charge(60); const result = await charge(61).then(() => '', (error) => `${error}`)")

@@ -115,10 +115,13 @@ class CallQuestions:
         cause = cause or f"{self.action.tool.name} needs an approval."
         return self._ask("approval", self._position("approval", call), call=call, cause=cause, expires=expires)
 
-    def ask_about_doubt(self, call: ShownCall, attempts_under_key: int) -> str | None:
-        """As `ask_for_approval`. A doubt is numbered by the attempts so far, so an approval covers only one more."""
+    def ask_about_doubt(self, call: ShownCall, attempts_under_key: int, cause: str | None) -> str | None:
+        """As `ask_for_approval`. A doubt is numbered by the attempts so far, so an approval covers only one more.
+
+        No second question follows, so this one also states any `cause` for an approval.
+        """
         attempts = max(len(self.ctx.log.all(Called, self.at)), attempts_under_key)
-        cause = _DOUBT.format(tool=self.action.tool.name)
+        cause = f"{_DOUBT.format(tool=self.action.tool.name)} {cause or ''}".strip()
         return self._ask("doubt", self._position(f"doubt{attempts}", call), call=call, cause=cause, expires=None)
 
     def _ask(

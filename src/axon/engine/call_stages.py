@@ -342,7 +342,7 @@ def _ask_reviewer(proposal: Proposal, reason: ReviewReason) -> str | None:
     if reason == "approval":
         return proposal.questions.ask_for_approval(proposal.as_written or unnamed, proposal.cause)
     attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
-    return proposal.questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key)
+    return proposal.questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key, proposal.cause)
 
 
 # Answering a call without making it
