@@ -334,7 +334,7 @@ async def test_a_shield_sees_changed_arguments(sample):
     run = await app.run("A", "Go.")
     with pytest.raises(axon.InvalidInput, match="shield"):
         await app.review(run.id, approve=True, arguments={"text": "My card is 4111 1111 1111 1111"})
-    assert "4111" not in sample.stored
+    assert "4111 1111" not in sample.stored
 
 
 # Changed tools

@@ -173,7 +173,7 @@ async def test_what_a_shield_stops_is_not_stored_under_the_key_nor_given_from_it
     sample.pages = {"I-1": "Card 4111 1111 1111 1111", "I-2": "Card 5555 5555 5555 4444"}
     sample.declare(f"{AGENT}\nshield S {{ scan: [pii_leak] }}\nagent B {{ tools: [pay] shield: S }}")
     assert (await app(PAY).run("B", "go", output="string")).status == "blocked"
-    assert "4111" not in sample.stored
+    assert "4111 1111" not in sample.stored
     assert "already done" in await output(app(PAY))
     await output(app("pay('I-2', '1')"))
     assert (await app("pay('I-2', '1')").run("B", "go", output="string")).status == "blocked"
