@@ -112,16 +112,25 @@ def test_the_second_click_of_a_double_click_decides_nothing(page, service):
     assert len(posts(page)) == 1
 
 
-def test_a_button_that_has_just_moved_takes_no_press(page, service):
+def test_a_button_that_has_just_moved_takes_no_press_and_says_so(page, service):
     open_run(page, service, PAY)
     expect(button(page, "Approve")).to_be_enabled()
     button(page, "Approve").evaluate("""button => {
         button.closest(".question").style.marginTop = "40px";
         button.click();
     }""")
+    expect(page.locator(".question .fault")).to_contain_text("only just appeared or moved, so nothing was sent")
     press(page, "Deny")
     expect(page.locator(".receipt")).to_contain_text("Denied by ann")
     assert len(posts(page)) == 1
+
+
+def test_a_button_that_was_moved_by_typing_in_its_form_takes_a_press_at_once(page, service):
+    open_run(page, service, "Awake.", name="Sleeper")
+    expect(button(page, "Resume")).to_be_enabled()
+    form = page.get_by_role("form", name="Resume")
+    form.get_by_label("Iterations").press_sequentially("3\n")  # The digit takes away the warning above the button.
+    expect(page.locator(".outcome")).to_contain_text("Awake.")
 
 
 def test_the_focus_never_falls_on_a_new_button_and_a_held_key_presses_none(page, service):

@@ -1,6 +1,6 @@
 // Buttons that decide something. Each takes a press only if that press can have been meant for it.
 //
-// - It is disabled for a moment after it appears or moves.
+// - It is disabled for a moment after it appears or moves, unless typing in its own card moved it.
 // - It refuses the first click of a pointer that has rested since before it came.
 // - It ignores the second click of a double click, and a key that is held down.
 
@@ -8,11 +8,14 @@ import { enable, h } from "./dom.js";
 
 const SETTLE_MILLISECONDS = 600;
 const CHECK_MILLISECONDS = 100;
+const TOO_SOON = "This button had only just appeared or moved, so nothing was sent. Read this, and press again.";
 const CAME_UNDER_POINTER = "This button came under your pointer, so nothing was sent. Read this, and press again.";
 
 /** For each button: whether it `isAllowed`, its last visible `place`, and when it got there and was last hidden. */
 const states = new WeakMap();
 let aimedAt = -Infinity;
+/** The card in which something was typed, while the page reacts to that. */
+let typedIn = null;
 
 function noteAim() {
   aimedAt = performance.now();
@@ -32,7 +35,10 @@ function check(button) {
   const place = placeOf(button);
   const now = performance.now();
   if (place === null || state.wasHidden) state.hiddenAt = now;
-  if (place !== null && place !== state.place) Object.assign(state, { place, arrivedAt: now });
+  if (place !== null && place !== state.place) {
+    state.place = place;
+    if (!typedIn?.contains(button)) state.arrivedAt = now;
+  }
   state.wasHidden = place === null;
   const isSettled = now - Math.max(state.arrivedAt, state.hiddenAt) >= SETTLE_MILLISECONDS;
   enable(button, state.isAllowed && isSettled);
@@ -47,14 +53,16 @@ function checkAll() {
 export function guardedButton(classes, label, { act, explain }) {
   const state = { isAllowed: false, place: null, arrivedAt: 0, hiddenAt: 0, wasHidden: true };
 
+  function refuse(reason) {
+    noteAim(); // The reviewer has now been told, so the next click is meant.
+    explain(reason);
+  }
+
   function onclick(click) {
-    if (!check(button) || click.detail > 1) return;
-    if (click.pointerType === "mouse" && aimedAt < state.arrivedAt) {
-      noteAim();
-      explain(CAME_UNDER_POINTER);
-      return;
-    }
-    act();
+    if (!state.isAllowed || click.detail > 1) return;
+    if (!check(button)) refuse(TOO_SOON);
+    else if (click.pointerType === "mouse" && aimedAt < state.arrivedAt) refuse(CAME_UNDER_POINTER);
+    else act();
   }
 
   function onkeydown(key) {
@@ -80,6 +88,11 @@ addEventListener("pointermove", ({ screenX, screenY }) => {
   pointer = position;
 });
 addEventListener("wheel", noteAim, { passive: true });
+addEventListener("input", ({ target }) => (typedIn = target.closest(".card")), { capture: true });
+addEventListener("input", () => {
+  checkAll();
+  typedIn = null;
+});
 document.addEventListener("visibilitychange", checkAll);
 // A change to the page disables a button at once if it has moved it.
 new MutationObserver(checkAll).observe(document.body, { subtree: true, childList: true, attributeFilter: ["hidden"] });
