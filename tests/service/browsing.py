@@ -1,6 +1,7 @@
 """A shop's project behind a real service, and browser tabs that are signed in to its console."""
 
 import json
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -100,6 +101,15 @@ def watched_page(browser, service):
 def visit(page, service, place, token=None):
     page.goto(f"{service.url}/#token={token or service.token}")
     page.goto(f"{service.url}/#/{place}")
+
+
+@contextmanager
+def without_news(page):
+    """Keeps a page from learning what becomes of its run. What it posts still arrives."""
+    page.route(re.compile(r"/v1/runs/\w+\?"), lambda route: route.abort())
+    expect(page.locator("#connection")).to_contain_text("cannot be reached")
+    yield
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def button(within, name):

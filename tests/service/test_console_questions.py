@@ -7,7 +7,17 @@ from playwright.sync_api import expect
 
 from axon.testing import answer
 from tests.provider import Provider
-from tests.service.browsing import INJECTION, ServedShop, button, posts, press, tab_to, visit, watched_page
+from tests.service.browsing import (
+    INJECTION,
+    ServedShop,
+    button,
+    posts,
+    press,
+    tab_to,
+    visit,
+    watched_page,
+    without_news,
+)
 
 PAY = answer('const result = await Pay("ada", 240)')
 PAY_TWICE = answer('await Pay("ada", 5); const result = await Pay("ada", 50000)')
@@ -60,6 +70,29 @@ def test_a_call_is_approved_with_changed_arguments(page, service):
     expect(verdict).to_contain_text(re.compile("asked.*amount: 240.*changed.*amount: 120"))
     assert posts(page)[-1].post_data_json["arguments"] == {"amount": 120}
     assert service.take_effects() == [["ada", 120]]
+
+
+def test_changes_that_were_not_sent_do_not_read_as_approved(page, service):
+    id = open_run(page, service, PAY)
+    press(page, "Change…")
+    page.get_by_label("amount").fill("120")
+    service.http.post(f"/v1/runs/{id}/review", json={"approve": True})
+    expect(page.locator(".receipt")).to_contain_text(re.compile("Approved.*What you typed is no part of it"))
+    expect(page.get_by_text("Your changes")).to_be_hidden()
+    expect(page.get_by_label("amount")).to_have_value("120")
+
+
+def test_changes_that_lose_to_an_approval_with_the_same_token_came_too_late(page, service):
+    id = open_run(page, service, PAY)
+    press(page, "Change…")
+    page.get_by_label("amount").fill("120")
+    with without_news(page):
+        as_ann = {"Authorization": f"Bearer {service.tokens['ann']}"}
+        service.http.post(f"/v1/runs/{id}/review", json={"approve": True}, headers=as_ann)
+        press(page, "Approve with changes")
+        expect(page.locator(".question .fault")).to_contain_text("Your decision on this question was not recorded")
+    expect(page.locator(".receipt")).to_contain_text(re.compile("Approved by ann.*came too late"))
+    expect(page.get_by_text("Your changes")).to_be_hidden()
 
 
 def test_an_expired_question_reads_as_expired_and_not_as_a_denial_by_someone(page, service):

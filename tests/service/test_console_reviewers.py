@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from axon.testing import answer, look
 from tests.cluster.clustering import Cluster
 from tests.provider import Provider
-from tests.service.browsing import INJECTION, ServedShop, button, posts, press, visit, watched_page
+from tests.service.browsing import INJECTION, ServedShop, button, posts, press, visit, watched_page, without_news
 from tests.service.serving import until
 
 PAY = answer('const result = await Pay("ada", 240)')
@@ -97,15 +97,12 @@ def test_a_decided_card_stays_in_place_and_says_who_decided(service, ann, bob, b
 
 def test_a_reviewer_who_is_too_late_is_told_who_decided(service, ann, bob, both_open):
     both_open("Cashier", PAY)
-    held_up = []
-    bob.route("**/review", lambda route: held_up.append(route), times=1)
-    press(bob, "Deny")
-    expect(cards(bob)).to_contain_text("Sending")
-    press(ann, "Approve")
-    expect(ann.locator(".outcome")).to_contain_text("paid")
-    expect(cards(bob)).to_contain_text("Approved by ann")
-    held_up[0].continue_()
-    expect(cards(bob)).to_contain_text("Your decision came too late")
+    with without_news(bob):
+        press(ann, "Approve")
+        expect(ann.locator(".outcome")).to_contain_text("paid")
+        press(bob, "Deny")
+        expect(cards(bob)).to_contain_text(re.compile("not recorded.*approved by ann"))
+    expect(cards(bob)).to_contain_text(re.compile("Approved by ann.*Your decision came too late"))
     assert service.take_effects() == [["ada", 240]]
 
 

@@ -1,10 +1,11 @@
-// The card of one question. It is built once, and keeps its size when the question is decided.
+// The card of one question. It is built once, and stays in place when the question is decided.
 
-import { describeFailure } from "./api.js";
 import { argumentTable, changeTable, subject } from "./arguments.js";
+import { cameOf, failureOf, requestBody } from "./attempt.js";
 import * as code from "./code.js";
 import { questionControls } from "./controls.js";
 import { h, refill, setText } from "./dom.js";
+import { hasDraft } from "./drafts.js";
 import { heldContent } from "./held.js";
 import { chip, dateAndTime, notPermitted, timeOfDay, until, verdictOf } from "./words.js";
 
@@ -58,12 +59,6 @@ function additions(question, decision) {
   return null;
 }
 
-/** A request's body. The values of `fields` are JSON text already. */
-function requestBody(question, fields) {
-  const all = Object.entries({ question: JSON.stringify(question.at), ...fields });
-  return `{${all.map(([name, json]) => `"${name}":${json}`).join(",")}}`;
-}
-
 /**
  * The card. `page` has the run, its story and the caller, and `update` takes a newer one.
  *
@@ -73,8 +68,8 @@ export function questionCard({ path, question, page, send, onward }) {
   const { at, reason, tool } = question;
   const { title, effect } = REASONS[reason];
   const lane = page.story.lanes.get(question.lane);
-  /** What this page last sent, if anything: its `verdict`, and whether it is `sending`, `recorded` or `failed`. */
-  let sent = null;
+  /** This page's last attempt to decide the question, if it has made one. */
+  let attempt = null;
   let problem = "";
 
   const crossing = page.story.crossings.get(at);
@@ -112,36 +107,40 @@ export function questionCard({ path, question, page, send, onward }) {
       explain(error.message);
       return;
     }
-    sent = { verdict: Object.keys(fields)[0], state: "sending" };
+    attempt = { fields, state: "sending" };
     explain("");
     // The button is about to go. From the card, no key decides anything.
     element.focus({ preventScroll: true });
     try {
-      await send(requestBody(question, fields));
-      sent.state = "recorded";
+      await send(requestBody(question, attempt));
+      attempt.state = "recorded";
     } catch (error) {
-      sent.state = "failed";
-      problem = describeFailure(error);
+      const failure = failureOf(error);
+      attempt.state = failure.state;
+      problem = failure.problem;
     }
     render();
   }
 
-  /** Whether what this page sent lost to another decision. */
-  function wasTooLate(decision) {
-    if (sent?.state !== "failed") return false;
-    return decision.verdict !== sent.verdict || (decision.by ?? null) !== page.caller.name;
+  const isOwn = (decision) => cameOf(attempt, decision, page.caller.name);
+
+  /** When the question was decided, and what became of this reviewer's part if the decision is someone else's. */
+  function decisionNote({ data, time }) {
+    const when = `at ${timeOfDay(time)}`;
+    if (isOwn(data)) return when;
+    if (attempt && attempt.state !== "refused") return `${when}. Your decision came too late, and changed nothing.`;
+    if (hasDraft(element)) return `${when}. What you typed is no part of it.`;
+    return when;
   }
 
   /** What stands in place of the buttons, if anything does: a `text`, and perhaps a `tone` and a `note`. */
   function status(standing) {
     if (standing === "decided") {
-      const { data, time } = page.story.decisions.get(at);
-      let note = `at ${timeOfDay(time)}`;
-      if (wasTooLate(data)) note += ". Your decision came too late, and changed nothing.";
-      return { ...verdictOf(data), note };
+      const row = page.story.decisions.get(at);
+      return { ...verdictOf(row.data), note: decisionNote(row) };
     }
-    if (sent?.state === "sending") return { text: "Sending", tone: "busy" };
-    if (sent?.state === "recorded") return { text: "Recorded", tone: "busy" };
+    if (attempt?.state === "sending") return { text: "Sending", tone: "busy" };
+    if (attempt?.state === "recorded") return { text: "Recorded", tone: "busy" };
     if (standing === "withdrawn") return { text: "No longer open", note: withdrawal() };
     if (!page.caller.may.includes("decide")) {
       return { text: "Waits for a reviewer", tone: "wait", note: notPermitted(page.caller, "decide", "review") };
@@ -166,10 +165,12 @@ export function questionCard({ path, question, page, send, onward }) {
     const standing = standingOf(at, page);
     const decision = page.story.decisions.get(at)?.data;
     const isClosed = standing === "decided" || standing === "withdrawn";
+    const isDecidedByOther = Boolean(decision) && !isOwn(decision);
     const shown = status(standing);
     if (held) renderHeld(standing, decision);
 
     element.classList.toggle("closed", isClosed);
+    element.classList.toggle("decided-by-other", isDecidedByOther);
     element.classList.toggle("inactive", Boolean(shown));
     controls.fields.hidden = !page.caller.may.includes("decide");
     controls.update({
@@ -182,8 +183,7 @@ export function questionCard({ path, question, page, send, onward }) {
       return shown && [chip(shown.text, shown.tone), h("span.muted", null, shown.note), link];
     });
     // What this page sent is still in its forms.
-    const isOwn = sent?.state === "recorded" || sent?.state === "sending";
-    refill(added, [decision, isOwn], () => decision && !isOwn && additions(question, decision));
+    refill(added, isDecidedByOther, () => isDecidedByOther && additions(question, decision));
     if (!isClosed) setText(deadline, expiry(question));
     setText(fault, isClosed ? "" : problem);
   }
