@@ -17,9 +17,10 @@ FILES = {
         tool Refund { source: "shop.refund"  risk: destructive }
         tool Pay { source: "shop.pay"  approve_when: amount > 1  expires: 3d }
         tool Hurry { source: "shop.hurry"  risk: destructive  expires: 1s }
+        tool Close { source: "shop.close"  risk: destructive }
         shield Guard { scan: [prompt_injection, pii_leak]  on_breach: escalate }
         agent Clerk { goal: "Serve"  tools: [shop.echo, shop.wait, shop.page, Refund]  max_tokens: 90000 }
-        agent Cashier { goal: "Pay"  tools: [Pay, Hurry, shop.wait] }
+        agent Cashier { goal: "Pay"  tools: [Pay, Hurry, Close, shop.wait] }
         agent Guarded { tools: [shop.page, shop.echo]  shield: Guard }
         agent Thrifty { max_tokens: 50  on_stuck: escalate }
         agent Sleeper { max_iterations: 0  on_stuck: hibernate }
@@ -41,6 +42,7 @@ def refund(to: str, note: str) -> str:
 def pay(to: str, amount: float, currency: str = "EUR") -> str:
     _record([to, amount])
     return "paid"
+def close(account: int = 12345678901234567891) -> str: return "closed"
 def hurry() -> str: return "done"
 async def wait(name: str) -> str:
     while not pathlib.Path(name).exists(): await asyncio.sleep(0.02)

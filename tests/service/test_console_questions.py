@@ -54,6 +54,26 @@ def test_a_question_shows_its_tool_its_arguments_by_name_its_rule_and_its_expiry
     expect(page.locator(".deadline")).to_contain_text(re.compile("Expires in [23] days"))
 
 
+def test_an_integer_past_what_javascript_holds_is_shown_with_its_own_digits(page, service):
+    open_run(page, service, answer("const result = await Close()"))
+    expect(page.locator(".arguments dd")).to_have_text("12345678901234567891")
+    expect(page.locator(".entry", has_text="Asked a reviewer")).to_contain_text("account: 12345678901234567891")
+
+
+def test_a_long_argument_is_in_view_while_it_is_changed(page, service):
+    open_run(page, service, answer('const result = await Pay("ada of number 7, ".repeat(9), 240)'))
+    press(page, "Change…")
+    assert page.locator(".editor textarea").first.evaluate("field => field.scrollHeight <= field.clientHeight")
+
+
+def test_held_content_cannot_be_approved_before_it_is_shown(page, service):
+    page.route("**/held?*", lambda route: None)  # It is never answered.
+    open_run(page, service, name="Guarded", input=INJECTION)
+    expect(button(page, "Deny")).to_be_enabled()
+    expect(button(page, "Approve")).to_be_disabled()
+    expect(page.locator(".subject")).not_to_contain_text("Only a reviewer")
+
+
 def test_a_call_is_approved_with_changed_arguments(page, service):
     open_run(page, service, PAY, "You get 120.")
     press(page, "Change…")

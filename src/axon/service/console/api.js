@@ -41,6 +41,12 @@ function noAnswer(error) {
   throw new Refusal("The service cannot be reached.", 0);
 }
 
+/** A reviver for `JSON.parse`. An integer past 2^53 keeps its digits, which `JSON.stringify` then writes. */
+function keepDigits(_, value, context) {
+  if (Number.isSafeInteger(value) || !/^-?\d+$/.test(context?.source)) return value;
+  return JSON.rawJSON(context.source);
+}
+
 /** Returns the JSON of the answer, or throws a `Refusal`. */
 async function send(path, options) {
   const { token } = session;
@@ -49,7 +55,7 @@ async function send(path, options) {
   const headers = { ...options.headers, Authorization: `Bearer ${bytes}` };
   const response = await fetch(`v1/${path}`, { ...options, headers }).catch(noAnswer);
   answeredAt = performance.now();
-  if (response.ok) return response.json().catch(noAnswer);
+  if (response.ok) return response.text().then((text) => JSON.parse(text, keepDigits)).catch(noAnswer);
   if (response.status === 401 && token && token === session.token) session.onRefused();
   const said = await response.json().catch(() => ({}));
   throw new Refusal(said.detail ?? `The service answered ${response.status}.`, response.status);

@@ -7,7 +7,7 @@ import { fill, h } from "./dom.js";
 import { heldName } from "./words.js";
 
 /** The box for the content of one question. `onShown` is called once the content is there. */
-export function heldContent({ path, question, crossing, onShown }) {
+export function heldContent({ path, question, crossing, mayDecide, onShown }) {
   const caption = heldName(question, crossing);
   const element = h("div");
   let state = "wanted";
@@ -46,6 +46,6 @@ export function heldContent({ path, question, crossing, onShown }) {
     element.firstChild.style.minHeight = `${offsetHeight}px`;
   }
 
-  say("Only a reviewer is shown it.");
+  say(mayDecide ? "Loading…" : "Only a reviewer is shown it.");
   return { element, load, remove, isShown: () => state === "shown" };
 }

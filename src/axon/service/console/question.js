@@ -73,7 +73,8 @@ export function questionCard({ path, question, page, send, onward }) {
   let problem = "";
 
   const crossing = page.story.crossings.get(at);
-  const held = reason === "breach" ? heldContent({ path, question, crossing, onShown: render }) : null;
+  const mayDecide = page.caller.may.includes("decide");
+  const held = reason === "breach" ? heldContent({ path, question, crossing, mayDecide, onShown: render }) : null;
   const call = tool && !held && argumentTable(h("code", null, tool), question.named_arguments ?? question.arguments);
   const controls = questionControls({ draftKey: `${path} ${at}`, question, lane, effect, decide, explain });
   const deadline = h("p.deadline");
@@ -142,7 +143,7 @@ export function questionCard({ path, question, page, send, onward }) {
     if (attempt?.state === "sending") return { text: "Sending", tone: "busy" };
     if (attempt?.state === "recorded") return { text: "Recorded", tone: "busy" };
     if (standing === "withdrawn") return { text: "No longer open", note: withdrawal() };
-    if (!page.caller.may.includes("decide")) {
+    if (!mayDecide) {
       return { text: "Waits for a reviewer", tone: "wait", note: notPermitted(page.caller, "decide", "review") };
     }
     if (standing === "paused") return { text: "Not decided", tone: "busy", note: "It opens again when the run waits." };
@@ -155,7 +156,7 @@ export function questionCard({ path, question, page, send, onward }) {
   }
 
   function renderHeld(standing, decision) {
-    if (standing === "open" && page.caller.may.includes("decide")) held.load();
+    if (standing === "open" && mayDecide) held.load();
     if (standing === "withdrawn") held.remove("It is no longer held for review.");
     if (decision?.verdict === "approve") held.remove("It was let through.");
     else if (decision) held.remove("It was deleted.");
@@ -172,7 +173,7 @@ export function questionCard({ path, question, page, send, onward }) {
     element.classList.toggle("closed", isClosed);
     element.classList.toggle("decided-by-other", isDecidedByOther);
     element.classList.toggle("inactive", Boolean(shown));
-    controls.fields.hidden = !page.caller.may.includes("decide");
+    controls.fields.hidden = !mayDecide;
     controls.update({
       canDecide: !shown,
       isSeen: !held || held.isShown(),
