@@ -239,3 +239,17 @@ def test_emoji_and_persian_stay_whole_except_in_arguments(page, service):
     assert page.locator(".outcome pre").text_content().startswith(ordinary)
     call = page.locator(".entry", has_text="Call shop.echo").locator(".labelled").first
     expect(call.locator(".unseen")).to_contain_text(["U+200C", "U+200F", "U+200D", "U+FE0F", "U+E0067", "U+00A0"])
+
+
+def test_a_run_is_back_after_a_proxy_has_lost_the_service_and_gone_once_it_is_pruned(page, service):
+    id = service.begin("Clerk", "Hello.")
+    visit(page, service, f"runs/{id}")
+    expect(page.locator(".outcome")).to_contain_text("Hello.")
+    page.route("**/v1/**", lambda route: route.fulfill(status=404, body="404 page not found"))
+    expect(page.locator(".run")).to_contain_text("The service answered 404.")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator(".outcome")).to_contain_text("Hello.")
+
+    service.axon("prune", id, check=True)
+    expect(page.locator(".run")).to_contain_text("There is no run")
+    expect(page.locator(".run")).not_to_contain_text("Hello.")

@@ -46,7 +46,17 @@ export function runView(id, back, onActed) {
   const input = h("div");
   const body = h("div.sections", { hidden: true }, questions.element, resume.element, outcome, input, lanes.elements);
   const backLink = h("a.back", { href: back }, "← All");
-  const element = h("article.run", null, backLink, header.elements, body);
+  const element = h("article.run");
+  showSections();
+
+  function showSections() {
+    refill(element, null, () => [backLink, header.elements, body]);
+  }
+
+  /** Takes all of the run off the page. It was pruned or never was, or a proxy has lost the service for now. */
+  function showNotFound(message) {
+    refill(element, message, () => [backLink, h("p.fault", { role: "alert" }, message)]);
+  }
 
   async function act(action, request) {
     try {
@@ -72,6 +82,7 @@ export function runView(id, back, onActed) {
     // Answers can cross on their way here, so an older one is dropped.
     if (page && run.updated < page.run.updated) run = page.run;
     page = { run, story, caller };
+    showSections();
     body.hidden = false;
     for (const section of [header, questions, resume, lanes]) section.update(page);
     refill(outcome, [run.status, run.error], () => outcomeCard(run));
@@ -87,8 +98,7 @@ export function runView(id, back, onActed) {
       show(run, caller);
     } catch (error) {
       if (error.status !== 404) throw error;
-      // The run was pruned, or never was. Nothing of it stays on the page.
-      refill(element, error.message, () => [backLink, h("p.fault", { role: "alert" }, error.message)]);
+      showNotFound(error.message);
     }
   }
 
