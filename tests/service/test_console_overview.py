@@ -199,7 +199,7 @@ def test_new_spending_appears_and_leaves_the_focus_alone(page, service):
     visit(page, service, "overview?month=2019-01")
     page.get_by_role("link", name="steady").focus()
     write_store(service.root, spend)
-    expect(table_row(page, "by tenant", "steady")).to_contain_text("6.00 USD", timeout=60_000)
+    expect(table_row(page, "by tenant", "steady")).to_contain_text("6.00 USD")
     expect(page.get_by_role("link", name="steady")).to_be_focused()
 
 

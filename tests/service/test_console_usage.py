@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.provider import Provider
+from tests.service.browsing import visit, watched_page
 from tests.service.serving import Serving, until
 
 FILES = {
@@ -38,9 +39,7 @@ def service(provider, tmp_path_factory):
 
 @pytest.fixture
 def page(browser, service):
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.goto(f"{service.url}/#token={service.token}")
+    with watched_page(browser, service) as page:
         yield page
 
 
@@ -55,7 +54,7 @@ def test_a_cost_is_unknown_only_in_the_lanes_that_called_a_model_with_no_price(p
     assert whole["usage"] == run["usage"]
     assert priced["budgets"] == {"max_iterations": 25, "max_tokens": 90000, "max_time": None, "max_cost": None}
 
-    page.goto(f"{service.url}/#/runs/{run['id']}")
+    visit(page, service, f"runs/{run['id']}")
     expect(used(page, "Cost")).to_have_text(re.compile(r"^0\.\d+ USD \+ unknown$"))
     page.get_by_label("Lane").select_option(unpriced["at"])
     expect(used(page, "Cost")).to_have_text("unknown")
@@ -66,7 +65,7 @@ def test_a_cost_is_unknown_only_in_the_lanes_that_called_a_model_with_no_price(p
 def test_a_run_that_is_cancelled_in_a_call_shows_its_time_and_an_estimate_of_the_call(page, service, provider):
     id = service.submit("Priced", "TAKE-AGES")
     until(lambda: any("TAKE-AGES" in prompt for prompt in provider.prompts))
-    page.goto(f"{service.url}/#/runs/{id}")
+    visit(page, service, f"runs/{id}")
     expect(used(page, "Tokens")).to_have_text("0")
     seconds = service.get(f"/v1/runs/{id}")["usage"]["seconds"]
     until(lambda: service.get(f"/v1/runs/{id}")["usage"]["seconds"] > seconds + 1)
