@@ -68,15 +68,6 @@ export function get(path, query = {}) {
   return send(`${path}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(GET_TIMEOUT_MILLISECONDS) });
 }
 
-let known = { token: null, caller: null };
-
-/** The name and the role of this tab's token, and what it `may` do. */
-export async function whoAmI() {
-  const { token } = session;
-  if (known.token !== token) known = { token, caller: await get("me") };
-  return known.caller;
-}
-
 /** The idempotency key of each request that is in doubt. */
 const keys = new Map();
 

@@ -1,6 +1,6 @@
 // The page of one run. It fetches the run and the new rows of its chain, and hands them to its sections.
 
-import { get, post, whoAmI } from "./api.js";
+import { get, post } from "./api.js";
 import * as code from "./code.js";
 import { h, refill } from "./dom.js";
 import { inputOf } from "./entries.js";
@@ -27,8 +27,8 @@ function inputCard(started) {
   return input && card(".input", "Input", input);
 }
 
-/** The page. `back` is the address of the list, and `onActed` is called after each request that may change the run. */
-export function runView(id, back, onActed) {
+/** The page. `onActed` is called after each request that may change the run. */
+export function runView(id, caller, onActed) {
   const path = `runs/${encodeURIComponent(id)}`;
   const story = new Story();
   const loadUsage = usageLoader(path, story);
@@ -45,7 +45,7 @@ export function runView(id, back, onActed) {
   const outcome = h("div");
   const input = h("div");
   const body = h("div.sections", { hidden: true }, questions.element, resume.element, outcome, input, lanes.elements);
-  const backLink = h("a.back", { href: back }, "← All");
+  const backLink = h("a.back", null, "← All");
   const element = h("article.run");
   showSections();
 
@@ -62,7 +62,7 @@ export function runView(id, back, onActed) {
     try {
       const run = await post(`${path}/${action}`, request, page.run.updated);
       // A run that has parked again may have new questions, whose cards need the chain. The refresh brings those.
-      if (run.status === "running") show(run, page.caller);
+      if (run.status === "running") show(run);
     } finally {
       onActed();
     }
@@ -78,7 +78,7 @@ export function runView(id, back, onActed) {
     readUpTo = run.updated;
   }
 
-  function show(run, caller) {
+  function show(run) {
     // Answers can cross on their way here, so an older one is dropped.
     if (page && run.updated < page.run.updated) run = page.run;
     page = { run, story, caller };
@@ -92,10 +92,10 @@ export function runView(id, back, onActed) {
 
   async function refresh() {
     try {
-      const [run, caller] = await Promise.all([get(path), whoAmI()]);
+      const run = await get(path);
       await readChain(run);
       await loadUsage(run);
-      show(run, caller);
+      show(run);
     } catch (error) {
       if (error.status !== 404) throw error;
       showNotFound(error.message);
@@ -106,5 +106,9 @@ export function runView(id, back, onActed) {
     isClosed = true;
   }
 
-  return { element, refresh, close, focus: header.focus };
+  function linkBackTo(address) {
+    backLink.href = address;
+  }
+
+  return { element, refresh, close, linkBackTo, focus: header.focus };
 }

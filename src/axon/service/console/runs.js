@@ -2,7 +2,7 @@
 
 import { linkTo, linkWith } from "./address.js";
 import { get } from "./api.js";
-import { button, fill, h, keyed, refill } from "./dom.js";
+import { button, fill, h, keyed, refill, setText } from "./dom.js";
 import { filterForm, isFiltered, queryOf } from "./filters.js";
 import { row } from "./rows.js";
 import { runView } from "./run.js";
@@ -64,7 +64,7 @@ export function runsView(section, caller, refreshAll) {
     showRows(runs);
     newest.hidden = !filters.before;
     older.hidden = found.length <= PAGE;
-    refill(notice, [runs.length, message], () => !runs.length && message);
+    setText(notice, runs.length ? "" : message);
   }
 
   async function refreshList() {
@@ -86,7 +86,7 @@ export function runsView(section, caller, refreshAll) {
   function openRun(id) {
     open?.view?.close();
     open = { id, view: null };
-    if (id) open.view = runView(id, linkTo({ section, filters }), refreshAll);
+    if (id) open.view = runView(id, caller, refreshAll);
     element.classList.toggle("opened", Boolean(id));
     fill(pane, open.view?.element ?? h("p.empty.idle", null, idle));
     pane.scrollTop = 0;
@@ -98,7 +98,7 @@ export function runsView(section, caller, refreshAll) {
     filters = address.filters;
     form.show(filters);
     if (address.id !== open?.id) openRun(address.id);
-    pane.querySelector("a.back")?.setAttribute("href", linkTo({ section, filters }));
+    open.view?.linkBackTo(linkTo({ section, filters }));
     showRows(runs);
   }
 

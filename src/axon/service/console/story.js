@@ -1,7 +1,5 @@
 // Folds a run's rows into its lanes and the entries of its timeline.
 
-const DEFAULT_ITERATIONS = 25;
-
 /** Whether the position `at` is that of `lane`, or inside it. */
 export const within = (at, lane) => `${at}/`.startsWith(`${lane}/`);
 
@@ -11,7 +9,7 @@ export class Story {
   seq = 0;
   /** Each has the `rows` of one thing that happened, such as a call and its result, and the `lane` that it is in. */
   entries = [];
-  /** The agents, flows and ensembles of the run, by position. */
+  /** The agents, flows and ensembles of the run, by position. `usage.js` fills in their `budgets` and `used`. */
   lanes = new Map();
   /** The positions of the lanes that wait for more budget. */
   stalled = [];
@@ -53,11 +51,9 @@ export class Story {
       if (parent?.declared === "ensemble") parent.members.push(lane);
       this.lanes.set(event.at, lane);
     }
-    const { at, name, declared, output, budgets } = event;
+    const { at, name, declared, output } = event;
     const lane = Object.assign(this.lanes.get(at), { at, name, declared, output });
     if (event.kind === "started") lane.started = event;
-    for (const [budget, limit] of Object.entries(budgets)) lane.budgets[budget] ??= limit;
-    if (lane.started && declared === "agent") lane.budgets.max_iterations ??= DEFAULT_ITERATIONS;
   }
 
   /** The lanes that a position is in, outermost first. */
@@ -66,7 +62,7 @@ export class Story {
     return steps.map((_, n) => this.lanes.get(steps.slice(0, n + 1).join("/"))).filter(Boolean);
   }
 
-  /** Keeps what an event says of its own lane: a stall, a vote or new budgets. */
+  /** Keeps what an event says of its own lane: a stall or a vote. */
   #note(event, own) {
     if (event.kind === "stalled") own.stall = event;
     if (event.kind === "continued") own.stall = null;
@@ -74,9 +70,6 @@ export class Story {
     if (event.kind === "voted" && own.at === event.at) own.vote = event;
     // A member that a shield stopped at its input has no lane.
     else if (event.kind === "voted") own.members.push({ at: event.at, name: event.member, vote: event });
-    if (event.kind === "resumed") {
-      for (const [name, limit] of Object.entries(event.budgets)) own.budgets[name] = limit ?? own.budgets[name];
-    }
   }
 
   /** Gives a row an entry of the timeline, or adds it to that of its call. */

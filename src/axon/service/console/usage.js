@@ -1,10 +1,10 @@
-// What each lane of a run has used, as the service computes it.
+// The budgets of each lane of a run and what it has used, as the service computes it.
 
 import { get } from "./api.js";
 import { BUDGETS } from "./words.js";
 
 /**
- * Returns a function that takes the run as it now stands, and brings `used` up to date in each lane of the story.
+ * Returns a function that takes the run as it now stands, and updates each lane's `budgets` and `used`.
  * It asks the service only when the run has changed, or the story has a new lane.
  */
 export function usageLoader(path, story) {
@@ -12,9 +12,9 @@ export function usageLoader(path, story) {
   return async (run) => {
     const version = JSON.stringify([run.updated, run.usage, story.lanes.size]);
     if (version === loadedFor) return;
-    for (const { at, usage } of await get(`${path}/usage`)) {
+    for (const { at, budgets, usage } of await get(`${path}/usage`)) {
       const lane = story.lanes.get(at);
-      if (lane) lane.used = byBudget(usage);
+      if (lane) Object.assign(lane, { budgets, used: byBudget(usage) });
     }
     loadedFor = version;
   };
