@@ -3,16 +3,16 @@
 import { linkTo } from "./address.js";
 import { get } from "./api.js";
 import { h, keyed, refill } from "./dom.js";
-import { chip, counted, limits } from "./words.js";
+import { budgetsInWords, chip, counted } from "./words.js";
 
-const TONES = { up: "good", starting: "busy", idle: "plain", down: "bad" };
+const HEALTH_TONES = { up: "good", starting: "busy", idle: "plain", down: "bad" };
 
 /** Returns what a card says about one declaration. A fact that does not apply to it is left out. */
 function details({ kind, goal, strategy, shield, budgets, members, listens, health }) {
   const facts = {
     Strategy: strategy,
     Shield: kind === "agent" && (shield ?? chip("none", "wait")),
-    Budgets: budgets && limits(budgets),
+    Budgets: budgets && budgetsInWords(budgets),
     Members: members.join(", "),
     Listens: listens.join(", "),
     "Last fault": health.fault,
@@ -46,7 +46,7 @@ export function agentsView() {
       );
     },
     ({ children: [head, about] }, agent) => {
-      refill(head.lastChild, agent.health.state, () => chip(agent.health.state, TONES[agent.health.state]));
+      refill(head.lastChild, agent.health.state, () => chip(agent.health.state, HEALTH_TONES[agent.health.state]));
       refill(about, agent, () => details(agent));
     },
   );

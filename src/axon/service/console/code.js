@@ -4,7 +4,7 @@ import { button, fill, h } from "./dom.js";
 import { exactText, readableText } from "./unseen.js";
 import { counted } from "./words.js";
 
-const LINE = 90;
+const MAX_LINE = 90;
 const SHORT_CHARACTERS = 1500;
 const SHORT_LINES = 16;
 const MAX_COLOURED = 100_000;
@@ -71,7 +71,7 @@ export function folded(label, text) {
 }
 
 /** Only ASCII shares a line, since right-to-left text could reorder its neighbours. */
-const fits = (line) => line.length <= LINE && /^[ -~]*$/.test(line);
+const fits = (line) => line.length <= MAX_LINE && /^[ -~]*$/.test(line);
 
 /** A value as JSON, on one line if it fits. */
 export function asJson(data) {
@@ -89,6 +89,7 @@ function callText(tool, args) {
   return `${tool}(\n  ${each.join(",\n").replaceAll("\n", "\n  ")}\n)`;
 }
 
+// Each of these gives a block that is cut while it is long.
 export const plain = (text) => block(".code", text, readableText);
 export const prose = (text) => block(".prose", text, readableText);
 export const json = (data) => block(".code", asJson(data), coloured);

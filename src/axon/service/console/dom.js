@@ -41,7 +41,7 @@ export function setText(element, text) {
 }
 
 /** Makes `wanted` the children. The child that has the focus is never moved or removed, since that would drop it. */
-export function arrange(parent, wanted) {
+function arrange(parent, wanted) {
   const keep = new Set(wanted);
   const hasFocus = (child) => child.contains(document.activeElement);
   for (const child of [...parent.children]) {
@@ -56,7 +56,7 @@ export function arrange(parent, wanted) {
 }
 
 /** Gives a function that shows items as children of `parent`, and keeps each item's element from call to call. */
-export function keyed(parent, keyOf, make, update) {
+export function keyed(parent, keyOf, make, update = () => {}) {
   let elements = new Map();
   return (items) => {
     elements = new Map(items.map((item) => [keyOf(item), elements.get(keyOf(item)) ?? make(item)]));

@@ -2,7 +2,7 @@
 
 import * as code from "./code.js";
 import { h } from "./dom.js";
-import { chip, dateAndTime, heldName, limits, money, number, spaced, TONES, verdictOf } from "./words.js";
+import { budgetsInWords, chip, dateAndTime, heldName, money, number, spaced, TONES, verdictOf } from "./words.js";
 
 /** The tone and the words for each way in which a call ends. */
 const OUTCOMES = {
@@ -143,7 +143,7 @@ export const READINGS = {
     body: [code.prose(e.message), askedCall(e)],
   }),
   reviewed: verdict,
-  resumed: (e) => ({ tone: "busy", title: e.by ? `Resumed by ${e.by}` : "Resumed", note: limits(e.budgets) }),
+  resumed: (e) => ({ tone: "busy", title: e.by ? `Resumed by ${e.by}` : "Resumed", note: budgetsInWords(e.budgets) }),
   voted: (e) => ({
     tone: e.abstained == null ? "good" : "wait",
     title: `${e.member} ${e.abstained == null ? "voted" : "abstained"}`,

@@ -3,7 +3,7 @@
 import { describeFailure, get } from "./api.js";
 import { button, fill, h, refill, setText } from "./dom.js";
 import { isParked } from "./resume.js";
-import { chip, dateAndTime, notPermitted, status, timeOfDay } from "./words.js";
+import { chip, dateAndTime, notPermitted, statusChip, timeOfDay } from "./words.js";
 
 const canBeCancelled = (run) => isParked(run) || ["running", "escalated"].includes(run.status);
 
@@ -68,7 +68,7 @@ export function runHeader(path, sendCancel) {
     const mayCancel = caller.may.includes("cancel");
     actions.hidden = false;
     setText(title, run.name);
-    refill(state, [run.status, run.stuck_on], () => [status(run.status), run.stuck_on && ` on ${run.stuck_on}`]);
+    refill(state, [run.status, run.stuck_on], () => [statusChip(run.status), run.stuck_on && ` on ${run.stuck_on}`]);
     refill(facts, run.id, () => factsOf(run));
     cancel.hidden = !mayCancel;
     refusal.hidden = mayCancel;

@@ -2,7 +2,7 @@
 
 import { bars } from "./budgets.js";
 import { h, keyed, refill, setText } from "./dom.js";
-import { ensemble } from "./ensemble.js";
+import { voteSection } from "./ensemble.js";
 import { within } from "./story.js";
 import { timeline } from "./timeline.js";
 
@@ -12,10 +12,10 @@ const option = (lane) => h("option", { value: lane.at }, lane.at ? `${lane.name}
 export function laneSections(story) {
   let run = null;
   const choice = h("select", { "aria-label": "Lane", onchange: render });
-  const showOptions = keyed(choice, (lane) => lane.at, option, () => {});
+  const showOptions = keyed(choice, (lane) => lane.at, option);
   const heading = h("h2");
   const budgets = h("div.budgets");
-  const vote = ensemble(toggle);
+  const vote = voteSection(toggle);
   const entries = timeline(story);
 
   function toggle(at) {
@@ -31,7 +31,7 @@ export function laneSections(story) {
 
     const ensembles = lanes.filter((lane) => lane.declared === "ensemble");
     const voting = ensembles.findLast(({ at }) => within(chosen, at)) ?? ensembles.at(-1);
-    vote.update(voting, run.status === "running", chosen);
+    vote.update(voting, { isRunning: run.status === "running", chosen });
 
     const lane = story.lanes.get(chosen || story.stalled[0]) ?? lanes[0];
     setText(heading, lane.at ? `Budgets of ${lane.name}` : "Budgets");

@@ -2,11 +2,10 @@
 
 import { linkTo, linkWith } from "./address.js";
 import { get } from "./api.js";
-import { fill, h, refill } from "./dom.js";
+import { fill, h, refill, setText } from "./dom.js";
 import { plot } from "./plot.js";
-import { age } from "./queue.js";
 import { agentTable, amount, dayTable, tenantTable, unpriced, useOfLimit } from "./spending.js";
-import { counted } from "./words.js";
+import { age, counted } from "./words.js";
 
 /** Spending takes the service longest to add up, so it is fetched less often than the rest of the page. */
 const SPENDING_MILLISECONDS = 10_000;
@@ -125,7 +124,7 @@ export function overviewView(caller) {
     } catch (error) {
       // With these, the address names a tenant that the service does not take, or that this token may not see.
       if (![403, 422].includes(error.status)) throw error;
-      if (asked === wanted) refill(fault, error.message, () => error.message);
+      if (asked === wanted) setText(fault, error.message);
     }
   }
 
@@ -135,7 +134,7 @@ export function overviewView(caller) {
     if (tenant !== wanted?.tenant) body.hidden = true;
     wanted = { month: filters.month, tenant };
     fetchedAt = -Infinity;
-    refill(fault, "", () => "");
+    setText(fault, "");
     const name = tenant || caller.tenant;
     const linkToAll = caller.tenant === null && [" · ", h("a", { href: linkWith({ tenant: [] }) }, "All tenants")];
     fill(scope, name && ["Tenant ", h("bdi", null, name), linkToAll]);

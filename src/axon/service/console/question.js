@@ -7,19 +7,7 @@ import { questionControls } from "./controls.js";
 import { h, refill, setText } from "./dom.js";
 import { hasDraft } from "./drafts.js";
 import { heldContent } from "./held.js";
-import { chip, dateAndTime, notPermitted, timeOfDay, until, verdictOf } from "./words.js";
-
-/** For each reason to ask: the question, and what approving does. */
-export const REASONS = {
-  approval: { title: "Approve this call?", effect: "Approving makes this one call, with exactly these arguments." },
-  doubt: { title: "Make this call again?", effect: "Check first whether it acted. Approving makes it once more." },
-  breach: { title: "Let this past the shield?", effect: "Approving lets it through. Anything else deletes it." },
-  stall: { title: "Let the agent go on?", effect: "Continuing restarts its count of iterations. Denying fails it." },
-  quorum: {
-    title: "Take the strongest answer?",
-    effect: "Approving takes the first answer above. Denying takes none.",
-  },
-};
+import { chip, dateAndTime, notPermitted, REASONS, timeOfDay, until, verdictOf } from "./words.js";
 
 /**
  * Where a question stands:

@@ -1,30 +1,19 @@
 // The review queue: its length and age in the header, and the run that is next in it.
 
 import { get } from "./api.js";
-import { refill } from "./dom.js";
+import { setText } from "./dom.js";
 import { queryOf } from "./filters.js";
-import { counted } from "./words.js";
+import { age } from "./words.js";
 
 const MAX_COUNTED = 99;
-
-/** Puts the age of a question into words, to the minute. */
-export function age(seconds) {
-  const minutes = Math.floor(seconds / 60);
-  const hours = Math.floor(minutes / 60);
-  if (minutes < 1) return "under 1 min";
-  if (hours < 1) return `${minutes} min`;
-  if (hours < 48) return `${hours} h ${minutes % 60} min`;
-  return counted(Math.floor(hours / 24), "day");
-}
 
 /** Shows the answer of `GET /v1/queue` beside the link to the queue, and in the tab's title. */
 export function showQueueInHeader({ runs, oldest }) {
   let count = "";
   if (runs > MAX_COUNTED) count = `${MAX_COUNTED}+`;
   else if (runs > 0) count = String(runs);
-  const waited = oldest?.seconds >= 60 && `oldest ${age(oldest.seconds)}`;
-  refill(document.querySelector("#waiting"), count, () => count);
-  refill(document.querySelector("#waited"), waited, () => waited);
+  setText(document.querySelector("#waiting"), count);
+  setText(document.querySelector("#waited"), oldest?.seconds >= 60 ? `oldest ${age(oldest.seconds)}` : "");
   document.title = count ? `(${count}) Axon` : "Axon";
 }
 

@@ -1,8 +1,7 @@
 // One row in a list of runs.
 
 import { h } from "./dom.js";
-import { REASONS } from "./question.js";
-import { counted, money, status } from "./words.js";
+import { counted, money, REASONS, statusChip } from "./words.js";
 
 /** Says what a run asks, or what stopped it, or else what it has used. */
 function progress({ questions, stopped_on, tokens, cost, unpriced_calls }) {
@@ -19,7 +18,7 @@ function progress({ questions, stopped_on, tokens, cost, unpriced_calls }) {
 }
 
 /** Shows a time by the browser's clock. It has a year only if that is not the present one. */
-function dateAndTime(time) {
+function shortDate(time) {
   const moment = new Date(time);
   const format = { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" };
   if (moment.getFullYear() !== new Date().getFullYear()) format.year = "numeric";
@@ -35,9 +34,9 @@ function preview(text) {
 export function row(run) {
   return [
     h("span.who", null, h("b", null, run.name), " ", h("bdi.tenant.muted", { title: "Tenant" }, run.tenant)),
-    status(run.status),
+    statusChip(run.status),
     preview(run.input_preview),
     h("span.muted", null, progress(run)),
-    dateAndTime(run.created),
+    shortDate(run.created),
   ];
 }

@@ -23,10 +23,27 @@ const VERDICTS = {
   resume: { text: "Given a new budget", tone: "busy" },
 };
 
+/** For each reason to ask: the question, and what approving does. */
+export const REASONS = {
+  approval: { title: "Approve this call?", effect: "Approving makes this one call, with exactly these arguments." },
+  doubt: { title: "Make this call again?", effect: "Check first whether it acted. Approving makes it once more." },
+  breach: { title: "Let this past the shield?", effect: "Approving lets it through. Anything else deletes it." },
+  stall: { title: "Let the agent go on?", effect: "Continuing restarts its count of iterations. Denying fails it." },
+  quorum: {
+    title: "Take the strongest answer?",
+    effect: "Approving takes the first answer above. Denying takes none.",
+  },
+};
+
+/** What the service has said of its project. */
 export const project = { currency: "" };
 
+/** A short label in the colour of a tone. */
 export const chip = (text, tone = "plain") => h(`span.chip.${tone}`, null, text);
-export const status = (name) => chip(name, TONES[name]);
+
+/** The chip for a run's status. */
+export const statusChip = (status) => chip(status, TONES[status]);
+
 export const spaced = (name) => name.replaceAll("_", " ");
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -53,6 +70,16 @@ function inSixties(count, largeUnit, smallUnit) {
   const large = `${Math.floor(count / 60)} ${largeUnit}`;
   if (count % 60 === 0) return large;
   return `${large} ${count % 60} ${smallUnit}`;
+}
+
+/** The age of a question, to the minute. */
+export function age(seconds) {
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (minutes < 1) return "under 1 min";
+  if (hours < 1) return `${minutes} min`;
+  if (hours < 48) return `${hours} h ${minutes % 60} min`;
+  return counted(Math.floor(hours / 24), "day");
 }
 
 /** How far off a time is, such as "in 5 min". */
@@ -92,7 +119,7 @@ export const BUDGETS = {
 };
 
 /** The budgets that are set, on one line. */
-export function limits(budgets) {
+export function budgetsInWords(budgets) {
   const set = Object.entries(BUDGETS).filter(([name]) => budgets[name] != null);
   return set.map(([name, { label, say }]) => `${label} ${say(budgets[name])}`).join(" · ");
 }
