@@ -24,7 +24,7 @@ export function unpriced({ unpriced_calls }) {
 }
 
 function meter(share, tone) {
-  return h(`progress.share.${tone}`, { max: 1, value: Math.min(share, 1), "aria-hidden": "true" });
+  return h(`progress.${tone}`, { max: 1, value: Math.min(share, 1), "aria-hidden": "true" });
 }
 
 /** Shows how much of its limit a figure has used. */
