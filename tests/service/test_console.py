@@ -227,6 +227,14 @@ def test_the_search_finds_what_is_on_the_screen(page, service):
         expect(page.locator(".entry .head > b")).to_have_text(titles)
 
 
+def test_the_filter_for_tool_calls_has_a_call_that_was_held_back(page, service):
+    echo = 'await shop.echo("once")'
+    id = service.begin("Clerk", look(echo), look(echo), "Done.")
+    visit(page, service, f"runs/{id}")
+    page.get_by_label("Show", exact=True).select_option("Tool calls")
+    expect(page.locator(".entry")).to_contain_text(["returned", "held back"])
+
+
 def test_emoji_and_persian_stay_whole_except_in_arguments(page, service):
     persian = "\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645\u200f"
     family = "\U0001f468\u200d\U0001f469\u200d\U0001f467"

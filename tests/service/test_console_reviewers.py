@@ -13,6 +13,8 @@ from tests.provider import Provider
 from tests.service.browsing import INJECTION, ServedShop, button, posts, press, visit, watched_page, without_news
 from tests.service.serving import until
 
+pytestmark = pytest.mark.timeout(300)  # The first test on the cluster also waits for its servers to start.
+
 PAY = answer('const result = await Pay("ada", 240)')
 
 

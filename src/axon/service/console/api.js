@@ -7,7 +7,7 @@ const POST_ATTEMPTS = 3;
 const RETRY_MILLISECONDS = 500;
 
 /** A request that failed. Its `status` is 0 if no whole answer came. */
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
