@@ -106,3 +106,10 @@ async def acquire(taking: Coroutine[Any, Any, T | None], release: Callable[[T], 
 
 pipes = Background("axon-pipes")
 """The loop that holds the pipes to subprocesses, so that those keep running from one `asyncio.run` to the next."""
+
+
+async def sleep_unless(event: asyncio.Event, seconds: float) -> None:
+    """Sleeps for `seconds`, or until `event` is set if that is sooner."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

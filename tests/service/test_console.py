@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from axon.testing import answer, look
 from axon.usage import DEFAULT_ITERATIONS
 from tests.provider import Provider
-from tests.service.browsing import HOSTILE, INJECTION, ServedShop, button, posts, press, tab_to, visit, watched_page
+from tests.service.browsing import HOSTILE, INJECTION, ServedShop, button, posts, press, tab_to, visit
 from tests.service.serving import until
 
 REFUND = answer('const result = await Refund("ada", "")')
@@ -21,13 +21,6 @@ REFUND = answer('const result = await Refund("ada", "")')
 def service(browser, tmp_path_factory):
     with Provider([]) as provider, ServedShop(tmp_path_factory.mktemp("shop"), provider) as service:
         yield service
-
-
-@pytest.fixture
-def page(browser, service):
-    service.reset()
-    with watched_page(browser, service) as page:
-        yield page
 
 
 def test_the_token_comes_from_the_form_or_the_address_and_stays_in_the_tab(page, service):

@@ -30,13 +30,6 @@ def service(browser, tmp_path_factory):
         yield service
 
 
-@pytest.fixture
-def page(browser, service):
-    service.reset()
-    with watched_page(browser, service) as page:
-        yield page
-
-
 def open_run(page, service, *replies, name="Cashier", token="ann", **options):
     id = service.begin(name, *replies, **options)
     service.settled(id)

@@ -11,7 +11,7 @@ import typer
 from axon.cli import options
 from axon.cli.invocation import open_axon, print_warnings, run_async
 from axon.cli.progress import format_cost, format_question_call, format_status, format_value, progress_watch
-from axon.cli.terminal import ExitStatus, print_json, print_note
+from axon.cli.terminal import ExitStatus, format_time, print_json, print_note
 from axon.errors import Conflict, InvalidInput
 from axon.journal.runs import PARKED, Run
 from axon.usage import BudgetName
@@ -220,7 +220,7 @@ def next_steps(run: Run) -> list[str]:
         if call := format_question_call(question, limit=None):
             lines.append(f"  {call}")
         if question.expires:
-            lines.append(f"  It counts as denied at {question.expires[:19].replace('T', ' ')} UTC.")
+            lines.append(f"  It counts as denied at {format_time(question.expires).replace('T', ' ')} UTC.")
 
     if run.questions:
         # With its question named, a copy of the command cannot decide one that is asked later.

@@ -11,8 +11,12 @@ from axon.position import Position
 from axon.storage.database import Sql
 from axon.usage import Usage
 
-KINDS = ("accepted", "started", "resumed", "asked", "billed")
-"""The kinds of event that `of_rows` looks at."""
+ROW_PATTERNS = tuple(f'{{"kind":"{kind}"%' for kind in ("accepted", "started", "resumed", "asked", "billed"))
+ROW_CONDITION = " OR ".join("data LIKE ?" for _ in ROW_PATTERNS)
+"""With `ROW_PATTERNS` as its parameters, this selects the rows of a chain that `of_rows` looks at."""
+
+DAMAGED_ROW = (ValueError, LookupError, TypeError, ArithmeticError)
+"""What reading a row can raise that someone has changed."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,8 @@ class Bills:
 
 def read(sql: Sql, run: str) -> Bills:
     """The model calls of a stored run."""
-    conditions = " OR ".join("data LIKE ?" for _ in KINDS)
-    query = f"SELECT seq, time, tag, data, hash FROM chain WHERE run = ? AND ({conditions}) ORDER BY seq"
-    patterns = [f'{{"kind":"{kind}"%' for kind in KINDS]
-    return of_rows(Row(*columns) for columns in sql(query, run, *patterns))
+    query = f"SELECT seq, time, tag, data, hash FROM chain WHERE run = ? AND ({ROW_CONDITION}) ORDER BY seq"
+    return of_rows(Row(*columns) for columns in sql(query, run, *ROW_PATTERNS))
 
 
 def of_rows(rows: Iterable[Row]) -> Bills:
@@ -40,7 +42,7 @@ def of_rows(rows: Iterable[Row]) -> Bills:
     with_max_cost: set[Position] = set()
     for row in rows:
         # A damaged row must not keep its run from being cancelled, or its store from being upgraded.
-        with suppress(ValueError, LookupError, TypeError, ArithmeticError):
+        with suppress(*DAMAGED_ROW):
             match row.event:
                 case Accepted() | Started() | Resumed() as event if event.budgets.max_cost is not None:
                     with_max_cost.add(event.at)

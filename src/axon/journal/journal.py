@@ -14,6 +14,7 @@ from axon.journal import bills, chain, lane_usage, outbox, pruning, tables, timi
 from axon.journal.chain import Row
 from axon.journal.lane_usage import LaneUsage
 from axon.journal.lease import Lease, RowWatcher
+from axon.journal.listing import RunFilter
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
@@ -234,16 +235,10 @@ class Journal:
         limit: int = NO_LIMIT,
     ) -> list[Run]:
         """The runs that pass every filter, newest first. `before` is the id of the last run on the page before."""
-        filters = {
-            "status = ?": status,
-            "name = ?": name,
-            "tenant = ?": tenant,
-            "(created, id) < (SELECT created, id FROM runs WHERE id = ?)": before,
-        }
-        given = {condition: value for condition, value in filters.items() if value is not None}
-        conditions = " AND ".join(given) or "TRUE"
+        tenants = [] if tenant is None else [tenant]
+        conditions, parameters = RunFilter(status=status, name=name, tenants=tenants, before=before).conditions()
         where = f"{conditions} ORDER BY created DESC, id DESC LIMIT ?"
-        return await self._read(lambda sql: tables.runs(sql, where, *given.values(), limit))
+        return await self._read(lambda sql: tables.runs(sql, where, *parameters, limit))
 
     async def with_expiring_questions(self) -> list[Run]:
         """The escalated runs that may have a question with a time limit."""

@@ -32,6 +32,22 @@ class RunFilter:
     before: str | None = None
     """The id of the last run on the page before."""
 
+    def conditions(self) -> tuple[str, list[str]]:
+        """The text of a `WHERE` clause, and its parameters."""
+        filters = {
+            "status = ?": self.status,
+            "name = ?": self.name,
+            "created >= ?": self.since,
+            "created < ?": self.until,
+            "(created, id) < (SELECT created, id FROM runs WHERE id = ?)": self.before,
+        }
+        conditions = [condition for condition, value in filters.items() if value is not None]
+        parameters = [value for value in filters.values() if value is not None]
+        if self.tenants:
+            conditions.append(f"tenant IN ({', '.join('?' for _ in self.tenants)})")
+            parameters += self.tenants
+        return " AND ".join(conditions) or "TRUE", parameters
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunSummary:
@@ -67,7 +83,7 @@ class OpenQuestion:
 
 def summaries(sql: Sql, wanted: RunFilter, limit: int) -> list[RunSummary]:
     """The runs that pass the filter, newest first."""
-    conditions, parameters = _conditions(wanted)
+    conditions, parameters = wanted.conditions()
     # The last row of a run that has an output holds that output, which can be large.
     query = f"""
         SELECT id, name, status, tenant, created, input_preview, tokens, cost, questions,
@@ -85,9 +101,15 @@ def tenants(sql: Sql) -> list[str]:
 
 def count(sql: Sql, wanted: RunFilter) -> int:
     """The number of runs that pass the filter."""
-    conditions, parameters = _conditions(wanted)
+    conditions, parameters = wanted.conditions()
     [(number,)] = sql(f"SELECT count(*) FROM runs WHERE {conditions}", *parameters)
     return int(number)
+
+
+def count_by_name(sql: Sql, wanted: RunFilter) -> dict[str, int]:
+    """The number of runs that pass the filter, for each name that has any."""
+    conditions, parameters = wanted.conditions()
+    return dict(sql(f"SELECT name, count(*) FROM runs WHERE {conditions} GROUP BY name", *parameters))
 
 
 def oldest_question(sql: Sql, wanted: RunFilter) -> OpenQuestion | None:
@@ -104,7 +126,7 @@ def oldest_question(sql: Sql, wanted: RunFilter) -> OpenQuestion | None:
 
 
 def _oldest_runs_first(sql: Sql, wanted: RunFilter) -> Iterator[tuple[Any, ...]]:
-    conditions, parameters = _conditions(wanted)
+    conditions, parameters = wanted.conditions()
     query = f"""SELECT id, created, updated, questions FROM runs
                 WHERE {conditions} AND created >= ? AND (created > ? OR id > ?)
                 ORDER BY created, id LIMIT {_WAITING_RUNS_AT_ONCE}"""
@@ -112,23 +134,6 @@ def _oldest_runs_first(sql: Sql, wanted: RunFilter) -> Iterator[tuple[Any, ...]]
     while page := sql(query, *parameters, last_created, last_created, last_id):
         yield from page
         last_id, last_created, _, _ = page[-1]
-
-
-def _conditions(wanted: RunFilter) -> tuple[str, list[str]]:
-    """The text of a `WHERE` clause, and its parameters."""
-    filters = {
-        "status = ?": wanted.status,
-        "name = ?": wanted.name,
-        "created >= ?": wanted.since,
-        "created < ?": wanted.until,
-        "(created, id) < (SELECT created, id FROM runs WHERE id = ?)": wanted.before,
-    }
-    conditions = [condition for condition, value in filters.items() if value is not None]
-    parameters = [value for value in filters.values() if value is not None]
-    if wanted.tenants:
-        conditions.append(f"tenant IN ({', '.join('?' for _ in wanted.tenants)})")
-        parameters += wanted.tenants
-    return " AND ".join(conditions) or "TRUE", parameters
 
 
 def _summary_from_columns(columns: tuple[Any, ...]) -> RunSummary:

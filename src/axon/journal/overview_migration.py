@@ -15,9 +15,6 @@ from axon.storage.database import Sql
 
 _RUNS_AT_ONCE = 50
 
-_DAMAGED_ROW = (ValueError, LookupError, TypeError, ArithmeticError)
-"""What reading a row can raise that someone has changed. One such row must not keep the whole store from opening."""
-
 
 def add_costs_and_previews(sql: Sql) -> None:
     """Adds the table, the column and the indexes of `listing`, and fills them for the runs that are stored already."""
@@ -43,7 +40,7 @@ def _ranges_of_ids(sql: Sql) -> Iterator[tuple[str, str]]:
 def _fill_previews(sql: Sql, first: str, last: str) -> None:
     query = "SELECT run, data FROM chain WHERE run BETWEEN ? AND ? AND data LIKE ?"
     for run, data in sql(query, first, last, '{"kind":"started","at":"",%'):
-        with suppress(*_DAMAGED_ROW):
+        with suppress(*bills.DAMAGED_ROW):
             store_preview(sql, run, json.loads(data)["input"])
 
 
@@ -56,12 +53,10 @@ def _fill_costs(sql: Sql, first: str, last: str) -> None:
 
 
 def _rows_about_calls(sql: Sql, first: str, last: str) -> dict[str, list[Row]]:
-    kinds = " OR ".join("data LIKE ?" for _ in bills.KINDS)
     query = f"""SELECT run, seq, time, tag, data, hash FROM chain
-                WHERE run BETWEEN ? AND ? AND ({kinds}) ORDER BY run, seq"""
-    patterns = [f'{{"kind":"{kind}"%' for kind in bills.KINDS]
+                WHERE run BETWEEN ? AND ? AND ({bills.ROW_CONDITION}) ORDER BY run, seq"""
     rows = defaultdict(list)
-    for run, *columns in sql(query, first, last, *patterns):
+    for run, *columns in sql(query, first, last, *bills.ROW_PATTERNS):
         rows[run].append(Row(*columns))
     return rows
 
@@ -70,7 +65,7 @@ def _costs_by_day(rows: Sequence[Row]) -> dict[str, Cost]:
     # The calls at one position follow each other, so its first bill is for its first call.
     days_of_calls: defaultdict[Position, deque[str]] = defaultdict(deque)
     for row in rows:
-        with suppress(*_DAMAGED_ROW):
+        with suppress(*bills.DAMAGED_ROW):
             if isinstance(row.event, Asked):
                 days_of_calls[row.event.at].append(day_of(row.time))
     costs = defaultdict(list)

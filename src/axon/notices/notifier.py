@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import httpx2
 
-from axon.background import acquire
+from axon.background import acquire, sleep_unless
 from axon.errors import AxonError
 from axon.forks import ForkAware, abandon
 from axon.journal.outbox import Notice, Outbox
@@ -134,9 +134,9 @@ class _Delivery:
             if is_finished and not self._woken.is_set():
                 return
             if self._failed_batches:
-                await _sleep_unless(self._closing, _backoff(self._failed_batches, _LONGEST_REST_SECONDS))
+                await sleep_unless(self._closing, _backoff(self._failed_batches, _LONGEST_REST_SECONDS))
             else:
-                await _sleep_unless(self._woken, _POLL_SECONDS)
+                await sleep_unless(self._woken, _POLL_SECONDS)
 
     async def _post_all_due(self) -> None:
         """Posts batch after batch, until nothing is due or the receiver takes nothing of a batch."""
@@ -198,12 +198,6 @@ def _backoff(failures: int, longest: float) -> float:
     """Seconds that double from 1 with each failure, up to `longest`, less a random part that keeps retries apart."""
     doublings = min(failures - 1, 30)
     return min(2.0**doublings, longest) * random.SystemRandom().uniform(0.75, 1)
-
-
-async def _sleep_unless(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
 
 
 _working: set[Notifier] = set()

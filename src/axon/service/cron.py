@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from axon.background import sleep_unless
 from axon.errors import AxonError
 from axon.lang.program import Cron
 from axon.runs.runner import Runner
@@ -47,8 +47,7 @@ class CronScheduler:
                 _log.error("The schedules wait for the next minute: %s", error)
             # A sleep does not follow the wall clock when that is set, or when the machine is suspended.
             while not closing.is_set() and _minute(datetime.now(UTC)) == _minute(now):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(closing.wait(), 1)
+                await sleep_unless(closing, 1)
 
     async def advance(self, now: datetime) -> None:
         """Starts the ticks that are due at `now`. A schedule that is new owes nothing from before."""

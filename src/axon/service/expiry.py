@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
+from axon.background import sleep_unless
 from axon.runs.runner import Runner
 
 _INTERVAL_SECONDS = 5
@@ -22,5 +22,4 @@ async def keep_denying_expired(runner: Runner, closing: asyncio.Event) -> None:
             if str(error) != last_error:
                 last_error = str(error)
                 _log.error("Expired questions wait: %s", last_error)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(closing.wait(), _INTERVAL_SECONDS)
+        await sleep_unless(closing, _INTERVAL_SECONDS)

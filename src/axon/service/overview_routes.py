@@ -27,7 +27,7 @@ from axon.service.overview_schemas import (
     SpentSchema,
     TenantsSchema,
 )
-from axon.service.routes import next_page_link
+from axon.service.pages import page_response
 from axon.service.schemas import AsciiJsonResponse
 
 _MAX_TENANTS_IN_FILTER = 100
@@ -67,11 +67,7 @@ async def list_summaries(
         await visible_run(service, caller, before)  # If it was pruned, an empty page would pass for the last one.
     database = await service.runner.journal.open_database()
     runs = await database.read(lambda sql: listing.summaries(sql, wanted, limit + 1))
-    page = runs[:limit]
-    headers = None
-    if len(runs) > limit:
-        headers = next_page_link(request, before=page[-1].id)
-    return AsciiJsonResponse([run.as_json() for run in page], headers=headers)
+    return page_response(request, runs, limit, cursor=lambda run: {"before": run.id})
 
 
 @router.get("/tenants")

@@ -3,7 +3,6 @@
 A route's name and docstring are published in the OpenAPI document, so they are a part of the API.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,7 +11,9 @@ from fastapi.responses import StreamingResponse
 
 from axon.errors import ProjectError, UnknownName
 from axon.events import Status
+from axon.journal import listing
 from axon.journal.journal import RequestKey, digest
+from axon.journal.listing import RunFilter
 from axon.journal.runs import Run
 from axon.position import Position
 from axon.runs.interfaces import ProgramVersion
@@ -32,6 +33,7 @@ from axon.service.access import (
 from axon.service.auth import Authenticator
 from axon.service.callers import PERMISSIONS, Caller
 from axon.service.executor import Health
+from axon.service.pages import page_response
 from axon.service.responses import describe_declarations, event_stream
 from axon.service.schemas import (
     RETRY_SOON,
@@ -132,11 +134,7 @@ async def list_runs(
     if before is not None:
         await visible_run(service, caller, before)  # If it was pruned, an empty page would pass for the last one.
     runs = await journal.runs(status=status, name=name, tenant=tenant, before=before, limit=limit + 1)
-    page = runs[:limit]
-    headers = None
-    if len(runs) > limit:
-        headers = next_page_link(request, before=page[-1].id)
-    return AsciiJsonResponse([run.as_json() for run in page], headers=headers)
+    return page_response(request, runs, limit, cursor=lambda run: {"before": run.id})
 
 
 @router.get("/runs/{id}", response_model=RunSchema)
@@ -154,11 +152,7 @@ async def get_audit(
 ) -> AsciiJsonResponse:
     """The run's chain: all of it, or with `limit` a page and a `Link` header for the next."""
     rows = await service.runner.journal.rows(run.id, after, limit + 1)
-    page = rows[:limit]
-    headers = None
-    if len(rows) > limit:
-        headers = next_page_link(request, after=page[-1].seq)
-    return AsciiJsonResponse([row.as_json() for row in page], headers=headers)
+    return page_response(request, rows, limit, cursor=lambda row: {"after": row.seq})
 
 
 @router.get("/runs/{id}/verify")
@@ -250,8 +244,10 @@ def _tenant_of_new_run(caller: Caller, asked: str | None) -> str:
 
 async def _health_for_tenant(service: Service, health: Mapping[str, Health], tenant: str) -> dict[str, Health]:
     """Returns each state with a count of the tenant's own runs. The other fields would tell of other tenants' runs."""
-    running = Counter(run.name for run in await service.runner.journal.runs(status="running", tenant=tenant))
-    return {name: Health(each.state, running=running[name]) for name, each in health.items()}
+    database = await service.runner.journal.open_database()
+    wanted = RunFilter(status="running", tenants=[tenant])
+    running = await database.read(lambda sql: listing.count_by_name(sql, wanted))
+    return {name: Health(each.state, running=running.get(name, 0)) for name, each in health.items()}
 
 
 async def _current_declarations(service: Service) -> ProgramVersion:
@@ -274,9 +270,3 @@ async def _require_room_in_queue(service: Service) -> None:
 
 def _accepted(run: Run) -> AsciiJsonResponse:
     return AsciiJsonResponse(run.as_json(), 202, {"Location": f"/v1/runs/{run.id}"})
-
-
-def next_page_link(request: Request, **cursor: str | int) -> dict[str, str]:
-    """Returns the `Link` header that names the page after this one."""
-    url = request.url.include_query_params(**cursor)
-    return {"Link": f'<{url.path}?{url.query}>; rel="next"'}

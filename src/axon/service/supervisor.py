@@ -7,11 +7,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Coroutine, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from axon.background import sleep_unless
 from axon.journal.runs import Waiting
 from axon.project.project import Project
 from axon.runs import crashes
@@ -141,7 +141,7 @@ class Supervisor:
                     last_error = str(error)
                     _log.error("Runs wait: %s", last_error)
             await asyncio.sleep(min(_PAUSE_FACTOR * (time.monotonic() - began), _POLL_SECONDS))
-            await _sleep_unless(self._changed, _POLL_SECONDS)
+            await sleep_unless(self._changed, _POLL_SECONDS)
 
     async def _hand_out(self) -> None:
         given = {id for process in self._processes() for id in process.runs}
@@ -233,7 +233,7 @@ class _RestartingProcess:
             self._restarts += 1
             self._fault = fault
             _log.warning("%s. It starts again in %g s.", fault, backoff)
-            await _sleep_unless(until, backoff)
+            await sleep_unless(until, backoff)
             backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
 
     def health(self) -> Health:
@@ -247,8 +247,3 @@ class _RestartingProcess:
         if self.process is None and self._fault:
             return "down"
         return "starting"
-
-
-async def _sleep_unless(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
