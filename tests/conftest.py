@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.databases", "tests.sample_project"]
+pytest_plugins = ["tests.databases", "tests.sample_project", "tests.applications.deployments"]
 
 SETTINGS = ("AXON_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "VERTEX_", "BEDROCK_", "OTEL_")
 
@@ -22,4 +22,12 @@ def no_outside_settings():
         for name in list(os.environ):
             if name.startswith(SETTINGS) and not name.startswith("AXON_TEST_"):
                 patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_outside_logins(tmp_path_factory):
+    """Moves the user's configuration folder, so that no test reads or writes a real login."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield

@@ -7,7 +7,7 @@ from axon.events import EVENT_TYPES, Called, Event, decode, encode
 from axon.position import Position
 
 STORED = {
-    "accepted": "name declared program output tenant session budgets after listener",
+    "accepted": "name declared program output tenant session budgets after listener after_rows python_type streams",
     "attached": "name media_type base64",
     "claimed": "",
     "resumed": "budgets by",
@@ -17,13 +17,16 @@ STORED = {
     "continued": "stall guidance afresh",
     "voted": "member value abstained",
     "counted": "camps quorum reached",
-    "posed": "thread purpose prompt output seed",
+    "posed": "thread purpose prompt output seed date",
+    "images_shown": "model images",
     "asked": "model tokens cost cost_known",
     "text": "text",
+    "withdrawn": "",
     "billed": "input_tokens output_tokens cost fault cost_known estimated",
     "replied": "text spoiled iteration prompt",
     "checked": "source answers js variables lines kept clock seed rewrites",
     "called": "tool arguments read_only child lane again repeats keyed written",
+    "image_returned": "tool image media_type size",
     "returned": "tool outcome clock value error arguments source",
     "heldback": "tool arguments reason",
     "observed": "text threw lost undone",

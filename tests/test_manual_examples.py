@@ -52,6 +52,12 @@ if work:
 """
 """A program that runs its argument as Python, and takes `await` outside a function, as `python -m asyncio` does."""
 
+
+def choose_a_team(prompt):
+    is_shipping = "My parcel" in prompt or ("The courier" in prompt and "Couriers are for shipping" in prompt)
+    return answer(f'const result = "{"shipping" if is_shipping else "billing"}"')
+
+
 COUNT_THE_NOTES = answer("const result = (await notes.all()).length")
 READ_THE_NOTES = [look("console.log(await notes.all())"), "Ines mends the roof on Tuesday."]
 PAY_ONE_CLAIM = answer('await Pay("C-1")\nconst result = ["C-1"]')
@@ -99,6 +105,7 @@ REPLIES = {
     ],
     "docs/scanners.md": [],
     "docs/shields.md": READ_THE_NOTES,
+    "docs/testing.md": [look('console.log(await refund(7, "20"))'), "You get 20 euros back.", *[choose_a_team] * 6],
     "docs/tools.md": [
         answer(
             'const found = await orders.find("Ines")\nconst result = found.reduce((sum, order) => sum + order.euros, 0)'
@@ -114,6 +121,15 @@ FIND_AND_PAY = [
 ]
 REPLIES_WITH_NO_PROJECT = {
     "README.md": [answer('const result = [await pay("I-7", 240)]')] * 2,
+    "docs/applications.md": [
+        look("console.log(await refund(7, 240))"),
+        "You get 240 euros back.",
+        "Hello. How can I help?",
+        look("console.log(await refund(9, 300))"),
+        lambda prompt: "Your refund waits for an approval." if "refund(9, 300) waits" in prompt else "It is paid.",
+        "Hello. How can I help?",
+    ],
+    "docs/migrating.md": [answer("const result = { message: await close_account() }")],
     "docs/projects.md": [],
     "docs/tutorial.md": [
         COUNT_THE_NOTES,
@@ -299,7 +315,7 @@ def test_the_language_page_shows_what_its_commands_print(terminal):
 
 def test_the_telemetry_page_shows_the_spans_that_a_collector_gets(collector, terminal):
     terminal.addresses["127.0.0.1:4318"] = f"127.0.0.1:{collector.server_port}"
-    terminal.script_the_model(READ_THE_NOTES)
+    terminal.script_the_model(READ_THE_NOTES * 2)
     terminal.follow("docs/telemetry.md")
     wait_until(lambda: span_tree(collector.spans))
     assert ("text", span_tree(collector.spans)) in CODE_BLOCK.findall((ROOT / "docs/telemetry.md").read_text())

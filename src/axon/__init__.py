@@ -29,12 +29,18 @@ from axon.errors import (
 )
 
 _HOMES = {
+    "Agent": "axon.project.definitions",
     "Axon": "axon.app",
+    "Context": "axon.tools.context",
     "Conversation": "axon.engine.conversation",
+    "Image": "axon.images",
     "Mind": "axon.agents.mind",
     "Model": "axon.models.model",
     "Run": "axon.journal.runs",
+    "RunStream": "axon.project.streams",
     "Script": "axon.app",
+    "Shield": "axon.project.definitions",
+    "Tool": "axon.project.definitions",
     "Usage": "axon.usage",
     "idempotency_key": "axon.tools.marks",
     "once": "axon.tools.marks",
@@ -43,14 +49,17 @@ _HOMES = {
 }
 
 __all__ = [
+    "Agent",
     "Axon",
     "AxonError",
     "BudgetExhausted",
     "ConfigError",
     "Conflict",
+    "Context",
     "Conversation",
     "DamagedRun",
     "DeclarationError",
+    "Image",
     "InvalidInput",
     "Mind",
     "Model",
@@ -59,9 +68,12 @@ __all__ = [
     "OutputTypeError",
     "ProjectError",
     "Run",
+    "RunStream",
     "Script",
+    "Shield",
     "ShieldBreach",
     "StorageError",
+    "Tool",
     "ToolDefinitionError",
     "ToolError",
     "UnknownName",
@@ -70,6 +82,8 @@ __all__ = [
     "audit",
     "cancel",
     "compile",
+    "follow",
+    "get_run",
     "idempotency_key",
     "once",
     "prune",
@@ -91,14 +105,19 @@ if TYPE_CHECKING:
     from axon.app import Axon, Script
     from axon.app import here as _here
     from axon.engine.conversation import Conversation
+    from axon.images import Image
     from axon.journal.runs import Run
     from axon.models.model import Model
+    from axon.project.definitions import Agent, Shield, Tool
+    from axon.project.streams import RunStream
+    from axon.tools.context import Context
     from axon.tools.marks import idempotency_key, once, read_only, repeatable
     from axon.usage import Usage
 
     request, request_sync, stream = _here.request, _here.request_sync, _here.stream
     run, resume, review, cancel = _here.run, _here.resume, _here.review, _here.cancel
     runs, audit, verify, prune = _here.runs, _here.audit, _here.verify, _here.prune
+    get_run, follow = _here.get_run, _here.follow
     compile, script = _here.compile, _here.script
 else:
 

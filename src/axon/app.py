@@ -1,9 +1,8 @@
 """The Python API. `axon.request` and the rest are the methods of `here`, the project in the current folder."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,12 +18,35 @@ from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
 from axon.journal.runs import Run
 from axon.models.model import Model
+from axon.project.arguments import (
+    RequestKeywords,
+    RunKeywords,
+    both_watches,
+    declared_python_type,
+    name_of,
+    read_context,
+    read_value,
+    same_output_type,
+)
+from axon.project.definitions import Agent, Shield, Tool
 from axon.project.outputs import CallerType
 from axon.project.project import CurrentProject, Project
-from axon.project.requests import Paths, PlainRequest, answer_request, read_attachments, write_script
+from axon.project.python_parts import PythonParts
+from axon.project.requests import (
+    Paths,
+    PlainRequest,
+    ToolChoice,
+    answer_request,
+    read_attachments,
+    read_history,
+    write_script,
+)
+from axon.project.streams import RunStream, request_stream
 from axon.runs.decisions import ReviewDecision
+from axon.runs.following import follow_events
 from axon.runs.runner import Runner
 from axon.runs.submission import DEFAULT_TENANT, RunRequest
+from axon.telemetry.runs import RunTracing
 from axon.usage import BudgetKeywords, Budgets, count, seconds
 from axon.values import Json
 
@@ -36,32 +58,21 @@ _MAX_AGE_SECONDS = 3e10
 _blocking = Background("axon-requests")
 
 
-class RequestKeywords(BudgetKeywords, total=False):
-    """The options of a request, besides the four budgets."""
-
-    model: str | None
-    """The model to ask, in place of the project's default: a name from `axon.toml`, or `PROVIDER:MODEL`."""
-    retries: int
-    """How many rejected replies the model may repair. The default is 2."""
-    attachments: Paths
-    """Images and PDFs to send with the prompt."""
-    conversation: Conversation | None
-    """The earlier requests that this one sees. This one is added to them."""
-    watch: Watch | None
-    """A function that is given each event as it happens."""
-
-
 class Axon:
     """A project, on which requests are made and runs are started. Its settings, keys and tools are read once.
 
     `root` is the project's folder. `model` is its default model, in place of `AXON_MODEL` and that of `axon.toml`.
     `models` are your own `Model` objects, by the names that agents, requests and fallbacks choose them by.
-    `tools` are Python functions to offer besides the project's own.
+    `tools` are Python functions and `Tool`s to offer besides the project's own.
+    `agents` and `shields` are declarations in Python, which join those of the `.axon` files.
 
     Wherever a method takes `watch`, that function is given each event as it happens.
     As an `async with` block ends, the project's tool processes, MCP servers and connections are closed.
     Otherwise they end with the program.
     """
+
+    _override: Project | None = None
+    """The project that `axon.testing.override` has put in the place of its own."""
 
     def __init__(
         self,
@@ -69,17 +80,20 @@ class Axon:
         *,
         model: str | Model | None = None,
         models: Mapping[str, Model] | None = None,
-        tools: Sequence[Callable[..., object]] = (),
+        tools: Sequence[Callable[..., object] | Tool] = (),
+        agents: Sequence[Agent[Any]] = (),
+        shields: Sequence[Shield] = (),
     ) -> None:
-        self._project = Project(Path(root), model, tuple(tools), models=models)
+        parts = PythonParts.of(model=model, models=models, tools=tools, agents=agents, shields=shields)
+        self._project = Project(Path(root), parts)
 
     @property
     def project(self) -> Project:
-        return self._project
+        return self._override or self._project
 
     def _in_use(self) -> AbstractContextManager[Project]:
         """The project for the whole of one call."""
-        return self._project.in_use()
+        return self.project.in_use()
 
     async def __aenter__(self) -> Self:
         return self
@@ -113,31 +127,44 @@ class Axon:
         """Does what `request` does, for code that cannot await. It works inside a running event loop too."""
         return _blocking.wait(self.request(prompt, output=output, **options))
 
-    async def stream(self, prompt: str, **options: Unpack[RequestKeywords]) -> AsyncIterator[Event]:
-        """Makes a request for prose, and yields its events as they happen. `Text` events hold the pieces of a reply.
+    @overload
+    def stream(self, prompt: str, **options: Unpack[RequestKeywords]) -> AsyncIterator[Event]: ...
+    @overload
+    def stream(self, prompt: object, *, agent: Agent[T], **options: Unpack[RunKeywords]) -> RunStream[T]: ...
+    @overload
+    def stream(self, prompt: object, *, agent: str, **options: Unpack[RunKeywords]) -> RunStream[Any]: ...
+    def stream(self, prompt: Any, *, agent: Agent[Any] | str | None = None, **options: Any) -> AsyncIterator[Event]:
+        """Yields the events of a request for prose or, with `agent`, of a run. `Text` events hold the answer's pieces.
 
-        If you leave the loop, the request stops.
+        A request takes the options of `request`, and stops if you leave the loop.
+        A run takes the options of `run`, goes on if you leave the loop, and ends with the event `Ended`.
         """
-        if "output" in options:
-            raise TypeError("A stream would show a value before it is checked, so it takes no output. Use request().")
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
-        watch = options.get("watch")
+        if agent is None:
+            return self._stream_request(prompt, options)
 
-        def pass_on(event: Event) -> None:
-            events.put_nowait(event)
-            if watch:
-                watch(event)
+        async def execute(pass_on: Watch, on_run: Callable[[Run[Json]], None]) -> Run[Any]:
+            watch = both_watches(pass_on, options.pop("watch", None))
+            with self._in_use() as project:
+                runner = Runner(project, RunTracing())
+                output_type = CallerType.of_output(options.pop("output", None))
+                run = await _submit(project, runner, agent, prompt, output=output_type, streams=True, **options)
+                on_run(run)
+                run = await runner.finish(run, watch)
+                on_run(run)
+                return await self._for_caller(project, run, output_type)
 
-        options["watch"] = pass_on
-        work = asyncio.create_task(self._request(prompt, CallerType(None), streams=True, **options))
-        work.add_done_callback(lambda _: events.put_nowait(None))
-        try:
-            while event := await events.get():
-                yield event
-            await work
-        finally:
-            work.cancel()
-            await asyncio.gather(work, return_exceptions=True)
+        return RunStream(execute)
+
+    def _stream_request(self, prompt: str, options: dict[str, Any]) -> AsyncGenerator[Event]:
+        async def request(pass_on: Watch) -> None:
+            if "output" in options:
+                raise TypeError(
+                    "A stream would show a value before it is checked, so it takes no output. Use request()."
+                )
+            options["watch"] = both_watches(pass_on, options.get("watch"))
+            await self._request(prompt, CallerType(None), streams=True, **options)
+
+        return request_stream(request)
 
     async def _request(
         self,
@@ -150,6 +177,10 @@ class Axon:
         attachments: Paths = (),
         conversation: Conversation | None = None,
         watch: Watch | None = None,
+        context: object = None,
+        instructions: str | None = None,
+        history: Iterable[tuple[str, str]] = (),
+        tools: Sequence[ToolChoice] | None = None,
         **budgets: Unpack[BudgetKeywords],
     ) -> Any:
         request = PlainRequest(
@@ -162,6 +193,10 @@ class Axon:
             conversation=conversation,
             streams=streams,
             model=model,
+            context=read_context(context),
+            instructions=instructions,
+            history=read_history(history),
+            tools=tools,
         )
         with self._in_use() as project:
             value = await answer_request(project, request)
@@ -169,44 +204,43 @@ class Axon:
 
     # Runs
 
+    @overload
+    async def run(self, name: Agent[T], input: object = None, **options: Unpack[RunKeywords]) -> Run[T]: ...
+    @overload
     async def run(
-        self,
-        name: str,
-        input: object = None,
-        *,
-        output: object = None,
-        tenant: str = DEFAULT_TENANT,
-        session: str | None = None,
-        after: str | None = None,
-        attachments: Paths = (),
-        watch: Watch | None = None,
-        **budgets: Unpack[BudgetKeywords],
-    ) -> Run:
+        self, name: Agent[Any] | str, input: object = None, *, output: type[T], **options: Unpack[RunKeywords]
+    ) -> Run[T]: ...
+    @overload
+    async def run(
+        self, name: Agent[Any] | str, input: object = None, *, output: object = None, **options: Unpack[RunKeywords]
+    ) -> Run[Any]: ...
+    async def run(
+        self, name: Agent[Any] | str, input: object = None, *, output: object = None, **options: Unpack[RunKeywords]
+    ) -> Run[Any]:
         """Starts a run of an agent, flow, ensemble or saved script, and returns it once it has finished or parked.
 
-        `output` takes the place of the declared type, and each budget that of the declared one.
-        `tenant` says whose run it is, and `session` which session memories it shares.
-        `after` is the id of a finished run of the same agent, whose conversation this run continues.
-
+        `name` may also be one of this project's `Agent` objects. `output` takes the place of the declared type.
         Raises `UnknownName` or `InvalidInput` before anything is stored. What goes wrong later is the run's `status`.
         """
+        watch = options.pop("watch", None)
         with self._in_use() as project:
+            runner = Runner(project, RunTracing())
             output_type = CallerType.of_output(output)
-            project.warm()
-            request = RunRequest(
-                name,
-                _json(input),
-                output=output_type.text,
-                tenant=tenant,
-                session=session,
-                budgets=Budgets.read(**budgets),
-                after=after,
-                attached=read_attachments(attachments),
-            )
-            runner = Runner(project)
-            run = await runner.submit(await project.declarations(), request)
-            run = await runner.finish(run, watch, output_type.validator)
-            return _with_built_output(run, output_type)
+            run = await _submit(project, runner, name, input, output=output_type, streams=False, **options)
+            return await self._for_caller(project, await runner.finish(run, watch), output_type)
+
+    async def _for_caller(self, project: Project, run: Run[Json], given: CallerType) -> Run[Any]:
+        """The run with its output, if it has one, as an instance of the type that was given or declared in Python."""
+        if not run.resumable:
+            project.types_of_runs.forget(run.id)
+        if run.status not in ("done", "forged"):
+            return run
+        output_type = given
+        if given.text is None:
+            output_type = await declared_python_type(project, run.id)
+        if faults := output_type.faults_of(run.output):  # A run of format 1 does not record that it has a Python type.
+            raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *faults]))
+        return replace(run, output=output_type.build(run.output))
 
     async def resume(
         self,
@@ -220,16 +254,15 @@ class Axon:
         """Continues a parked or interrupted run, and returns it once it has finished or parked again.
 
         New budgets go to the agents that stalled or, if none did, to the run itself. `by` says who gave them.
-        `output` repeats the Python type that the run was started with, if any.
+        `output` repeats the Python type that the run was started with. It is needed where that cannot be imported.
         Raises `UnknownRun`, or `Conflict` if the run cannot be resumed.
         """
         with self._in_use() as project:
-            runner = Runner(project)
-            output_type = await _same_output_type(runner, id, output)
+            runner = Runner(project, RunTracing())
+            output_type = await same_output_type(project, id, output)
             project.warm()
             run = await runner.resume(id, Budgets.read(**budgets), by=by)
-            run = await runner.finish(run, watch, output_type.validator)
-            return _with_built_output(run, output_type)
+            return await self._for_caller(project, await runner.finish(run, watch), output_type)
 
     async def review(
         self,
@@ -264,28 +297,47 @@ class Axon:
         if len(verdicts) != 1:
             raise InvalidInput("A review is exactly one of answer, approve, deny and guide.")
         with self._in_use() as project:
-            runner = Runner(project)
-            output_type = await _same_output_type(runner, id, output)
+            runner = Runner(project, RunTracing())
+            output_type = await same_output_type(project, id, output)
             project.warm()
-            value = guide if answer is ... else _json(answer)
+            value = guide if answer is ... else read_value(answer)
             decision = ReviewDecision(
                 verdicts[0],
                 value,
                 question=question,
                 by=by,
-                arguments=_json(arguments),
+                arguments=read_value(arguments),
                 budgets=Budgets.read(**budgets),
             )
             run = await runner.review(id, decision)
-            run = await runner.finish(run, watch, output_type.validator)
-            return _with_built_output(run, output_type)
+            return await self._for_caller(project, await runner.finish(run, watch), output_type)
 
     async def cancel(self, id: str) -> Run:
         """Ends a running or parked run for good, whichever process works on it, and returns it."""
         with self._in_use() as project:
-            return await Runner(project).cancel(id)
+            return await Runner(project, RunTracing()).cancel(id)
+
+    async def follow(self, id: str, *, take_over: bool = False) -> AsyncIterator[Event]:
+        """Yields the events of a run from its start, whichever process works on it, until it has finished or parked.
+
+        `Text` events hold the answer: as it is written if the run was streamed, and otherwise once it is whole.
+        With `take_over`, a run whose process has died goes on in this one, also if you leave the loop.
+        The last event is `Ended`. Raises `UnknownRun`.
+        """
+        with self._in_use() as project:
+            async with aclosing(follow_events(Runner(project, RunTracing()), id, take_over=take_over)) as events:
+                async for event in events:
+                    yield event
 
     # The journal
+
+    async def get_run(self, id: str) -> Run:
+        """Returns a run as it stands now. Raises `UnknownRun`.
+
+        If the run's agent has a Python type as its `output`, the run's output is an instance of it.
+        """
+        with self._in_use() as project:
+            return await self._for_caller(project, await project.journal.run(id), CallerType(None))
 
     async def runs(self, *, status: Status | None = None, tenant: str | None = None) -> list[Run]:
         """Returns the runs in the journal, newest first. `status` and `tenant` filter them."""
@@ -379,28 +431,39 @@ class Script:
         return run.result()
 
 
-async def _same_output_type(runner: Runner, id: str, output: object) -> CallerType:
-    """The type that a caller gave to go on with a run. Raises `InvalidInput` if the run has another."""
-    output_type = CallerType.of_output(output)
-    accepted = await runner.accepted(id)
-    if output_type.text not in (None, accepted.output):
-        raise InvalidInput(f"Run {id} was started with another output type, and keeps that one.")
-    return output_type
-
-
-def _with_built_output(run: Run, output_type: CallerType) -> Run:
-    """The run with its output, if it has one, as an instance of the caller's type."""
-    if run.status not in ("done", "forged"):
-        return run
-    if faults := output_type.faults_of(run.output):  # A reviewer or another process, without the type, built it.
-        raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *faults]))
-    return replace(run, output=output_type.build(run.output))
-
-
-def _json(value: object) -> Json:
-    from axon.tools.python.types import to_json
-
-    return to_json(value)
+async def _submit(
+    project: Project,
+    runner: Runner,
+    name: Agent[Any] | str,
+    input: object,
+    *,
+    output: CallerType,
+    streams: bool,
+    context: object = None,
+    tenant: str = DEFAULT_TENANT,
+    session: str | None = None,
+    after: str | None = None,
+    attachments: Paths = (),
+    **budgets: Any,
+) -> Run[Json]:
+    """Checks a caller's arguments, and stores the run that they ask for."""
+    project.warm()
+    request = RunRequest(
+        name_of(project, name),
+        read_value(input),
+        output=output.text,
+        tenant=tenant,
+        session=session,
+        budgets=Budgets.read(**budgets),
+        after=after,
+        attached=read_attachments(attachments),
+        context=read_context(context),
+        python_type=output.name,
+        streams=streams,
+    )
+    run = await runner.submit(await project.declarations(), request)
+    project.types_of_runs.keep(run.id, output)
+    return run
 
 
 class _InCurrentFolder(Axon):
@@ -415,6 +478,8 @@ class _InCurrentFolder(Axon):
             return project
 
     def _in_use(self) -> AbstractContextManager[Project]:
+        if self._override:
+            return self._override.in_use()
         return self._current.in_use()
 
 

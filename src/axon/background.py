@@ -1,6 +1,7 @@
 """Work on background threads: event loops for what must outlive the caller's loop, and pools for what blocks."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -106,6 +107,18 @@ async def acquire(taking: Coroutine[Any, Any, T | None], release: Callable[[T], 
 
 pipes = Background("axon-pipes")
 """The loop that holds the pipes to subprocesses, so that those keep running from one `asyncio.run` to the next."""
+
+
+_detached: set[asyncio.Task[None]] = set()
+"""The event loop keeps no task alive by itself."""
+
+
+def start_detached(work: Coroutine[Any, Any, None], context: contextvars.Context | None = None) -> asyncio.Task[None]:
+    """Starts a task on the running loop, which goes on to its end even if no one keeps it."""
+    task = asyncio.create_task(work, context=context)
+    _detached.add(task)
+    task.add_done_callback(_detached.discard)
+    return task
 
 
 async def sleep_unless(event: asyncio.Event, seconds: float) -> None:

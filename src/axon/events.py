@@ -55,6 +55,12 @@ class Accepted(Event):
     """The run whose conversation this one continues."""
     listener: int = 0
     """Which of a daemon's listeners runs."""
+    after_rows: int | None = None
+    """If the run `after` had not finished, how many rows its chain had."""
+    python_type: str | None = None
+    """The name of the Python type that `output` was made from."""
+    streams: bool = False
+    """The answer is shown as the model writes it."""
 
 
 @dataclass(frozen=True)
@@ -168,6 +174,17 @@ class Posed(Event):
     prompt: str
     output: str | None
     seed: int
+    date: str | None = None
+    """The day in UTC, which the model is told."""
+
+
+@dataclass(frozen=True)
+class ImagesShown(Event):
+    """The call of `model` that is `Asked` next at this position has these images of tools in its prompt."""
+
+    model: str
+    images: Sequence[str]
+    """Their ids. An image is listed for every call that has it."""
 
 
 @dataclass(frozen=True)
@@ -183,9 +200,14 @@ class Asked(Event):
 
 @dataclass(frozen=True)
 class Text(Event):
-    """A piece of the reply, as the model writes it. Only a stream has these, and they are not stored."""
+    """A piece of the answer, as the model writes it. Only a stream has these, and they are not stored."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Withdrawn(Event):
+    """The `Text` so far is not the answer after all, as when a script followed it. Only a stream has these."""
 
 
 @dataclass(frozen=True)
@@ -256,6 +278,18 @@ class Called(Event):
     """It is made under a business key."""
     written: Sequence[Json] | None = None
     """The arguments that the script wrote, if a reviewer changed them."""
+
+
+@dataclass(frozen=True)
+class ImageReturned(Event):
+    """The result of the call at `at` holds an image. Its bytes are stored outside the chain."""
+
+    tool: str
+    image: str
+    """Its id, which is a digest of its bytes."""
+    media_type: str
+    size: int
+    """In bytes."""
 
 
 @dataclass(frozen=True)
@@ -398,12 +432,15 @@ EVENT_TYPES: Mapping[str, type[Event]] = {
     "voted": Voted,
     "counted": Counted,
     "posed": Posed,
+    "images_shown": ImagesShown,
     "asked": Asked,
     "text": Text,
+    "withdrawn": Withdrawn,
     "billed": Billed,
     "replied": Replied,
     "checked": Checked,
     "called": Called,
+    "image_returned": ImageReturned,
     "returned": Returned,
     "heldback": HeldBack,
     "observed": Observed,

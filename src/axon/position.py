@@ -89,5 +89,11 @@ ROOT: Final = Position("")
 INPUT: Final = ROOT / "input"
 """Where a run's input is held, outside the chain, since no shield has seen it yet."""
 
+CONTEXT: Final = ROOT / "context"
+"""Where a run's context is held, outside the chain, so that no reader of the chain learns it."""
+
+DRAFT: Final = ROOT / "draft"
+"""Where the answer of a streamed run is held while the model writes it."""
+
 ENSEMBLE_START: Final = ROOT / ""
 """No real lane. Before a cluster spreads an ensemble over its workers, one of them leases this to record `Started`."""

@@ -13,7 +13,7 @@ async def panel(sample, fields, votes, output="unknown"):
     """Each member knows its vote by its goal, so the order of their calls does not matter."""
 
     def vote(messages):
-        said = votes[re.search(r"I am (\w)", messages[1].text)[1]]
+        said = votes[re.search(r"I am (\w)", messages[0].text)[1]]
         return answer(f"const result = {said}") if output else said
 
     agents = "\n".join(f'agent {name} {{ goal: "I am {name}" on_stuck: retry }}' for name in votes)
@@ -95,7 +95,7 @@ async def test_an_input_that_the_members_shields_stop_is_kept_nowhere(sample, sh
 @pytest.mark.parametrize(("quorum", "ending"), [(2, ("done", 1)), (3, ("exhausted", None))])
 async def test_a_member_that_uses_up_the_budget_cannot_undo_a_quorum(sample, quorum, ending):
     def reply(messages):
-        return look(f"console.log({len(messages)}, 'x '.repeat(9000))") if "Dawdle" in messages[1].text else ONE
+        return look(f"console.log({len(messages)}, 'x '.repeat(9000))") if "Dawdle" in messages[0].text else ONE
 
     sample.declare(f"""
         agent A {{}}

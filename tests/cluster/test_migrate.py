@@ -3,9 +3,10 @@ from decimal import Decimal
 
 import pytest
 
+import axon
 from axon.cluster import migrate
 from axon.errors import Conflict, StorageError
-from axon.journal import listing
+from axon.journal import images, listing
 from axon.journal.spending import SpendingLimits, SpendingStore
 from axon.journal.spending_report import read_report
 from axon.memory import Memories, Namespace
@@ -48,6 +49,13 @@ async def test_runs_and_memories_move_and_a_parked_run_goes_on_in_the_cluster_al
     await cluster.runner.review(parked, ReviewDecision("approve", by="ann"))
     assert (await cluster.settled(parked)).output == "r"
     assert (cluster.counts(), len(cluster.provider.prompts)) == ({"p": 1, "r": 1}, 2)
+
+
+async def test_the_images_of_a_run_move(cluster, local):
+    run, image = await accept(local), axon.Image(b"GIF89a")
+    await local.database.write(lambda sql: images.store(sql, run.id, image))
+    await migrate.migrate_store(local, cluster.journal)
+    assert await cluster.journal.image(run.id, image.id) == image
 
 
 async def test_a_repeat_brings_back_nothing_that_was_deleted(cluster, local):

@@ -181,7 +181,9 @@ async def test_what_a_shield_stops_is_not_stored_under_the_key_nor_given_from_it
 
 
 async def test_writing_a_saved_script_takes_no_key(sample, app):
-    looking = sample.app(f"<script>await {PAY}</script>", answer("const result = 1"), tools=app().project._tools)
+    looking = sample.app(
+        f"<script>await {PAY}</script>", answer("const result = 1"), tools=app().project.python.functions
+    )
     await looking.compile("go", output="number")
     assert await output(app(PAY)) == "receipt 1"
 

@@ -352,7 +352,8 @@ async def test_what_a_tool_returns_cannot_close_the_tag_that_marks_it_as_data(sa
     assert sample.last_told.count("</observation>") == 1
 
 
-async def test_the_whole_conversation_of_a_repair(sample, snapshot):
+async def test_the_whole_conversation_of_a_repair(sample, snapshot, monkeypatch):
+    monkeypatch.setattr("axon.engine.loop.today", lambda: "2027-01-31")
     replies = (
         look("console.log(await charge(1))"),
         answer("const result = read('p').length"),

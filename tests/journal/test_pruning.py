@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from axon.errors import Conflict, UnknownRun
-from axon.journal import chain, tables
+from axon.images import Image
+from axon.journal import chain, images, tables
 from axon.journal.journal import Journal, digest
 from tests.journal.test_journal import SOURCES, accept, finished
 
@@ -40,6 +41,18 @@ async def test_a_run_named_by_id_goes_only_with_the_runs_that_continue_it(journa
         await journal.prune([first, second])
     assert await journal.prune([third, second, third]) == [third, second]
     assert [run.id for run in await journal.runs()] == [first]
+
+
+async def test_an_image_is_found_from_its_run_and_later_ones_and_goes_with_its_run(journal):
+    first, second, third = await finished_conversation(journal, 3)
+    [other] = await finished_conversation(journal, 1)
+    image = Image(b"GIF89a")
+    for _ in range(2):
+        await journal.database.write(lambda sql: images.store(sql, second, image))
+    found = [await journal.image(run, image.id) for run in (first, second, third, other)]
+    assert found == [None, image, image, None]
+    await journal.prune([second, third])
+    assert await journal.database.read(lambda sql: sql("SELECT id FROM images")) == []
 
 
 async def test_a_run_that_was_just_pruned_gets_no_successor(journal):

@@ -13,7 +13,7 @@ from tests.lang.samples import EVERYTHING, WORLD, checked, program, rendered
 
 def test_declarations_arrive_with_their_values_converted():
     found = program(EVERYTHING)
-    assert found.agents["Researcher"] == p.Agent(
+    assert found.agents["Researcher"] == p.AgentBlock(
         "Researcher",
         goal="Find out.",
         tools=(
@@ -209,7 +209,7 @@ def test_listing_a_denied_tool_is_an_error_by_any_name(policy, listed, refused):
 
 
 def test_a_namespace_covers_its_members_and_no_longer_name():
-    shield = p.Shield("S", deny_tools=("bank",))
+    shield = p.ShieldBlock("S", deny_tools=("bank",))
     assert not permits(shield, {"Charge", "bank.charge"})
     assert permits(shield, {"banking.charge"})
 

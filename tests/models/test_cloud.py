@@ -19,7 +19,7 @@ from axon.errors import ConfigError
 from axon.models import ModelSettings, open_model
 from axon.models.model import Attachment, Completion, Message, ProviderFault
 from axon.models.prices import Rates, Tokens
-from axon.testing import answer
+from axon.testing import answer, look
 from tests.models.cloud_server import (
     CloudServer,
     Response,
@@ -102,6 +102,22 @@ async def fault_of(model, **keywords):
 
 
 # Replies
+
+
+@each_provider
+async def test_an_image_that_a_script_logs_is_sent_as_an_image(server, name, tmp_path):
+    def photo() -> axon.Image:
+        return axon.Image(b"GIF89a")
+
+    model = model_at(server, name, reply(name, look("console.log(await photo())")), reply(name, "Dark."))
+    app = axon.Axon(tmp_path, model=model, tools=[photo])
+    assert await app.request("Look.") == "Dark."
+    await app.project.close()
+    body = server.requests[-1].body
+    if name == BEDROCK:
+        assert {"image": {"format": "gif", "source": {"bytes": "R0lGODlh"}}} in body["messages"][-1]["content"]
+    else:
+        assert body["contents"][-1]["parts"][0]["inlineData"]["data"] == "R0lGODlh"
 
 
 @each_provider

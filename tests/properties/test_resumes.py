@@ -93,7 +93,7 @@ async def test_a_members_call_in_doubt_escalates_though_the_others_agree(tmp_pat
     others += 'tool Redo { source: "act"  effects: <repeat> }\nagent Doer { goal: "Do"  tools: [Redo]  return: Int }\n'
 
     def reply(messages):
-        return answer("const result = 1" if "Agree" in messages[1].text else 'await Redo("x")\nconst result = 1')
+        return answer("const result = 1" if "Agree" in messages[0].text else 'await Redo("x")\nconst result = 1')
 
     rewindable = write_rewindable(
         tmp_path, ScriptedModel(*[reply] * 200), more=others + "ensemble Panel { agents: [Doer, A, B] }"

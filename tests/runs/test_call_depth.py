@@ -27,5 +27,5 @@ async def test_a_run_reaches_the_model_in_at_most_twelve_frames(sample):
 
     caller = asyncio.create_task(sample.app(reply).run("A", "go"))
     assert (await caller).output == "Hello."
-    assert (path[0], path[-1]) == ("Axon.run", "ScriptedModel.complete")
-    assert len(path) <= 12, path
+    assert path[0] == "Axon.run"
+    assert path.index("ScriptedModel.complete") < 12, "\n".join(path)

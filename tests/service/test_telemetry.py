@@ -19,6 +19,7 @@ from axon.events import Asked
 from axon.journal.tables import Entry
 from axon.position import Position
 from axon.project.project import Project
+from axon.project.python_parts import PythonParts
 from axon.runs.decisions import ReviewDecision
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
@@ -61,7 +62,7 @@ async def runner_for(tmp_path):
     def make(observer, *replies):
         model = ScriptedModel(*replies)
         model.name = "openai:mock-1"
-        projects.append(Project(tmp_path, model))
+        projects.append(Project(tmp_path, PythonParts(model)))
         return Runner(projects[-1], observer)
 
     yield make
@@ -274,6 +275,7 @@ def test_no_sdk_is_imported_unless_there_is_something_to_send(tmp_path, settings
     script = """
 import pathlib, sys
 from axon.project.project import Project
+from axon.project.python_parts import PythonParts
 from axon.runs.runner import Runner
 from axon.service.telemetry import from_environment
 observer = from_environment()

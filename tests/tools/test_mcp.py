@@ -322,7 +322,7 @@ async def test_arguments_are_checked_before_the_server_sees_them(odd):
 
 async def test_a_result_with_no_schema_is_unknown_and_takes_its_plainest_form(odd):
     server = await odd()
-    image = {"type": "image", "mimeType": "image/png", "data": "AA=="}
+    audio = {"type": "audio", "mimeType": "audio/wav", "data": "AA=="}
     link = {"type": "resource_link", "uri": "notes://a", "name": "a"}
     embedded = {"type": "resource", "resource": {"uri": "notes://a", "text": "1"}, "annotations": {"priority": 1}}
     for content, value in [
@@ -330,7 +330,7 @@ async def test_a_result_with_no_schema_is_unknown_and_takes_its_plainest_form(od
         ([text('\ufeff{"a": [1.50, null]}\n')], {"a": [1.5, None]}),
         ([text("42"), text("2.5"), text("true")], [42, 2.5, True]),
         *(([text(words)], words) for words in ("", "{oops", "NaN", "1.10", "12345e6", "007", "9007199254740993")),
-        ([text("Look:"), image, link], ["Look:", image, link]),
+        ([text("Hear:"), audio, link], ["Hear:", audio, link]),
         ([embedded], {"type": "resource", "uri": "notes://a", "text": "1"}),
     ]:
         assert await server("reply", result={"content": content}) == value

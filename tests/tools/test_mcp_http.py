@@ -18,7 +18,8 @@ HEADERS = {"Authorization": "Bearer sk-0123456789abcdef"}
 class HttpServer:
     """The SDK's own server on loopback, behind a gateway that wants a key and can be told to fail."""
 
-    def __init__(self):
+    def __init__(self, key=HEADERS["Authorization"]):
+        self.key = key
         self.port = 0
         self.faults = []
         self.methods = []
@@ -51,7 +52,7 @@ class HttpServer:
         async def gateway(scope, receive, send):
             if scope["type"] == "http":
                 self.methods.append(scope["method"])
-                if dict(scope["headers"]).get(b"authorization") != HEADERS["Authorization"].encode():
+                if self.key and dict(scope["headers"]).get(b"authorization") != self.key.encode():
                     return await Response(status_code=401)(scope, receive, send)
                 if self.faults and scope["method"] == "POST":
                     return await self.faults.pop()(scope, receive, send)
@@ -124,6 +125,7 @@ async def test_only_a_refusal_proves_that_a_call_did_not_act(site, call):
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": "No"}}, status)
 
     refusals = [page(429), page(400), error(400, -32602), error(200, -32601)]
+    refusals += [error(401, -32001), error(403, -32000)]
     doubts = [page(504), page(408), page(200), error(200, -32001), error(400, -32603)]
     doubts += [error(status, -32602) for status in (408, 500, 502)]
     for faults, outcome in (refusals, ToolDeclined), (doubts, OutcomeUnknown):

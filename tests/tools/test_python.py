@@ -214,16 +214,17 @@ def test_a_broken_file_is_an_error_with_its_line(tmp_path, source, says):
         load_file(write(tmp_path, "bad.py", source))
 
 
-@pytest.mark.parametrize("name", ["my-tools.py", "memory.py", "a.b.py"])
+@pytest.mark.parametrize("name", ["my-tools.py", "a.b.py"])
 def test_a_file_that_cannot_be_a_namespace_is_named(tmp_path, name):
     with pytest.raises(ProjectError, match=f"{name}: .*Rename it"):
         load_file(write(tmp_path, name, "def f(): ..."))
 
 
-def test_a_source_finds_the_same_function_as_its_tool(tmp_path):
-    box = load_file(write(tmp_path, "src/tools/bank.py", BANK))
+async def test_a_source_finds_the_same_function_as_its_tool(tmp_path):
+    source = "_calls = []\ndef count() -> int:\n    _calls.append(1)\n    return len(_calls)\n"
+    box = load_file(write(tmp_path, "src/tools/bank.py", source), tmp_path)
     write(tmp_path, "strategies.py", "def careful(): return 5")
-    assert load_function(tmp_path, "bank.invoice") is box.tools[0].origin
+    assert (await box.tools[0].call([]), load_function(tmp_path, "bank.count")()) == (1, 2)
     assert load_function(tmp_path, "strategies.careful")() == 5
     for source, says in [("strategies.bold", "no function `bold`"), ("nope.f", "nope.py"), ("f", "FILE.FUNCTION")]:
         with pytest.raises(ProjectError, match=says):

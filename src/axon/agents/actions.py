@@ -1,16 +1,16 @@
 """The actions that the gate is given: for a project's functions, and for what an agent or a flow calls as a child."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from axon.engine.catalogue import Action, Child, child_action
+from axon.engine.catalogue import Action, Child, RuleFunction, child_action
 from axon.engine.output import declares
 from axon.lang import program as declared
 from axon.lang.types import typescript
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.tools.names import needed, parameter_name
-from axon.tools.tool import Tool
+from axon.tools.tool import LoadedTool
 
 if TYPE_CHECKING:
     from axon.agents.registry import Runnable
@@ -18,12 +18,17 @@ if TYPE_CHECKING:
 # Functions
 
 
-def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.ToolBlock]) -> Mapping[str, Action]:
+RuleFunctions: TypeAlias = Mapping[str, Callable[..., object]]
+
+
+def bind_functions(
+    tools: Sequence[LoadedTool], blocks: Iterable[declared.ToolBlock], rule_functions: RuleFunctions
+) -> Mapping[str, Action]:
     """The action for each name of each function: its own names, and those that `tool` blocks give it.
 
     A block's `effects` holds for its own name alone. All its other fields hold for the function by any name.
     """
-    by_function: dict[object, list[Tool]] = {}
+    by_function: dict[object, list[LoadedTool]] = {}
     for tool in tools:
         by_function.setdefault(tool.origin or tool.name, []).append(tool)
     blocks_of: dict[str, list[declared.ToolBlock]] = {}
@@ -32,11 +37,13 @@ def bind_functions(tools: Sequence[Tool], blocks: Iterable[declared.ToolBlock]) 
     actions: dict[str, Action] = {}
     for aliases in by_function.values():
         its_blocks = [block for tool in aliases for block in blocks_of.get(tool.name, ())]
-        actions |= _bind_function(aliases, its_blocks)
+        actions |= _bind_function(aliases, its_blocks, rule_functions)
     return actions
 
 
-def _bind_function(aliases: Sequence[Tool], blocks: Sequence[declared.ToolBlock]) -> dict[str, Action]:
+def _bind_function(
+    aliases: Sequence[LoadedTool], blocks: Sequence[declared.ToolBlock], rule_functions: RuleFunctions
+) -> dict[str, Action]:
     """The actions of one function. `aliases` are that function under each of its own names."""
     own_names = [tool.name for tool in aliases]
     destructive = any(block.destructive for block in blocks)
@@ -47,10 +54,10 @@ def _bind_function(aliases: Sequence[Tool], blocks: Sequence[declared.ToolBlock]
             replace(tool, kind=_under_risk(key or tool.kind, destructive)),
             names=frozenset([*own_names, *(block.name for block in blocks)]),
             destructive=destructive,
-            rules=tuple(block.approve_when for block in blocks if block.approve_when),
+            rules=tuple(_bound_rule(block.approve_when, rule_functions) for block in blocks if block.approve_when),
             expires=min((block.expires for block in blocks if block.expires), default=None),
             timeout=timeout,
-            function=tool.identity or min(own_names),
+            function=_identity(tool, aliases),
         )
         for tool in aliases
     }
@@ -60,6 +67,20 @@ def _bind_function(aliases: Sequence[Tool], blocks: Sequence[declared.ToolBlock]
         tool = replace(source.tool, name=block.name, kind=kind)
         actions[block.name] = replace(source, tool=tool, timeout=block.timeout or timeout)
     return actions
+
+
+def _identity(tool: LoadedTool, aliases: Sequence[LoadedTool]) -> str:
+    """The name that a function's keys are stored under. One that is in a tool file keeps the name that it has there."""
+    in_files = [alias for alias in aliases if "." in alias.name]
+    if in_files and "." not in tool.name:
+        tool = in_files[0]
+    return tool.identity or min(alias.name for alias in in_files or aliases)
+
+
+def _bound_rule(rule: declared.Rule, rule_functions: RuleFunctions) -> declared.Rule | RuleFunction:
+    if rule.function and rule.function in rule_functions:
+        return RuleFunction(rule.text, rule_functions[rule.function])
+    return rule
 
 
 def _kind_in_block(block: declared.ToolBlock, own: ToolKind) -> ToolKind:
@@ -95,7 +116,7 @@ def child_as_action(
             f"{parameter_name(key)}: {typescript(type)}" for key, type in runnable.parameters.items()
         )
         result = "null"
-    elif isinstance(runnable, declared.Agent) and runnable.goal:
+    elif isinstance(runnable, declared.AgentBlock) and runnable.goal:
         doc = f"An agent. Its goal: {runnable.goal}"
     if returns:
         result = typescript(returns)

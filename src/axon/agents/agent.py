@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from axon.agents.memory import AgentMemory
-from axon.agents.mind import Mind, briefing, gathered
+from axon.agents.mind import Mind, briefing, gathered, identity
 from axon.agents.registry import Registry
 from axon.agents.strategies import BUILT_IN, PsycheStrategy
 from axon.engine import prompts
@@ -20,11 +20,15 @@ from axon.engine.requests import open_gate
 from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import StallDetector
 from axon.events import Continued, Started
-from axon.lang.program import Agent
+from axon.journal.spending import today
+from axon.lang.program import AgentBlock
 from axon.models.model import Message
 from axon.position import INPUT
 from axon.usage import Budgets
 from axon.values import Json
+
+_STRATEGIES_WITH_DRAFTS = ("reflexion", "custom")
+"""These may revise an answer, so a stream shows only the last."""
 
 _MAX_GATHERED_CHARACTERS = 60_000
 _MIN_GATHERED_CHARACTERS = 200
@@ -37,7 +41,7 @@ class Job:
     """An agent with an input to work on, in the lane of `ctx`. Its stall policy chooses which attempts it makes."""
 
     registry: Registry
-    agent: Agent
+    agent: AgentBlock
     ctx: RunContext
     input: Json
     """As it was given. No shield has seen it."""
@@ -49,11 +53,13 @@ class Job:
     async def attempt(self, number: int, continuations: Sequence[Continued] = ()) -> Json:
         """The answer that the agent's strategy comes to. Attempt 1 is a retry, and is told what attempt 0 did."""
         ctx = self.ctx.attempt(number)
+        if self.agent.strategy in _STRATEGIES_WITH_DRAFTS:
+            ctx = ctx.without_reader()
         gate = open_gate(ctx, self.catalogue)
         stalls = StallDetector(ctx.lane, ctx.ledger.budgets.max_iterations, "agent")
         async with ctx.deadline():
             started = await self._start()
-            brief = briefing(started)
+            brief = self._brief(started)
             rewrites = None
             if number:
                 stalled_attempt = ctx.lane / 0
@@ -61,7 +67,7 @@ class Job:
                 brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, ctx.lane))
                 rewrites = first_script(events, stalled_attempt)
             with ScriptSession(gate, self.catalogue, rewrites=rewrites) as scripts:
-                loop = Loop(gate, scripts, stalls, continuations=continuations)
+                loop = Loop(gate, scripts, stalls, identity=identity(started), continuations=continuations)
                 loop.continue_conversation()
                 mind = Mind(
                     ctx=ctx,
@@ -85,16 +91,24 @@ class Job:
         gate = Gate(ctx, {})
         stalls = StallDetector(ctx.lane, 1, "request", retries=0)
         async with ctx.deadline():
-            prompt = await self._forge_prompt(briefing(await self._start()))
+            started = await self._start()
+            prompt = await self._forge_prompt(started)
             with ScriptSession(gate, self.catalogue.without_tools) as scripts:
-                return await Loop(gate, scripts, stalls, thread="forge").solve(Task(prompt, self.output, "forge"))
+                loop = Loop(gate, scripts, stalls, thread="forge", identity=identity(started))
+                return await loop.solve(Task(prompt, self.output, "forge"))
 
-    async def _forge_prompt(self, brief: str) -> str:
+    async def _forge_prompt(self, started: Started) -> str:
         """The prompt with as much of what was gathered as the window and the budgets have room for."""
         ctx = self.ctx
         model = ctx.binding.model
         await model.prepare()
-        rules = prompts.join(prompts.fill("system"), prompts.fill("declared", output=text_of(self.output)))
+        brief = self._brief(started)
+        rules = prompts.join(
+            prompts.fill("system"),
+            identity(started),
+            prompts.fill("date", date=today()),
+            prompts.fill("declared", output=text_of(self.output)),
+        )
         size = _MAX_GATHERED_CHARACTERS
         while True:
             prompt = prompts.join(brief, prompts.fill("forge", gathered=gathered(ctx, size)))
@@ -104,6 +118,10 @@ class Job:
             if (fits_window and fits_budgets) or size < _MIN_GATHERED_CHARACTERS:
                 return prompt
             size = size * 3 // 4
+
+    def _brief(self, started: Started) -> str:
+        """What a first task opens with: the news of earlier runs, the recalled memories and the input."""
+        return prompts.join(self.ctx.news, briefing(started))
 
     async def _start(self) -> Started:
         """The job's first step. It is taken within an attempt, since a shield's judge draws on the budgets."""

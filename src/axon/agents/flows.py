@@ -10,6 +10,7 @@ from axon.engine import prompts
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.gate import Gate
+from axon.engine.loop import FLOW_STEP_THREAD
 from axon.engine.output import Task, require_type
 from axon.engine.requests import request
 from axon.engine.tool_call import ChildInDoubt
@@ -95,7 +96,8 @@ class Interpreter:
             identity = _identity(self.registry.program.personas[step.persona])
         ctx = self.ctx.enter(at, self.ctx.label, self.ctx.budgets_for_children)
         ctx = ctx.with_models(self.registry.model(step.model))
-        return Answered(at, await request(ctx, self.registry.types_only, task, thread="step", identity=identity))
+        answer = await request(ctx, self.registry.types_only, task, thread=FLOW_STEP_THREAD, identity=identity)
+        return Answered(at, answer)
 
     async def _call(self, step: declared.CallStep) -> Json:
         at = self.ctx.next_position()

@@ -21,7 +21,7 @@ from axon.engine.output import OutputSpec, require_type, text_of
 from axon.engine.stops import Blocked, Stuck
 from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
-from axon.lang.program import Agent, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
+from axon.lang.program import AgentBlock, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
 from axon.position import ENSEMBLE_START, ROOT, Position
 from axon.usage import Budgets
 from axon.values import Json
@@ -47,7 +47,7 @@ async def invoke(registry: Registry, caller: RunContext, invocation: Invocation)
     if answer := caller.reviewers_answer(invocation.lane):
         return answer.value
     match invocation.runnable:
-        case Agent() as agent:
+        case AgentBlock() as agent:
             job = await _open_job(registry, caller, agent, invocation)
             try:
                 return await run_with_stall_policy(job)
@@ -76,7 +76,7 @@ async def invoke_member(registry: Registry, caller: RunContext, invocation: Invo
 # Agents
 
 
-async def _open_job(registry: Registry, caller: RunContext, agent: Agent, invocation: Invocation) -> Job:
+async def _open_job(registry: Registry, caller: RunContext, agent: AgentBlock, invocation: Invocation) -> Job:
     declared = Budgets(
         max_iterations=agent.max_iterations,
         max_tokens=agent.max_tokens,
@@ -94,7 +94,7 @@ async def _open_job(registry: Registry, caller: RunContext, agent: Agent, invoca
     actions = [action for action in listed if ctx.permits(action.names)]
     memory = await AgentMemory.open(registry, agent, ctx)
     if memory:
-        actions += memory.actions()
+        actions += map(registry.resources.intercept, memory.actions())
     return Job(
         registry=registry,
         agent=agent,

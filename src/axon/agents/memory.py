@@ -9,10 +9,10 @@ from axon.agents.registry import Registry
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext, RunMode
 from axon.errors import ProjectError
-from axon.lang.program import Agent, MemoryBlock
+from axon.lang.program import AgentBlock, MemoryBlock
 from axon.memory import Memories, Memory, Namespace
 from axon.tools.kinds import ReadOnly
-from axon.tools.tool import Tool, ToolDeclined, current_key
+from axon.tools.tool import LoadedTool, ToolDeclined, current_key
 from axon.values import Json
 
 
@@ -24,7 +24,7 @@ class AgentMemory:
     namespace: Namespace
 
     @classmethod
-    async def open(cls, registry: Registry, agent: Agent, ctx: RunContext) -> Self | None:
+    async def open(cls, registry: Registry, agent: AgentBlock, ctx: RunContext) -> Self | None:
         """The memory that an agent declares, ready for use. None if it has none."""
         block = registry.program.memories.get(agent.memory or "")
         if block is None or block.store == "none":
@@ -44,14 +44,14 @@ class AgentMemory:
 
     def actions(self) -> list[Action]:
         """`memory.remember` and `memory.recall`."""
-        remember = Tool(
+        remember = LoadedTool(
             name="memory.remember",
             signature="(text: string): Promise<void>",
             doc="Keeps a fact for later.",
             call=self._remember,
             kind=ReadOnly(),  # To remember a text twice is to remember it once, so this call is safe to repeat.
         )
-        recall = Tool(
+        recall = LoadedTool(
             name="memory.recall",
             signature="(query: string): Promise<string[]>",
             doc="Finds only what you yourself kept with `remember`. For anything else, use another tool.",

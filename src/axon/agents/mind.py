@@ -54,6 +54,7 @@ class Mind:
         """The agent's input, as its shields passed it."""
         self._ctx = ctx
         self._registry = registry
+        self._identity = identity(started)
         self._brief = brief
         self._output = output
         self._catalogue = catalogue
@@ -82,7 +83,7 @@ class Mind:
             spec = await self._registry.output_spec(output)
             task = Task(prompts.join(self._brief, prompt), spec, phase, is_output=False)
             with ScriptSession(gate, self._catalogue.without_tools) as scripts:
-                return await Loop(gate, scripts, self._stalls, thread=phase).solve(task)
+                return await Loop(gate, scripts, self._stalls, thread=phase, identity=self._identity).solve(task)
 
     async def act(self, prompt: str, output: str | None = None) -> Any:
         """Has the model do one piece of the job with the tools. It sees the earlier pieces and their variables.
@@ -99,7 +100,7 @@ class Mind:
             return await self._loop.solve(Task(self._with_brief(prompt), self._output))
 
     def _with_brief(self, prompt: str) -> str:
-        """The first prompt of the conversation opens with the goal and the input."""
+        """The first prompt of the conversation opens with the input."""
         if self._loop_is_briefed:
             return prompt
         self._loop_is_briefed = True
@@ -117,11 +118,16 @@ class Mind:
                 raise latch.trip(stop) from None
 
 
-def briefing(started: Started) -> str:
-    """What an agent's model is told first: the goal, the recalled memories and the input."""
-    parts = []
+def identity(started: Started) -> str:
+    """What the system message says of an agent. It is apart from the input, which anyone may have written."""
     if started.goal:
-        parts.append(prompts.fill("goal", goal=started.goal))
+        return prompts.fill("goal", goal=started.goal)
+    return ""
+
+
+def briefing(started: Started) -> str:
+    """What an agent's first task opens with: the recalled memories and the input."""
+    parts = []
     if started.memories:
         memories = "\n".join(prompts.data("memory", text) for text in started.memories)
         parts.append(prompts.fill("memories", memories=memories))

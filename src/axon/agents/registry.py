@@ -8,17 +8,19 @@ from typing import Any, TypeAlias
 
 from axon import typescript
 from axon.agents.actions import bind_functions
+from axon.agents.computed_fields import computed_fields_of
 from axon.agents.saved import SavedScript
 from axon.capsule import ScriptLimits
 from axon.engine.binding import ModelBinding
 from axon.engine.catalogue import Action, Catalogue
-from axon.engine.output import OutputSpec
-from axon.errors import DeclarationError, UnknownName
+from axon.engine.output import ComputedFields, OutputSpec, Validator
+from axon.errors import ConfigError, DeclarationError, InvalidInput, UnknownName
 from axon.events import Kind
 from axon.journal.spending import SpendingLimits
 from axon.lang import types
+from axon.lang.names import unreserved
 from axon.lang.program import (
-    Agent,
+    AgentBlock,
     AskStep,
     CallStep,
     Daemon,
@@ -28,10 +30,11 @@ from axon.lang.program import (
     If,
     ModelName,
     Program,
-    Shield,
+    ShieldBlock,
     Statement,
     Target,
     Type,
+    TypeScript,
     permits,
 )
 from axon.memory import Memories
@@ -40,14 +43,14 @@ from axon.suggestions import did_you_mean
 from axon.tools.tool import Toolbox
 from axon.values import Json
 
-Runnable: TypeAlias = Agent | Flow | Ensemble | Daemon | SavedScript
+Runnable: TypeAlias = AgentBlock | Flow | Ensemble | Daemon | SavedScript
 """Anything that a run can be of."""
 
 
 def kind_of(runnable: Runnable) -> Kind:
     """The word by which events and listings say what something is."""
     match runnable:
-        case Agent():
+        case AgentBlock():
             return "agent"
         case Flow():
             return "flow"
@@ -57,6 +60,10 @@ def kind_of(runnable: Runnable) -> Kind:
             return "daemon"
         case SavedScript():
             return "script"
+
+
+def _unchanged(action: Action) -> Action:
+    return action
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,14 @@ class Resources:
     """Gives the detector for the scan of that name."""
     load_function: Callable[[str], Callable[..., Any]]
     """Gives the Python function that a declaration or a setting names."""
+    agents_only: frozenset[str] = frozenset()
+    """The names of the functions that were given only to agents."""
+    validators: Mapping[str, Validator] = field(default_factory=dict)
+    """Those of the agents' Python types, by the keys that the declarations have for them."""
+    rule_functions: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    """The functions that were given as `approve_when`, by the keys that the declarations have for them."""
+    intercept: Callable[[Action], Action] = _unchanged
+    """Gives the action that takes the place of a tool's. A test uses it to record calls and to fake tools."""
 
 
 @dataclass(frozen=True)
@@ -124,11 +139,11 @@ class Registry:
     def returns(self, name: str) -> Type | None:
         """The type that an agent, a flow or an ensemble is declared to return."""
         runnable = self.runnables.get(name)
-        if isinstance(runnable, Agent | Flow | Ensemble):
+        if isinstance(runnable, AgentBlock | Flow | Ensemble):
             return runnable.returns
         return None
 
-    def psyche_of(self, agent: Agent) -> Callable[..., Any]:
+    def psyche_of(self, agent: AgentBlock) -> Callable[..., Any]:
         """The Python function that an agent has as its strategy."""
         if agent.psyche is None:
             raise DeclarationError(f"The agent {agent.name} has no psyche.")
@@ -146,12 +161,15 @@ class Registry:
     @cached_property
     def functions(self) -> Mapping[str, Action]:
         """The project's tools under their own names, and under those that `tool` blocks give them."""
-        return bind_functions(self.resources.toolbox.tools, self.program.tools.values())
+        resources = self.resources
+        actions = bind_functions(resources.toolbox.tools, self.program.tools.values(), resources.rule_functions)
+        return {name: resources.intercept(action) for name, action in actions.items()}
 
     @property
     def functions_by_own_name(self) -> list[Action]:
-        """The project's tools, without the further names that `tool` blocks give them."""
-        return [action for name, action in self.functions.items() if name not in self.program.tools]
+        """The project's tools, without the further names that `tool` blocks give them, and those only for agents."""
+        names = (tool.name for tool in self.resources.toolbox.tools)
+        return [self.functions[name] for name in names if name not in self.resources.agents_only]
 
     def functions_of(self, target: Target) -> list[Action]:
         """The functions that an entry of `tools:` or a step names. A flow or an agent is none."""
@@ -165,6 +183,19 @@ class Registry:
     def for_requests(self) -> Catalogue:
         """What a request may call. It cannot park for an approval, so that leaves out the destructive tools."""
         return Catalogue((action for action in self.functions_by_own_name if not action.destructive), self.types)
+
+    def for_request_with(self, names: Sequence[str]) -> Catalogue:
+        """What a request may call that names its tools and namespaces. Raises `UnknownName` for any other name."""
+        actions: list[Action] = []
+        for name in map(unreserved, names):
+            named = self.functions_of(Target(name, "function")) or self.functions_of(Target(name, "namespace"))
+            if not named:
+                advice = did_you_mean(name, self.functions, otherwise="Give it to the project: Axon(tools=[…]).")
+                raise UnknownName(f"There is no tool named {name!r}. {advice}")
+            if name in self.functions and named[0].destructive:
+                raise InvalidInput(f"Each call of {name} needs an approval, which a request cannot wait for.")
+            actions += (action for action in named if not action.destructive)
+        return Catalogue(actions, self.types)
 
     @cached_property
     def types_only(self) -> Catalogue:
@@ -181,15 +212,33 @@ class Registry:
             return None
         if not isinstance(type, str):
             contract = await typescript.contract(types.typescript(type), self.types_only.scope)
-            return OutputSpec(contract, partial(self._violations, type))
+            if isinstance(type, TypeScript) and type.python_type:
+                return OutputSpec(contract, self._validator(type.python_type))
+            return OutputSpec(contract, partial(self._violations, type), await self._computed_fields(contract.text))
         if re.search(r"\btypeof\s", type):  # Spelled out, it holds in a phase with no tools too, such as `forge`.
             type = typescript.spelled_out(await typescript.contract(type, self._every_tool.scope))
-        return OutputSpec(await typescript.contract(type, self.types_only.scope))
+        contract = await typescript.contract(type, self.types_only.scope)
+        return OutputSpec(contract, computed=await self._computed_fields(type))
+
+    async def _computed_fields(self, text: str) -> ComputedFields | None:
+        classes = self.resources.toolbox.computing_classes
+        if not classes:
+            return None
+        not_hidden = {name: cls for name, cls in classes.items() if name not in self.program.types}
+        return await computed_fields_of(text, not_hidden, self.types_only.scope)
+
+    def _validator(self, python_type: str) -> Validator:
+        if python_type not in self.resources.validators:
+            raise ConfigError(
+                f"This run needs the Python type {python_type}, which this process lacks. "
+                "Continue it with the `Axon` that started it. For a command, name that object as `app` in axon.toml."
+            )
+        return self.resources.validators[python_type]
 
     def _violations(self, type: Type, value: Json) -> Sequence[str]:
         return types.violations(value, type, self.program)
 
-    async def scanner(self, shield: Shield) -> Scanner:
+    async def scanner(self, shield: ShieldBlock) -> Scanner:
         """The scanner for a shield, with its detectors loaded."""
         if shield.name not in self._scanners:
             detectors: dict[str, Detector] = {scan: self.resources.detector(scan) for scan in shield.scan}
@@ -212,9 +261,9 @@ class Registry:
                 waiting += _members_of(runnable)
         return list(found.values())
 
-    def agents_reached(self, name: str) -> list[Agent]:
+    def agents_reached(self, name: str) -> list[AgentBlock]:
         """The agents among what is `reachable` from a name."""
-        return [runnable for runnable in self.reachable(name) if isinstance(runnable, Agent)]
+        return [runnable for runnable in self.reachable(name) if isinstance(runnable, AgentBlock)]
 
     def shielded(self, name: str) -> bool:
         """Whether a shield may come to see what `name` is given."""
@@ -231,7 +280,7 @@ class Registry:
             if runnable is None or (name, shields) in seen:
                 continue
             seen.add((name, shields))
-            if isinstance(runnable, Agent) and runnable.shield:
+            if isinstance(runnable, AgentBlock) and runnable.shield:
                 shields |= {runnable.shield}
             for target in targets_of(runnable):
                 reached += (action for action in self.functions_of(target) if self._permit(shields, action.names))
@@ -263,14 +312,14 @@ def steps_of(runnable: Runnable) -> Iterator[AskStep | CallStep]:
 
 def models_of(runnable: Runnable) -> list[ModelName | None]:
     """The models that an agent or the steps of a flow or a daemon call. None stands for the project's default."""
-    if isinstance(runnable, Agent):
+    if isinstance(runnable, AgentBlock):
         return [runnable.model, runnable.ask_model or runnable.model]
     return [step.model for step in steps_of(runnable) if isinstance(step, AskStep)]
 
 
 def targets_of(runnable: Runnable) -> list[Target]:
     """What an agent lists as its tools, or what the steps of a flow or a daemon call."""
-    if isinstance(runnable, Agent):
+    if isinstance(runnable, AgentBlock):
         return list(runnable.tools)
     return [step.target for step in steps_of(runnable) if isinstance(step, CallStep)]
 

@@ -51,7 +51,7 @@ async def check(registry: Registry, saved: SavedScript) -> CheckedScript:
     assert output
     catalogue = _catalogue(registry, saved, registry.functions_by_own_name)
     draft = typescript.Draft(saved.source, None, may_look=False)
-    compiled = await typescript.check(draft, catalogue.scope, output.contract, ())
+    compiled = await typescript.check(draft, catalogue.scope, output.script_contract, ())
     if isinstance(compiled, typescript.CompileErrors):
         advice = "It does not fit today's tools. Edit it, or compile it again."
         raise DeclarationError(f"{_in_file(saved, compiled.diagnostics)}\n{advice}")

@@ -15,7 +15,7 @@ from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, WrongTy
 from axon.engine.stops import Blocked, Withheld
 from axon.errors import AxonError, DeclarationError
 from axon.events import Answered
-from axon.lang.program import Agent
+from axon.lang.program import AgentBlock
 from axon.values import Json
 
 Strategy: TypeAlias = Callable[[Mind], Awaitable[Json]]
@@ -62,7 +62,7 @@ class PsycheStrategy:
     """The strategy of an agent that names a Python function. What that returns is checked like a script's answer."""
 
     registry: Registry
-    agent: Agent
+    agent: AgentBlock
     gate: Gate
     output: OutputSpec | None
 

@@ -18,11 +18,13 @@ MAX_LOG_CHARACTERS = 64_000
 
 @dataclass(frozen=True, slots=True)
 class ScriptLimits:
-    """The time and the memory that one script may use."""
+    """The time and the memory that one script may use, and how much of its log the model is shown."""
 
     seconds: float = 30
     """Computing time for one script. Waiting for a tool does not count."""
     megabytes: int = 1024
+    log_characters: int | None = None
+    """None leaves it to the window and the budgets. The capsule never reads it, so it cannot change a replay."""
 
 
 @dataclass(frozen=True, slots=True)

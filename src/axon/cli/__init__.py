@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from axon.cli import cluster, declarations, journal, memories, requests, runs, service, tokens
+from axon.cli import cluster, declarations, journal, login, memories, requests, runs, service, tokens
 from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
 from axon.errors import AxonError, CheckFailed, OutputTypeError, ProjectError
 from axon.platforms import platform_problem
@@ -25,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (requests, declarations, runs, journal, service, cluster):
+for commands in (requests, declarations, runs, journal, service, cluster, login):
     app.add_typer(commands.app)
 app.add_typer(memories.app, name="memory")
 app.add_typer(tokens.app, name="token")

@@ -1,11 +1,11 @@
 """The commands that only a cluster has: `worker` and `migrate`."""
 
-from pathlib import Path
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from axon.cli.invocation import print_warnings, run_async
+from axon.cli.invocation import open_project, open_store, print_warnings, run_async
 from axon.cli.terminal import ExitStatus, exit_with_error, print_note, print_result
 from axon.errors import ConfigError, ProjectError
 
@@ -21,8 +21,9 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs to work on at once.")] = 100,
 ) -> None:
     """Work on a cluster's runs. Start as many as you need."""
-    project = _open_cluster_project("axon worker")
-    run_async(_work(project, concurrency))
+    _require_cluster("axon worker")
+    os.environ.pop("AXON_TOKEN", None)  # A worker often has the service's environment, and its tools would inherit it.
+    run_async(_work(open_project(), concurrency))
 
 
 async def _work(project: "Project", concurrency: int) -> None:
@@ -32,7 +33,6 @@ async def _work(project: "Project", concurrency: int) -> None:
     from axon.service import telemetry
     from axon.service.process_setup import start_logging
 
-    project.notices.withhold_secret()
     project.warm()
     try:
         declarations = await project.declarations()
@@ -59,8 +59,8 @@ async def _work(project: "Project", concurrency: int) -> None:
 @app.command()
 def migrate() -> None:
     """Move the runs, memories and tokens in .axon/ to the cluster's PostgreSQL. It is safe to repeat."""
-    project = _open_cluster_project("axon migrate")
-    moved = run_async(_migrate(project))
+    _require_cluster("axon migrate")
+    moved = run_async(_migrate(open_store().project))
     if not moved:
         print_note("There is nothing left to move.")
         return
@@ -85,11 +85,9 @@ async def _migrate(project: "Project") -> "Migrated | None":
         await project.close()
 
 
-def _open_cluster_project(command: str) -> "Project":
-    """Returns the project in the current folder, or refuses `command` if the environment names no cluster."""
+def _require_cluster(command: str) -> None:
+    """Refuses `command` if the environment names no cluster."""
     from axon.project.parts import temporal_address
-    from axon.project.project import Project
 
     if not temporal_address():
         raise ConfigError(f"`{command}` needs a cluster. Set AXON_DATABASE_URL and AXON_TEMPORAL.")
-    return Project(Path.cwd())

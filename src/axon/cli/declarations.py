@@ -1,19 +1,18 @@
 """The commands that work on a project's files: `init`, `check`, `fmt` and `lsp`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from axon.cli.invocation import run_async
+from axon.cli.invocation import open_project, run_async
 from axon.cli.terminal import ExitStatus, counted, print_note
 from axon.errors import ProjectError
 
 if TYPE_CHECKING:
     from axon.agents.registry import Registry
-    from axon.lang import CheckedProgram
     from axon.project.declarations import Declarations
+    from axon.project.project import Project
 
 app = typer.Typer()
 
@@ -42,11 +41,15 @@ def init(folder: Annotated[Path, typer.Argument(help="Where. It is made if need 
 @app.command()
 def check() -> None:
     """Check the project's models, declarations, tools and saved scripts."""
-    run_async(_check())
+    from axon.agents.saved import SUFFIX
+    from axon.project.sources import declaration_files
+
+    has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(Path.cwd()))
+    run_async(_check(open_project(servers=has_scripts), has_servers=has_scripts))
 
 
-async def _check() -> None:
-    declarations = await _check_declarations(Path.cwd())
+async def _check(project: "Project", *, has_servers: bool) -> None:
+    declarations = await _check_declarations(project, has_servers=has_servers)
     checked = declarations.checked
     script_faults = []
     if not checked.errors:
@@ -67,22 +70,16 @@ async def _check() -> None:
     print_note(", ".join(counts), "green")
 
 
-async def _check_declarations(root: Path) -> "Declarations":
-    """Checks the `.axon` files. It starts the project's MCP servers only if the check needs their tools."""
-    from axon.agents.saved import SUFFIX
-    from axon.project.config import read_config
+async def _check_declarations(project: "Project", *, has_servers: bool) -> "Declarations":
+    """Checks the declarations. It starts the project's MCP servers only if the check needs their tools."""
     from axon.project.kinds import needs_servers
     from axon.project.project import Project
-    from axon.project.sources import declaration_files
 
-    has_scripts = any(path.name.endswith(SUFFIX) for path in declaration_files(root))
-    project = Project(root, servers=has_scripts)
     project.models.check_settings()
     project.notices.check()
-    project.notices.withhold_secret()
     declarations = await project.check()
-    if not has_scripts and read_config(root).mcp and needs_servers(declarations.registry):
-        declarations = await Project(root).check()
+    if not has_servers and project.config.mcp and needs_servers(declarations.registry):
+        declarations = await Project(project.root, project.python).check()
     return declarations
 
 
@@ -150,19 +147,6 @@ def _replace_text(file: Path, text: str) -> None:
 def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
     """Serve .axon files to an editor, over standard input and output."""
     from axon.lsp import serve
-    from axon.project.files import settings_and_tools_stamp
-    from axon.project.project import Project
+    from axon.project.edited import EditedProjects
 
-    projects: dict[Path, Project] = {}
-    stamps: dict[Path, object] = {}
-
-    async def check_project(root: Path, unsaved: Mapping[str, str]) -> "CheckedProgram":
-        # A project loads its settings and tools once, so an edit to them needs a new one.
-        stamp = settings_and_tools_stamp(root)
-        if root not in projects or stamps[root] != stamp:
-            projects[root] = Project(root, servers=False)
-            stamps[root] = stamp
-        declarations = await projects[root].check(unsaved)
-        return declarations.checked
-
-    serve(check_project)
+    serve(EditedProjects().check)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from axon.cli.terminal import print_note, reserve_stdout
@@ -11,17 +12,35 @@ from axon.cli.terminal import print_note, reserve_stdout
 if TYPE_CHECKING:
     from axon.app import Axon
     from axon.project.declarations import Declarations
+    from axon.project.project import Project
 
 T = TypeVar("T")
 
 
+def open_project(*, model: str | None = None, servers: bool = True, production: bool = False) -> "Project":
+    """Returns the project in the current folder, with what `app` in `axon.toml` names.
+
+    Call it outside an event loop, since the module of that `app` may run one as it is imported.
+    """
+    from axon.project.project import Project
+
+    reserve_stdout()  # That module may print, too.
+    return Project.open(Path.cwd(), model=model, servers=servers, production=production, withholds_secret=True)
+
+
 def open_axon(model: str | None = None) -> "Axon":
     """Returns the Python API for the project in the current folder."""
-    from axon.app import Axon
+    from axon.cli.command_axon import CommandAxon
 
-    axon = Axon(model=model)
-    axon.project.notices.withhold_secret()
-    return axon
+    return CommandAxon(open_project(model=model))
+
+
+def open_store() -> "Axon":
+    """Returns the Python API for a command that executes nothing. It imports no `app`, so a broken one is no bar."""
+    from axon.cli.command_axon import CommandAxon
+    from axon.project.project import Project
+
+    return CommandAxon(Project(Path()))
 
 
 def print_warnings(declarations: "Declarations") -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.invocation import open_axon, run_async
+from axon.cli.invocation import open_store, run_async
 from axon.cli.progress import describe
 from axon.cli.terminal import (
     ExitStatus,
@@ -33,7 +33,7 @@ def runs(
     as_json: options.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    found = run_async(open_axon().runs(status=status, tenant=tenant))
+    found = run_async(open_store().runs(status=status, tenant=tenant))
     if as_json:
         print_json([run.as_json() for run in found])
     else:
@@ -76,7 +76,7 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a run's audit chain, or verify it."""
-    axon = open_axon()
+    axon = open_store()
     if verify and (faults := run_async(axon.verify(id))):
         exit_with_error(f"The chain of run {id} is broken: {'; '.join(faults)}.", ExitStatus.FAILED)
     rows = run_async(axon.audit(id))
@@ -97,5 +97,5 @@ def prune(
     older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Only those that ended 30d ago, say.")] = None,
 ) -> None:
     """Delete finished runs, by id, tenant or age."""
-    deleted = run_async(open_axon().prune(*ids or (), tenant=tenant, older_than=older_than))
+    deleted = run_async(open_store().prune(*ids or (), tenant=tenant, older_than=older_than))
     print_note(f"Deleted {counted(len(deleted), 'run')}.")

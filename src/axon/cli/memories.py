@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.invocation import open_axon, run_async
+from axon.cli.invocation import open_store, run_async
 from axon.cli.progress import format_value
 from axon.cli.terminal import counted, format_time, print_json, print_note, print_table
 from axon.errors import InvalidInput
@@ -24,7 +24,7 @@ _HEADINGS = ("ID", "KEPT (UTC)", "MEMORY", "TENANT", "SCOPE", "TEXT")
 @app.command("list")
 def list_(name: MemoryName = None, tenant: options.Tenant = None) -> None:
     """List memories, oldest first."""
-    found = run_async(open_axon().project.memories.list(name, tenant))
+    found = run_async(open_store().project.memories.list(name, tenant))
     print_table(_HEADINGS, [_cells(memory) for memory in found])
 
 
@@ -40,7 +40,7 @@ def _timestamp(memory: "Memory") -> str:
 @app.command()
 def export(name: MemoryName = None, tenant: options.Tenant = None) -> None:
     """Print memories in full, as JSON."""
-    found = run_async(open_axon().project.memories.list(name, tenant))
+    found = run_async(open_store().project.memories.list(name, tenant))
     print_json([vars(memory) | {"time": _timestamp(memory)} for memory in found])
 
 
@@ -53,7 +53,7 @@ def delete(
     """Delete memories, and say which runs still quote them."""
     if not ids and name is None and tenant is None:
         raise InvalidInput("Say which memories to delete: by id, --name or --tenant.")
-    project = open_axon().project
+    project = open_store().project
     deleted = run_async(project.memories.delete(ids or None, name, tenant))
     print_note(f"Deleted {counted(len(deleted), 'memory', 'memories')}.")
 

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share, and how their values are read."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ OutputType = Annotated[str | None, typer.Option("--output", metavar="TYPE", help
 ModelName = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Overrides AXON_MODEL and axon.toml.")]
 Retries = Annotated[int, typer.Option(metavar="N", help="How many rejected replies the model may rewrite.")]
 Attachments = Annotated[list[Path] | None, typer.Option("--attach", help="An image or a PDF. It may be repeated.")]
+CallerContext = Annotated[str | None, typer.Option(metavar="JSON", help="Tells the tools who asks. `-` reads stdin.")]
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
@@ -26,6 +28,16 @@ MaxCost = Annotated[str | None, typer.Option(metavar="AMOUNT", help="The most mo
 def budgets(iterations: int | None, tokens: int | None, time: str | None, cost: str | None) -> BudgetKeywords:
     """Returns the four `--max-*` options as the keywords that the Python API takes."""
     return {"max_iterations": iterations, "max_tokens": tokens, "max_time": time, "max_cost": cost}
+
+
+def read_context(argument: str | None) -> object:
+    """Returns the value of `--context`."""
+    if argument is None:
+        return None
+    try:
+        return json.loads(text_or_stdin(argument))
+    except (ValueError, RecursionError):
+        raise InvalidInput('--context takes JSON, as in --context \'{"id": "u1"}\'.') from None
 
 
 def text_or_stdin(argument: str) -> str:

@@ -174,6 +174,8 @@ def describe(event: Event, currency: str) -> EventDescription | None:
         # The loop
         case events.Posed(purpose=purpose) if purpose != "answer":
             return EventDescription(f"task: {purpose}", colour="cyan")
+        case events.ImagesShown(model=model, images=images):
+            return EventDescription(f"showing {model} {', '.join(images)}")
         case events.Asked(model=model):
             return EventDescription(f"asking {model}")
         case events.Billed():
@@ -184,6 +186,8 @@ def describe(event: Event, currency: str) -> EventDescription | None:
             return EventDescription("look", source, "cyan")
         case events.Called(tool=tool, arguments=arguments):
             return EventDescription(f"→ {format_call(tool, arguments)}")
+        case events.ImageReturned(tool=tool, image=image, media_type=media_type, size=size):
+            return EventDescription(f"{tool} gave {image} ({media_type}, {size:,} bytes)")
         case events.Returned():
             return _describe_returned(event)
         case events.HeldBack(tool=tool, arguments=arguments, reason=reason):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, get_args
 import typer
 
 from axon.cli import options
-from axon.cli.invocation import open_axon, print_warnings, run_async
+from axon.cli.invocation import open_axon, open_store, print_warnings, run_async
 from axon.cli.progress import format_cost, format_question_call, format_status, format_value, progress_watch
 from axon.cli.terminal import ExitStatus, format_time, print_json, print_note
 from axon.errors import Conflict, InvalidInput
@@ -34,6 +34,7 @@ def run(
     tenant: Annotated[str, typer.Option(help="Whose run it is. Tenants share no memories.")] = "default",
     session: Annotated[str | None, typer.Option(help="Runs of one session share `store: session` memories.")] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Continue this run's conversation.")] = None,
+    context: options.CallerContext = None,
     attach: options.Attachments = None,
     model: options.ModelName = None,
     max_iterations: options.MaxIterations = None,
@@ -56,6 +57,7 @@ def run(
             tenant=tenant,
             session=session,
             after=after,
+            context=options.read_context(context),
             attachments=attach or (),
             watch=progress_watch(axon, quiet=quiet),
             **options.budgets(max_iterations, max_tokens, max_time, max_cost),
@@ -126,7 +128,7 @@ def review(
 @app.command()
 def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
     """Stop a run for good, wherever it is running."""
-    cancelled = run_async(open_axon().cancel(id))
+    cancelled = run_async(open_store().cancel(id))
     print_note(f"Run {id} is cancelled.")
     if as_json:
         print_json(cancelled.as_json())

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.invocation import print_warnings, run_async
+from axon.cli.invocation import open_project, print_warnings, run_async
 from axon.cli.runs import next_steps
 from axon.cli.terminal import print_json, print_note, print_result
 from axon.errors import ConfigError, ProjectError
 
 if TYPE_CHECKING:
+    import socket
+
     from axon.journal.runs import Run
     from axon.project.declarations import Declarations
     from axon.project.project import Project
@@ -34,13 +36,16 @@ def serve(
     """Run the project as a service: supervised agents, daemons, an HTTP API and a console."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise ConfigError("The service needs an extra. Install it: pip install 'axon-runtime[serve]'")
-    # The token is taken out before any tool is loaded or any process is started, so that none inherits it.
+    # The token is taken out before any of the project's code is imported or any process is started.
     given_token = os.environ.pop("AXON_TOKEN", "").strip()
-    run_async(_serve(host, port, given_token))
+    from axon.service import server
+
+    with server.listen(host, port) as listener:
+        project = open_project(production=server.is_public(listener))
+        run_async(_serve(project, listener, given_token))
 
 
-async def _serve(host: str, port: int, given_token: str) -> None:
-    from axon.project.project import Project
+async def _serve(project: "Project", listener: "socket.socket", given_token: str) -> None:
     from axon.runs.runner import Runner
     from axon.service import server, telemetry
     from axon.service.process_setup import start_logging
@@ -53,24 +58,21 @@ async def _serve(host: str, port: int, given_token: str) -> None:
         print_result("\n".join(lines))
 
     token = given_token or secrets.token_urlsafe(32)
-    with server.listen(host, port) as listener:
-        project = Project(Path.cwd(), production=server.is_public(listener))
-        project.notices.withhold_secret()
-        declarations = await project.declarations()
-        if not declarations.registry.kinds:
-            raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
-        print_warnings(declarations)
-        _warn_of_no_model(declarations)
-        start_logging()
-        observer = telemetry.from_environment()
-        runner = Runner(project, observer)
-        try:
-            executor = _choose_executor(project, runner, declarations)
-            project.notices.watch()
-            await server.serve(runner, declarations, executor, listener=listener, token=token, on_ready=announce)
-            observer.flush()
-        finally:
-            await project.close()
+    declarations = await project.declarations()
+    if not declarations.registry.kinds:
+        raise ProjectError(f"{project.root} declares nothing to serve. `axon init` writes an example.")
+    print_warnings(declarations)
+    _warn_of_no_model(declarations)
+    start_logging()
+    observer = telemetry.from_environment()
+    runner = Runner(project, observer)
+    try:
+        executor = _choose_executor(project, runner, declarations)
+        project.notices.watch()
+        await server.serve(runner, declarations, executor, listener=listener, token=token, on_ready=announce)
+        observer.flush()
+    finally:
+        await project.close()
 
 
 def _warn_of_no_model(declarations: "Declarations") -> None:
@@ -102,22 +104,19 @@ def emit(
 ) -> None:
     """Store an event for the daemons that listen to it. `axon serve` handles it, now or when it next starts."""
     event_json = sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload)
-    runs = run_async(_emit(topic, event_json, tenant))
+    runs = run_async(_emit(open_project(), topic, event_json, tenant))
     for run in runs:
         print_note(f"Run {run.id} of {run.name} is stored, and waits for `axon serve` or a worker.")
     if as_json:
         print_json([run.as_json() for run in runs])
 
 
-async def _emit(topic: str, event_json: bytes, tenant: str) -> "list[Run]":
-    from axon.project.project import Project
+async def _emit(project: "Project", topic: str, event_json: bytes, tenant: str) -> "list[Run]":
     from axon.runs.runner import Runner
     from axon.service import daemons
     from axon.service.documents import read_json
 
     event = read_json(event_json, "The event")
-    project = Project(Path.cwd())
-    project.notices.withhold_secret()
     try:
         declarations = await project.declarations()
         # The model may be named only in the service's environment.
@@ -129,14 +128,13 @@ async def _emit(topic: str, event_json: bytes, tenant: str) -> "list[Run]":
 @app.command()
 def mcp(folder: Annotated[Path, typer.Argument(help="The project, since a host may start anywhere.")] = Path()) -> None:
     """Offer the agents, flows, ensembles and saved scripts as MCP tools, over standard input and output."""
-    from axon.project.project import Project
     from axon.service.mcp import HostConnection
 
-    project = Project(folder)
-    project.notices.withhold_secret()
+    if not folder.is_dir():
+        raise ConfigError(f"There is no folder {folder}.")
+    os.chdir(folder)  # Python code finds its files as it does under `axon run`.
     connection = HostConnection()
-    os.chdir(project.root)  # Python tools find their files as they do under `axon run`.
-    run_async(_serve_mcp(project, connection))
+    run_async(_serve_mcp(open_project(), connection))
 
 
 async def _serve_mcp(project: "Project", connection: "HostConnection") -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from axon.cli import options
-from axon.cli.invocation import open_axon, run_async
+from axon.cli.invocation import open_store, run_async
 from axon.cli.terminal import format_time, print_json, print_note, print_result, print_table
 from axon.service.callers import Role
 
@@ -55,4 +55,4 @@ def revoke(name: TokenName) -> None:
 def _open_store() -> "TokenStore":
     from axon.service.tokens import TokenStore
 
-    return TokenStore(open_axon().project.journal.database)
+    return TokenStore(open_store().project.journal.database)

@@ -1,5 +1,6 @@
 """Whether a call needs an approval, and the questions that a reviewer is asked about a call."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -7,7 +8,7 @@ from decimal import Decimal
 from itertools import count, product
 
 from axon.engine.admission import ReviewReason
-from axon.engine.catalogue import Action
+from axon.engine.catalogue import Action, RuleFunction
 from axon.engine.context import RunContext
 from axon.engine.stops import Diverged
 from axon.errors import DeclarationError
@@ -16,8 +17,11 @@ from axon.lang.evaluation import holds
 from axon.lang.program import Rule, Total
 from axon.lang.rules import totals_of
 from axon.position import Position
+from axon.tools.context import current_context
 from axon.tools.parameters import Parsed, as_operand, as_shown
 from axon.values import Json, canonical
+
+_log = logging.getLogger(__name__)
 
 _LONGEST_WAIT_SECONDS = 3e10
 """About a thousand years. A date cannot lie much further ahead."""
@@ -30,15 +34,42 @@ _DENIALS = {
 _EXPIRED = "The call of {tool} was denied, since no one approved it in time."
 
 
-async def cause_for_approval(ctx: RunContext, at: Position, action: Action, named: Mapping[str, Parsed]) -> str | None:
-    """Why the call with these validated arguments needs an approval, or None if it needs none.
+async def cause_for_approval(ctx: RunContext, at: Position, action: Action, call: "ShownCall") -> str | None:
+    """Why a call needs an approval, or None if it needs none.
 
     This also counts the call towards the totals of its tool's rules.
     """
-    causes = [await _cause_in_rule(ctx, at, action=action, rule=rule, named=named) for rule in action.rules]
+    causes = []
+    for rule in action.rules:
+        if isinstance(rule, RuleFunction):
+            causes.append(await _cause_in_function(ctx, action, rule, call))
+        else:
+            causes.append(await _cause_in_rule(ctx, at, action=action, rule=rule, named=call.named or {}))
     if action.destructive:
         return f"{action.tool.name} is destructive."
     return next(filter(None, causes), None)
+
+
+async def _cause_in_function(ctx: RunContext, action: Action, rule: RuleFunction, call: "ShownCall") -> str | None:
+    """What the function raises may tell of the caller's context, so only the log has it."""
+    tool = action.tool
+    cause = f"{tool.name} needs an approval when `{rule.name}` says so"
+    current_context.set(ctx.caller)
+    try:
+        if tool.evaluate:
+            verdict = await tool.evaluate(rule.function, list(call.arguments))
+        else:
+            from axon.tools.python.calls import call_by_name
+
+            verdict = await call_by_name(rule.function, {**dict.fromkeys(tool.parameters), **(call.named or {})})
+        if verdict not in (True, False):
+            raise TypeError("it must return True or False")
+    except Exception as error:
+        _log.warning("The rule `%s` of %s failed, so the call needs an approval: %s", rule.name, tool.name, error)
+        return f"{cause}, and that rule failed."
+    if verdict:
+        return f"{cause}."
+    return None
 
 
 async def _cause_in_rule(
@@ -169,7 +200,7 @@ class CallQuestions:
         decision = self.ctx.recorded(Reviewed, at)
         if asked is None or asked.signature is None or (decision and decision.verdict != "approve"):
             return False
-        if asked.signature != self.action.tool.signature_digest:
+        if not self.action.tool.has_signature(asked.signature):
             return True
         if asked.named_arguments is None or call.by_name is None:
             return False

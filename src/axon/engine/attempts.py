@@ -2,8 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from axon.engine.binding import ModelBinding
 from axon.engine.budget import MIN_OUTPUT, USUAL_OUTPUT
@@ -34,11 +35,17 @@ class Prompt:
     """The tokens that the provider has counted."""
     uncounted: int
     """The model's `input_bound` for the rest, which may be several times too high."""
+    images: Sequence[str] = ()
+    """The ids of the images of tools that the messages have."""
 
     @property
     def bound(self) -> int:
         """The most tokens that the messages can count as."""
         return self.counted + self.uncounted
+
+
+PromptFor: TypeAlias = Callable[[Model], Awaitable[Prompt]]
+"""Gives the prompt for a model, since each has its own window and its own tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +63,9 @@ class CallPlan:
 
 
 class Attempts:
-    """The attempts at one call: retries of a model, calls with a higher cap, and then each fallback in turn.
+    """The attempts at one call: retries of a model, calls with a higher cap, and then each fallback in turn."""
 
-    `prompt_for` gives the prompt for a model, since each has its own window and its own tokens.
-    """
-
-    def __init__(self, ctx: RunContext, binding: ModelBinding, prompt_for: Callable[[Model], Prompt]) -> None:
+    def __init__(self, ctx: RunContext, binding: ModelBinding, prompt_for: PromptFor) -> None:
         self._ledger = ctx.ledger
         self._spending = ctx.spending
         self._prompt_for = prompt_for
@@ -89,10 +93,10 @@ class Attempts:
                 raise
             # The outage is the cause, so the run can be resumed.
             raise ModelError(self._report(str(error))) from None
-        prompt = self._prompt_for(model)
+        prompt = await self._prompt_for(model)
         prompt = replace(prompt, messages=_with_alternating_roles(prompt.messages))
         if await self._needs_exact_count(binding, prompt) and (count := await model.count_input(prompt.messages)):
-            prompt = Prompt(prompt.messages, counted=min(count, prompt.bound), uncounted=0)
+            prompt = replace(prompt, counted=min(count, prompt.bound), uncounted=0)
         output = _within_window(model, prompt, binding.call_size)
         least = min(output, model.thinking_budget + MIN_OUTPUT)
         return CallPlan(binding=binding, prompt=prompt, output=output, least_output=least)
@@ -168,7 +172,7 @@ class Attempts:
         if tokens := completion.tokens:
             if tokens.output < plan.output * 0.9:  # Some limit of the server's own ended it.
                 return False
-            prompt = Prompt(prompt.messages, counted=tokens.input, uncounted=0)
+            prompt = replace(prompt, counted=tokens.input, uncounted=0)
         model = plan.binding.model
         highest = lowest_cap(model.max_output, plan.server_limit) or _LARGEST_CALL_SIZE
         output = _within_window(model, prompt, min(plan.output * _GROWTH, highest))

@@ -11,7 +11,7 @@ from axon.engine.catalogue import ASK
 from axon.events import Called, Event, Returned, Started
 from axon.position import Position
 from axon.tools.kinds import Keyed
-from axon.tools.tool import Tool
+from axon.tools.tool import LoadedTool
 from axon.values import Json
 
 _LISTED = 20
@@ -101,9 +101,9 @@ def held_back(tool: str, arguments: Sequence[Json], hold: HoldBack) -> str:
     return f"{prompts.fill('held', call=call)} {why}"
 
 
-def refused(tool: Tool, refusal: Refuse, earlier_arguments: Sequence[Json] | None) -> str:
+def refused(tool: LoadedTool, refusal: Refuse, earlier_arguments: Sequence[Json] | None) -> str:
     """The error that a script gets for a call that the gate does not let through."""
-    key = " and ".join(tool.kind.parameters) if isinstance(tool.kind, Keyed) else ""
+    key = _key_of(tool)
     match refusal.reason:
         case "not_listed":
             return f"{tool.name} is not among the tools that may be called here."
@@ -122,6 +122,17 @@ def refused(tool: Tool, refusal: Refuse, earlier_arguments: Sequence[Json] | Non
             return f"{tool.name} acts once for each {key}, and was called for this one with other arguments: {earlier}."
         case other:
             assert_never(other)
+
+
+def used_by_another(tool: LoadedTool) -> str:
+    """The error for a key that was used under another context. It tells nothing of that call."""
+    return f"{tool.name} acts once for each {_key_of(tool)}, and this one is used up. The call was not made."
+
+
+def _key_of(tool: LoadedTool) -> str:
+    if isinstance(tool.kind, Keyed):
+        return " and ".join(tool.kind.parameters)
+    return ""
 
 
 def spelled(tool: str, arguments: Sequence[Json] | None) -> str:

@@ -38,6 +38,7 @@ from axon.engine.stops import Diverged, Hold, Withheld
 from axon.engine.tool_call import ToolCall, ToolResult
 from axon.events import Called, Escalated, HeldBack, Returned
 from axon.position import Position
+from axon.tools.images import images_from
 from axon.tools.kinds import Keyed, Unmarked
 from axon.tools.tool import OutcomeUnknown, ToolRaised
 from axon.values import Json, canonical
@@ -120,6 +121,12 @@ class CallStages:
         self, at: Position, tool: str, arguments: list[Json], mode: CallMode = "plain", clock: ScriptClock | None = None
     ) -> Proposal | Returned | CallWork:
         """The first stage: scans a call's arguments, and gathers what its decision needs. Some calls end here."""
+        with images_from(self._ctx.log.image):  # Parsing the arguments reads the images among them.
+            return await self._examine(at, tool, arguments, mode=mode, clock=clock)
+
+    async def _examine(
+        self, at: Position, tool: str, arguments: list[Json], *, mode: CallMode, clock: ScriptClock | None
+    ) -> Proposal | Returned | CallWork:
         self._ctx.raise_if_stopped()
         action = self._actions.get(tool)
         if action is None or not self._ctx.permits(action.names):
@@ -216,8 +223,7 @@ class CallStages:
         """
         call = proposal.call
         tool = call.action.tool
-        named = await tool.validated(call.arguments)
-        as_written = as_made = ShownCall(call.arguments, named)
+        as_written = as_made = ShownCall(call.arguments, await tool.validated(call.arguments))
         arguments = None
         if called := self._ctx.recorded(Called, call.at):
             if called.written is not None:
@@ -226,9 +232,8 @@ class CallStages:
             arguments = tool.with_changes(call.arguments, changes)
         if arguments is not None:
             call = replace(call, arguments=arguments, written=call.arguments)
-            named = await tool.validated(arguments)
-            as_made = ShownCall(arguments, named)
-        cause = await cause_for_approval(self._ctx, call.at, call.action, named)
+            as_made = ShownCall(arguments, await tool.validated(arguments))
+        cause = await cause_for_approval(self._ctx, call.at, call.action, as_made)
         if cause is None and self._was_written_for_another_signature(call):
             cause = f"{tool.name} has changed since this call was written, so its arguments may mean something else."
         return replace(proposal, call=call, cause=cause, as_written=as_written, as_made=as_made)
@@ -366,6 +371,8 @@ async def _reuse_keyed(proposal: Proposal) -> Returned:
 
 def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
     call = proposal.call
+    if refusal.reason == "key_has_other_arguments" and proposal.keyed and not proposal.keyed.has_same_context:
+        return _not_made(call, call_reports.used_by_another(call.action.tool))
     earlier_arguments: Sequence[Json] | None = None
     if proposal.keyed and proposal.keyed.record:
         earlier_arguments = proposal.keyed.record.attempt.arguments

@@ -8,13 +8,14 @@ from typing import TypeAlias
 from axon.engine import prompts
 from axon.engine.context import RunContext
 from axon.engine.tool_index import ToolIndex
+from axon.errors import InvalidInput
 from axon.events import Escalated
 from axon.lang.program import Rule
 from axon.position import Position
 from axon.shields.findings import Crossing
 from axon.tools.declarations import declare
 from axon.tools.kinds import ToolKind, Unmarked, mark
-from axon.tools.tool import Tool
+from axon.tools.tool import LoadedTool
 from axon.typescript import Scope
 from axon.values import Json
 
@@ -29,15 +30,23 @@ Child: TypeAlias = Callable[[RunContext, Position, list[Json]], Awaitable[Json]]
 
 
 @dataclass(frozen=True)
+class RuleFunction:
+    """A Python function that says whether a call needs an approval."""
+
+    name: str
+    function: Callable[..., object]
+
+
+@dataclass(frozen=True)
 class Action:
     """A tool, with the rules that hold for it by whatever name it is reached."""
 
-    tool: Tool
+    tool: LoadedTool
     names: frozenset[str] = frozenset()
     """Every name of the function behind it. A built-in has none, and no shield's list applies to it."""
     destructive: bool = False
     """Every call waits for an approval."""
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[Rule | RuleFunction, ...] = ()
     """A call waits for an approval if one of these holds, or fails."""
     expires: float | None = None
     """The seconds for which a call waits for its approval."""
@@ -62,7 +71,9 @@ class Action:
 
     def has_changed_since(self, question: Escalated) -> bool:
         """Whether a question was about a call of this function, when it had another signature."""
-        return question.tool in self.names and question.signature not in (None, self.tool.signature_digest)
+        if question.tool not in self.names or question.signature is None:
+            return False
+        return not self.tool.has_signature(question.signature)
 
     @property
     def identity(self) -> str:
@@ -70,12 +81,24 @@ class Action:
         return self.function or self.tool.name
 
     @property
-    def declared(self) -> Tool:
+    def declared(self) -> LoadedTool:
         """The tool as the model sees it, with its kind in its doc comment. A built-in shows none."""
         if not self.names:
             return self.tool
         separator = "\n" if "\n" in self.tool.doc else " "
         return replace(self.tool, doc=f"{self.tool.doc}{separator}{mark(self.tool.kind)}".strip())
+
+
+def require_context(actions: Iterable[Action], data: Json) -> None:
+    """Raises `InvalidInput` unless each of these tools can take a context with this data."""
+    for action in actions:
+        tool = action.tool
+        if tool.fault_of_context and (fault := tool.fault_of_context(data)):
+            if data is None:
+                raise InvalidInput(
+                    f"The tool `{tool.name}` needs the caller's context, and none was given. Give it as `context`."
+                )
+            raise InvalidInput(f"The context does not fit the tool `{tool.name}`: {fault}.")
 
 
 async def _never_called(_: list[Json]) -> Json:
@@ -92,13 +115,13 @@ def child_action(
     types: Mapping[str, str] | None = None,
 ) -> Action:
     """The action by which a script or a flow calls `child`."""
-    tool = Tool(name=name, signature=signature, doc=doc, call=_never_called, types=types or {}, kind=kind)
+    tool = LoadedTool(name=name, signature=signature, doc=doc, call=_never_called, types=types or {}, kind=kind)
     return Action(tool, child=child)
 
 
 def unlisted_action(name: str) -> Action:
     """Stands for a tool that a script named, but may not call."""
-    return Action(Tool(name, "", "", _never_called, kind=Unmarked()))
+    return Action(LoadedTool(name, "", "", _never_called, kind=Unmarked()))
 
 
 class Catalogue:

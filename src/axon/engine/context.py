@@ -5,7 +5,7 @@ import itertools
 import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
@@ -16,6 +16,7 @@ from axon.engine.binding import ModelBinding
 from axon.engine.budget import Amount, Ledger
 from axon.engine.evidence import EvidenceCollector
 from axon.engine.log import EventLog
+from axon.engine.reader import ReaderText
 from axon.engine.stops import Latch, Parked, Stuck
 from axon.engine.totals import Totals
 from axon.errors import DeclarationError
@@ -23,9 +24,11 @@ from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
 from axon.journal import chain
 from axon.journal.keys import KeyStore
 from axon.journal.spending import SpendingStore
-from axon.lang.program import Shield, permits
+from axon.lang.program import ShieldBlock, permits
 from axon.position import ROOT, Position
+from axon.tools.context import Context
 from axon.usage import Budgets
+from axon.values import Json
 
 if TYPE_CHECKING:
     from axon.shields import Scanner
@@ -35,18 +38,23 @@ E = TypeVar("E", bound=Event)
 Phase: TypeAlias = Literal["plan", "act", "observe", "reflect"]
 """The second half of an audit tag, as in `agent:Support:plan`."""
 
+EnterSpan: TypeAlias = Callable[[Position], AbstractContextManager[object]]
+"""Gives the context in which the call at a position is made, so that a tracer can put the callee's spans under it."""
+
 MAX_DEPTH = 16
 """How deep agents, flows and questions may call each other."""
 
 _PHASES: Mapping[type[Event], Phase] = {
     events.Started: "plan",
     events.Posed: "plan",
+    events.ImagesShown: "plan",
     events.Asked: "plan",
     events.Billed: "plan",
     events.Replied: "plan",
     events.Checked: "act",
     events.Called: "act",
     events.Voted: "act",
+    events.ImageReturned: "observe",
     events.Returned: "observe",
     events.HeldBack: "observe",
     events.Observed: "observe",
@@ -60,8 +68,6 @@ _PHASES: Mapping[type[Event], Phase] = {
 class RequestMode:
     """The work is a plain request. It is not stored, so it cannot park for a reviewer."""
 
-    streams: bool = False
-    """The caller is shown each reply as the model writes it."""
     id: str = field(default_factory=partial(secrets.token_hex, 16))
 
 
@@ -74,13 +80,15 @@ class RunMode:
     session: str | None
     accepted_at: float
     """In seconds since the epoch."""
+    news: str = ""
+    """What the model is told of the unfinished runs that this one continues."""
 
 
 @dataclass(frozen=True)
 class ActiveShield:
     """A shield that is in force, with the lane, the latch, the evidence and the judge of the agent that carries it."""
 
-    declaration: Shield
+    declaration: ShieldBlock
     scanner: "Scanner"
     lane: Position
     latch: Latch
@@ -92,7 +100,7 @@ class ActiveShield:
 class RunContext:
     """Where a piece of work stands in its request or run, and the budgets and shields that it is under.
 
-    A request or a run begins with a context that has only the first seven fields.
+    A request or a run begins with a context that has only the first ten fields.
     `enter` derives the context of a lane: the request itself, or one agent, flow, ensemble or `ask`.
     """
 
@@ -103,7 +111,12 @@ class RunContext:
     script_limits: ScriptLimits
     keys: KeyStore
     spending: SpendingStore
+    caller: Context[Json] = field(default_factory=partial(Context, None))
+    """What the tools are told of whom they work for. Nothing of it may reach a model or an event."""
+    reader: ReaderText | None = None
+    """What shows this lane's answer as the model writes it. Only the root of a stream has one."""
     latch: Latch = field(default_factory=Latch)
+    enter_span: EnterSpan = nullcontext
 
     ledger: Ledger = field(default_factory=Ledger)
     totals: Totals = field(default_factory=Totals)
@@ -137,6 +150,13 @@ class RunContext:
         return ()
 
     @property
+    def news(self) -> str:
+        """What has become of the runs that this lane continues, where those had not finished."""
+        if self.is_root and isinstance(self.mode, RunMode):
+            return self.mode.news
+        return ""
+
+    @property
     def budgets_for_children(self) -> Budgets:
         """The budgets for a flow's steps or an ensemble's members. The totals reach them through the ledger."""
         return Budgets(max_iterations=self.ledger.budgets.max_iterations)
@@ -163,7 +183,14 @@ class RunContext:
         bills = [event for event in self.log.within(lane) if isinstance(event, Billed)]
         spent = sum(map(Amount.of, bills), Amount())
         ledger = Ledger(lane, budgets, parent=self.ledger, spent=spent, seconds_spent=self.log.seconds(lane))
-        return replace(self.branch(lane), lane=lane, label=label, ledger=ledger, phase=None, depth=self.depth + 1)
+        inner = replace(self.branch(lane), lane=lane, label=label, ledger=ledger, phase=None, depth=self.depth + 1)
+        if lane.is_root:
+            return inner
+        return inner.without_reader()
+
+    def without_reader(self) -> Self:
+        """The same context, for replies that are not the answer as a stream's reader will get it."""
+        return replace(self, reader=None)
 
     def branch(self, base: Position) -> Self:
         """The same lane, with a latch of its own and with steps that are numbered from 0 under `base`."""
@@ -181,7 +208,7 @@ class RunContext:
         """The same context, with all its events tagged as of one phase."""
         return replace(self, phase=phase)
 
-    def under_shield(self, declaration: Shield, scanner: "Scanner") -> Self:
+    def under_shield(self, declaration: ShieldBlock, scanner: "Scanner") -> Self:
         """The same context, with this lane's own shield in force too."""
         shield = ActiveShield(
             declaration=declaration,

@@ -21,6 +21,7 @@ from axon.events import (
     decode,
     encode,
 )
+from axon.images import Image, decode_images, encode_images
 from axon.models.model import Attachment
 from axon.position import Position
 
@@ -32,7 +33,8 @@ TurnResult: TypeAlias = Answered | Observed | Rejected
 
 TURN_RESULTS: tuple[type[TurnResult], ...] = (Answered, Observed, Rejected)
 
-_FORMAT = 2
+_FORMAT = 3
+_FORMAT_WITHOUT_IMAGES = 2
 _STEP_DEPTH = 2
 """The root lane's steps lie at `/attempt/step`."""
 
@@ -46,11 +48,16 @@ class Conversation:
     def __init__(self) -> None:
         self.requests: list[Sequence[Event]] = []
         """The events of each request, oldest first."""
+        self.images: dict[str, Image] = {}
+        """The images that their tools have returned, by id."""
 
     def dumps(self) -> str:
-        """The conversation as JSON text. The text holds every prompt, script and tool result."""
+        """The conversation as JSON text. The text holds every prompt, script, tool result and image."""
         requests = ",".join(f"[{','.join(map(encode, events))}]" for events in self.requests)
-        return f'{{"format":{_FORMAT},"requests":[{requests}]}}\n'
+        if not self.images:
+            return f'{{"format":{_FORMAT_WITHOUT_IMAGES},"requests":[{requests}]}}\n'
+        images = json.dumps(encode_images(self.images.values()))
+        return f'{{"format":{_FORMAT},"requests":[{requests}],"images":{images}}}\n'
 
     @classmethod
     def loads(cls, text: str) -> Self:
@@ -62,6 +69,7 @@ class Conversation:
                 raise InvalidInput("A newer Axon saved this conversation. Upgrade Axon to read it.")
             for events in filter(None, saved["requests"]):
                 conversation.requests.append([decode(event) for event in events])
+            conversation.images = {image.id: image for image in decode_images(saved.get("images"))}
         except (ValueError, LookupError, TypeError, RecursionError):
             raise InvalidInput("This is not a conversation that Axon saved.") from None
         return conversation

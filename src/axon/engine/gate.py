@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, TypeAlias
 from axon.engine import prompts
 from axon.engine.attempts import Prompt
 from axon.engine.binding import ModelBinding
+from axon.engine.budget import MIN_OUTPUT
 from axon.engine.call_stages import Author, CallStages
 from axon.engine.catalogue import Action
-from axon.engine.context import RequestMode, RunContext
+from axon.engine.context import RunContext
 from axon.engine.model_call import complete
 from axon.engine.replies import Prose, read_reply, without_reasoning
 from axon.engine.shield import ShieldScreen, find_breaches
 from axon.engine.stops import Withheld
 from axon.engine.transcript import Transcript
 from axon.errors import InvalidInput
-from axon.events import Replied, Returned, SpoiledBy, Text
-from axon.models.model import Completion, Message, Model
+from axon.events import Replied, Returned, SpoiledBy
+from axon.models.model import Completion, Message, Model, PromptRefused
 from axon.position import Position
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
@@ -69,13 +70,21 @@ class Gate:
         if self._shields.has_decided(at, "reply"):
             return await self._screened_reply(at, "reply", "", replied)
 
-        def prompt_for(model: Model) -> Prompt:
-            if model is ctx.binding.model:
-                return transcript.next_prompt(model)
-            return transcript.prompt_for_fallback(model)
-
-        on_text = self._stream_to_caller(at)
-        reply = await complete(ctx, at, ctx.binding, prompt_for, repair=transcript.is_repairing, on_text=on_text)
+        open_stream = None
+        # Text is shown only once the shields have seen it, which they do when the reply is whole.
+        if ctx.reader and prose_is_output and not ctx.shields:
+            open_stream = partial(ctx.reader.open_reply, at)
+        prompt_for = partial(self._prompt_for, transcript)
+        call = partial(
+            complete, ctx, at, ctx.binding, prompt_for, repair=transcript.is_repairing, open_stream=open_stream
+        )
+        try:
+            reply = await call()
+        except PromptRefused:  # New images may be the cause, so the prompt is sent once more without them.
+            if not transcript.images.leave_out_new_images():
+                raise
+            reply = await call()
+        transcript.images.note_reply()
         if reply.model is ctx.binding.model:
             transcript.note_count(reply.completion.tokens)
             if ctx.is_run:
@@ -89,6 +98,15 @@ class Gate:
             ctx.record(event)  # It is paid for, so a resumed run goes on from it.
             raise reply.overbilled
         return event
+
+    async def _prompt_for(self, transcript: Transcript, model: Model) -> Prompt:
+        if model is not self.ctx.binding.model:
+            return await transcript.prompt_for_fallback(model)
+        transcript.cut_new_logs(model, self.ctx.script_limits.log_characters, self._affords_input)
+        return await transcript.next_prompt(model)
+
+    def _affords_input(self, tokens: int) -> bool:
+        return self.ctx.ledger.affords(tokens, MIN_OUTPUT, self.ctx.binding.price)
 
     async def _usable_reply(
         self, at: Position, completion: Completion, replied: _RepliedWith, *, prose_is_output: bool
@@ -111,18 +129,15 @@ class Gate:
         except Withheld as withheld:
             return replied(str(withheld), "sanitized" if withheld.asks_for_repair else "withheld")
 
-    def _stream_to_caller(self, at: Position) -> Callable[[str], None] | None:
-        """What shows the caller each piece of a reply, if the caller streams. No shield has seen those pieces."""
-        ctx = self.ctx
-        if isinstance(ctx.mode, RequestMode) and ctx.mode.streams and not ctx.shields:
-            return lambda piece: ctx.log.announce(Text(at, piece))
-        return None
-
     async def _judge(self, at: Position, binding: ModelBinding, question: str, content: Json) -> float:
         """Asks a model a shield's question, on the budgets. The reply may quote the content, so it is not kept."""
         text = prompts.fill("judge", question=question, content=prompts.data("content", content))
         messages = [Message("user", text)]
-        reply = await complete(self.ctx, at, binding, lambda model: Prompt(messages, 0, model.input_bound(messages)))
+
+        async def prompt_for(model: Model) -> Prompt:
+            return Prompt(messages, 0, model.input_bound(messages))
+
+        reply = await complete(self.ctx, at, binding, prompt_for)
         if stop := reply.overbilled or reply.starved_by:
             raise stop
         answer = without_reasoning(reply.completion.text).rpartition("</think>")[2]

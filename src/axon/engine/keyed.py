@@ -36,7 +36,9 @@ class KeyedCall:
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
         key = Key(ctx.keys.tenant, action.identity, digest_of(values))
         run = ctx.mode.id if isinstance(ctx.mode, RunMode) else None
-        attempt = Attempt(run, at, (digest_of(arguments), digest_of(named)), arguments)
+        attempt = Attempt(
+            run, at, (digest_of(arguments), digest_of(named)), arguments, _context_digest(ctx, action, key)
+        )
         return await cls(ctx.keys, key, attempt).refreshed()
 
     async def refreshed(self) -> Self:
@@ -62,12 +64,17 @@ class KeyedCall:
             return False
         return (self.record.attempt.run, self.record.attempt.at) == (self.attempt.run, self.attempt.at)
 
+    @property
+    def has_same_context(self) -> bool:
+        """Whether the latest attempt, if there is one, was made for the same caller as far as its tool could tell."""
+        return self.record is None or self.record.attempt.context == self.attempt.context
+
     def status(self, *, was_begun: bool) -> KeyStatus:
         """What `admission.decide` needs to know of the key. `was_begun` says that the journal has this call."""
         record = self.record
         if record is None:
             return KeyStatus("free")
-        same_arguments = not set(record.attempt.digests).isdisjoint(self.attempt.digests)
+        same_arguments = self.has_same_context and not set(record.attempt.digests).isdisjoint(self.attempt.digests)
         if record.state == "done" and not record.has_result:
             return KeyStatus("done_unrecorded", same_arguments)
         if record.state != "open":
@@ -81,3 +88,10 @@ class KeyedCall:
     async def take(self) -> HeldKey | None:
         """Takes the key for this call. Gives None if another call was quicker."""
         return await acquire(self.store.take(self.key, self.attempt, self.record), HeldKey.give_back)
+
+
+def _context_digest(ctx: RunContext, action: Action, key: Key) -> str | None:
+    """A tool that sees the context may refuse some callers, so its recorded result is only for the same one."""
+    if action.tool.fault_of_context is None or ctx.caller.data is None:
+        return None
+    return digest_of([key.digest, ctx.caller.data])

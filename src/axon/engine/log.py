@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from axon.events import Breached, Event, Started
+from axon.events import Breached, Event, ImageReturned, Started
+from axon.images import Image
 from axon.journal.lease import Lease
 from axon.journal.tables import Entry
 from axon.position import Position
@@ -21,9 +22,20 @@ Watch = Callable[[Event], None]
 class EventLog:
     """The events of one request, in memory. A run has a `JournalLog`, which also stores them."""
 
-    def __init__(self, watch: Watch | None = None, earlier: Sequence[Sequence[Event]] = ()) -> None:
+    def __init__(
+        self,
+        watch: Watch | None = None,
+        earlier: Sequence[Sequence[Event]] = (),
+        images: dict[str, Image] | None = None,
+    ) -> None:
+        """`images` is where a request keeps the images of its tools, if that is to outlast it."""
         self.earlier = earlier
         """The events of each request or run that this one continues, oldest first."""
+        self.returned_images = {
+            event.image: event for events in earlier for event in events if isinstance(event, ImageReturned)
+        }
+        """By id, the images that tools have returned, here or earlier. A handle reaches no other."""
+        self._images = {} if images is None else images
         self._watch = watch
         self._by_type_and_position: dict[tuple[type[Event], Position], list[Event]] = defaultdict(list)
         self._within: dict[Position, list[Event]] = defaultdict(list)
@@ -80,9 +92,26 @@ class EventLog:
     def _index(self, event: Event) -> None:
         if isinstance(event, Breached):
             self.require_scrub()
+        if isinstance(event, ImageReturned):
+            self.returned_images[event.image] = event
         self._by_type_and_position[type(event), event.at].append(event)
         for position in event.at.lineage():
             self._within[position].append(event)
+
+    # Images, of which the log has only the ids
+
+    async def store_image(self, image: Image) -> None:
+        """Keeps the bytes of an image. It can be reached once an `ImageReturned` event names it."""
+        self._images[image.id] = image
+
+    async def image(self, id: str) -> Image | None:
+        """The image with this id, if a tool has returned it here or earlier in the conversation."""
+        if id not in self.returned_images:
+            return None
+        return await self._read_image(id)
+
+    async def _read_image(self, id: str) -> Image | None:
+        return self._images.get(id)
 
     # Content that is held outside the log, where it can be deleted
 
@@ -152,6 +181,12 @@ class JournalLog(EventLog):
             if flushed:
                 flushed.set_result(None)
         self._writer = None
+
+    async def store_image(self, image: Image) -> None:
+        await self._lease.store_image(image)
+
+    async def _read_image(self, id: str) -> Image | None:
+        return await self._lease.image(id)
 
     async def hold(self, at: Position, content: Json) -> None:
         self.require_scrub()

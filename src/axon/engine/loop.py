@@ -9,18 +9,24 @@ from axon.engine import prompts
 from axon.engine.call_reports import calls_made
 from axon.engine.conversation import MAIN_THREAD, Turn, attachments, main_thread
 from axon.engine.gate import Gate
-from axon.engine.output import Task, text_of
+from axon.engine.image_view import ImageView
+from axon.engine.output import Task
 from axon.engine.script_session import CHECK_RESULTS, ScriptSession
 from axon.engine.stall_detector import StallDetector
 from axon.engine.stops import Diverged
 from axon.engine.transcript import Transcript
 from axon.events import Answered, Attached, Billed, Checked, Continued, Ended, Event, Posed, Replied
-from axon.models.model import Attachment
+from axon.journal.runs import PARKED
+from axon.journal.spending import today
+from axon.models.model import Attachment, Message
 from axon.position import ROOT, Position
 from axon.values import Json
 
 ASK_THREAD = "ask"
 """The thread of a script's question. Its turns are no iterations of the run."""
+
+FLOW_STEP_THREAD = "step"
+"""The thread of a flow's `ask:` step."""
 
 
 class Loop:
@@ -37,9 +43,10 @@ class Loop:
         *,
         thread: str = MAIN_THREAD,
         identity: str = "",
+        history: Sequence[Message] = (),
         continuations: Sequence[Continued] = (),
     ) -> None:
-        """`identity` is a persona, for the system message.
+        """`identity` is a goal, a persona or instructions, for the system message. `history` follows that message.
 
         `continuations` is what people have said since the loop last stalled. It takes effect at the first new turn.
         """
@@ -49,7 +56,9 @@ class Loop:
         self._stalls = stalls
         self._thread = thread
         self._continuations = continuations
-        self._transcript = Transcript(scripts.catalogue, identity)
+        is_question = thread in (ASK_THREAD, FLOW_STEP_THREAD)
+        images = ImageView(self._ctx.log, is_shielded=bool(self._ctx.shields), are_required=is_question)
+        self._transcript = Transcript(scripts.catalogue, images, identity, history)
         self._seed: int | None = None
         self._unsent_attachments: tuple[Attachment, ...] = ()
         if self._ctx.is_root:
@@ -68,7 +77,10 @@ class Loop:
         while True:
             at = self._begin_turn()
             reply = await ctx.step(Replied, at, partial(call_model, at))
-            match await ctx.step(CHECK_RESULTS, at, partial(self._scripts.check, reply, task)):
+            checked = await ctx.step(CHECK_RESULTS, at, partial(self._scripts.check, reply, task))
+            if ctx.reader and not isinstance(checked, Answered):
+                ctx.reader.withdraw()
+            match checked:
                 case Checked() as script:
                     turn = Turn(reply, script, await self._scripts.run(script, task), ctx.log.within(at))
                 case result:  # The reply is prose, or it was rejected. Nothing runs.
@@ -127,11 +139,20 @@ class Loop:
                 case Turn():
                     self._transcript.add_turn(item, ROOT)
                     self._scripts.take_up(item)
+        if self._transcript.awaits_reply:
+            self._end_open_task(events)
+
+    def _end_open_task(self, events: Sequence[Event]) -> None:
+        """Tells the model how an earlier request or run ended, where no reply of its own did."""
+        # A script that was stopped halfway is no turn, so only this list tells the model what it did.
+        calls = calls_made(events, ROOT)
         match events[-1]:
-            case Ended(error=str(error)):
-                self._transcript.add_failure(prompts.join(error, calls_made(events, ROOT)))
-            case Ended(output=output):
-                self._transcript.add_answer(prompts.text(output))
+            case Ended(status="done" | "forged", output=output):
+                self._transcript.add_answer(prompts.text(output), calls)
+            case Ended(status=status, error=error) if status not in PARKED:
+                self._transcript.add_failure(prompts.join(error or prompts.fill("stopped", status=status), calls))
+            case _:
+                self._transcript.add_failure(prompts.join(prompts.fill("parked"), calls))
 
 
 def record_task(gate: Gate, task: Task, *, thread: str = MAIN_THREAD, seed: int | None = None) -> Posed:
@@ -142,8 +163,9 @@ def record_task(gate: Gate, task: Task, *, thread: str = MAIN_THREAD, seed: int 
         thread=thread,
         purpose=task.purpose,
         prompt=task.prompt,
-        output=text_of(task.output),
+        output=task.output.script_contract.text if task.output else None,
         seed=seed or secrets.randbits(48),
+        date=today(),
     )
     posed = ctx.record_once(new)
     if posed.thread != new.thread or posed.purpose != new.purpose:

@@ -8,15 +8,16 @@ from decimal import Decimal
 from functools import partial
 from typing import Self
 
-from axon.engine.attempts import Attempts, CallPlan, Prompt
+from axon.engine.attempts import Attempts, CallPlan, PromptFor
 from axon.engine.binding import ModelBinding
 from axon.engine.budget import Amount, Reservation
+from axon.engine.call_site import calling_model
 from axon.engine.context import RunContext
 from axon.engine.heartbeats import heartbeats
 from axon.engine.spending import reserve_spending, spending_stop
 from axon.engine.stops import Stop
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Asked, Billed
+from axon.events import Asked, Billed, ImagesShown
 from axon.journal.spending import SpendingReservation
 from axon.models.model import Completion, Model, ProviderFault, StandInModel, lowest_cap
 from axon.models.prices import FREE, Tokens
@@ -50,24 +51,27 @@ async def complete(
     ctx: RunContext,
     at: Position,
     binding: ModelBinding,
-    prompt_for: Callable[[Model], Prompt],
+    prompt_for: PromptFor,
     *,
     repair: bool = False,
-    on_text: Callable[[str], None] | None = None,
+    open_stream: Callable[[], Callable[[str], None]] | None = None,
 ) -> ModelReply:
-    """Calls a model, or its fallbacks, within the budgets and the spending limits."""
+    """Calls a model, or its fallbacks, within the budgets and the spending limits.
+
+    `open_stream` is called before each attempt, and gives what takes the pieces of its reply.
+    """
     counts_money = ctx.ledger.counts_money or bool(ctx.spending.limits)
     binding.check(counts_tokens=ctx.ledger.counts_tokens, counts_money=counts_money)
-    if on_text:
-        on_text = partial(_pass_on_text, on_text)
     attempts = Attempts(ctx, binding, prompt_for)
     while True:
         plan = await attempts.next_plan()
         model = plan.binding.model
+        on_text = partial(_pass_on_text, open_stream()) if open_stream else None
         meter = await _Meter.open(ctx, at, plan)
         cap = lowest_cap(meter.cap, plan.server_limit)
         try:
-            completion = await model.complete(plan.prompt.messages, max_output=cap, repair=repair, on_text=on_text)
+            with calling_model(ctx, at):
+                completion = await model.complete(plan.prompt.messages, max_output=cap, repair=repair, on_text=on_text)
             if not isinstance(completion, Completion):
                 raise TypeError(f"`complete` must return a Completion, not {type(completion).__name__}")
         except ProviderFault as fault:
@@ -128,6 +132,8 @@ class _Meter:
             raise
         try:
             amount = meter._reservation.amount
+            if plan.prompt.images:
+                ctx.record(ImagesShown(at, binding.model.name, list(plan.prompt.images)))
             ctx.record(Asked(at, binding.model.name, amount.tokens, amount.cost, cost_known=binding.price is not None))
             await ctx.log.flush()
             ctx.raise_if_stopped()

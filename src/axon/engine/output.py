@@ -19,11 +19,29 @@ def _no_faults(value: Json) -> Sequence[str]:
 
 
 @dataclass(frozen=True)
+class ComputedFields:
+    """The part of an answer that a Python class computes from the rest."""
+
+    contract: Contract
+    """The output type, with those fields optional."""
+    fill_in: Callable[[Json], Json]
+    """Gives the whole answer. Raises `ValueError` if the class refuses the value."""
+
+
+@dataclass(frozen=True)
 class OutputSpec:
     """An output type, compiled. It may have been written in TypeScript, in Python or in a `.axon` file."""
 
     contract: Contract
     validate: Validator = _no_faults
+    computed: ComputedFields | None = None
+
+    @property
+    def script_contract(self) -> Contract:
+        """The type that a script's `result` must have."""
+        if self.computed:
+            return self.computed.contract
+        return self.contract
 
     @property
     def text(self) -> str:
@@ -99,6 +117,12 @@ async def accept_answer(
     """
     if output is None:
         return GoodAnswer(await screen(value))
+    if output.computed:
+        try:
+            value = output.computed.fill_in(value)
+        except ValueError as error:
+            return WrongType([str(error)])
+        has_shape = False
     if has_shape:
         faults = output.validate(value)
     else:

@@ -1,5 +1,6 @@
 """The loop with no name and no stall policy: for a plain request, a flow's `ask:` step, or a script's `ask`."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from axon import typescript
@@ -15,7 +16,8 @@ from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import DEFAULT_RETRIES, StallDetector
 from axon.engine.stops import Stuck
 from axon.errors import BudgetExhausted, OutputError
-from axon.models.model import PromptRefused
+from axon.images import handles_in
+from axon.models.model import Message, PromptRefused
 from axon.position import Position
 from axon.tools.kinds import ReadOnly
 from axon.tools.tool import ToolRaised
@@ -37,13 +39,14 @@ async def request(
     retries: int = DEFAULT_RETRIES,
     thread: str = MAIN_THREAD,
     identity: str = "",
+    history: Sequence[Message] = (),
 ) -> Json:
     """Solves one task in the lane of `ctx`. Where an agent would stall, this raises an error."""
     gate = open_gate(ctx.attempt(0), catalogue)
     stalls = StallDetector(ctx.lane, ctx.ledger.budgets.max_iterations, "request", retries=retries)
     try:
         with ScriptSession(gate, catalogue) as scripts:
-            loop = Loop(gate, scripts, stalls, thread=thread, identity=identity)
+            loop = Loop(gate, scripts, stalls, thread=thread, identity=identity, history=history)
             async with ctx.deadline():
                 loop.continue_conversation()
                 return await loop.solve(task)
@@ -58,6 +61,9 @@ async def request(
 async def _ask(catalogue: Catalogue, caller: RunContext, at: Position, arguments: list[Json]) -> Json:
     """A script's `ask<T>(question, data)`. The compiler puts the text of `T` before the other arguments."""
     type, question, data = (*arguments, None, None)[:3]
+    for id in handles_in(data):
+        if id not in caller.log.returned_images:
+            raise ToolRaised(prompts.fill("images_left_out", images=id, reason=prompts.fill("image_unknown")))
     output = OutputSpec(await typescript.contract(str(type), catalogue.scope))
     prompt = prompts.text(question)
     if data is not None:

@@ -130,7 +130,7 @@ class ScriptSession:
     async def _run_compiler(
         self, draft: typescript.Draft, task: Task, kept: Sequence[str]
     ) -> typescript.CompiledScript | typescript.CompileErrors:
-        contract = task.output.contract if task.output else None
+        contract = task.output.script_contract if task.output else None
         return await typescript.check(draft, self.catalogue.scope, contract, kept)
 
     def checked_event(self, at: Position, script: typescript.CompiledScript) -> Checked:
@@ -161,7 +161,7 @@ class ScriptSession:
         if recorded and is_undone(recorded):
             return recorded
         sandbox = await self._open_capsule()
-        shape = task.output.contract.shape if task.output else None
+        shape = task.output.script_contract.shape if task.output else None
         ending = await execute(self._gate, sandbox, script, shape)
         result = await ctx.step(TURN_RESULTS, script.at, partial(self._result_of, script, ending, task))
         if is_undone(result):

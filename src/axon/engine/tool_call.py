@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, cast
@@ -15,11 +16,15 @@ from axon.engine.script_clock import ScriptClock
 from axon.engine.shield import ShieldScreen
 from axon.engine.stops import Parked, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Called, Returned
+from axon.events import Called, ImageReturned, Returned
+from axon.images import Image, decode_images, encode_images
+from axon.journal.images import held_beside
 from axon.journal.keys import HeldKey
 from axon.journal.lease import LeaseLost
 from axon.position import Position
 from axon.subprocesses import SubprocessDied
+from axon.tools.context import current_context
+from axon.tools.images import images_from
 from axon.tools.kinds import Repeatable
 from axon.tools.tool import OutcomeLost, OutcomeUnknown, ToolDeclined, ToolRaised, current_key
 from axon.values import Json
@@ -43,6 +48,8 @@ class ToolResult:
     """The call that a reused value comes from."""
     has_warning: bool = False
     """The message already says that the tool may have acted."""
+    images: Sequence[Image] = ()
+    """The images whose handles its value holds."""
 
     def as_json(self) -> Json:
         """The form in which it is scanned, and held for a reviewer."""
@@ -85,7 +92,7 @@ class ToolCall:
     async def make(self, called: Called, idempotency_key: str) -> Returned:
         """Stores `called`, runs the tool, and scans its result."""
         await self._store(called)
-        return await self.finish(await self._run(idempotency_key))
+        return await self.finish(await self._run_in_span(idempotency_key))
 
     async def make_under_key(self, called: Called, keyed: KeyedCall, held_key: HeldKey) -> Returned:
         """As `make`. The key is settled before the result is recorded, so a crash between the two loses neither."""
@@ -94,7 +101,7 @@ class ToolCall:
             try:
                 await self._store(called)
                 result = ToolResult("unknown", None)
-                result = await self._run(keyed.idempotency_key)
+                result = await self._run_in_span(keyed.idempotency_key)
                 returned = await self.finish(result)
             except BaseException:
                 with suppress(StorageError):  # An open key falls into doubt by itself.
@@ -111,14 +118,21 @@ class ToolCall:
             self.ctx.record(called)
         await self.ctx.log.flush()
 
+    async def _run_in_span(self, idempotency_key: str) -> ToolResult:
+        with self.ctx.enter_span(self.at):
+            return await self._run(idempotency_key)
+
     async def _run(self, idempotency_key: str) -> ToolResult:
         action = self.action
         current_key.set(idempotency_key)
+        current_context.set(self.ctx.caller)
         try:
             async with asyncio.timeout(action.timeout):
                 if action.child:
                     return ToolResult("ok", await action.child(self.ctx, self.at, self.arguments))
-                return ToolResult("ok", await action.tool.call(self.arguments))
+                with images_from(self.ctx.log.image) as images:
+                    value = await action.tool.call(self.arguments)
+                return ToolResult("ok", value, images=images.made_for(value))
         except ToolDeclined as error:
             return ToolResult("declined", str(error))
         except ToolRaised as error:
@@ -146,12 +160,36 @@ class ToolCall:
     # Its result
 
     async def finish(self, result: ToolResult) -> Returned:
-        """The event for a result, once the shields have seen it."""
-        return await self._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
+        """The event for a result, once the shields have seen it. The images of a stopped result are not kept."""
+        try:
+            returned = await self._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
+        except (Stuck, Parked):  # The result is held, and may yet pass.
+            if result.images:
+                await self.ctx.log.hold(self._images_held_at, encode_images(result.images))
+            raise
+        if returned.outcome == "ok":
+            await self._store_images(result.images)
+        return returned
+
+    @property
+    def _images_held_at(self) -> Position:
+        return held_beside(self.at / self.action.result_crossing)
+
+    async def _store_images(self, images: Sequence[Image]) -> None:
+        for image in images:
+            await self.ctx.log.store_image(image)
+            self.ctx.record(ImageReturned(self.at, self.tool, image.id, image.media_type, size=len(image.data)))
+        if images:  # A business key is settled next, with the handles in its result.
+            await self.ctx.log.flush()
 
     async def finish_held(self, held: Json) -> Returned:
         """As `finish`, for a result that a shield stopped or has yet to judge. `held` is None if it was deleted."""
-        return await self._screened(held)
+        returned = await self._screened(held)
+        if images := decode_images(await self.ctx.log.held(self._images_held_at)):
+            if returned.outcome == "ok":
+                await self._store_images(images)
+            await self.ctx.log.drop(self._images_held_at)
+        return returned
 
     def reused(self, value: Json, source: str | None, clock: float) -> Returned:
         """The event for this call when it gets the result of the call at `source`, which ended at `clock`."""

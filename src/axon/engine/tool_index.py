@@ -9,7 +9,7 @@ from functools import cached_property
 from axon.engine import prompts
 from axon.tools.declarations import declare
 from axon.tools.kinds import ReadOnly
-from axon.tools.tool import Tool
+from axon.tools.tool import LoadedTool
 from axon.values import Json
 
 _OVERVIEW_BYTES = 4_000
@@ -21,9 +21,9 @@ _SCORE_OF_EXACT_NAME = 1000
 class ToolIndex:
     """A word index over the names, documentation and signatures of some tools."""
 
-    def __init__(self, tools: Sequence[Tool]) -> None:
+    def __init__(self, tools: Sequence[LoadedTool]) -> None:
         self._tools = tools
-        self.search_tool = Tool(
+        self.search_tool = LoadedTool(
             name="searchTools",
             signature="(query: string): Promise<string>",
             doc="Gives the declarations of the tools that best match some words or a name.",
@@ -49,7 +49,7 @@ class ToolIndex:
 
     def search(self, query: str) -> str:
         """The declarations of the tools that best match a query. They are empty if none does."""
-        found: list[Tool] = []
+        found: list[LoadedTool] = []
         for number, _ in self._scores(query).most_common(_MAX_FOUND):
             tool = self._tools[number]
             if found and len(declare([*found, tool])) > _FOUND_BYTES:

@@ -2,25 +2,26 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from axon.engine import prompts
+from axon.engine import observations, prompts
 from axon.engine.attempts import Prompt
 from axon.engine.call_reports import calls_changed, calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn, is_undone
+from axon.engine.image_view import TOKENS_PER_IMAGE, ImageView, MessageWithImages, images_of
 from axon.engine.output import declares
 from axon.engine.replies import without_reasoning
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected
+from axon.images import ids_in
 from axon.models.model import Attachment, ExpectedReply, Message, Model
 from axon.models.prices import Tokens
 from axon.position import ROOT, Position
 from axon.tools.names import needed
 
-OBSERVATION_CHARACTERS = 8_000
-"""What a script logged is cut to this before the model sees it. A small window may cut it further."""
+_DIAGNOSTICS_CHARACTERS = 8_000
 
 ASSUMED_WINDOW = 100_000
 """The window of a model that states none, in tokens."""
@@ -42,13 +43,33 @@ class _Count(NamedTuple):
 _NOT_COUNTED = _Count(0, 0)
 
 
+class _NewLog(NamedTuple):
+    """A log that no model has been shown yet, with the text before and after it in its message."""
+
+    before: str
+    log: str
+    after: str
+
+    def as_message(self, size: int) -> Message:
+        """Its message, with the log cut to `size` characters."""
+        text = prompts.join(self.before, observations.observation(self.log, size), self.after)
+        return MessageWithImages("user", text, images=ids_in(self.log))
+
+
 class Transcript:
     """The messages of one conversation, exactly as the model sees them."""
 
-    def __init__(self, catalogue: Catalogue, identity: str) -> None:
+    def __init__(self, catalogue: Catalogue, images: ImageView, identity: str, history: Sequence[Message] = ()) -> None:
         self._catalogue = catalogue
-        system = Message("system", prompts.join(_rules(catalogue), identity))
-        self._messages = [system]
+        self.images = images
+        self._standing_text = prompts.join(_rules(catalogue), identity)
+        """The system message, but for its date."""
+        system = Message("system", self._standing_text)
+        self._messages = [system, *history]
+        self._new_logs: dict[int, _NewLog] = {}
+        """By the index of their messages. How much of each is shown is known only once the model is."""
+        self._last_log: tuple[Message, _NewLog] | None = None
+        """The latest message with a log, and what it was made from."""
         self._first_task = system
         self._current_task = system
         self._output_instructions = ""
@@ -63,7 +84,8 @@ class Transcript:
         self._lane = ROOT
         self._dropped_messages = 0
 
-        self._sent_messages = 0
+        self._sent: Sequence[Message] = ()
+        """The messages of the last prompt, with the ids of its images."""
         self._count = _NOT_COUNTED
         self._recorded_count: tuple[_Count, str] | None = None
 
@@ -71,6 +93,11 @@ class Transcript:
     def is_repairing(self) -> bool:
         """Whether the last message asks the model to repair a rejected reply."""
         return self._is_repairing
+
+    @property
+    def awaits_reply(self) -> bool:
+        """Whether the model has yet to reply to the last message."""
+        return self._messages[-1].role == "user"
 
     # Adding messages
 
@@ -84,9 +111,13 @@ class Transcript:
         else:
             self._expected = "any"
         suggested_tools = self._catalogue.suggested(task.prompt)
+        if task.date:  # Beside the task, the date would draw a small model away from that task.
+            self._messages[0] = Message(
+                "system", prompts.join(self._standing_text, prompts.fill("date", date=task.date))
+            )
         text = prompts.join(self._reuses_to_tell, suggested_tools, task.prompt, self._output_instructions)
         self._reuses_to_tell = ""
-        self._current_task = Message("user", text, attachments)
+        self._current_task = MessageWithImages("user", text, attachments, images=ids_in(task.prompt))
         if len(self._messages) == 1:
             self._first_task = self._current_task
         self._messages.append(self._current_task)
@@ -113,32 +144,37 @@ class Transcript:
                 self._reuses_to_tell = reused
             case Observed(text=text, threw=False) if turn.script and turn.script.answers:
                 again = f"{prompts.fill('answer_again')} {self._output_instructions}"
-                self._tell(_observation(text) if text else None, reused, again)
+                self._tell_log(text, after=prompts.join(reused, again))
             case Observed(text=text, threw=False):
-                self._tell(_observation(text or "(no logs)"), reused)
+                self._tell_log(text or "(no logs)", after=reused)
             case Observed(text=text) as failure:
-                self._tell(_observation(text or "(no logs)"), reused, self._after_failure(failure, turn.events))
+                after = prompts.join(reused, self._after_failure(failure, turn.events))
+                self._tell_log(text or "(no logs)", after=after)
             case Rejected() as failure:
-                self._tell(
-                    _rejection(failure, is_shown=kept is not None),
-                    _observation(failure.logs) if failure.logs else None,
-                    reused,
-                    self._after_failure(failure, turn.events),
-                    f"{prompts.fill('rewrite')} {self._output_instructions}",
-                )
+                rewrite = f"{prompts.fill('rewrite')} {self._output_instructions}"
+                after = prompts.join(reused, self._after_failure(failure, turn.events), rewrite)
+                self._tell_log(failure.logs, before=_rejection(failure, is_shown=kept is not None), after=after)
 
-    def add_answer(self, text: str) -> None:
-        """Ends a task that has no last reply, since its answer came from a reviewer or from `forge`."""
-        if self._messages[-1].role == "user":
-            self._messages.append(Message("assistant", text))
+    def add_answer(self, text: str, calls: str) -> None:
+        """Ends a task that has no last reply, since its answer came from a reviewer or from `forge`.
+
+        `calls` lists the effects that were made before that.
+        """
+        if calls:
+            self._tell(calls)
+        self._messages.append(Message("assistant", text))
 
     def add_failure(self, text: str) -> None:
         """Ends a task that got no answer. The model is told so, and is not shown that as a reply of its own."""
-        if self._messages[-1].role == "user":
-            self._tell(text)
+        self._tell(text)
 
     def _tell(self, *parts: str | None) -> None:
         self._messages.append(Message("user", prompts.join(*parts)))
+
+    def _tell_log(self, log: str, *, before: str = "", after: str) -> None:
+        if log:
+            self._new_logs[len(self._messages)] = _NewLog(before, log, after)
+        self._tell(before, after)
 
     def _instructions_for(self, output: str | None) -> str:
         if output is None and self._catalogue.actions:
@@ -169,45 +205,71 @@ class Transcript:
 
     # The next prompt, and its size
 
-    def next_prompt(self, model: Model) -> Prompt:
+    def cut_new_logs(self, model: Model, size: int | None, affords: Callable[[int], bool]) -> None:
+        """Puts the new logs into their messages, each cut to `size` characters. `next_prompt` needs this done first.
+
+        With no `size`, it follows from the model's window, and from the tokens that the budgets can afford.
+        """
+        if not self._new_logs:
+            return
+        if size is None:
+            size = observations.default_size([new.log for new in self._new_logs.values()], _window(model), affords)
+        size = min(size, _window(model))  # A setting must not make one log fill the window.
+        for index, new in self._new_logs.items():
+            self._messages[index] = new.as_message(size)
+            self._last_log = self._messages[index], new
+        self._new_logs = {}
+
+    async def next_prompt(self, model: Model) -> Prompt:
         """The messages for the next call of `model`, which fit its window, and an upper bound on their tokens."""
-        self._verify_recorded_count(model)
-        window = model.window or ASSUMED_WINDOW
+        window = _window(model)
         room = window - min(window // 4, model.max_output or window)
         room = min(room, model.max_input or room)
-        if self._estimated_tokens() > room:
+        chosen = self._choose_images(model, room)
+        self._verify_recorded_count(model, chosen)
+        if self._estimated_tokens(chosen, room) > room:
             self._compact(room // 2)
-        self._sent_messages = len(self._messages)
+            chosen = self._choose_images(model, room)
+        self._sent = chosen
         expects = self._expected
         if self._is_repairing and expects != "any":
             expects = "repair"
-        messages = (*self._messages[:-1], replace(self._messages[-1], expects=expects))
-        return Prompt(messages, self._count.tokens, model.input_bound(messages[self._count.messages :]))
+        *earlier, last = await self.images.attach(chosen)
+        messages = (*earlier, replace(last, expects=expects))
+        uncounted = model.input_bound(messages[self._count.messages :])
+        return Prompt(messages, self._count.tokens, uncounted, images=images_of(chosen))
 
-    def prompt_for_fallback(self, model: Model) -> Prompt:
+    def _choose_images(self, model: Model, room: int) -> list[Message]:
+        chosen = self.images.choose(self._messages, model, room)
+        counted = self._count.messages
+        if self._sent and chosen[:counted] != self._sent[:counted]:  # An earlier image has been left out.
+            self._count = _NOT_COUNTED
+        return chosen
+
+    async def prompt_for_fallback(self, model: Model) -> Prompt:
         """As `next_prompt`, for a model with its own window and tokens. What is dropped for it stays for the others."""
         spare = copy.copy(self)
         spare._messages = list(self._messages)
         spare._count = _NOT_COUNTED
         spare._recorded_count = None
-        return spare.next_prompt(model)
+        return await spare.next_prompt(model)
 
     def note_count(self, tokens: Tokens | None) -> None:
         """Takes the provider's count of the last prompt, which makes the next bound tighter."""
         if tokens and tokens.input:
-            self._count = _Count(self._sent_messages, tokens.input)
+            self._count = _Count(len(self._sent), tokens.input)
 
     def digest(self, model: Model) -> str:
         """A digest of the last prompt if the provider counted it, and otherwise nothing."""
-        if self._count.messages == self._sent_messages:
-            return _digest(model, self._messages)
+        if self._count.messages == len(self._sent):
+            return _digest(model, self._sent)
         return ""
 
     def note_recorded_count(self, tokens: int, digest: str) -> None:
         """Takes a count from the journal, of the messages so far. It is used only if they still have this `digest`."""
         self._recorded_count = _Count(len(self._messages), tokens), digest
 
-    def _verify_recorded_count(self, model: Model) -> None:
+    def _verify_recorded_count(self, model: Model, messages: Sequence[Message]) -> None:
         """An upgrade, a new tool or another model may have changed the prompt since it was counted."""
         if self._recorded_count is None:
             return
@@ -215,13 +277,15 @@ class Transcript:
         self._recorded_count = None
         if count == self._count:  # This process had it counted.
             return
-        if digest == _digest(model, self._messages[: count.messages]):
+        if digest == _digest(model, messages[: count.messages]):
             self._count = count
         else:
             self._count = _NOT_COUNTED
 
-    def _estimated_tokens(self) -> int:
-        return self._count.tokens + sum(map(_size, self._messages[self._count.messages :]))
+    def _estimated_tokens(self, messages: Sequence[Message], room: int) -> int:
+        uncounted = messages[self._count.messages :]
+        images = min(len(images_of(uncounted)) * TOKENS_PER_IMAGE, room // 2)
+        return self._count.tokens + sum(map(_size, uncounted)) + images
 
     # Compacting
 
@@ -240,7 +304,15 @@ class Transcript:
         # What is left may still be too much, when the last observation was large and the window is small.
         last = self._messages[-1]
         if last is not self._current_task and _size(last) > target // 2:
-            self._messages[-1] = replace(last, text=prompts.cut(last.text, target // 2))
+            self._messages[-1] = self._shortened(last, target // 2)
+
+    def _shortened(self, message: Message, characters: int) -> Message:
+        """A message cut to about so many characters. A log is cut anew, so that its note on the cut stays true."""
+        if self._last_log and self._last_log[0] is message:
+            shorter = self._last_log[1].as_message(characters)
+            if _size(shorter) <= characters:
+                return shorter
+        return replace(message, text=prompts.cut(message.text, characters))
 
     def _first_to_keep(self, system: Message, rest: Sequence[Message], target: int) -> int:
         """The index of the oldest reply in `rest` from which on the messages fit into `target` tokens."""
@@ -283,12 +355,12 @@ def _as_kept(turn: Turn) -> str | None:
     return without_reasoning(turn.reply.text) or turn.reply.text
 
 
-def _observation(text: str) -> str:
-    return prompts.data("observation", prompts.cut(text, OBSERVATION_CHARACTERS))
+def _window(model: Model) -> int:
+    return model.window or ASSUMED_WINDOW
 
 
 def _rejection(rejected: Rejected, *, is_shown: bool) -> str:
-    diagnostics = prompts.cut("\n".join(rejected.diagnostics), OBSERVATION_CHARACTERS)
+    diagnostics = prompts.cut("\n".join(rejected.diagnostics), _DIAGNOSTICS_CHARACTERS)
     form = "rejected" if is_shown else "rejected_unshown"
     return prompts.fill(form, diagnostics=prompts.data("diagnostics", diagnostics))
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from axon.background import acquire
-from axon.errors import Conflict, DamagedRun, UnknownRun
+from axon.errors import Conflict, DamagedRun, InvalidInput, UnknownRun
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status, wire_name
-from axon.journal import bills, chain, lane_usage, outbox, pruning, tables, timing
+from axon.images import Image
+from axon.journal import bills, chain, images, lane_usage, outbox, pruning, tables, timing
 from axon.journal.chain import Row
+from axon.journal.images import held_beside
 from axon.journal.lane_usage import LaneUsage
 from axon.journal.lease import Lease, RowWatcher
 from axon.journal.listing import RunFilter
@@ -19,7 +21,7 @@ from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
 from axon.journal.tables import NO_LIMIT, Entry
-from axon.position import INPUT, ROOT, Position
+from axon.position import CONTEXT, INPUT, ROOT, Position
 from axon.storage.database import Database, Sql
 from axon.values import Json
 
@@ -86,10 +88,12 @@ class Journal:
         input: Json,
         sources: Mapping[str, str],
         request_key: RequestKey | None,
+        *,
+        context: Json = None,
     ) -> Run:
         """Stores a new run, which waits for work, and returns it.
 
-        Its `input` is held outside the chain. `sources` are the declarations that it starts with, by file name.
+        Its `input` and `context` are held outside the chain. `sources` are its declarations, by file name.
         """
 
         def work(sql: Sql) -> Run:
@@ -100,6 +104,8 @@ class Journal:
                 tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
             tables.insert_run(sql, id, accepted, sources)
             tables.hold(sql, id, INPUT, input)
+            if context is not None:
+                tables.hold(sql, id, CONTEXT, context)
             tables.append(sql, id, [Entry.of("run:accepted", event) for event in (accepted, *attached)])
             return tables.run(sql, id)
 
@@ -156,6 +162,7 @@ class Journal:
             tables.reopen(sql, seen.id)
             for at in refused:
                 tables.drop(sql, seen.id, at)
+                tables.drop(sql, seen.id, held_beside(at))
             return tables.run(sql, seen.id)
 
         run = await self._write(work)
@@ -293,6 +300,10 @@ class Journal:
         """The content that is held at `at`, such as what waits for a reviewer. None if there is none, or no run."""
         return await self._read(lambda sql: tables.held(sql, id, at))
 
+    async def image(self, id: str, image: str) -> Image | None:
+        """The image with the id `image`, of a run or of one that it continues."""
+        return await self._read(lambda sql: images.find(sql, id, image))
+
     async def sources(self, program: str) -> dict[str, str]:
         """The declarations whose digest is `program`. Raises `DamagedRun` if they were changed or removed."""
         found = await self._read(lambda sql: sql("SELECT sources FROM programs WHERE digest = ?", program))
@@ -382,6 +393,8 @@ def _process_of(owner: str) -> str:
 
 def _checked_id(id: str) -> str:
     """Returns `id`, unless it is no run's for certain. A store may refuse a text with a NUL or a lone surrogate."""
+    if not isinstance(id, str):
+        raise InvalidInput(f"A run is named by its id, such as `run.id`, and not by this {type(id).__name__}.")
     if not id.isprintable():
         raise UnknownRun(id)
     return id

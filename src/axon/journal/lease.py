@@ -9,7 +9,8 @@ from typing import TypeVar
 from axon.background import pipes
 from axon.errors import AxonError, StorageError
 from axon.events import Ended, Escalated
-from axon.journal import outbox, tables
+from axon.images import Image
+from axon.journal import images, outbox, tables
 from axon.journal.chain import Row
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.runs import Run
@@ -110,6 +111,14 @@ class Lease:
         """Deletes the content that is held at `at`, and scrubs it from the store's files."""
         await self._write(lambda sql: tables.drop(sql, self.run, at))
         await self._database.scrub()
+
+    async def store_image(self, image: Image) -> None:
+        """Keeps an image outside the chain, until the run is pruned."""
+        await self._write(lambda sql: images.store(sql, self.run, image))
+
+    async def image(self, id: str) -> Image | None:
+        """The image with this id, of this run or of one that it continues."""
+        return await self._database.read(lambda sql: images.find(sql, self.run, id))
 
     async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> Run:
         """Records that the run has finished or parked, ends every lease on it, and returns the run.

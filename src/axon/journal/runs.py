@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from axon.errors import AxonError, BudgetExhausted, ModelError, ShieldBreach
 from axon.events import Escalated, Status
 from axon.usage import Usage
 from axon.values import Json
+
+T_co = TypeVar("T_co", covariant=True, default=Any)
 
 MAX_LABEL = 200
 """The longest name of a tenant, a session or a reviewer."""
@@ -23,7 +27,7 @@ def is_label(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[T_co]):
     """The state of a run at the moment when it was read from the journal. It does not change as the run goes on."""
 
     id: str
@@ -33,7 +37,7 @@ class Run:
     status: Status
     """`running`; `done` or `forged`, with an output; `escalated` or `hibernated`, while it is parked;
     or `exhausted`, `blocked`, `cancelled` or `failed`."""
-    output: Any
+    output: T_co
     """The checked answer, or None if there is none. It is JSON, or an instance of the Python type given as `output`."""
     usage: Usage
     """The iterations, tokens, seconds and cost that the run has used so far."""
@@ -64,7 +68,7 @@ class Run:
         failed_by_outage = self.status == "failed" and self.stuck_on in ("provider", "sandbox")
         return failed_by_outage or not self.finished
 
-    def result(self) -> Any:
+    def result(self) -> T_co:
         """Returns the output of a run that is `done` or `forged`. For any other run, raises an error that says why.
 
         The error is `BudgetExhausted` for a run that is `exhausted` or stuck on `spending`, `ShieldBreach` for a

@@ -6,6 +6,7 @@
 | `chain` | Event of a run |
 | `programs` | Set of `.axon` sources that some run started with |
 | `held` | Piece of content that is kept outside the chain, so that it can be deleted |
+| `images` | Image that a tool has returned in a run |
 | `owners` | Lease |
 | `requests` | Idempotency key |
 | `effects` | Business key |
@@ -26,6 +27,7 @@ from axon.errors import UnknownRun
 from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, Started, encode
 from axon.journal import bills, chain, costs, previews
 from axon.journal.chain import Head, Row
+from axon.journal.images import add_images
 from axon.journal.overview_migration import add_costs_and_previews
 from axon.journal.runs import Run
 from axon.position import Position
@@ -98,6 +100,10 @@ def _add_notices(sql: Sql) -> None:
     sql("CREATE INDEX notices_by_run ON notices (run)")
 
 
+def _add_context_of_keys(sql: Sql) -> None:
+    sql("ALTER TABLE effects ADD COLUMN context TEXT")
+
+
 MIGRATIONS: tuple[Migration, ...] = (
     _create_tables,
     _add_business_keys,
@@ -105,6 +111,8 @@ MIGRATIONS: tuple[Migration, ...] = (
     _add_usage_flags,
     _add_notices,
     add_costs_and_previews,
+    _add_context_of_keys,
+    add_images,
 )
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 

@@ -6,6 +6,8 @@ A file passes through these modules, in this order:
 2. `parser` feeds each group to the `grammar`, and `tree` builds the nodes of `syntax` from the result.
 3. `checker` resolves the `names`, reads the `fields`, checks the `flows`, and builds the nodes of `program`.
 
+A declaration that was made in Python joins at step 3, through `embedded`.
+
 To add a field to a declaration, such as a new kind of budget, add a row to `fields.FIELDS` and an attribute of the
 same name to the declaration's class in `program`. The docstring of `fields` has the steps in full.
 """

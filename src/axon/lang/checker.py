@@ -1,16 +1,17 @@
 """Checks a project's files together, and builds its program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from axon.lang.diagnostics import Diagnostic, DiagnosticCode, Report
+from axon.lang.embedded import EmbeddedBlock, as_syntax
 from axon.lang.ensembles import check_ensemble
 from axon.lang.fields import distinct, find_field, read_fields
 from axon.lang.flows import calls, check_body
 from axon.lang.names import GLOBALS, TYPESCRIPT_KEYWORDS, Reference, SymbolTable
 from axon.lang.program import (
-    Agent,
+    AgentBlock,
     Constant,
     Cron,
     Daemon,
@@ -23,7 +24,7 @@ from axon.lang.program import (
     Record,
     Rule,
     Scalar,
-    Shield,
+    ShieldBlock,
     Span,
     Target,
     ToolBlock,
@@ -54,16 +55,17 @@ class CheckedProgram:
         return tuple(diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error")
 
 
-def check(sources: Mapping[str, str], world: World) -> CheckedProgram:
-    """Builds the program and finds every fault in `sources`, which holds each file's text by its path."""
-    if not sources:
-        return CheckedProgram(Program(), (), world=world)
-    from axon.lang.parser import parse  # A project with no `.axon` file never loads lark.
-
+def check(sources: Mapping[str, str], world: World, embedded: Sequence[EmbeddedBlock] = ()) -> CheckedProgram:
+    """Builds the program and finds every fault in it. `sources` holds each file's text by its path."""
     report = Report()
     blocks: list[Block] = []
     for path in sorted(sources):
+        from axon.lang.parser import parse  # A project with no `.axon` file never loads lark.
+
         blocks += parse(sources[path], path, report)
+    blocks += (as_syntax(block, report) for block in embedded)
+    if not blocks:
+        return CheckedProgram(Program(), report.in_order(), world=world)
     names = SymbolTable(blocks, world, report)
     program = _program(names)
     _check_catalogues(program, names)
@@ -149,9 +151,9 @@ def _checked_rule(rule: Rule, names: SymbolTable) -> Rule | None:
     return check_rule(rule, names.report)
 
 
-def _shield(block: Block, names: SymbolTable) -> Shield:
+def _shield(block: Block, names: SymbolTable) -> ShieldBlock:
     reported_before = len(names.report.diagnostics)
-    shield = Shield(block.name, **read_fields(block, names), span=block.span)
+    shield = ShieldBlock(block.name, **read_fields(block, names), span=block.span)
     if block.damaged or len(names.report.diagnostics) > reported_before:
         return shield
     if not (shield.scan or shield.redact or shield.deny_tools or shield.allow_tools is not None):
@@ -165,11 +167,11 @@ def _shield(block: Block, names: SymbolTable) -> Shield:
     return shield
 
 
-def _agent(block: Block, names: SymbolTable) -> Agent:
+def _agent(block: Block, names: SymbolTable) -> AgentBlock:
     report = names.report
     values = read_fields(block, names)
     returns = values.pop("return", None)  # Python has no attribute of that name.
-    agent = Agent(block.name, returns=returns, **values, span=block.span)
+    agent = AgentBlock(block.name, returns=returns, **values, span=block.span)
     if block.damaged:
         return agent
 
@@ -235,7 +237,7 @@ def _check_catalogues(program: Program, names: SymbolTable) -> None:
     for tool in program.tools.values():
         aliases.setdefault(tool.source, set()).add(tool.name)
 
-    def functions_of(target: Target, shield: Shield) -> list[str]:
+    def functions_of(target: Target, shield: ShieldBlock) -> list[str]:
         if target.kind == "tool":
             return [program.tools[target.name].source]
         if target.kind != "namespace":
@@ -246,7 +248,7 @@ def _check_catalogues(program: Program, names: SymbolTable) -> None:
         written = [*(shield.allow_tools or ()), *aliases]
         return [target.name, *(name for name in written if name.startswith(f"{target.name}."))]
 
-    def is_allowed(target: Target, shield: Shield) -> bool:
+    def is_allowed(target: Target, shield: ShieldBlock) -> bool:
         # A shield may deny members of a namespace, as long as one is left.
         functions = functions_of(target, shield)
         return any(permits(shield, {function, *aliases.get(function, ())}) for function in functions)

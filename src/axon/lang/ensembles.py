@@ -8,7 +8,7 @@ from typing import NamedTuple
 from axon.lang.diagnostics import DiagnosticCode
 from axon.lang.fields import find_field, read_fields
 from axon.lang.names import SymbolTable
-from axon.lang.program import Agent, Aggregation, Ensemble, Span, Type
+from axon.lang.program import AgentBlock, Aggregation, Ensemble, Span, Type
 from axon.lang.readers import UNKNOWN
 from axon.lang.syntax import Block
 from axon.lang.types import show
@@ -16,7 +16,7 @@ from axon.lang.types import show
 _MAX_DECIMALS = 6  # With so few decimals, every sum of weights is exact.
 
 
-def check_ensemble(block: Block, agents: Mapping[str, Agent], names: SymbolTable) -> Ensemble:
+def check_ensemble(block: Block, agents: Mapping[str, AgentBlock], names: SymbolTable) -> Ensemble:
     """Returns the ensemble that the block declares, and reports its faults. Its quorum defaults to the minimum."""
     report = names.report
     reported_before = len(report.diagnostics)
@@ -44,7 +44,7 @@ def check_ensemble(block: Block, agents: Mapping[str, Agent], names: SymbolTable
 
 
 def _common_return_type(
-    block: Block, members: tuple[str, ...], agents: Mapping[str, Agent], names: SymbolTable
+    block: Block, members: tuple[str, ...], agents: Mapping[str, AgentBlock], names: SymbolTable
 ) -> Type | None:
     """Returns the type that the members return, and reports it if they differ."""
     first_member_by_type = {agents[member].returns: member for member in reversed(members)}

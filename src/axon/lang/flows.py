@@ -282,8 +282,9 @@ class _BodyChecker:
     def _call(
         self, step: StepSyntax, call: CallSyntax, output: Type | None, not_null: NotNull
     ) -> tuple[CallStep, Type]:
-        name = call.callee.text
-        kind = self.names.resolve(call.callee, *_CALLABLE)
+        word = self.names.as_loaded(call.callee)
+        name = word.text
+        kind = self.names.resolve(word, *_CALLABLE)
         parameters: list[Type] = [UNKNOWN] * len(call.arguments)
         returns: Type | None = None
         default_type: Type = UNKNOWN  # What the callee gives if it does not say what it returns.

@@ -1,7 +1,7 @@
 """The symbol table, which knows what each name in a project stands for, and the names that are reserved."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from axon.lang.diagnostics import DiagnosticCode, Report, either, with_article
@@ -27,6 +27,18 @@ _TYPESCRIPT_TYPES = frozenset(
     Required Set Symbol""".split()  # noqa: SIM905
 )
 _SEEN_BY_SCRIPTS = ("type", "tool", "flow", "agent", "ensemble")
+_RESERVED_IN_SCRIPTS = BUILT_INS | TYPESCRIPT_KEYWORDS | GLOBALS | {"earlier"}
+
+
+def unreserved(name: str) -> str:
+    """Returns the name by which scripts call a tool or a namespace: `delete_` for `delete`, which is reserved.
+
+    A member may have any name, so `files.delete` stays as it is, and `memory.find` gives `memory_.find`.
+    """
+    first, dot, member = name.partition(".")
+    if first in _RESERVED_IN_SCRIPTS:
+        return f"{first}_{dot}{member}"
+    return name
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,13 @@ class SymbolTable:
     def of_kind(self, kind: str) -> list[Block]:
         """Returns the declarations that start with this keyword."""
         return [block for block in self.blocks.values() if block.kind == kind]
+
+    def as_loaded(self, word: Word) -> Word:
+        """Returns the word with the name that its tool has in the project, if it names one by a reserved name."""
+        name = unreserved(word.text)
+        if self._meanings(name) and not self._meanings(word.text):
+            return replace(word, text=name)
+        return word
 
     def resolve(self, word: Word, *kinds: Kind) -> Kind | None:
         """Returns which of `kinds` the word names. If it names none, that is reported.
@@ -127,6 +146,8 @@ class SymbolTable:
             yield from BUILT_IN_TYPES
 
     def _declare(self, block: Block) -> None:
+        if _is_named_after_its_function(block):
+            block = replace(block, name=unreserved(block.name))
         if first := self.blocks.get(block.name):
             hint = f"the first is {with_article(first.kind)} at {first.span}; rename one"
             self.report.error(DiagnosticCode.NAME_TAKEN, block.span, f"`{block.name}` is declared twice", hint)
@@ -138,6 +159,8 @@ class SymbolTable:
     def _reserved_as(self, block: Block) -> str | None:
         """Returns what else the block's name means, if the block may therefore not take it."""
         name = block.name
+        if _is_named_after_its_function(block):
+            return None
         if name in KEYWORDS or name in KINDS:
             return "a keyword"
         if block.kind not in _SEEN_BY_SCRIPTS:
@@ -152,9 +175,12 @@ class SymbolTable:
             if name in self.world.types:
                 return "a type that a tool exports"
             return None
-        # `tool refund { source: "refund" … }` only sets a policy on the function of that name.
-        if any(field.key == "source" and getattr(field.value, "text", None) == name for field in block.fields):
-            return None
         if kind := self._kind_among_tools(name):
             return f"the name of a tool {kind}"
         return None
+
+
+def _is_named_after_its_function(block: Block) -> bool:
+    """Whether the block only sets a policy on the function of its name, as `tool refund { source: "refund" }` does."""
+    sources = (getattr(field.value, "text", "") for field in block.fields if field.key == "source")
+    return block.kind == "tool" and unreserved(block.name) in map(unreserved, sources)

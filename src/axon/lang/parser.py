@@ -12,8 +12,8 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 from axon.lang.diagnostics import DiagnosticCode, Report, normalise, one_of
 from axon.lang.grammar import grammar, terminals
 from axon.lang.outline import pair_braces, split, unclosed_brace
-from axon.lang.program import Constant, Expression, Span
-from axon.lang.syntax import KINDS, MAX_FILE_CHARACTERS, MAX_NESTING, MAX_SYNTAX_ERRORS, Block
+from axon.lang.program import Constant, Expression, Rule, Span
+from axon.lang.syntax import KINDS, MAX_FILE_CHARACTERS, MAX_NESTING, MAX_SYNTAX_ERRORS, Block, Field
 from axon.lang.syntax_errors import explain
 from axon.lang.tokens import is_sign, make_token, span_of, tokenise
 from axon.lang.tree import SyntaxBuilder
@@ -29,6 +29,20 @@ class _TooManyErrors(Exception):
 def parse(text: str, path: str, report: Report) -> list[Block]:
     """Returns the declarations of one file, as far as they can be read, and reports its syntax errors."""
     return _Parser(path).parse_file(text, report)
+
+
+def parse_rule(text: str, span: Span, report: Report) -> Rule | None:
+    """Returns the rule that is written apart from any file, with all its parts at `span`. None if it is faulty."""
+    parser = _Parser(span.path)
+    parser.builder = replace(parser.builder, fixed_span=span)
+    blocks = parser.parse_file(f"tool Rule {{ approve_when: {text}\n}}", report)
+    if report.diagnostics:
+        return None
+    match blocks:
+        case [Block(fields=[Field(value=Rule() as rule)])]:
+            return rule
+    report.error(DiagnosticCode.SYNTAX, span, "`approve_when` holds more than a rule", "write it as `amount > 100`")
+    return None
 
 
 def label_tokens(text: str, path: str, report: Report) -> list[Token]:

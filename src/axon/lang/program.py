@@ -104,6 +104,10 @@ class TypeScript(Node):
     """A type in quotes. Only the TypeScript compiler can judge it."""
 
     text: str
+    python_type: str | None = field(default=None, compare=False)
+    """The key of the Python type that it was made from, whose validators hold too. Each agent has its own key."""
+    first_agent: str | None = None
+    """The first agent that returns that Python type. By it, the types of two agents are equal or differ."""
 
 
 Type: TypeAlias = Scalar | ListOf | Maybe | Named | TypeScript
@@ -198,6 +202,8 @@ class Rule(Node):
     condition: Expression
     text: str
     """As it was written."""
+    function: str | None = None
+    """The key of the Python function that decides in place of the condition."""
 
 
 # Statements. No name shadows another, so one flat dictionary holds a flow's variables and its steps' outputs.
@@ -331,7 +337,7 @@ class Persona(Node):
 
 
 @dataclass(frozen=True)
-class Shield(Node):
+class ShieldBlock(Node):
     """A `shield` block: what is scanned for and masked, which tools may be called, and what follows a breach."""
 
     name: str
@@ -346,7 +352,7 @@ class Shield(Node):
     deflect_message: str = "I cannot help with that."
 
 
-def permits(shield: Shield, names: Collection[str]) -> bool:
+def permits(shield: ShieldBlock, names: Collection[str]) -> bool:
     """Returns whether the shield lets one function be called, which is known by all of `names`.
 
     An entry for a namespace covers its members, and `deny_tools` wins over `allow_tools`.
@@ -382,7 +388,7 @@ class Flow(Node):
 
 
 @dataclass(frozen=True)
-class Agent(Node):
+class AgentBlock(Node):
     """An `agent` block: a goal, the tools for it, and the policies and budgets that hold meanwhile.
 
     Its attributes are filled from `FIELDS["agent"]` in `axon.lang.fields`, by name. A budget of None is not set.
@@ -454,7 +460,9 @@ class Daemon(Node):
     listeners: tuple[Listener, ...]
 
 
-Declaration: TypeAlias = Record | ToolBlock | MemoryBlock | Persona | Shield | Psyche | Flow | Agent | Ensemble | Daemon
+Declaration: TypeAlias = (
+    Record | ToolBlock | MemoryBlock | Persona | ShieldBlock | Psyche | Flow | AgentBlock | Ensemble | Daemon
+)
 
 
 @dataclass(frozen=True)
@@ -465,10 +473,10 @@ class Program:
     tools: Mapping[str, ToolBlock] = field(default_factory=dict)
     memories: Mapping[str, MemoryBlock] = field(default_factory=dict)
     personas: Mapping[str, Persona] = field(default_factory=dict)
-    shields: Mapping[str, Shield] = field(default_factory=dict)
+    shields: Mapping[str, ShieldBlock] = field(default_factory=dict)
     psyches: Mapping[str, Psyche] = field(default_factory=dict)
     flows: Mapping[str, Flow] = field(default_factory=dict)
-    agents: Mapping[str, Agent] = field(default_factory=dict)
+    agents: Mapping[str, AgentBlock] = field(default_factory=dict)
     ensembles: Mapping[str, Ensemble] = field(default_factory=dict)
     daemons: Mapping[str, Daemon] = field(default_factory=dict)
 

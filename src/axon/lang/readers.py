@@ -23,7 +23,7 @@ from axon.lang.program import (
     Type,
     TypeScript,
 )
-from axon.lang.syntax import Atom, Value, Values, Word
+from axon.lang.syntax import Atom, PythonOutput, Value, Values, Word
 from axon.values import MAX_SAFE_INTEGER
 
 T = TypeVar("T")
@@ -170,8 +170,11 @@ def reference(*kinds: str) -> Reader[str]:
     """Returns a reader of the name of something that is of one of these kinds."""
 
     def read(value: Value, names: SymbolTable) -> str | None:
-        word = _name(value, names)
-        if word and names.resolve(word, *kinds):
+        written = _name(value, names)
+        if written is None:
+            return None
+        word = names.as_loaded(written)
+        if names.resolve(word, *kinds):
             return word.text
         return None
 
@@ -180,8 +183,11 @@ def reference(*kinds: str) -> Reader[str]:
 
 def target(value: Value, names: SymbolTable) -> Target | None:
     """Reads one entry of an agent's `tools`."""
-    word = _name(value, names)
-    if word and (kind := names.resolve(word, *TOOL_KINDS)):
+    written = _name(value, names)
+    if written is None:
+        return None
+    word = names.as_loaded(written)
+    if kind := names.resolve(word, *TOOL_KINDS):
         return Target(word.text, kind, span=word.span)
     return None
 
@@ -189,8 +195,11 @@ def target(value: Value, names: SymbolTable) -> Target | None:
 def function(value: Value, names: SymbolTable) -> str | None:
     """Reads the name of one of the project's functions, such as `bank.refund`."""
     source = word_or_text(value, names)
-    if source is not None and names.resolve(Word(source, span=value.span), "function"):
-        return source
+    if source is None:
+        return None
+    word = names.as_loaded(Word(source, span=value.span))
+    if names.resolve(word, "function"):
+        return word.text
     return None
 
 
@@ -227,6 +236,8 @@ def output_type(value: Value, names: SymbolTable) -> Type:
     """Reads the type of a whole output, which may be TypeScript in quotes. A faulty type is `UNKNOWN`."""
     if isinstance(value, Atom) and value.kind == "string" and value.text.strip():
         return TypeScript(value.text, span=value.span)
+    if isinstance(value, PythonOutput):
+        return TypeScript(value.text, python_type=value.key, first_agent=value.first_agent, span=value.span)
     return declared_type(value, names)
 
 

@@ -50,7 +50,17 @@ class Values(Node):
     items: tuple["Value", ...]
 
 
-Value: TypeAlias = Word | Atom | Values | Rule
+@dataclass(frozen=True)
+class PythonOutput(Node):
+    """An output type that was given in Python: its TypeScript, and the key under which the project has the type."""
+
+    text: str
+    key: str
+    first_agent: str
+    """The name of the first agent that returns this type."""
+
+
+Value: TypeAlias = Word | Atom | Values | Rule | PythonOutput
 
 
 @dataclass(frozen=True)

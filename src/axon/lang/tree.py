@@ -63,6 +63,8 @@ class SyntaxBuilder:
     """Parses the inside of a `${…}`."""
     lines: Sequence[str] = ()
     """The file's text, from which a rule takes its own."""
+    fixed_span: Span | None = None
+    """The span of every node, for a text that is not a file of its own."""
 
     def block(self, tree: Parsed) -> Block:
         """Returns the declaration that the tree holds."""
@@ -97,7 +99,7 @@ class SyntaxBuilder:
             case "binary", [left, operator, right]:
                 return Binary(operator.value, self.expression(left), self.expression(right), span=span)
             case "total", [_, operand]:
-                return Total(self.expression(operand), self._text(span), span=span)
+                return Total(self.expression(operand), self._text(span_of(tree.meta, self.path)), span=span)
             case "items", _:
                 return Items(tuple(map(self.expression, children)), span=span)
             case "entries", _:
@@ -268,6 +270,8 @@ class SyntaxBuilder:
         return " ".join(line.strip() for line in lines).strip()
 
     def _span(self, source: Parsed) -> Span:
+        if self.fixed_span:
+            return self.fixed_span
         if isinstance(source, Tree):
             return span_of(source.meta, self.path)  # type: ignore[arg-type]
         return span_of(source, self.path)

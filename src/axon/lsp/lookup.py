@@ -185,7 +185,7 @@ def _declarations(program: Program) -> Iterator[Declaration]:
 def _kind(node: Declaration) -> str:
     if isinstance(node, Record):
         return "type"
-    return type(node).__name__.lower()
+    return type(node).__name__.removesuffix("Block").lower()
 
 
 def _summary(node: Declaration) -> str:

@@ -10,19 +10,14 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from axon.errors import InvalidInput
+from axon.images import MAX_FILE_BYTES, SIGNATURES
 from axon.models.model import Attachment, Message
 
-MAX_ATTACHMENT_BYTES = 20 * 2**20
+MAX_ATTACHMENT_BYTES = MAX_FILE_BYTES
 MAX_PAGES = 600
 PDF = "application/pdf"
 
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF.{4}WEBP",
-    PDF: rb".{0,1024}?%PDF-\d",
-}
+_SIGNATURES = {**SIGNATURES, PDF: rb".{0,1024}?%PDF-\d"}
 
 
 @dataclass(frozen=True)

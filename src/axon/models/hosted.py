@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 
 from axon.cache import LruCache
 from axon.errors import ModelError
-from axon.models.attachments import attachments_bound
 from axon.models.clients import HttpClient, borrow_client, preload_certificates
 from axon.models.endpoint import KEYS_ARE_READ_ONCE, Endpoint
 from axon.models.faults import Faults, is_refused_tool_call
@@ -81,6 +80,7 @@ class HostedModel(Model):
         self._prepared = False
         self.name = spec.name
         self.window = spec.settings.window
+        self.takes_images = spec.settings.images
         self.max_output = spec.settings.max_output or self._output_limit()
         self.thinking_budget = thinking_budget(spec.settings.options)
         self.reasons = asks_for_reasoning(spec.settings.options)
@@ -132,10 +132,6 @@ class HostedModel(Model):
         if price is None:
             return None
         return replace(price, highest_factor=self._highest_factor())
-
-    def input_bound(self, messages: Sequence[Message]) -> int:
-        """An upper bound on the input tokens of the messages, from their bytes: a token is never less than a byte."""
-        return super().input_bound(messages) + attachments_bound(messages, self._image_tokens())
 
     async def complete(
         self,

@@ -106,6 +106,8 @@ class Model(ABC):
     """The tokens that its settings set aside for reasoning. The provider refuses a cap that is not above these."""
     cap_covers_reasoning: bool = True
     """Whether the cap on output bounds reasoning too. If not, it cannot run under a budget of tokens or money."""
+    takes_images: bool = False
+    """Whether it is shown the images that tools return, as attachments."""
     loads_weights: bool = False
     """Whether `prepare` loads the model itself. As a fallback, such a model is prepared only when it is needed."""
 
@@ -121,9 +123,16 @@ class Model(ABC):
     def input_bound(self, messages: Sequence[Message]) -> int:
         """An upper bound on the input tokens that these messages add to a call. A token is never less than a byte.
 
-        This default leaves out attachments, so a model that takes them must override it.
+        For an image, or a page of a PDF, this default counts 16,500. Override it if your model can bill more.
         """
-        return sum(len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD for message in messages)
+        from axon.models.attachments import attachments_bound  # That module imports this one.
+
+        text = sum(len(message.text.encode(errors="replace")) + MESSAGE_OVERHEAD for message in messages)
+        return text + attachments_bound(messages, self._image_tokens())
+
+    def _image_tokens(self) -> int:
+        """The most input tokens that one image, or one page of a PDF, can take."""
+        return 16_500
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
         """The input tokens of a call with these messages, or None if they cannot be counted free of charge.
@@ -150,6 +159,8 @@ class Model(ABC):
 
 class StandInModel(Model):
     """A model for tests. Given as a project's model, it also answers for every model that is chosen by name."""
+
+    takes_images = True
 
 
 def lowest_cap(*caps: int | None) -> int | None:

@@ -55,6 +55,8 @@ class ModelSettings:
     """The variable that holds the key. With a `base_url` and none of this, no key is sent."""
     api: Literal["chat", "responses"] | None = None
     """Which of OpenAI's two APIs to call. None leaves the choice to the provider."""
+    images: bool = True
+    """False for a model that reads only text, so that it is not sent the images of tools."""
 
     def __post_init__(self) -> None:
         for name, count in (("window", self.window), ("max_output", self.max_output)):

@@ -9,9 +9,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, MinLen
+from annotated_types import Ge, Gt, Le, MinLen
 
 from axon.capsule import ScriptLimits
+from axon.capsule.messages import MAX_LOG_CHARACTERS
 from axon.errors import ConfigError
 from axon.journal.spending import SpendingLimits
 from axon.models.prices import Rates
@@ -26,6 +27,10 @@ FILE = "axon.toml"
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 """`${NAME}` in a setting, which stands for that environment variable."""
+
+_VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
+_LOOPBACK_URL = re.compile(r"http://(?:127\.0\.0\.1|localhost|\[::1\]):(?P<port>[0-9]{1,5})(?:/[\w./~-]*)?")
+_HIGHEST_PORT = 65535
 
 _UNKNOWN_KEY = "unexpected_keyword_argument"
 """The type of pydantic's error for a key that is no setting."""
@@ -65,6 +70,17 @@ _Rate = Annotated[Decimal, Ge(0)]
 
 
 @dataclass(frozen=True)
+class OAuthSettings:
+    """A table `[mcp.NAME.oauth]`: what `axon login` cannot learn from the server itself."""
+
+    client_id: str | None = None
+    issuer: str | None = None
+    client_secret_env: str | None = None
+    scopes: tuple[str, ...] | None = None
+    redirect_uri: str | None = None
+
+
+@dataclass(frozen=True)
 class McpSettings:
     """A table `[mcp.NAME]`: the command that starts an MCP server, or the URL at which it is reached."""
 
@@ -73,6 +89,7 @@ class McpSettings:
     env: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     cwd: str = "."
+    oauth: OAuthSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +122,7 @@ class _NamedModel:
     api: Literal["chat", "responses"] | None = None
     window: _Size | None = None
     max_output: _Size | None = None
+    images: bool = True
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def settings(self) -> ModelSettings:
@@ -116,6 +134,7 @@ class _NamedModel:
             base_url=self.base_url,
             api_key_env=self.api_key_env,
             api=self.api,
+            images=self.images,
         )
 
 
@@ -140,16 +159,18 @@ class _Prices:
 
 @dataclass(frozen=True)
 class _Limits:
-    """The table `[limits]`: the time and the memory that one script may use."""
+    """The table `[limits]`: the time and the memory that one script may use, and how much of its log is shown."""
 
     seconds: Annotated[float, Gt(0), _NotBoolean()] = ScriptLimits().seconds
     megabytes: Annotated[int, Ge(64)] = ScriptLimits().megabytes
+    log_characters: Annotated[int, Ge(100), Le(MAX_LOG_CHARACTERS)] | None = None
 
 
 @dataclass(frozen=True)
 class Config:
     """A project's settings, as `axon.toml` gives them. Each field is a key or a table of that file."""
 
+    app: str | None = None
     model: str | None = None
     window: _Size | None = None
     max_output: _Size | None = None
@@ -202,6 +223,7 @@ _TABLES = {
     "notify": NotifySettings,
 }
 _TOP_LEVEL_KEYS = [setting.name for setting in fields(Config)]
+_OAUTH_KEYS = [setting.name for setting in fields(OAuthSettings)]
 
 _Key = tuple[int | str, ...]
 """The path to a value in the file, such as `("mcp", "files", "command")`."""
@@ -221,7 +243,7 @@ def read_config(root: Path) -> Config:
     for name in config.scans:
         if name not in SCANS:
             raise ConfigError(f"{FILE}: [scans.{name}] names no scan. The scans are {', '.join(SCANS)}.")
-    if config.notify and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", config.notify.secret_env):
+    if config.notify and not _VARIABLE_NAME.fullmatch(config.notify.secret_env):
         # The value is not quoted, since it may be the secret itself.
         raise ConfigError(f'{FILE}: `notify.secret_env` takes the name of a variable, in capitals: "NOTIFY_SECRET".')
     if config.currency.upper() == "USD":
@@ -268,6 +290,29 @@ def _check_server(root: Path, name: str, server: McpSettings) -> None:
         raise ConfigError(f"{FILE}: `mcp.{name}.cwd` names no folder: {root / server.cwd}.")
     if bool(server.command) == bool(server.url):
         raise ConfigError(f'{FILE}: [mcp.{name}] needs either command = ["program", …] or url = "…".')
+    if server.oauth and server.command:
+        raise ConfigError(f"{FILE}: [mcp.{name}.oauth] is only for a server with a `url`.")
+    if server.oauth:
+        _check_oauth(f"mcp.{name}.oauth", server.oauth)
+
+
+def _check_oauth(table: str, oauth: OAuthSettings) -> None:
+    if oauth.client_id is None and (oauth.issuer is not None or oauth.client_secret_env is not None):
+        raise ConfigError(f"{FILE}: [{table}] needs the `client_id` that its `issuer` or its secret belongs to.")
+    if oauth.client_id is not None and oauth.issuer is None:
+        raise ConfigError(
+            f"{FILE}: [{table}] needs `issuer`, the URL of the authorization server that the client is registered with."
+        )
+    if oauth.client_secret_env is not None and not _VARIABLE_NAME.fullmatch(oauth.client_secret_env):
+        # The value is not quoted, since it may be the secret itself.
+        raise ConfigError(f"{FILE}: `{table}.client_secret_env` takes the name of a variable, in capitals.")
+    if oauth.redirect_uri is not None:
+        found = _LOOPBACK_URL.fullmatch(oauth.redirect_uri)
+        if not found or int(found["port"]) > _HIGHEST_PORT:
+            raise ConfigError(
+                f"{FILE}: `{table}.redirect_uri` must be on this machine and have a port, "
+                'as in "http://127.0.0.1:8421/callback".'
+            )
 
 
 def _syntax_advice(text: str, error: str) -> str:
@@ -297,6 +342,13 @@ def _describe_fault(kind: str, key: _Key, message: str) -> str:
             return f'{FILE}: `mcp.{name}.command` must be a list of the program and its arguments: ["uvx", "server"].'
         case ("models", name, "api_key" | "key") if kind == _UNKNOWN_KEY:
             return f"{FILE}: [models.{name}] must hold no key. Set a variable to it, and name that in `api_key_env`."
+        case ("mcp", name, "oauth", "client_secret") if kind == _UNKNOWN_KEY:
+            return (
+                f"{FILE}: [mcp.{name}.oauth] must hold no secret. "
+                "Set a variable to it, and name that in `client_secret_env`."
+            )
+        case ("mcp", name, setting) if kind == _UNKNOWN_KEY and setting in _OAUTH_KEYS:
+            return f"{FILE}: `{_dotted(key)}` is not a setting. Put `{setting}` under [mcp.{name}.oauth]."
         case ("notify", "secret") if kind == _UNKNOWN_KEY:
             return f"{FILE}: [notify] must hold no secret. Set a variable to it, and name that in `secret_env`."
         case ("notify", name) if kind == "missing":
@@ -322,7 +374,9 @@ def _describe_unknown_key(key: _Key) -> str:
         advice = f"Put `{name}` at the top, before the first [table]."
     else:
         known = _TOP_LEVEL_KEYS
-        if len(key) > 1:
+        if key[0] == "mcp" and key[2:-1] == ("oauth",):
+            known = _OAUTH_KEYS
+        elif len(key) > 1:
             known = [setting.name for setting in fields(_TABLES[str(key[0])])]
         advice = did_you_mean(name, known, otherwise=f"There are {', '.join(known)}.")
     return f"{FILE}: `{_dotted(key)}` is not a setting. {advice}"

@@ -1,7 +1,8 @@
 """Checks a project's declarations against its tools, with the compiler's help, and binds the two."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import linecache
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,13 +10,17 @@ from axon.agents.registry import Registry, Resources, models_of, steps_of
 from axon.agents.saved import SUFFIX, SavedScript, read_script, script_name
 from axon.errors import CheckFailed, DeclarationError, OutputTypeError, ProjectError
 from axon.journal.journal import digest
-from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, World, check, render
+from axon.lang import CheckedProgram, Diagnostic, DiagnosticCode, World, check, embedded, render
+from axon.lang.embedded import EmbeddedBlock
 from axon.lang.program import TypeScript
 from axon.project.kinds import kind_faults
 
 _WORLD = ""
 """The stored entry for the names that the tools had. A run's declarations are judged by those for good, so that
 a tool which is removed later strands only the runs that use it."""
+
+_PYTHON = "<python>"
+"""The stored entry for the declarations that were made in Python."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,17 @@ class Declarations:
     """The texts, by path."""
     checked: CheckedProgram
     registry: Registry
+    blocks: Sequence[EmbeddedBlock] = ()
+    """The declarations that were made in Python."""
 
     @cached_property
     def stored(self) -> Mapping[str, str]:
         """The texts that the journal keeps for a run, from which `restore` brings this version back."""
         world = self.checked.world
-        return {**self.sources, _WORLD: json.dumps({"tools": sorted(world.tools), "types": sorted(world.types)})}
+        stored = {**self.sources, _WORLD: json.dumps({"tools": sorted(world.tools), "types": sorted(world.types)})}
+        if self.blocks:
+            stored[_PYTHON] = embedded.dumps(self.blocks)
+        return stored
 
     @cached_property
     def digest(self) -> str:
@@ -41,7 +51,12 @@ class Declarations:
     def report(self) -> str:
         """Every error and warning, with its line."""
         diagnostics = self.checked.diagnostics
-        return "\n\n".join(render(diagnostic, self.sources[diagnostic.span.path]) for diagnostic in diagnostics)
+        return "\n\n".join(render(diagnostic, self._text_of(diagnostic.span.path)) for diagnostic in diagnostics)
+
+    def _text_of(self, path: str) -> str:
+        if path in self.sources:
+            return self.sources[path]
+        return "".join(linecache.getlines(path))
 
     def raise_if_faulty(self) -> None:
         """Raises `CheckFailed` if there is any error."""
@@ -50,10 +65,15 @@ class Declarations:
 
 
 async def declare(
-    sources: Mapping[str, str], resources: Resources, world: World, fault_of_model: Callable[[str], str | None]
+    sources: Mapping[str, str],
+    blocks: Sequence[EmbeddedBlock],
+    *,
+    resources: Resources,
+    world: World,
+    fault_of_model: Callable[[str], str | None],
 ) -> Declarations:
     """Checks and binds a project's texts. It finds every fault in one pass, and raises none of them."""
-    declarations = _bind(sources, resources, world)
+    declarations = _bind(sources, blocks, resources, world)
     checked = declarations.checked
     registry = declarations.registry
     diagnostics = [*checked.diagnostics, *_psyche_faults(registry), *_model_faults(registry, fault_of_model)]
@@ -68,13 +88,16 @@ def restore(stored: Mapping[str, str], resources: Resources) -> Declarations:
     """The version that a run stored, bound to today's tools."""
     sources = dict(stored)
     names = json.loads(sources.pop(_WORLD))
-    declarations = _bind(sources, resources, World(frozenset(names["tools"]), types=frozenset(names["types"])))
+    blocks = embedded.loads(sources.pop(_PYTHON, "[]"))
+    declarations = _bind(sources, blocks, resources, World(frozenset(names["tools"]), types=frozenset(names["types"])))
     declarations.raise_if_faulty()
     return declarations
 
 
-def _bind(sources: Mapping[str, str], resources: Resources, world: World) -> Declarations:
-    checked = check({path: text for path, text in sources.items() if not path.endswith(SUFFIX)}, world)
+def _bind(
+    sources: Mapping[str, str], blocks: Sequence[EmbeddedBlock], resources: Resources, world: World
+) -> Declarations:
+    checked = check({path: text for path, text in sources.items() if not path.endswith(SUFFIX)}, world, blocks)
     declared = Registry(checked.program, {}, resources)
     scripts: dict[str, SavedScript] = {}
     for path in sorted(path for path in sources if path.endswith(SUFFIX)):
@@ -83,7 +106,7 @@ def _bind(sources: Mapping[str, str], resources: Resources, world: World) -> Dec
             other = scripts[name].path if name in scripts else declared.describe(name)
             raise DeclarationError(f"{path} has the same name as {other}. Rename one.")
         scripts[name] = read_script(path, sources[path])
-    return Declarations(sources, checked, Registry(checked.program, scripts, resources))
+    return Declarations(sources, checked, Registry(checked.program, scripts, resources), blocks)
 
 
 async def _type_faults(registry: Registry) -> list[Diagnostic]:

@@ -1,6 +1,7 @@
 """Reads a project's files, and finds its settings and tools."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,8 +45,13 @@ def _is_tool_file(path: Path) -> bool:
 
 def settings_and_tools_stamp(root: Path) -> dict[Path, Stamp]:
     """Returns a value that differs once the project's settings or tools have changed."""
+    return stamps_of([root / "axon.toml", *tool_files(root)])
+
+
+def stamps_of(files: Iterable[Path]) -> dict[Path, Stamp]:
+    """Returns the stamp of each of these files that exists."""
     stamps = {}
-    for path in (root / "axon.toml", *tool_files(root)):
+    for path in files:
         with suppress(OSError):
             stamps[path] = stamp(path.stat())
     return stamps

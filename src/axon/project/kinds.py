@@ -3,13 +3,16 @@
 A run that has started keeps its declarations, and is not held to these checks again.
 """
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 
 from axon.agents.registry import Registry
 from axon.lang import Diagnostic, DiagnosticCode
 from axon.lang import program as declared
+from axon.lang.diagnostics import one_of
 from axon.lang.rules import faults_against
 from axon.tools.kinds import Keyed, ReadOnly, Repeatable, fault_of_key, mark
+from axon.tools.tool import LoadedTool
 
 _ENSEMBLE_HINT = (
     "mark the tool if it is read-only or repeatable; "
@@ -60,12 +63,29 @@ def _approval_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[
     if action is None:
         return
     tool = action.tool
-    if block.approve_when:
+    if block.approve_when and block.approve_when.function:
+        function = registry.resources.rule_functions[block.approve_when.function]
+        yield from _rule_function_faults(block, function, tool)
+    elif block.approve_when:
         parameters = {name: tool.parameter_types.get(name, "unknown") for name in tool.parameters}
         yield from faults_against(block.approve_when, block.source, parameters)
     if block.expires and not action.may_need_approval:
         message = f"no call of `{block.name}` waits for an approval, so `expires` has no effect"
         yield Diagnostic(DiagnosticCode.NO_EFFECT, message, block.span, "add `approve_when` or `risk`", "warning")
+
+
+def _rule_function_faults(
+    block: declared.ToolBlock, function: Callable[..., object], tool: LoadedTool
+) -> Iterator[Diagnostic]:
+    """The function is called by name, with the tool's arguments and its context."""
+    offered = tool.parameters_with_context
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD or parameter.default is not parameter.empty:
+            continue
+        if parameter.name not in offered:
+            message = f"the rule takes `{parameter.name}`, but `{block.source}` has no such parameter"
+            hint = f"it has {one_of(offered)}" if offered else "it has none"
+            yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, message, block.span, hint)
 
 
 def _member_faults(registry: Registry, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,20 @@ WITHHELD = "withheld-by-axon"
 """What a command leaves in the secret's variable. A process that inherits it stores notices for the command to post."""
 
 _log = logging.getLogger("axon.notices")
+
+
+@contextmanager
+def secret_withheld(settings: NotifySettings | None) -> Iterator[None]:
+    """Keeps the secret out of this process's environment until the block ends."""
+    if settings is None or settings.secret_env not in os.environ:
+        yield
+        return
+    secret = os.environ[settings.secret_env]
+    os.environ[settings.secret_env] = WITHHELD
+    try:
+        yield
+    finally:
+        os.environ[settings.secret_env] = secret
 
 
 class ProjectNotices:

@@ -10,7 +10,7 @@ from axon.errors import ConfigError, ToolDefinitionError
 from axon.journal.journal import Journal
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
-from axon.project.config import McpSettings, expand_variables
+from axon.project.config import McpSettings
 from axon.project.files import read_text, tool_files
 from axon.storage.sqlite import Sqlite
 from axon.tools.declarations import merge
@@ -94,12 +94,7 @@ def _load_python(root: Path, paths: Sequence[Path], functions: Sequence[Callable
 
 
 async def _connect(root: Path, name: str, settings: McpSettings) -> Toolbox:
-    from axon.tools.mcp import McpServer, connect
+    from axon.project.mcp_servers import resolve_server
+    from axon.tools.mcp import connect
 
-    env = {key: expand_variables(text) for key, text in settings.env.items()}
-    headers = {key: expand_variables(text) for key, text in settings.headers.items()}
-    command = tuple(expand_variables(word) for word in settings.command)
-    url = settings.url
-    if url:
-        url = expand_variables(url)
-    return await connect(McpServer(name, command=command, url=url, env=env, headers=headers, cwd=root / settings.cwd))
+    return await connect(resolve_server(root, name, settings))

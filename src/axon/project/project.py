@@ -3,9 +3,10 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,22 +15,27 @@ from axon import capsule, typescript
 from axon.agents.registry import Resources
 from axon.background import pipes
 from axon.cache import LruCache
+from axon.engine.output import Validator
 from axon.errors import ConfigError
+from axon.events import Accepted
 from axon.forks import ForkAware, abandon
 from axon.journal.journal import Journal
 from axon.lang import World
 from axon.memory import DEFAULT_MODEL, Memories
-from axon.models.model import Model
 from axon.models.providers import PROVIDERS
+from axon.project.app_setting import parts_of_app
 from axon.project.config import VARIABLE, McpSettings, ScanSettings, read_config
 from axon.project.declarations import Declarations, declare, restore
 from axon.project.files import settings_and_tools_stamp
 from axon.project.models import ProjectModels
-from axon.project.notices import ProjectNotices
+from axon.project.notices import ProjectNotices, secret_withheld
+from axon.project.outputs import TypesOfRuns
 from axon.project.parts import load_tools, open_journal, temporal_address
+from axon.project.python_parts import PythonParts
 from axon.project.sources import Sources
 from axon.runs.queue import LocalQueue, RunQueue
 from axon.shields import Detector
+from axon.tools.imported_files import code_version
 
 _RESTORED_VERSIONS = 16
 """How many older versions of the declarations stay in memory."""
@@ -41,7 +47,7 @@ _VARIABLE_PREFIXES = ("AXON_", "AWS_", "GOOGLE_", *(f"{provider.upper()}_" for p
 class Project(ForkAware):
     """The project in the folder `root`. Each of its parts is loaded when it is first needed, and then kept.
 
-    `model` overrides the configured model, and `models` and `tools` are added to the project's own.
+    `python` is what the caller adds to the folder's contents.
     With `servers` off, no MCP server is started, and any of their tools' names passes a check.
     With `production` on, the declarations are checked as if the settings said `production = true`.
     """
@@ -49,10 +55,8 @@ class Project(ForkAware):
     def __init__(
         self,
         root: Path,
-        model: str | Model | None = None,
-        tools: Sequence[Callable[..., object]] = (),
+        python: PythonParts | None = None,
         *,
-        models: Mapping[str, Model] | None = None,
         servers: bool = True,
         production: bool = False,
     ) -> None:
@@ -62,13 +66,13 @@ class Project(ForkAware):
         self.config = read_config(self.root)
         self.local_queue = LocalQueue()
         self._environment = dict(os.environ)
-        self.models = ProjectModels(self.config, self.root, self._environment, default=model, own=models)
+        self.python = python = python or PythonParts()
+        self.models = ProjectModels(self.config, self.root, self._environment, default=python.model, own=python.models)
+        self.types_of_runs = TypesOfRuns()
         self.notices = ProjectNotices(self.config.notify, self._environment, lambda: self.journal)
-        self._has_own_models = model is not None or bool(models)
-        self._tools = tools
         self._starts_servers = servers
         self._production = production or self.config.production
-        self._sources = Sources(self.root, has_tools=bool(tools))
+        self._sources = Sources(self.root, has_tools=bool(python.functions))
         self._lock = threading.RLock()
         self._loading: Future[Resources] | None = None
         self._latest: Declarations | None = None
@@ -77,6 +81,32 @@ class Project(ForkAware):
         self._uses: set[object] = set()
         self._retired = False
         self.follow_forks()
+
+    @classmethod
+    def open(
+        cls,
+        root: Path,
+        *,
+        model: str | None = None,
+        servers: bool = True,
+        production: bool = False,
+        withholds_secret: bool = False,
+    ) -> Self:
+        """The project as the commands, the service and the workers have it: with the object that `app` names.
+
+        With `withholds_secret`, neither that object's module nor any tool finds the notices' secret in the environment.
+        """
+        config = read_config(root)
+        python = PythonParts()
+        if config.app:
+            with secret_withheld(config.notify) if withholds_secret else nullcontext():
+                python = parts_of_app(root.resolve(), config.app)
+        if model is not None:
+            python = replace(python, model=model)
+        project = cls(root, python, servers=servers, production=production)
+        if withholds_secret:
+            project.notices.withhold_secret()
+        return project
 
     def after_fork_in_child(self) -> None:
         self._lock = threading.RLock()
@@ -118,10 +148,23 @@ class Project(ForkAware):
             # This is the only import that points up. It lets the Python API reach a cluster with no set-up.
             from axon.cluster.queue import TemporalQueue
 
-            if self._has_own_models or self._tools:
-                raise ConfigError("A cluster's runs use its workers' model and tools. Set those where they start.")
+            self._require_parts_of_workers()
             self._cluster_queue = await TemporalQueue.connect(address, self.journal.database)
         return self._cluster_queue or self.local_queue
+
+    def _require_parts_of_workers(self) -> None:
+        workers_have = PythonParts()
+        if self.config.app:
+            workers_have = parts_of_app(self.root, self.config.app)
+        if self.python not in (workers_have, PythonParts()):
+            raise ConfigError(
+                "A cluster's runs use its workers' model, tools and agents. "
+                "Name this `Axon` as `app` in axon.toml, or set those where the workers start."
+            )
+
+    def validator_for(self, run: str, accepted: Accepted) -> Validator | None:
+        """Returns the validator of the Python type that a run was given. Raises `ConfigError` if it is not here."""
+        return self.types_of_runs.validator_for(run, accepted)
 
     # The model and the tools
 
@@ -143,17 +186,22 @@ class Project(ForkAware):
 
     async def _load_resources(self) -> Resources:
         config = self.config
-        servers: Mapping[str, McpSettings] = config.mcp if self._starts_servers else {}
         return Resources(
             model=self.models.choose,
             currency=config.currency,
             spending_limits=config.spending_limits,
             limits=capsule.ScriptLimits(**vars(config.limits)),
-            toolbox=await load_tools(self.root, self._tools, config.grants, servers),
+            toolbox=await load_tools(self.root, self.python.functions, config.grants, self._servers_to_start()),
             memories=lambda: self.memories,
             detector=self._detector,
             load_function=self._load_function,
+            agents_only=self.python.agents_only,
+            validators={key: output.faults_in_run for key, output in self.python.output_types.items()},
+            rule_functions=self.python.rule_functions,
         )
+
+    def _servers_to_start(self) -> Mapping[str, McpSettings]:
+        return self.config.mcp if self._starts_servers else {}
 
     def _locate_model(self, name: str) -> str:
         """Returns the path of the project's folder of this name, if it has one. Any other name is one on the hub."""
@@ -185,7 +233,13 @@ class Project(ForkAware):
         if latest and latest.sources == sources:
             return latest
         resources = await self.resources()
-        latest = await declare(sources, resources, self._world(resources), self.models.fault_of)
+        latest = await declare(
+            sources,
+            self.python.blocks,
+            resources=resources,
+            world=self._world(resources),
+            fault_of_model=self.models.fault_of,
+        )
         self._latest = latest
         return latest
 
@@ -262,13 +316,13 @@ class CurrentProject(ForkAware):
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The import of `app` may itself use the module's functions.
         self._project: Project | None = None
         self._loaded_from: object = None
         self.follow_forks()
 
     def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @contextmanager
     def in_use(self) -> Iterator[Project]:
@@ -280,10 +334,11 @@ class CurrentProject(ForkAware):
 
     def _up_to_date(self) -> Project:
         root = Path.cwd()
-        state = (root, settings_and_tools_stamp(root))
+        state = (root, settings_and_tools_stamp(root), code_version(root))
         if self._project is None or state != self._loaded_from or self._project.has_stale_environment():
-            replacement = Project(root)
+            replacement = Project.open(root)
             if self._project:
+                replacement.types_of_runs = self._project.types_of_runs
                 self._project.retire()
             self._project = replacement
             self._loaded_from = state

@@ -3,7 +3,7 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -11,24 +11,33 @@ from pathlib import Path
 from axon.agents import scripts
 from axon.agents.registry import Registry
 from axon.agents.saved import SUFFIX, SavedScript, declared_as
-from axon.engine import requests
+from axon.engine import prompts, requests
+from axon.engine.catalogue import require_context
 from axon.engine.context import RequestMode, RunContext
 from axon.engine.conversation import Conversation
 from axon.engine.log import EventLog, Watch
 from axon.engine.output import Task
-from axon.errors import InvalidInput, ProjectError
+from axon.engine.reader import ReaderText
+from axon.errors import InvalidInput, ProjectError, UnknownName
 from axon.events import Attached, Ended
 from axon.journal.keys import KeyStore
 from axon.journal.spending import SpendingStore
 from axon.models import attach
+from axon.models.model import Message
 from axon.position import ROOT
+from axon.project.definitions import Tool
 from axon.project.outputs import CallerType
 from axon.project.project import Project
 from axon.runs.submission import DEFAULT_TENANT
+from axon.telemetry.requests import RequestTracing, trace_request
+from axon.tools.context import Context
 from axon.usage import Budgets
 from axon.values import MAX_VALUE_BYTES, Json
 
 Paths = Sequence[str | os.PathLike[str]]
+
+ToolChoice = str | Callable[..., object] | Tool
+"""One of the project's tools: the name of a tool or a namespace, a function, or a `Tool`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +54,11 @@ class PlainRequest:
     streams: bool = False
     model: str | None = None
     """The name of the model to ask. None is the project's default."""
+    context: Json = None
+    instructions: str | None = None
+    history: Sequence[Message] = ()
+    tools: Sequence[ToolChoice] | None = None
+    """The only tools and namespaces that it may call. None stands for all."""
 
 
 def read_attachments(paths: Paths) -> list[Attached]:
@@ -54,24 +68,79 @@ def read_attachments(paths: Paths) -> list[Attached]:
     return [Attached(ROOT, file.name, file.media_type, b64encode(file.data).decode()) for file in map(attach, paths)]
 
 
+def read_history(history: Iterable[object]) -> list[Message]:
+    """The messages for pairs of a role and a text."""
+    messages = []
+    for index, item in enumerate(history):
+        match item:
+            case ["user" | "assistant" as role, str(text)]:
+                if text.strip():  # Providers refuse an empty message.
+                    messages.append(Message(role, text))
+            case _:
+                raise InvalidInput(
+                    f'history[{index}] is neither ("user", text) nor ("assistant", text). '
+                    "A system message goes in `instructions`."
+                )
+    if messages and messages[0].role == "assistant":  # Some providers refuse that.
+        messages.insert(0, Message("user", prompts.fill("opening")))
+    return messages
+
+
 async def answer_request(project: Project, request: PlainRequest) -> Json:
     """The checked answer to a request. Its events are added to its conversation, if it has one."""
+    with trace_request(request.prompt) as tracing:
+        value = await _answer(project, request, tracing)
+        tracing.note_answer(value)
+        return value
+
+
+async def _answer(project: Project, request: PlainRequest, tracing: RequestTracing) -> Json:
     registry = await _registry_for(project, request)
     output = await registry.output_spec(request.output.text)
     if output:
         output = replace(output, validate=request.output.faults_of)
-    ctx = await _open_context(project, registry, request)
+    catalogue = registry.for_requests
+    if request.tools is not None:
+        catalogue = registry.for_request_with([_name_of(tool, project, registry) for tool in request.tools])
+    require_context(catalogue.actions.values(), request.context)
+    ctx = await _open_context(project, registry, request, tracing)
     for attached in request.attached:
         ctx.log.append("request:plan", attached)
     task = Task(request.prompt, output)
     ended = Ended(ROOT, "failed", error="[This request ended with no answer.]")
     try:
-        value = await requests.request(ctx, registry.for_requests, task, retries=request.retries)
+        value = await requests.request(
+            ctx, catalogue, task, retries=request.retries, identity=request.instructions or "", history=request.history
+        )
+        if ctx.reader:
+            ctx.reader.end_with(value)
         ended = Ended(ROOT, "done")
         return value
     finally:
         if request.conversation:  # A failed request may have acted too, and the next one should know.
             request.conversation.requests.append([*ctx.log.within(ROOT), ended])
+
+
+def _name_of(tool: ToolChoice, project: Project, registry: Registry) -> str:
+    """The project's name for a tool. Another function of the same name may act for someone else, and is refused."""
+    advice = "`tools` only narrows those that were given to Axon(tools=[…]). To say who is calling, use `context`."
+    if isinstance(tool, str):
+        return tool
+    if isinstance(tool, Tool):
+        if tool not in project.python.tool_names:
+            raise UnknownName(f"This Tool is not one of the project's. {advice}")
+        return project.python.tool_names[tool]
+    from axon.tools.python import tool_name
+    from axon.tools.python.callables import origin_of
+
+    name = tool_name(tool)
+    if tool in project.python.functions:
+        return name
+    origin = origin_of(tool)
+    for loaded in registry.resources.toolbox.tools:
+        if loaded.origin == origin:
+            return loaded.name
+    raise UnknownName(f"This function named {name!r} is not one of the project's tools. {advice}")
 
 
 async def write_script(project: Project, request: PlainRequest, input: CallerType, name: str | None) -> SavedScript:
@@ -88,8 +157,9 @@ async def write_script(project: Project, request: PlainRequest, input: CallerTyp
         output=declared_as("Output", request.output.text or "string"),
         source="",
     )
-    ctx = await _open_context(project, registry, request)
-    saved = await scripts.write(ctx, registry, blank, request.retries)
+    with trace_request(request.prompt) as tracing:
+        ctx = await _open_context(project, registry, request, tracing)
+        saved = await scripts.write(ctx, registry, blank, request.retries)
     _save(project.root / saved.path, saved.text())
     return saved
 
@@ -98,23 +168,36 @@ async def _registry_for(project: Project, request: PlainRequest) -> Registry:
     """Checks the prompt, and only then loads the project."""
     if not isinstance(request.prompt, str) or not request.prompt.strip():
         raise InvalidInput("The prompt must be text, and not empty.")
-    if len(request.prompt) > MAX_VALUE_BYTES:
+    if not isinstance(request.instructions, str | None):
+        raise InvalidInput("The instructions must be text.")
+    if isinstance(request.tools, str):
+        raise InvalidInput(f"tools is a list. Write tools=[{request.tools!r}].")
+    if request.history and request.conversation:
+        raise InvalidInput("A request continues either a `history` or a `conversation`. Give one of the two.")
+    texts = [request.prompt, request.instructions or "", *(message.text for message in request.history)]
+    if sum(map(len, texts)) > MAX_VALUE_BYTES:
         raise InvalidInput(f"The prompt is over {MAX_VALUE_BYTES >> 20} MiB. Let a tool read the data instead.")
     project.warm()
     return (await project.declarations()).registry
 
 
-async def _open_context(project: Project, registry: Registry, request: PlainRequest) -> RunContext:
+async def _open_context(
+    project: Project, registry: Registry, request: PlainRequest, tracing: RequestTracing
+) -> RunContext:
     """The context of the request's lane. Its clock starts now, so the model is loaded first."""
     if request.model is not None and not (isinstance(request.model, str) and request.model.strip()):
         raise InvalidInput("A request's model is a name from axon.toml, or PROVIDER:MODEL.")
     binding = project.models.choose(request.model)
     await binding.model.prepare()
     await binding.prepare_fallbacks()
-    earlier = tuple(request.conversation.requests) if request.conversation else ()
+    conversation = request.conversation or Conversation()
+    log = EventLog(tracing.watching(request.watch), tuple(conversation.requests), conversation.images)
     outermost = RunContext(
-        mode=RequestMode(streams=request.streams),
-        log=EventLog(request.watch, earlier),
+        mode=RequestMode(),
+        log=log,
+        caller=Context(request.context),
+        reader=ReaderText(log.announce) if request.streams else None,
+        enter_span=tracing.enter_span,
         binding=binding,
         script_limits=registry.resources.limits,
         # A request that calls no keyed tool, and is under no spending limit, must not create a journal.

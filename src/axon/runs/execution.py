@@ -10,19 +10,22 @@ from axon.agents.memory import forget_run
 from axon.agents.registry import Registry
 from axon.agents.saved import SavedScript
 from axon.agents.stalls import forging_stall
-from axon.engine.context import RunContext, RunMode
+from axon.engine.context import EnterSpan, RunContext, RunMode
 from axon.engine.log import EventLog, JournalLog, Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Blocked, Diverged, Latch, Parked, Stop
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
-from axon.events import Accepted, Claimed, Ended, Escalated, Event
+from axon.events import Accepted, Claimed, Ended, Escalated
 from axon.journal import bills
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
 from axon.journal.spending import SpendingStore
 from axon.lang.program import Type
-from axon.position import INPUT, ROOT
+from axon.position import CONTEXT, INPUT, ROOT
+from axon.runs.conversations import EarlierRuns
+from axon.runs.drafts import DraftWriter
 from axon.subprocesses import SubprocessDied
+from axon.tools.context import Context
 from axon.values import Json
 
 
@@ -34,44 +37,51 @@ async def execute_run(
     registry: Registry,
     lease: Lease,
     *,
-    earlier: Sequence[Sequence[Event]],
+    earlier: EarlierRuns,
     latch: Latch,
     watch: Watch | None,
     validator: Validator | None,
+    enter_span: EnterSpan,
 ) -> None:
     """Works on a run from its start. Each step that the journal holds gives its recorded result, and is not repeated.
 
-    `earlier` has the events of the runs that this one continues. `validator` adds the caller's checks of the answer.
+    `earlier` is the conversation that this run continues. `validator` adds the caller's checks of the answer.
     A run that is drained or interrupted is left as it stands, for another process to take up.
     """
-    log = JournalLog(lease, watch, earlier)
+    log = JournalLog(lease, watch, earlier.events)
     accepted = log.find(Accepted, ROOT)
     assert accepted, "it is the first event of every run"
     is_shielded = registry.shielded(accepted.name)
     if is_shielded and _had_earlier_owner(lease):  # That owner may have masked something, which leaves no event.
         log.require_scrub()
+    drafts = DraftWriter(lease, log.announce)
+    reader = drafts.reader if accepted.streams else None
     ctx = RunContext(
-        mode=RunMode(lease.run, accepted.tenant, accepted.session, accepted_at=lease.rows[0].moment),
+        mode=RunMode(lease.run, accepted.tenant, accepted.session, accepted_at=lease.rows[0].moment, news=earlier.news),
         log=log,
         binding=registry.model(),
         script_limits=registry.resources.limits,
         keys=KeyStore(lease.open_database, accepted.tenant),
         spending=SpendingStore(lease.open_database, accepted.tenant, registry.resources.spending_limits),
+        reader=reader,
         latch=latch,
+        enter_span=enter_span,
     )
     run = None
     try:
+        ctx = replace(ctx, caller=Context(await log.held(CONTEXT), accepted.tenant, accepted.session, lease.run))
         _charge_interrupted_calls(log, lease)
         invocation = await _invocation(registry, log, accepted, validator)
         if not lease.lane.is_root:
-            with suppress(Diverged):  # The count of the votes meets it again, and fails the run.
+            with enter_span(ROOT), suppress(Diverged):  # The count of the votes meets it again, and fails the run.
                 await invoke_member(registry, ctx, invocation, lease.lane)
             await log.flush()
             return
 
         questions: Sequence[Escalated] = ()
         try:
-            ended = _ended_with(registry, ctx, await invoke(registry, ctx, invocation))
+            with enter_span(ROOT):
+                ended = _ended_with(registry, ctx, await invoke(registry, ctx, invocation))
         except (StorageError, LeaseLost):
             raise
         except Parked as parked:
@@ -79,6 +89,9 @@ async def execute_run(
             questions = parked.questions
         except (Blocked, Diverged, AxonError) as stop:
             ended = _ended_by(stop)
+        if reader:
+            reader.end_with(ended.output)
+        await drafts.finish()
         await log.flush()
         may_hold_unscanned_input = is_shielded and ended.status in ("exhausted", "failed")
         run = await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub or may_hold_unscanned_input)
@@ -87,6 +100,7 @@ async def execute_run(
     finally:
         if run is None:
             await asyncio.shield(_release(lease, log))
+            drafts.abandon()
     if run and not run.resumable and registry.program.memories:
         await forget_run(registry.resources.memories(), lease.run)
 

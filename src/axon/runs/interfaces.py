@@ -5,11 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from axon.agents.registry import Registry
+from axon.engine.output import Validator
+from axon.events import Accepted
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
 from axon.journal.lease import Lease
 from axon.journal.runs import Run
 from axon.memory import Memories
+from axon.position import Position
 from axon.runs.queue import RunQueue
 
 
@@ -49,6 +52,9 @@ class ProjectParts(Protocol):
     async def stored_declarations(self, digest: str) -> ProgramVersion:
         """Returns the declarations that a run started with."""
 
+    def validator_for(self, run: str, accepted: Accepted) -> Validator | None:
+        """Returns the validator of the Python type that a run was given. Raises `ConfigError` if it is not here."""
+
     def in_use(self) -> AbstractContextManager[object]:
         """Keeps the project open until the block ends."""
 
@@ -61,6 +67,10 @@ class RunObserver:
 
         That work may end with no row to say so: a cancel or a drain writes none in this process.
         """
+        return nullcontext()
+
+    def enter_span(self, lease: Lease, at: Position) -> AbstractContextManager[object]:
+        """Returns a context that surrounds the call of a model or a tool at this position or, at the root, the run."""
         return nullcontext()
 
     def on_rows(self, run: str, rows: Sequence[Row]) -> None:

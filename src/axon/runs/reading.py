@@ -5,9 +5,10 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
 from axon.errors import DamagedRun
-from axon.events import Accepted, Event
+from axon.events import Accepted, Event, Resumed, Reviewed
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
+from axon.journal.lease import Lease
 from axon.journal.runs import Run
 
 _POLL_SECONDS = 0.2
@@ -16,7 +17,11 @@ _PAGE_ROWS = 50
 
 async def read_accepted(journal: Journal, id: str) -> Accepted:
     """Returns the run's first event, which says what was asked for."""
-    rows = await journal.rows(id, limit=1)
+    return accepted_in(await journal.rows(id, limit=1), id)
+
+
+def accepted_in(rows: Sequence[Row], id: str) -> Accepted:
+    """As `read_accepted`, for a caller that has read the run's rows."""
     if rows and isinstance(accepted := rows[0].event, Accepted):
         return accepted
     raise _damaged(id)
@@ -27,19 +32,15 @@ async def read_events(journal: Journal, id: str) -> list[Event]:
     return [row.event for row in await journal.rows(id)]
 
 
-async def read_conversation(journal: Journal, last: str | None) -> list[Sequence[Event]]:
-    """Returns the events of the run `last` and of each run that it continues, oldest run first."""
-    runs: list[Sequence[Event]] = []
-    while last:
-        runs.append(await read_events(journal, last))
-        last = (await read_accepted(journal, last)).after
-    return runs[::-1]
-
-
 async def require_whole_chain(journal: Journal, id: str) -> None:
     """Raises `DamagedRun` unless the run's audit chain verifies."""
     if await journal.verify(id):
         raise _damaged(id)
+
+
+def was_reopened(lease: Lease) -> bool:
+    """Whether someone has resumed or reviewed the run, so that the work is no longer that of whoever started it."""
+    return any(isinstance(row.event, Resumed | Reviewed) for row in lease.rows)
 
 
 def _damaged(id: str) -> DamagedRun:

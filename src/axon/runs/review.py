@@ -1,16 +1,19 @@
 """The events that record a person's decision on a parked run: to resume it, or to decide one of its questions."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from axon.agents.registry import Registry
+from axon.engine.output import Validator
 from axon.errors import Conflict
 from axon.events import Ended, Event, Resumed, Reviewed
 from axon.journal.runs import Run
-from axon.position import ROOT, Position
+from axon.position import CONTEXT, ROOT, Position
 from axon.runs import validation
 from axon.runs.decisions import ReviewDecision, check_reviewer, denials_by_expiry, question_meant
 from axon.runs.interfaces import ProjectParts
 from axon.runs.reading import read_accepted, read_events, require_whole_chain
+from axon.tools.images import images_from
 from axon.usage import Budgets
 
 
@@ -34,21 +37,28 @@ async def review_events(project: ProjectParts, run: Run, decision: ReviewDecisio
     check_reviewer(decision.by)
     history = await read_events(project.journal, run.id)
     question = question_meant(run, history, decision)
-    registry = await _check_can_continue(project, run, decision.budgets, needs_model=False)
+    registry, validator = await _check_can_continue(project, run, decision.budgets, needs_model=False)
     events: list[Event] = [denial for denial in denials_by_expiry(run) if denial.at != question.at]
-    events.append(await validation.checked_review(registry, history, question, decision))
+    with images_from(partial(project.journal.image, run.id)):  # Checking changed arguments reads their images.
+        events.append(await validation.checked_review(registry, history, question, decision, validator=validator))
     if decision.budgets != Budgets():
         events += _grant(decision.budgets, history, decision.by)
     return events
 
 
-async def _check_can_continue(project: ProjectParts, run: Run, budgets: Budgets, *, needs_model: bool) -> Registry:
-    """Checks the run's chain and what the run needs. Returns the registry of the declarations that it started with."""
+async def _check_can_continue(
+    project: ProjectParts, run: Run, budgets: Budgets, *, needs_model: bool
+) -> tuple[Registry, Validator | None]:
+    """Checks the run's chain and what the run needs.
+
+    Returns the registry of the declarations that it started with, and the validator of any Python type it was given.
+    """
     await require_whole_chain(project.journal, run.id)
     accepted = await read_accepted(project.journal, run.id)
     registry = (await project.stored_declarations(accepted.program)).registry
     await validation.make_ready(registry, run.name, budgets, needs_model=needs_model)
-    return registry
+    validation.check_context(registry, run.name, await project.journal.held(run.id, CONTEXT))
+    return registry, project.validator_for(run.id, accepted)
 
 
 def _grant(budgets: Budgets, history: Sequence[Event], by: str | None) -> list[Event]:

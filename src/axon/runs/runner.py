@@ -1,25 +1,28 @@
 """`Runner`, through which every way in starts, works on, resumes, reviews and cancels a run."""
 
 import asyncio
+import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
 from axon.agents.memory import forget_run
 from axon.engine.log import Watch
-from axon.engine.output import Validator
 from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict, DamagedRun, UnknownRun
-from axon.events import Accepted, Ended, Resumed, Reviewed
+from axon.events import Accepted, Ended, Event, Resumed, Reviewed, Text, Withdrawn
 from axon.journal.journal import RequestKey
+from axon.journal.lease import Lease
 from axon.journal.runs import Run
 from axon.position import ROOT, Position
 from axon.runs import validation
+from axon.runs.conversations import read_earlier_runs
 from axon.runs.decisions import ReviewDecision, denials_by_expiry, question_meant
+from axon.runs.drafts import DraftReader
 from axon.runs.execution import execute_run
 from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
 from axon.runs.leases import LeaseWatcher
-from axon.runs.reading import follow, read_accepted, read_conversation, read_events, require_whole_chain
+from axon.runs.reading import follow, read_accepted, read_events, require_whole_chain, was_reopened
 from axon.runs.review import resume_events, review_events
 from axon.runs.submission import RunRequest, check_request
 from axon.usage import Budgets
@@ -50,7 +53,12 @@ class Runner:
         accepted, input = await check_request(self.journal, declarations, request, needs_model=needs_model)
         return await self._store_and_wake(
             lambda: self.journal.accept(
-                accepted, request.attached, input, sources=declarations.stored, request_key=request_key
+                accepted,
+                request.attached,
+                input,
+                sources=declarations.stored,
+                request_key=request_key,
+                context=request.context,
             )
         )
 
@@ -61,28 +69,27 @@ class Runner:
         lane: Position = ROOT,
         latch: Latch | None = None,
         watch: Watch | None = None,
-        validator: Validator | None = None,
     ) -> Run:
         """Leases a run and executes it in this process. Returns the run as it then stands.
 
         The work goes on until the run finishes or parks, the lease is lost, or `latch` is tripped with `Drained`.
         A `lane` such as `/1` is one member of an ensemble. `Conflict` says that a living process has the run.
         """
-        async with self._executing(id, lane, latch=latch, watch=watch, validator=validator) as execution:
+        async with self._executing(id, lane, latch=latch, watch=watch) as execution:
             await execution
         return await self.journal.run(id)
 
-    async def finish(self, run: Run, watch: Watch | None = None, validator: Validator | None = None) -> Run:
+    async def finish(self, run: Run, watch: Watch | None = None) -> Run:
         """Returns the run once it has finished or parked. It works on the run here, unless another process does."""
         queue = await self.project.queue()
         await queue.warn_if_unserved()
         if not queue.workers_only:
             with suppress(Conflict):  # A service on this machine was quicker.
-                async with self._executing(run.id, ROOT, latch=None, watch=watch, validator=validator) as execution:
+                async with self._executing(run.id, ROOT, latch=None, watch=watch) as execution:
                     await execution
                 run = await self.journal.run(run.id)
         if run.status == "running":
-            return await self._wait_for(run, watch, validator, may_take_over=not queue.workers_only)
+            return await self._wait_for(run, watch, may_take_over=not queue.workers_only)
         return run
 
     async def resume(
@@ -142,7 +149,7 @@ class Runner:
 
     @asynccontextmanager
     async def _executing(
-        self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None, validator: Validator | None
+        self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None
     ) -> AsyncIterator[Awaitable[None]]:
         """Takes the lease on a run, and starts to execute it. The block awaits what it is given.
 
@@ -151,8 +158,11 @@ class Runner:
         accepted = await self.accepted(id)
         registry = (await self.project.stored_declarations(accepted.program)).registry
         validation.require_tools(registry, accepted.name)
-        earlier = await read_conversation(self.journal, accepted.after)
-        latch = latch or Latch()
+        await validation.require_types(registry, accepted.name)
+        validator = self.project.validator_for(id, accepted)
+        earlier = await read_earlier_runs(self.journal, accepted)
+        if watch:
+            watch = partial(_call_within, contextvars.copy_context(), watch)
         with self.project.in_use():
             lease = await self.journal.lease(id, lane, self._observer.on_rows)
             if lease is None:  # The run has finished or parked.
@@ -160,31 +170,43 @@ class Runner:
                 return
             try:
                 with self._observer.on_lease(lease):
-                    task = asyncio.create_task(
-                        execute_run(registry, lease, earlier=earlier, latch=latch, watch=watch, validator=validator)
+                    execution = execute_run(
+                        registry,
+                        lease,
+                        earlier=earlier,
+                        latch=latch or Latch(),
+                        watch=watch,
+                        validator=validator,
+                        enter_span=partial(self._observer.enter_span, lease),
                     )
+                    task = asyncio.create_task(execution, context=_context_variables_for(lease))
                     with self._leases.watching(lease, task):
                         yield task
             except asyncio.CancelledError:  # A task that is cancelled before its first step releases nothing.
                 await asyncio.shield(lease.release())
                 raise
 
-    async def _wait_for(
-        self, run: Run, watch: Watch | None, validator: Validator | None, *, may_take_over: bool
-    ) -> Run:
+    async def _wait_for(self, run: Run, watch: Watch | None, *, may_take_over: bool) -> Run:
         """Follows a run that another process has, until it has finished or parked."""
         after = await self._last_queued_seq(run.id) if watch else None
+        drafts = None
+        if watch and (await self.accepted(run.id)).streams:
+            drafts = DraftReader(self.journal, watch)
         async with aclosing(follow(self.journal, run.id, after)) as updates:
             async for update in updates:
                 run = update.run
                 if watch:
                     for row in update.rows:
                         watch(row.event)
+                if drafts and update.caught_up:
+                    await drafts.catch_up(run)
                 if may_take_over and update.caught_up and run.status == "running":
                     with suppress(Conflict):  # This succeeds once its owner has died, or released it.
-                        run = await self.work(run.id, watch=watch, validator=validator)
+                        run = await self.work(run.id, watch=watch and partial(_unless_text, watch))
                     if run.status != "running":
                         break
+        if drafts:
+            await drafts.catch_up(run)
         return run
 
     async def _store_and_wake(self, store: Callable[[], Awaitable[Run]]) -> Run:
@@ -199,6 +221,23 @@ class Runner:
         """Returns the `seq` of the row that last made the run wait for work."""
         rows = await self.journal.rows(id)
         return max((row.seq for row in rows if isinstance(row.event, Accepted | Resumed | Reviewed)), default=0)
+
+
+def _context_variables_for(lease: Lease) -> contextvars.Context:
+    """A run begins with the variables of whoever started it. Those of whoever resumes it must not reach its tools."""
+    if was_reopened(lease):
+        return contextvars.Context()
+    return contextvars.copy_context()
+
+
+def _call_within(variables: contextvars.Context, watch: Watch, event: Event) -> None:
+    variables.run(watch, event)
+
+
+def _unless_text(watch: Watch, event: Event) -> None:
+    """The reader has been shown the draft of the run's last owner, so only the `DraftReader` knows what is new."""
+    if not isinstance(event, Text | Withdrawn):
+        watch(event)
 
 
 async def _do_nothing() -> None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from axon.agents.inputs import checked_input
 from axon.agents.registry import kind_of
 from axon.errors import InvalidInput
-from axon.events import Accepted, Attached, Kind
+from axon.events import Accepted, Attached, Ended, Kind
 from axon.journal.journal import Journal
 from axon.journal.runs import MAX_LABEL, is_label
 from axon.position import ROOT
 from axon.runs import validation
+from axon.runs.conversations import read_earlier_runs
 from axon.runs.interfaces import ProgramVersion
-from axon.runs.reading import read_conversation
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -35,6 +35,11 @@ class RunRequest:
     attached: Sequence[Attached] = ()
     listener: int | None = None
     """For a daemon, the index of the listener that runs."""
+    context: Json = None
+    """What the tools are told of the caller."""
+    python_type: str | None = None
+    """The name of the Python type that `output` was made from."""
+    streams: bool = False
 
 
 async def check_request(
@@ -48,11 +53,11 @@ async def check_request(
     _check_fields(request, kind)
     if request.attached and registry.shielded(name):
         raise InvalidInput(f"A shield cannot scan an attachment, so {name} takes none. Let a tool read the file.")
-    if request.after:
-        await _check_continuation(journal, request, request.after)
+    after_rows = await _rows_to_continue(journal, request)
     await registry.output_spec(request.output)
     input = await checked_input(registry, runnable, request.input)
     await validation.make_ready(registry, name, request.budgets, needs_model=needs_model)
+    validation.check_context(registry, name, request.context)
     accepted = Accepted(
         at=ROOT,
         name=name,
@@ -64,7 +69,11 @@ async def check_request(
         budgets=request.budgets,
         after=request.after,
         listener=request.listener or 0,
+        after_rows=after_rows,
+        python_type=request.python_type,
+        streams=request.streams,
     )
+    await read_earlier_runs(journal, accepted)  # This raises if one of those runs is damaged.
     return accepted, input
 
 
@@ -78,8 +87,17 @@ def _check_fields(request: RunRequest, kind: Kind) -> None:
         raise InvalidInput(f"Only an agent takes attachments or continues a run, and {request.name} is not one.")
 
 
-async def _check_continuation(journal: Journal, request: RunRequest, after: str) -> None:
-    earlier = await journal.run(after)
-    if earlier.name != request.name or earlier.tenant != request.tenant or earlier.resumable:
-        raise InvalidInput(f"Run {after} is not a finished run of {request.name} for this tenant.")
-    await read_conversation(journal, after)  # This raises if one of those runs is damaged.
+async def _rows_to_continue(journal: Journal, request: RunRequest) -> int | None:
+    """Checks the run that a request continues. If that can still go on, returns how many rows it has now."""
+    if not request.after:
+        return None
+    earlier = await journal.run(request.after)
+    if earlier.name != request.name or earlier.tenant != request.tenant:
+        raise InvalidInput(f"Run {earlier.id} is not a run of {request.name} for this tenant.")
+    if not earlier.resumable:
+        return None
+    rows = await journal.rows(earlier.id)
+    # A run that has parked once may be set going by a reviewer at any moment, which the caller cannot know.
+    if not any(isinstance(row.event, Ended) for row in rows):
+        raise InvalidInput(f"Run {earlier.id} is still running. Continue it once it has finished or parked.")
+    return len(rows)

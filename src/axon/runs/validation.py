@@ -1,12 +1,15 @@
 """What is checked before a run is accepted or a reviewer's decision is recorded. A refusal changes nothing."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from axon.agents import scripts
 from axon.agents.registry import Registry, models_of, steps_of, targets_of
+from axon.engine.catalogue import require_context
 from axon.engine.gate import Gate
-from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, WrongType, accept_answer, wrong_type
+from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, Validator, WrongType, accept_answer, wrong_type
 from axon.errors import InvalidInput, UnknownName
 from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
@@ -30,20 +33,24 @@ def require_tools(registry: Registry, name: str) -> None:
         raise UnknownName(f"{name} needs {', '.join(missing)}, which the project no longer has. Put that back.")
 
 
+async def require_types(registry: Registry, name: str) -> None:
+    """Compiles each output type that `name` can reach. Raises `ConfigError` if this process lacks a Python type."""
+    for runnable in registry.reachable(name):
+        await registry.output_spec(registry.returns(runnable.name))
+        for step in steps_of(runnable):
+            await registry.output_spec(step.output)
+
+
 async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_model: bool = True) -> None:
     """Loads and checks all that a run of `name` needs, so that a fault shows now and not halfway through."""
+    await require_types(registry, name)
     require_tools(registry, name)
     reachable = registry.reachable(name)
     agents = registry.agents_reached(name)
-    steps = [step for runnable in reachable for step in steps_of(runnable)]
     if needs_model:
         _check_models(registry, name, budgets)
         for choice in {choice for runnable in reachable for choice in models_of(runnable)}:
             await registry.model(choice).prepare_fallbacks()
-    for runnable in reachable:
-        await registry.output_spec(registry.returns(runnable.name))
-    for step in steps:
-        await registry.output_spec(step.output)
     for agent in agents:
         if agent.shield:
             await registry.scanner(registry.program.shields[agent.shield])
@@ -51,6 +58,17 @@ async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_m
             registry.psyche_of(agent)
     if saved := registry.scripts.get(name):
         await scripts.check(registry, saved)
+
+
+def check_context(registry: Registry, name: str, context: Json) -> None:
+    """Raises `InvalidInput` unless every tool that a run of `name` may call can take this context."""
+    if problem := flaw(context, "context"):
+        raise InvalidInput(f"The context is refused: {problem}.")
+    actions = registry.tools_reached(name)
+    if saved := registry.scripts.get(name):
+        words = set(re.findall(r"[\w$]+", saved.source))
+        actions = [action for action in registry.functions_by_own_name if words.issuperset(action.tool.name.split("."))]
+    require_context(actions, context)
 
 
 def _check_models(registry: Registry, name: str, budgets: Budgets) -> None:
@@ -81,12 +99,17 @@ def _check_models_under(registry: Registry, name: str, *, counts_tokens: bool, c
 
 
 async def checked_review(
-    registry: Registry, events: Sequence[Event], question: Escalated, decision: ReviewDecision
+    registry: Registry,
+    events: Sequence[Event],
+    question: Escalated,
+    decision: ReviewDecision,
+    *,
+    validator: Validator | None,
 ) -> Reviewed:
     """The event for a reviewer's decision on a question. Raises `InvalidInput` if the run cannot take that decision.
 
     An answer is held to the type and the shields of the lane that waits for it, and guidance to those shields.
-    Changed arguments are held to their tool's checks, and to those shields.
+    Changed arguments are held to their tool's checks, and to those shields. `validator` is that of the run's own type.
     """
     verdict, value = decision.verdict, decision.value
     changes = None
@@ -101,7 +124,7 @@ async def checked_review(
             raise InvalidInput("The guidance is empty.")
         value = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", value)
     elif verdict == "answer":
-        value = await _accepted_answer(registry, events, question.lane, value)
+        value = await _accepted_answer(registry, events, question.lane, value, validator=validator)
     return Reviewed(question.at, verdict, value, by=decision.by, arguments=changes or None)
 
 
@@ -111,7 +134,7 @@ async def _accepted_changes(
     tool = registry.functions[question.tool or ""].tool
     if not isinstance(changes, dict):
         raise InvalidInput('The changed arguments are a JSON object, by name, such as {"amount": 50}.')
-    if question.signature != tool.signature_digest:
+    if not tool.has_signature(question.signature):
         raise InvalidInput(f"{tool.name} may have changed since this was asked. Approve or deny the call as it is.")
     for name in changes.keys() - set(tool.parameters):
         advice = did_you_mean(name, tool.parameters, otherwise=f"It has: {', '.join(tool.parameters) or 'none'}.")
@@ -136,7 +159,9 @@ def _check_verdict_on_votes(events: Sequence[Event], question: Escalated, verdic
         )
 
 
-async def _accepted_answer(registry: Registry, events: Sequence[Event], lane: Position, value: Json) -> Json:
+async def _accepted_answer(
+    registry: Registry, events: Sequence[Event], lane: Position, value: Json, *, validator: Validator | None
+) -> Json:
     started = next((event for event in events if isinstance(event, Started) and event.at == lane), None)
     if started is None:
         raise InvalidInput("No answer can be taken at this point. Approve or deny.")
@@ -145,7 +170,10 @@ async def _accepted_answer(registry: Registry, events: Sequence[Event], lane: Po
     if problem := flaw(value, "answer"):
         raise InvalidInput(f"The answer is refused: {problem}.")
     screen = partial(Gate.screen_review, await _scanners_over(registry, events, lane), "output")
-    match await accept_answer(value, await _output_of(registry, started), screen):
+    output = await _output_of(registry, started)
+    if output and validator and lane.is_root:
+        output = replace(output, validate=validator)
+    match await accept_answer(value, output, screen):
         case GoodAnswer(accepted):
             return accepted
         case WrongType(faults):

@@ -95,8 +95,7 @@ class Worker:
         self._reports.write(f"{line}\n".encode())
 
 
-async def _serve(commands: BinaryIO, reports: BinaryIO) -> None:
-    project = Project(Path.cwd())
+async def _serve(project: Project, commands: BinaryIO, reports: BinaryIO) -> None:
     observer = telemetry.from_environment()
     await Worker(Runner(project, observer), reports).serve(commands)
     observer.flush()
@@ -110,7 +109,7 @@ def main() -> None:
     commands = os.fdopen(incoming, "rb", buffering=0)
     # The reports stay open to the very end: once they close the process is killed, and would skip its exit hooks.
     reports = os.fdopen(outgoing, "wb", buffering=0, closefd=False)
-    asyncio.run(_serve(commands, reports))
+    asyncio.run(_serve(Project.open(Path.cwd(), withholds_secret=True), commands, reports))
 
 
 if __name__ == "__main__":

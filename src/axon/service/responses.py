@@ -7,10 +7,13 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 
 from axon.agents.registry import Registry
-from axon.errors import StorageError, UnknownRun
+from axon.errors import DamagedRun, StorageError, UnknownRun
+from axon.events import Text, Withdrawn, encode, wire_name
 from axon.journal.journal import Journal
 from axon.lang.program import Cron, Topic
-from axon.runs.reading import follow
+from axon.position import ROOT
+from axon.runs.drafts import DraftReader
+from axon.runs.reading import follow, read_accepted
 from axon.service.executor import Health
 from axon.service.schemas import BudgetsSchema, HealthSchema, RunnableSchema, RunnablesSchema
 from axon.usage import DEFAULT_ITERATIONS
@@ -60,10 +63,15 @@ def _describe_trigger(trigger: Topic | Cron) -> str:
 async def event_stream(journal: Journal, id: str, after: int, closing: asyncio.Event) -> AsyncGenerator[str]:
     """Yields the rows of a run's chain as server-sent events, and then `end` once the run has finished or parked.
 
-    If the stream stops with no `end`, the listener should come back.
+    A streamed run also has `text` and `withdrawn`. If the stream stops with no `end`, the listener should come back.
     """
     last_sent = time.monotonic()
-    with suppress(StorageError, UnknownRun):
+    pieces: list[Text | Withdrawn] = []
+    drafts = DraftReader(journal, pieces.append)
+    with suppress(StorageError, UnknownRun, DamagedRun):
+        streams = (await read_accepted(journal, id)).streams
+        if streams and after:  # The draft is sent from its start, to a listener who may have a part of it.
+            pieces.append(Withdrawn(ROOT))
         async with aclosing(follow(journal, id, after)) as updates:
             async for update in updates:
                 if closing.is_set():
@@ -71,6 +79,11 @@ async def event_stream(journal: Journal, id: str, after: int, closing: asyncio.E
                 if update.rows:
                     yield "".join(f"id: {row.seq}\ndata: {json.dumps(row.as_json())}\n\n" for row in update.rows)
                     last_sent = time.monotonic()
+                if streams and update.caught_up:
+                    await drafts.catch_up(update.run)
+                if pieces:
+                    yield "".join(f"event: {wire_name(piece)}\ndata: {encode(piece)}\n\n" for piece in pieces)
+                    pieces.clear()
                 if update.is_last:
                     yield f"event: end\ndata: {json.dumps(update.run.as_json())}\n\n"
                 elif time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:

@@ -180,7 +180,10 @@ async def follow_run(
     after: AfterSeq = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=MAX_SAFE_INTEGER)] = None,
 ) -> StreamingResponse:
-    """Server-sent events: each row of the chain, then `end` with the run once it has finished or parked."""
+    """Server-sent events: each row of the chain, then `end` with the run once it has finished or parked.
+
+    A run that was started with `stream` also has `text` with each piece of its answer, and `withdrawn`.
+    """
     if last_event_id is not None:
         after = last_event_id
     authenticator: Authenticator = request.app.state.authenticator

@@ -64,6 +64,8 @@ class NewRunSchema(BudgetsSchema, name="NewRun"):
     tenant: str | None = Field(default=None, description="By default the token's tenant, or else `default`.")
     session: str | None = None
     after: str | None = Field(default=None, description="The run whose conversation this one continues.")
+    context: Any = Field(default=None, description="What the tools are told of the caller. It is never shown again.")
+    stream: bool = Field(default=False, description="Whether the run's events have the answer as it is written.")
 
     def run_request(self, tenant: str) -> RunRequest:
         """Returns the request that the runner takes, for a tenant that the caller may use."""
@@ -75,6 +77,8 @@ class NewRunSchema(BudgetsSchema, name="NewRun"):
             session=self.session,
             budgets=self.budgets(),
             after=self.after,
+            context=self.context,
+            streams=self.stream,
         )
 
 

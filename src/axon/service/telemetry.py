@@ -3,31 +3,26 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from axon.events import Billed
-from axon.journal.chain import Row
 from axon.journal.lease import Lease
-from axon.journal.runs import Run
-from axon.position import ROOT, Position
-from axon.runs.interfaces import RunObserver
+from axon.telemetry.runs import RunTracing
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import MetricReader
     from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-    from axon.service.spans import LeaseTracer
+    from axon.telemetry.spans import Instruments, SpanTree
 
 FLUSH_SECONDS = 3.0
 
 _log = logging.getLogger(__name__)
 
 
-class Telemetry(RunObserver):
-    """The observer that a runner is given for telemetry. This base class stands for telemetry that is off."""
+class Telemetry(RunTracing):
+    """The observer of a service's runner. This base class exports nothing itself, and uses any global provider."""
 
     def flush(self) -> None:
         """Sends what waits, and blocks for `FLUSH_SECONDS` at most. Call it before the process ends."""
@@ -65,7 +60,7 @@ def export(processors: Sequence["SpanProcessor"], readers: Sequence["MetricReade
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
 
-    from axon.service.spans import RunIdGenerator
+    from axon.service.run_traces import RunIdGenerator
 
     # Each process counts for itself, and a backend needs to tell their counts apart.
     defaults = {"service.name": "axon", "service.instance.id": os.urandom(8).hex()}
@@ -79,46 +74,23 @@ def export(processors: Sequence["SpanProcessor"], readers: Sequence["MetricReade
 
 
 class _OpenTelemetry(Telemetry):
-    """Telemetry that is on. It turns the rows that are stored under each lease into spans and metrics."""
+    """Telemetry with providers of its own, which it uses in place of the global ones."""
 
     def __init__(self, tracer_provider: "TracerProvider", meter_provider: "MeterProvider") -> None:
-        from axon.service.spans import Instruments
+        from axon.telemetry.spans import Instruments
 
-        content = _setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
+        super().__init__()
         self._providers = (tracer_provider, meter_provider)
-        self._instruments = Instruments(tracer_provider, meter_provider, captures_content=content)
-        self._tracers: dict[tuple[str, Position], LeaseTracer] = {}
+        self._sampler = tracer_provider.sampler
+        self._instruments = Instruments(tracer_provider, meter_provider)
 
-    @contextmanager
-    def on_lease(self, lease: Lease) -> Iterator[None]:
-        from axon.service.spans import LeaseTracer
+    def instruments(self) -> "Instruments":
+        return self._instruments
 
-        key = (lease.run, lease.lane)
-        tracer = None
-        with _errors_only_logged():
-            tracer = LeaseTracer(self._instruments, lease)
-            self._tracers[key] = tracer
-        try:
-            yield
-        finally:
-            if tracer:
-                if self._tracers.get(key) is tracer:
-                    del self._tracers[key]
-                with _errors_only_logged():
-                    tracer.close()
+    def start_spans(self, instruments: "Instruments", lease: Lease) -> "SpanTree":
+        from axon.service.run_traces import start_in_trace_of_run
 
-    def on_rows(self, run: str, rows: Sequence[Row]) -> None:
-        with _errors_only_logged():
-            for row in rows:
-                member = row.event.at.cut_to(1)  # A worker may lease just one member of an ensemble.
-                if tracer := self._tracers.get((run, ROOT)) or self._tracers.get((run, member)):
-                    tracer.record(row)
-
-    def on_stopped(self, run: Run, rows: Sequence[Row]) -> None:
-        with _errors_only_logged():
-            for row in rows:
-                if isinstance(row.event, Billed):
-                    self._instruments.count_cost(run.name, row.event)
+        return start_in_trace_of_run(instruments, lease, self._sampler)
 
     def flush(self) -> None:
         senders = [threading.Thread(target=provider.force_flush, daemon=True) for provider in self._providers]
@@ -126,14 +98,6 @@ class _OpenTelemetry(Telemetry):
             sender.start()
         for sender in senders:
             sender.join(FLUSH_SECONDS / len(senders))
-
-
-@contextmanager
-def _errors_only_logged() -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        _log.exception("Some telemetry was lost. The run goes on.")
 
 
 def _setting(name: str) -> str:

@@ -64,8 +64,11 @@ class ScriptedModel(StandInModel):
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error is None and self._replies:
-            raise AssertionError(f"The scripted model has {len(self._replies)} left over, from: {self._replies[0]!r}")
+        if error is None and (left := self._replies_left()):
+            raise AssertionError(f"The scripted model has {len(left)} left over, from: {left[0]!r}")
+
+    def _replies_left(self) -> Sequence[object]:
+        return self._replies
 
     def input_bound(self, messages: Sequence[Message]) -> int:
         """Returns the number of input tokens that these messages count as."""
@@ -81,6 +84,12 @@ class ScriptedModel(StandInModel):
     ) -> Completion:
         """Adds the messages to `prompts`, and returns the next reply, cut off at `max_output` tokens."""
         self.prompts.append("\n".join(message.text for message in messages))
+        completion = self._next_completion(messages, max_output)
+        if on_text:
+            on_text(completion.text)
+        return completion
+
+    def _next_completion(self, messages: Sequence[Message], max_output: int | None) -> Completion:
         if not self._replies:
             raise ModelError(
                 f"The scripted model has no reply left for call {len(self.prompts)}. "
@@ -88,11 +97,12 @@ class ScriptedModel(StandInModel):
             )
         reply = self._replies.popleft()
         whole = reply if isinstance(reply, str) else reply(messages)
+        return self._completion(whole, messages, max_output)
+
+    def _completion(self, whole: str, messages: Sequence[Message], max_output: int | None) -> Completion:
         text = whole
         if max_output is not None and _count_tokens(whole) > max_output:
             text = whole.encode(errors="replace")[: max_output * BYTES_PER_TOKEN].decode(errors="ignore")
-        if on_text:
-            on_text(text)
         return Completion(text, cut_off=text != whole, tokens=Tokens(self.input_bound(messages), _count_tokens(text)))
 
 

@@ -9,10 +9,10 @@ from textwrap import indent
 
 from axon.errors import ToolDefinitionError
 from axon.tools.names import BUILT_INS, KEYWORDS, is_identifier, member_name, needed, rename_types, type_name
-from axon.tools.tool import Tool, Toolbox
+from axon.tools.tool import LoadedTool, Toolbox
 
 
-def declare(tools: Sequence[Tool], types: Mapping[str, str] | None = None) -> str:
+def declare(tools: Sequence[LoadedTool], types: Mapping[str, str] | None = None) -> str:
     """Returns the TypeScript that declares the tools, the types that they need and any further `types`.
 
     The order of the tools makes no difference. Raises `ToolDefinitionError` if two different types have one name.
@@ -87,10 +87,12 @@ def merge(toolboxes: Iterable[Toolbox]) -> Toolbox:
     """
     boxes = list(toolboxes)
     _check_names([tool.name for box in boxes for tool in box.tools])
-    tools: list[Tool] = []
+    tools: list[LoadedTool] = []
     exported: dict[str, str] = {}
+    classes: dict[str, object] = {}
     for box, names in zip(boxes, _new_type_names(boxes), strict=True):
         exported |= _renamed(box.types, names)
+        classes |= {names.get(name, name): cls for name, cls in box.computing_classes.items() if name in box.types}
         tools += (
             replace(tool, signature=rename_types(tool.signature, names), types=_renamed(tool.types, names))
             for tool in box.tools
@@ -100,7 +102,7 @@ def merge(toolboxes: Iterable[Toolbox]) -> Toolbox:
         for box in boxes:
             box.close()
 
-    return Toolbox(tuple(tools), exported, close)
+    return Toolbox(tuple(tools), exported, close, classes)
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -32,6 +32,10 @@ _TOKEN = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 
+_STRING = r"""(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`)"""
+_COMMENT_OR_SPACE = re.compile(rf"{_STRING}|/\*.*?\*/|//[^\n]*|\s+", re.DOTALL)
+_LAST_SEPARATOR = re.compile(rf"{_STRING}|[;,](?=[}})])", re.DOTALL)
+
 
 def is_identifier(name: str) -> bool:
     """Whether `name` has the form of a TypeScript identifier. A keyword has that form too."""
@@ -82,6 +86,13 @@ def member_name(name: str) -> str:
 def referenced_names(text: str) -> Iterable[str]:
     """Returns the words in the TypeScript `text` that may name a type."""
     return filter(None, _TOKEN.findall(text))
+
+
+def without_comments_or_layout(text: str) -> str:
+    """Returns the TypeScript `text` in a form that is only for comparing. Its strings stay as they are."""
+    for ignored in (_COMMENT_OR_SPACE, _LAST_SEPARATOR):
+        text = ignored.sub(lambda token: token["string"] or "", text)
+    return text
 
 
 def rename_types(text: str, names: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
+from axon.tools.constraints import describe_schema
 from axon.tools.declarations import block, doc_comment, documented
 from axon.tools.names import member_name, referenced_names, string_literal, type_name
 
@@ -26,8 +27,6 @@ _MAX_LINE_LENGTH = 100
 _MAX_ENUM_EXAMPLES = 5
 _KINDS = ("object", "array", "string", "number", "boolean", "null")
 _STRUCTURE_KEYWORDS = {"properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems"}
-_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength")
-_COMMENTED_KEYWORDS = ("format", "contentEncoding", "pattern", *_BOUNDS, "default")
 # The compiler sees these on every object, so it would refuse one that leaves such a property out.
 _INHERITED = (
     "constructor",
@@ -254,37 +253,6 @@ class SchemaConverter:
                 parts.append(sum(self._width(part, depth + 1) for part in _list(schema, keyword)) or 1)
             self._widths[id(schema)] = max(*parts, min(math.prod(parts), _MAX_PRODUCT))
         return self._widths[id(schema)]
-
-
-def describe_schema(schema: object) -> str:
-    """Returns the text of a comment with what a schema says and its type cannot: its description and constraints."""
-    if not isinstance(schema, dict):
-        return ""
-    # An optional value keeps its constraints in the branch that is not null.
-    branches = [part for part in _list(schema, "anyOf") if part != {"type": "null"}]
-    if len(branches) == 1 and isinstance(branches[0], dict):
-        schema = branches[0] | schema
-    constraints = _constraints(schema)
-    description = schema.get("description")
-    if not isinstance(description, str) or not description.strip():
-        return constraints
-    if not constraints:
-        return description.strip()
-    return f"{description.strip()} ({constraints})"
-
-
-def _constraints(schema: Schema) -> str:
-    keywords = list(_COMMENTED_KEYWORDS)
-    if "prefixItems" not in schema:
-        keywords += ["minItems", "maxItems"]
-    notes = []
-    for keyword in keywords:
-        if schema.get(keyword) is None:
-            continue
-        value = json.dumps(schema[keyword], ensure_ascii=False)
-        if len(value) <= _MAX_LINE_LENGTH:
-            notes.append(f"{keyword}: {value}")
-    return ", ".join(notes)
 
 
 def object_type(members: Sequence[str]) -> str:

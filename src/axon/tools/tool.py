@@ -1,12 +1,13 @@
-"""`Tool` and `Toolbox`, which are the same for every source of tools, and the ways in which a call can fail."""
+"""`LoadedTool` and `Toolbox`, which are the same for every source of tools, and the ways in which a call can fail."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 from axon.tools.kinds import ReadOnly, ToolKind, Unmarked
+from axon.tools.names import without_comments_or_layout
 from axon.tools.parameters import ParameterType, Parsed, as_operand
 from axon.values import Json, digest_of
 
@@ -47,7 +48,7 @@ def _no_changes(arguments: list[Json], changes: Mapping[str, Json]) -> list[Json
 
 
 @dataclass(frozen=True)
-class Tool:
+class LoadedTool:
     """A function that a script may call: its declaration for the model, and the means to run it."""
 
     name: str
@@ -87,15 +88,38 @@ class Tool:
     """Gives a call's arguments with those of some `parameters` replaced. It checks none of the values."""
     on_recorded_result: Callable[[], None] = _do_nothing
     """Is called when a script gets a stored result of this tool, which another process may have written."""
+    fault_of_context: Callable[[Json], str | None] | None = None
+    """Says why the tool cannot take a context with this data. None for a tool that never sees the context."""
+    context_parameter: str | None = None
+    """The name of the Python parameter that takes the context."""
+    evaluate: Callable[[Callable[..., object], list[Json]], Awaitable[object]] | None = None
+    """Calls a function with those of a call's Python arguments that it names. None for a tool that is not in Python."""
+    check_result: Callable[[Any], Awaitable[Json]] | None = None
+    """Gives the JSON for a value as if the tool had returned it. Raises `OutcomeUnknown` if its type refuses that.
+
+    It takes a Python value if the tool is in Python, and otherwise JSON.
+    """
 
     @property
     def read_only(self) -> bool:
         return isinstance(self.kind, ReadOnly)
 
+    @property
+    def parameters_with_context(self) -> list[str]:
+        """The names by which a rule's function or a fake may take a call's values."""
+        return [*filter(None, [self.context_parameter]), *self.parameters]
+
     @cached_property
     def signature_digest(self) -> str:
-        """A digest of its signature, with the types that this names."""
-        return digest_of([self.signature, dict(self.types), list(self.parameters)])[:16]
+        """A digest of its signature, with the types that this names. Comments and layout do not count."""
+        types: Json = {name: without_comments_or_layout(text) for name, text in self.types.items()}
+        return digest_of([without_comments_or_layout(self.signature), types, list(self.parameters)])[:16]
+
+    def has_signature(self, digest: str | None) -> bool:
+        """Whether a digest from the journal is that of its signature. An older journal has one of the exact text."""
+        if digest == self.signature_digest:
+            return True
+        return digest == digest_of([self.signature, dict(self.types), list(self.parameters)])[:16]
 
     async def validated(self, arguments: list[Json]) -> dict[str, Parsed]:
         """A call's arguments by name, for a rule or a reviewer. Raises `ToolDeclined` if the tool would refuse them."""
@@ -113,8 +137,10 @@ class Tool:
 class Toolbox:
     """The tools and the exported types of one source, such as a file or an MCP server, or of several merged."""
 
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[LoadedTool, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     """Declarations of the exported types, which output types may name, by name."""
     close: Callable[[], None] = field(default=_do_nothing, compare=False)
     """Stops the processes behind the tools, from any thread. A later call starts them again; exit stops them too."""
+    computing_classes: Mapping[str, object] = field(default_factory=dict)
+    """The Python type for each of the `types` that holds a computed field, by name."""

@@ -11,6 +11,7 @@ from axon.errors import ToolDefinitionError
 from axon.typescript.comments import Comment
 from axon.typescript.compiler import Compiler, run
 from axon.typescript.connection import NATIVE, CompilerFailed
+from axon.typescript.context_use import may_read_context
 from axon.typescript.program import CompilerProgram, Flag, as_type
 from axon.typescript.shape_reader import NotJson
 from axon.typescript.symbols import TYPE, VALUE, Symbol, Symbols
@@ -21,14 +22,7 @@ MAX_SECONDS = 60.0
 _MAX_FAULTS = 20
 
 _TYPINGS = NATIVE / "types"
-_GLOBALS = {
-    "/axon/tool.d.ts": """
-        declare namespace axon {
-          function idempotencyKey(): string;
-          class ToolError extends Error {}
-        }
-    """
-}
+_GLOBALS = {"/axon/tool.d.ts": Path(__file__).with_name("tool.d.ts").read_text("utf-8")}
 _OPTIONS = {
     "lib": ["lib.esnext.d.ts"],
     "noEmit": True,
@@ -84,6 +78,8 @@ class Function:
     """The file and the name of the function at the top of a file that this surely is, if there is one."""
     comments: tuple[tuple[Comment, ...], ...]
     """The comments that lead each of its declarations. `export const pay = charge` has two."""
+    needs_context: bool
+    """It is sure to call `axon.context()`."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +101,8 @@ class ToolFiles:
     """The paths of the files, together with all that they import."""
     comments: list[Comment]
     """The comments in the sources, except in installed packages."""
+    context_readers: frozenset[str]
+    """The paths of the files whose functions may call `axon.context()`."""
 
 
 async def read(paths: Sequence[Path]) -> ToolFiles:
@@ -132,7 +130,9 @@ async def _read(files: Sequence[str], compiler: Compiler) -> ToolFiles:
         exports = [await _ExportReader(program, symbols).read(file) for file in files]
         own = [source for source in sources if source in files or "node_modules" not in Path(source).parts]
         comments = [comment for source in own for comment in await symbols.comments_in(source)]
-        return ToolFiles(exports, sources, comments)
+        trees = {source: await symbols.tree(source) for source in own}
+        context_readers = frozenset(file for file in files if may_read_context(file, trees))
+        return ToolFiles(exports, sources, comments, context_readers)
     finally:
         program.release()
 
@@ -195,6 +195,9 @@ class _ExportReader:
             # `const wipe: typeof find` has the signature of `find`, but neither its marks nor its defaults.
             declarations = [handle]
             parameters = tuple(replace(one, defaults=Defaults(is_computed=one.has_default)) for one in parameters)
+        definition = await self._symbols.definition(handle, origin)
+        # A wrapper may have the signature of the function that it wraps, and need not call it.
+        is_own_body = handle == origin or (definition is not None and origin in declarations)
         return Function(
             route=route,
             doc=await self._symbols.doc(symbol),
@@ -202,8 +205,9 @@ class _ExportReader:
             result=result,
             may_return_undefined=undefined,
             origin=origin,
-            definition=await self._symbols.definition(handle, origin),
+            definition=definition,
             comments=tuple([await self._symbols.comments_before(one) for one in declarations]),
+            needs_context=is_own_body and await self._symbols.always_reads_context(origin),
         )
 
     async def _parameter(self, symbol: Symbol) -> Parameter:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from axon.typescript.comments import Comment, all_comments, comments_before
 from axon.typescript.connection import NATIVE
+from axon.typescript.context_use import always_reads_context
 from axon.typescript.program import HIDDEN_PREFIXES, CompilerProgram, Type, as_type
 from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree, decode, to_units
 
@@ -117,6 +118,16 @@ class Symbols:
     async def comments_in(self, file: str) -> tuple[Comment, ...]:
         """Returns every comment in a file."""
         return tuple(all_comments(file, (await self._parsed(file)).tree))
+
+    async def tree(self, file: str) -> SyntaxTree:
+        """Returns a file's syntax tree."""
+        return (await self._parsed(file)).tree
+
+    async def always_reads_context(self, signature: str) -> bool:
+        """Returns whether the function that declares `signature` cannot return without calling `axon.context()`."""
+        if _is_in_library(signature):
+            return False
+        return always_reads_context(await self.node(signature), await self.tree(_path(signature)))
 
     async def location(self, handle: str) -> str:
         """Returns where a declaration is, as `path:line`."""

@@ -30,6 +30,7 @@ class Kind(IntEnum):
     NULL = 105
     TRUE = 111
     DECLARE = 137
+    QUALIFIED_NAME = 167
     TYPE_PARAMETER = 169
     PARAMETER = 170
     PROPERTY = 173
@@ -70,6 +71,7 @@ class Kind(IntEnum):
     FOR = 249
     FOR_IN = 250
     FOR_OF = 251
+    RETURN = 254
     VARIABLE = 261
     VARIABLE_LIST = 262
     FUNCTION = 263

@@ -41,5 +41,10 @@ def cut(text: str, size: int) -> str:
     """A text cut to about `size` characters. It keeps both ends, and says how much is missing."""
     if len(text) <= size:
         return text
-    head, tail = size * 3 // 4, size // 4
-    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters cut …]\n{text[len(text) - tail :]}"
+    start, end = cut_range(text, size)
+    return f"{text[:start]}\n[… {end - start:,} characters cut …]\n{text[end:]}"
+
+
+def cut_range(text: str, size: int) -> tuple[int, int]:
+    """Where the part that `cut` removes from a text of over `size` characters starts and ends."""
+    return size * 3 // 4, len(text) - size // 4

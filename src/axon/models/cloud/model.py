@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from axon.errors import ConfigError
-from axon.models.attachments import attachments_bound
 from axon.models.endpoint import Endpoint
 from axon.models.model import MESSAGE_OVERHEAD, Completion, Message, Model, lowest_cap
 from axon.models.price_list import listing
@@ -44,6 +43,7 @@ class CloudModel(Model):
         self._spec = spec
         self.name = spec.name
         self.window = spec.settings.window
+        self.takes_images = spec.settings.images
         self.max_output = spec.settings.max_output
         self._is_set_up = False
         self._set_up_lock = threading.Lock()
@@ -76,10 +76,6 @@ class CloudModel(Model):
         """Imports the library, finds the credentials, and looks up the window."""
         if not self._is_set_up:
             await asyncio.to_thread(self._set_up)
-
-    def input_bound(self, messages: Sequence[Message]) -> int:
-        """An upper bound on the input tokens of the messages and their attachments."""
-        return super().input_bound(messages) + attachments_bound(messages, self._image_tokens())
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
         """The provider's free count, with room for the marks around each message. None if it gives none."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 import huggingface_hub as hub
 from huggingface_hub.errors import LocalEntryNotFoundError
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from axon.errors import ModelError, ProjectError
 
@@ -64,7 +64,8 @@ def _build(built: Path) -> None:
         _announce(f"{READY_MADE} cannot be had, so {built} will be built from the publisher's weights, once.")
         # Fixed names, so that an interrupted download resumes and an interrupted build leaves no second copy.
         work = built.with_suffix(".build")
-        _download(PUBLISHER, ["*.safetensors", "config.json", "tokenizer.json", "chat_template.jinja"], work)
+        shards = [name for name in hub.list_repo_files(PUBLISHER) if name.endswith(".safetensors")]
+        _download(PUBLISHER, [*shards, "config.json", "tokenizer.json", "chat_template.jinja"], work)
         partial = work / "partial.gguf"
         convert(work, partial)
         with partial.open("rb") as written:
@@ -84,7 +85,7 @@ def _fetch(repository: str, quantization: str) -> Path:
     if not names:
         wanted = f"{quantization} GGUF".lstrip()
         raise ProjectError(f"{repository} has no {wanted} file. Name a repository that does, such as {READY_MADE}.")
-    return _download(repository, names) / names[0]
+    return _download(repository, names)[0]
 
 
 def choose_files(files: Iterable[str], quantization: str) -> list[str]:
@@ -107,12 +108,12 @@ def _all_shards(name: str) -> list[str]:
     return [_SHARD.sub(f"-{number:05}-of-{count:05}", name) for number in range(1, count + 1)]
 
 
-def _download(repository: str, patterns: list[str], folder: Path | None = None) -> Path:
-    with disable_progress_bars():
-        plan = hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder, dry_run=True)
+def _download(repository: str, names: list[str], folder: Path | None = None) -> list[Path]:
+    plan = [hub.hf_hub_download(repository, name, local_dir=folder, dry_run=True) for name in names]
     if size := sum(file.file_size or 0 for file in plan if file.will_download):
         _announce(f"Downloading {_format_size(size)} from huggingface.co/{repository}.")
-    return Path(hub.snapshot_download(repository, allow_patterns=patterns, local_dir=folder))
+    # The client's own bar shows only in a terminal, and a log should show a download of gigabytes too.
+    return [Path(hub.hf_hub_download(repository, name, local_dir=folder, tqdm_class=tqdm)) for name in names]
 
 
 def _format_size(size: int) -> str:

@@ -67,6 +67,8 @@ function verdict(decision, entry) {
 export const READINGS = {
   accepted: (e) => ({ title: "Accepted", note: `for tenant ${e.tenant}` }),
   attached: (e) => ({ title: "Attached", note: `${e.name} (${e.media_type})` }),
+  image_returned: (e) => ({ title: `Image from ${e.tool}`, note: `${e.image} (${e.media_type})` }),
+  images_shown: (e) => ({ title: `Images for ${e.model}`, note: e.images.join(", ") }),
   started: (e) => ({
     tone: "busy",
     title: `Started ${e.declared} ${e.name}`,

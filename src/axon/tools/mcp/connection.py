@@ -12,13 +12,15 @@ from typing import Any
 import anyio
 import httpx2
 from mcp import Client
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from axon.background import pipes
 from axon.errors import ToolDefinitionError
 from axon.subprocesses import SubprocessDied
-from axon.tools.mcp.outcomes import is_refusal_error, is_refusal_status
+from axon.tools.mcp.oauth import explain_refusal
+from axon.tools.mcp.outcomes import UNAUTHORIZED_STATUSES, is_refusal_error, is_refusal_status
 from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.transports import SHUTDOWN_SECONDS, HttpStatusError, HttpTransport, StdioTransport
 from axon.tools.tool import OutcomeLost, ToolDeclined
@@ -43,6 +45,7 @@ class McpConnection:
     def __init__(self, server: McpServer) -> None:
         self._server = server
         self._sessions: list[_Session] = []
+        self._sent_tokens: set[str] = set()
 
     async def tools(self) -> list[dict[str, Any]]:
         """Returns each tool as the server listed it, however malformed, so long as it has a name."""
@@ -51,6 +54,10 @@ class McpConnection:
     async def call(self, tool: str, arguments: dict[str, Json]) -> dict[str, Any]:
         """Calls a tool and returns the server's result. Raises `ToolDeclined` or `OutcomeLost` if there is none."""
         return await pipes.call(self._call(tool, arguments))
+
+    def masked(self, text: str) -> str:
+        """Returns `text` without the server's secrets, and without the access tokens that were sent to it."""
+        return self._server.masked(text, self._sent_tokens.copy())
 
     def close(self) -> None:
         """Ends the open sessions, and waits a few seconds for that. A later call opens a new one."""
@@ -65,7 +72,7 @@ class McpConnection:
     def _current_session(self) -> "_Session":
         self._sessions = [session for session in self._sessions if session.running]
         if not self._sessions or self._sessions[-1].lost:
-            self._sessions.append(_Session(self._server))
+            self._sessions.append(_Session(self._server, self.masked, self._sent_tokens.add))
             atexit.unregister(self.close)
             atexit.register(self.close)
         return self._sessions[-1]
@@ -104,8 +111,10 @@ class _Session:
     The SDK must open and close a client in one task, so each session has a task of its own.
     """
 
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: McpServer, masked: Callable[[str], str], on_token: Callable[[str], None]) -> None:
         self._server = server
+        self._masked = masked
+        self._on_token = on_token
         self._transport: StdioTransport | HttpTransport
         self._client: Client | None = None
         self._failure: BaseException = TimeoutError()
@@ -142,8 +151,8 @@ class _Session:
 
     def explain(self, error: BaseException, lines: int = _STDERR_LINES) -> str:
         """Returns what went wrong, with the last `lines` of the server's stderr and without the server's secrets."""
-        ending, _, stderr = self._server.masked(self._transport.exit_report).partition("\n")
-        text = self._server.masked(_reason(error, ending.removesuffix(":")))
+        ending, _, stderr = self._masked(self._transport.exit_report).partition("\n")
+        text = self._masked(_reason(self._server, error, ending.removesuffix(":")))
         stderr = "\n".join(stderr.splitlines()[-lines:])[-_STDERR_CHARACTERS:]
         if stderr:
             text += f"\nThe end of its stderr:\n{stderr}"
@@ -176,7 +185,7 @@ class _Session:
 
     def _new_client(self, mode: str) -> Client:
         if self._server.url:
-            self._transport = HttpTransport(self._server, self._on_lost)
+            self._transport = HttpTransport(self._server, self._on_lost, self._on_token)
         else:
             self._transport = StdioTransport(self._server, self._on_lost)
         return Client(
@@ -255,23 +264,32 @@ def _surely_did_not_run(error: Exception) -> bool:
             return is_refusal_status(cause.status)
         # A stream that broke, and could not be resumed, has the same cause under another message.
         return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and "request failed" in error.message
-    if isinstance(error, SessionNotFoundError):
+    # The SDK raises `OAuthError` only for a request that it did not send, or that the server refused.
+    if isinstance(error, SessionNotFoundError | OAuthError):
         return True
     return isinstance(error, MCPError) and is_refusal_error(error.code, error.message)
 
 
-def _reason(error: BaseException, ending: str) -> str:
+def _reason(server: McpServer, error: BaseException, ending: str) -> str:
     """Returns a sentence on what `error` means. `ending` says how the server's process ended, if it has."""
     match error, error.__cause__:
+        case OAuthError() as refusal, _:
+            return explain_refusal(server, refusal)
         case TimeoutError(), _:
             return f"It gave no answer in {START_SECONDS:g} s. Check that it speaks MCP, and waits for no download."
         case SubprocessDied(), _:
             return f"{error}. Check its `command`."
         case _, HttpStatusError(status=status) as cause if not is_refusal_status(status):
             return f"It answered {cause}."
-        case _, HttpStatusError(status=status) as cause:
-            setting = "headers" if status in (401, 403) else "url"
-            return f"It answered {cause}. Check its `{setting}`."
+        case _, HttpStatusError(status=status) as cause if status not in UNAUTHORIZED_STATUSES:
+            return f"It answered {cause}. Check its `url`."
+        case _, HttpStatusError() as cause if server.has_own_credentials:
+            return (
+                f"It answered {cause}. Check its `headers`. "
+                f"To use OAuth, remove the credentials from its settings and run `axon login {server.name}`."
+            )
+        case _, HttpStatusError() as cause:
+            return f"It answered {cause}. Check its `headers`, or run `axon login {server.name}` as a user with access."
         case _, httpx2.ConnectError() | httpx2.ConnectTimeout() as cause:
             return f"It cannot be reached ({str(cause) or 'timed out'}). Check its `url`, and that it is running."
         case _, httpx2.LocalProtocolError():

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from typing import Any, NoReturn
 
 from axon.tools.checks import result_refused
+from axon.tools.mcp.images import image_data, image_value
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 REFUSAL_CODES = frozenset(
@@ -22,6 +23,9 @@ REFUSAL_CODES = frozenset(
 
 -32700 and -32600 are not among them, because the SDK gives those codes to replies that it cannot read.
 """
+
+UNAUTHORIZED_STATUSES = frozenset({HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN})
+"""The HTTP statuses by which a server refuses the caller. The tool did not run, whatever the body says."""
 
 _CLIENT_CLOSED_REQUEST = 499
 
@@ -98,6 +102,8 @@ def error_text(result: Mapping[str, Any]) -> str:
 def _block_value(block: Mapping[str, Any]) -> Json:
     if block["type"] == "text":
         return _parsed(block["text"])
+    if (data := image_data(block)) is not None:
+        return image_value(data)
     fields = {**block, **block.get("resource", {})}
     return {key: value for key, value in fields.items() if key not in ("resource", "annotations", "_meta")}
 

@@ -12,6 +12,7 @@ from axon.tools.checks import SchemaCheck, flaw, result_refused
 from axon.tools.declarations import check_namespace, merge
 from axon.tools.kinds import ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.tools.mcp.dialects import normalize_schema
+from axon.tools.mcp.images import with_image_advice, with_images
 from axon.tools.mcp.input_schema import InputSchema, property_names, with_defaults
 from axon.tools.mcp.outcomes import error_text, leaves_doubt, result_value
 from axon.tools.mcp.server import McpServer
@@ -19,7 +20,7 @@ from axon.tools.mcp.unlisted import mark_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
 from axon.tools.parameters import ParameterType, type_of_schema
 from axon.tools.schema import Schema, SchemaConverter, keyword_value
-from axon.tools.tool import OutcomeLost, Tool, Toolbox, ToolDeclined, ToolRaised
+from axon.tools.tool import LoadedTool, OutcomeLost, Toolbox, ToolDeclined, ToolRaised
 from axon.values import Json
 
 if TYPE_CHECKING:
@@ -33,7 +34,11 @@ async def connect(server: McpServer) -> Toolbox:
     """Starts or reaches the server, and returns its tools. They may be called from any event loop."""
     check_namespace(server.name)
     module = await asyncio.to_thread(importlib.import_module, "axon.tools.mcp.connection")
-    connection: McpConnection = module.McpConnection(server)
+    return await list_tools(server, module.McpConnection(server))
+
+
+async def list_tools(server: McpServer, connection: "McpConnection") -> Toolbox:
+    """Returns the tools that a connection lists. The toolbox closes the connection."""
     try:
         listed = sorted(await connection.tools(), key=lambda tool: tool["name"])
     except BaseException:
@@ -68,7 +73,7 @@ class _McpTool:
         self._output_check = SchemaCheck(self._output)
         self._schema = InputSchema(self._input)
 
-    def to_tool(self, name: str) -> Tool:
+    def to_tool(self, name: str) -> LoadedTool:
         """Returns the tool that scripts call as `name`, in the server's namespace."""
         shown = self._normalized("inputSchema")  # A copy of its own, since the next line changes it.
         mark_open_objects(shown)
@@ -84,10 +89,10 @@ class _McpTool:
         parameter = "args" if may_need_arguments else "args?"
         description = keyword_value(self._listed, "description", str, default="")
         title = keyword_value(self._listed, "title", str, default="")
-        return Tool(
+        return LoadedTool(
             name=f"{self._server.name}.{name}",
             signature=f"({parameter}: {parameter_type}): Promise<{result_type}>",
-            doc=description or title,
+            doc=with_image_advice(name, description or title),
             call=self._call,
             types={**inputs.declarations, **outputs.declarations},
             kind=_kind(keyword_value(self._listed, "annotations", dict, default={})),
@@ -95,6 +100,7 @@ class _McpTool:
             parameter_types=self._parameter_types(),
             by_name=self._by_name,
             with_changes=self._with_changes,
+            check_result=self._check_result,
         )
 
     def _parameter_types(self) -> Mapping[str, ParameterType]:
@@ -136,16 +142,21 @@ class _McpTool:
         result = await self._connection.call(self._listed["name"], self._checked_arguments(arguments))
         if result.get("isError"):
             raise self._failure(error_text(result))
-        value = result_value(result)
+        value = await self._check_result(result_value(result))
+        if result.get("structuredContent") is not None:
+            return with_images(value, result)
+        return value
+
+    async def _check_result(self, value: Json) -> Json:
         complaint = flaw(value, "result")
         if self._output and not complaint:
             complaint = self._output_check.complaints(value, "result")
         if complaint:
-            raise result_refused(self._server.masked(complaint))
+            raise result_refused(self._connection.masked(complaint))
         return value
 
     def _failure(self, text: str) -> Exception:
-        shown = self._server.masked(text)
+        shown = self._connection.masked(text)
         if leaves_doubt(text):
             return OutcomeLost(f"{self._server.title} gave no result, but may have acted. {shown}")
         return ToolRaised(shown)

@@ -11,13 +11,15 @@ import anyio
 import httpx2
 import psutil
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client.oauth import Challenge
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, jsonrpc_message_adapter
 
 from axon.subprocesses import MAX_LINE_BYTES, Subprocess, SubprocessDied
-from axon.tools.mcp.outcomes import is_refusal_status
+from axon.tools.mcp.oauth import user_auth
+from axon.tools.mcp.outcomes import UNAUTHORIZED_STATUSES, is_refusal_status
 from axon.tools.mcp.server import McpServer
 
 if TYPE_CHECKING:
@@ -128,21 +130,31 @@ class HttpStatusError(httpx2.RequestError):
 
 
 class HttpTransport:
-    """Exchanges messages with a server over streamable HTTP. `on_lost` is called when the server drops the session."""
+    """Exchanges messages with a server over streamable HTTP, under the user's login if there is one.
+
+    `on_lost` is called when the server drops the session, and `on_token` with each access token that is sent.
+    """
 
     exit_report = ""
 
-    def __init__(self, server: McpServer, on_lost: Callable[[], None]) -> None:
+    def __init__(self, server: McpServer, on_lost: Callable[[], None], on_token: Callable[[str], None]) -> None:
         self._server = server
         self._on_lost = on_lost
+        self._on_token = on_token
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["TransportStreams"]:
         # A call may take as long as its run's deadline allows.
         timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        auth = None
+        if not self._server.has_own_credentials:
+            auth = user_auth(self._server)
         async with (
             httpx2.AsyncClient(
-                headers=dict(self._server.headers), timeout=timeout, event_hooks={"response": [self._inspect]}
+                headers=dict(self._server.headers),
+                auth=auth,
+                timeout=timeout,
+                event_hooks={"request": [self._report_token], "response": [self._inspect]},
             ) as client,
             streamable_http_client(
                 str(self._server.url),
@@ -153,9 +165,15 @@ class HttpTransport:
         ):
             yield streams
 
+    async def _report_token(self, request: httpx2.Request) -> None:
+        if token := request.headers.get("authorization", "").partition(" ")[2]:
+            self._on_token(token)
+
     async def _inspect(self, response: httpx2.Response) -> None:
         if response.request.method != "POST" or not response.is_error:
             return
+        if not self._server.has_own_credentials and Challenge.from_response(response, str(self._server.url)):
+            return  # The SDK refreshes the token and sends the request again, or raises an `OAuthError`.
         # The protocol has 404 for a forgotten session, and many servers say 400.
         if response.status_code in (400, 404) and "mcp-session-id" in response.request.headers:
             self._on_lost()
@@ -165,5 +183,6 @@ class HttpTransport:
             reply = JSONRPCError.model_validate_json(await response.aread())
         except ValueError:
             raise HttpStatusError(response.status_code) from None
-        if not is_refusal_status(response.status_code):
+        # Servers send 401 and 403 with codes such as -32001, which alone would put the call in doubt.
+        if response.status_code in UNAUTHORIZED_STATUSES or not is_refusal_status(response.status_code):
             raise HttpStatusError(response.status_code, reply.error.message)

@@ -4,6 +4,6 @@ toolbox.py finds the functions, function.py reads their annotations, and calls.p
 values to and from JSON, with the help of pydantic.
 """
 
-from axon.tools.python.toolbox import from_function, load_file, load_function
+from axon.tools.python.toolbox import from_function, load_file, load_function, tool_name
 
-__all__ = ["from_function", "load_file", "load_function"]
+__all__ = ["from_function", "load_file", "load_function", "tool_name"]

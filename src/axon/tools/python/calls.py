@@ -4,40 +4,42 @@ import asyncio
 import contextvars
 import functools
 import inspect
-import re
 import threading
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
 from inspect import Parameter
 from typing import Any, TypeAlias, TypeVar
 
 from pydantic.fields import FieldInfo
 
-from axon.errors import ToolError
 from axon.tools.checks import SchemaCheck, flaw, result_refused
+from axon.tools.constraints import describe_schema
+from axon.tools.context import current_context
 from axon.tools.declarations import doc_comment
+from axon.tools.images import fetch_images
 from axon.tools.names import parameter_name
 from axon.tools.parameters import Parsed, padded
-from axon.tools.python.codec import Codec
+from axon.tools.python.codec import Codec, dump_untyped
 from axon.tools.python.comparison import comparable, parsed
+from axon.tools.python.context import ContextParameter
+from axon.tools.python.failures import classify_failure
 from axon.tools.python.modules import describe_error
-from axon.tools.schema import Schema, SchemaConverter, describe_schema
-from axon.tools.tool import OutcomeUnknown, ToolDeclined, ToolRaised
+from axon.tools.schema import Schema, SchemaConverter
+from axon.tools.tool import ToolDeclined, ToolRaised
 from axon.values import Json
 
 T = TypeVar("T")
 
+NOT_PASSED = object()
+"""The default of a keyword that the function does not get at all if a script leaves it out."""
+
 _Read: TypeAlias = Callable[[Callable[[], object], Json], object]
 """Turns an argument into plain data, from the function that parses it and the JSON that was given."""
-
-# Many clients have classes of their own for these faults, which derive from neither of Python's.
-_LOST_CONTACT = re.compile(
-    "Timeout|TimedOut|DeadlineExceeded|ConnectionError|ConnectionClosed|Disconnected|NetworkError|RemoteProtocolError"
-    "|IncompleteRead"
-)
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,17 @@ class TypedParameter:
 
     @property
     def schema(self) -> Schema:
-        """The JSON Schema of its type, with its default if that is a string, a number or a boolean."""
+        """The JSON Schema of its type, with its default if that is a plain value or a list of such."""
         default = self.parameter.default
         if isinstance(default, FieldInfo):
             default = default.default
         if type(default) in (str, int, float, bool):
             return {**self.type.schema, "default": default}
+        items = default if type(default) in (list, tuple) else [default]
+        # Not a date, which may be that of the import, nor an object, which may hold a secret.
+        if all(isinstance(item, str | int | float | Decimal | Enum) for item in items):
+            with suppress(ValueError):
+                return {**self.type.schema, "default": dump_untyped(default)}
         return self.type.schema
 
     def default(self) -> object:
@@ -123,6 +130,7 @@ class _Argument:
     name: str
     given: Json
     parse: Callable[[], object]
+    is_passed: bool = True
 
 
 @dataclass(frozen=True)
@@ -141,8 +149,18 @@ class FunctionCaller:
     Scripts pass the positional parameters in order, then the keyword-only ones as one object, then `*args`.
     """
 
-    def __init__(self, function: Callable[..., Any], parameters: Sequence[TypedParameter], result: ValueType) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Sequence[TypedParameter],
+        result: ValueType,
+        *,
+        context: ContextParameter | None,
+        bound: frozenset[str],
+    ) -> None:
+        """`bound` names the keywords that the function has been given already, which no script may replace."""
         self._function = function
+        self._context = context
         self._result = result
         self._positional: list[TypedParameter] = []
         self._keywords: dict[str, TypedParameter] = {}
@@ -159,6 +177,9 @@ class FunctionCaller:
                 case _:
                     self._positional.append(typed)
         self._has_options = bool(self._keywords or self._others)
+        self._not_options = {*bound, *(typed.name for typed in self._positional)}
+        if context:
+            self._not_options.add(context.parameter.name)
 
     def declare(self, converter: SchemaConverter) -> str:
         """Returns the parameter list of the TypeScript signature, without its parentheses."""
@@ -201,7 +222,8 @@ class FunctionCaller:
         return parameters
 
     async def __call__(self, arguments: list[Json]) -> Json:
-        """Runs the function and returns its result as JSON. This is the tool's `Tool.call`."""
+        """Runs the function and returns its result as JSON. This is the tool's `LoadedTool.call`."""
+        await fetch_images(arguments)
         try:
             if inspect.iscoroutinefunction(self._function):
                 result = self._start(arguments)
@@ -217,19 +239,31 @@ class FunctionCaller:
                 raise
             raise ToolRaised("CancelledError: something that the tool waited for was cancelled") from None
         except (Exception, SystemExit) as error:
-            raise _classify_failure(error) from None
+            raise classify_failure(error) from None
+        return self._result.dump(result)
+
+    async def check_result(self, result: object) -> Json:
+        """Does what `LoadedTool.check_result` says."""
         return self._result.dump(result)
 
     async def by_name(self, arguments: list[Json]) -> dict[str, Json]:
-        """Returns the arguments as `Tool.by_name` does."""
+        """Returns the arguments as `LoadedTool.by_name` does."""
         return await self._named(arguments, comparable)
 
     async def with_decimals(self, arguments: list[Json]) -> dict[str, Parsed]:
-        """Returns the arguments as `Tool.with_decimals` does."""
+        """Returns the arguments as `LoadedTool.with_decimals` does."""
         return await self._named(arguments, parsed)
+
+    async def evaluate(self, function: Callable[..., object], arguments: list[Json]) -> object:
+        """Does what `LoadedTool.evaluate` says. `function` gets the context under the name that the tool has for it."""
+        named = await self._named(arguments, _as_python)
+        if self._context:
+            named[self._context.parameter.name] = self._context.value_for(current_context.get())
+        return await call_by_name(function, named)
 
     async def _named(self, arguments: list[Json], read: _Read) -> dict[str, Any]:
         """Parses where a call would, since a validator may block."""
+        await fetch_images(arguments)
         if inspect.iscoroutinefunction(self._function):
             return self._read_all(arguments, read)
         return await _in_new_thread(functools.partial(self._read_all, arguments, read))
@@ -245,7 +279,7 @@ class FunctionCaller:
             return named
 
     def with_changes(self, arguments: list[Json], changes: Mapping[str, Json]) -> list[Json]:
-        """Returns the arguments as `Tool.with_changes` does."""
+        """Returns the arguments as `LoadedTool.with_changes` does."""
         count = len(self._positional)
         positional = arguments[:count]
         for index, typed in enumerate(self._positional):
@@ -277,6 +311,8 @@ class FunctionCaller:
             given = self._bind(arguments)
             positional = [each.parse() for each in (*given.positional, *given.rest)]
             keywords = {each.name: each.parse() for each in (*given.keywords, *given.others)}
+        if self._context:
+            self._context.add_to(positional, keywords, current_context.get())
         result = self._function(*positional, **keywords)
         if isinstance(result, abc.Iterator):
             return list(result)
@@ -298,14 +334,17 @@ class FunctionCaller:
 
         others: list[_Argument] = []
         if self._others:
+            if taken := sorted(self._not_options & unknown_options.keys()):
+                raise ValueError(f"`{taken[0]}` cannot be given as an option")
             others = [_given_argument(name, self._others.type, item) for name, item in unknown_options.items()]
         elif unknown_options:
             first = next(iter(unknown_options))
             raise ValueError(f"there is no option `{first}`; there are {', '.join(self._keywords)}")
 
+        keywords = [_argument_or_default(typed, options) for typed in self._keywords.values()]
         return _Arguments(
             positional=[_argument_or_default(typed, given) for typed in self._positional],
-            keywords=[_argument_or_default(typed, options) for typed in self._keywords.values()],
+            keywords=[argument for argument in keywords if argument.is_passed],
             rest=rest,
             others=others,
         )
@@ -316,6 +355,21 @@ class FunctionCaller:
         if not isinstance(after_positional[0], dict):
             raise ValueError("the options must be an object")
         return after_positional[0]
+
+
+async def call_by_name(function: Callable[..., object], named: Mapping[str, object]) -> object:
+    """Calls a user's function with the values that its parameters name, or with all of them if it has `**kwargs`."""
+    parameters = inspect.signature(function).parameters
+    if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        named = {name: value for name, value in named.items() if name in parameters}
+    result = await _in_new_thread(functools.partial(function, **named))
+    if inspect.isawaitable(result):
+        return await result
+    return result
+
+
+def _as_python(parse: Callable[[], object], given: Json) -> object:
+    return parse()
 
 
 @contextmanager
@@ -342,7 +396,7 @@ def _argument_or_default(typed: TypedParameter, given: Mapping[str, Json]) -> _A
             return _given_argument(typed.name, typed.type, value)
     if not typed.is_optional:
         raise ValueError(f"`{typed.name}` is missing")
-    return _Argument(typed.name, given=None, parse=typed.default)
+    return _Argument(typed.name, given=None, parse=typed.default, is_passed=typed.parameter.default is not NOT_PASSED)
 
 
 async def _in_new_thread(work: Callable[[], T]) -> T:
@@ -354,40 +408,7 @@ async def _in_new_thread(work: Callable[[], T]) -> T:
             try:
                 outcome.set_result(work())
             except BaseException as error:
-                outcome.set_exception(_classify_failure(error))
+                outcome.set_exception(classify_failure(error))
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), name="axon-tool", daemon=True).start()
     return await asyncio.wrap_future(outcome)
-
-
-def _classify_failure(error: BaseException) -> ToolRaised | OutcomeUnknown:
-    """Returns the error that tells the gate whether a tool that raised `error` may have acted.
-
-    A `ToolError` is the tool's own statement that it did nothing, whatever caused it.
-    """
-    if isinstance(error, ToolRaised | OutcomeUnknown):
-        return error
-    if isinstance(error, ToolError):
-        return ToolDeclined(describe_error(error))
-    if any(_is_lost_contact(each) for each in _with_causes(error)):
-        return OutcomeUnknown(describe_error(error))
-    return ToolRaised(describe_error(error))
-
-
-def _is_lost_contact(error: BaseException) -> bool:
-    return any(_LOST_CONTACT.search(kind.__name__) for kind in type(error).__mro__)
-
-
-def _with_causes(error: BaseException) -> Iterator[BaseException]:
-    """Yields the error and all that led to it: its cause, its context and the members of a group, at any depth."""
-    seen: set[int] = set()
-    waiting: list[BaseException | None] = [error]
-    while waiting:
-        each = waiting.pop()
-        if each is None or id(each) in seen:
-            continue
-        seen.add(id(each))
-        yield each
-        waiting += [each.__cause__, each.__context__]
-        if isinstance(each, BaseExceptionGroup):
-            waiting += each.exceptions

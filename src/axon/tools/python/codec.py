@@ -22,9 +22,23 @@ from pydantic_core import (
     to_jsonable_python,
 )
 
+from axon.images import Image, is_pillow_image
 from axon.tools.checks import MAX_COMPLAINTS, ROUNDED_INTEGER, large_numbers, value_path
+from axon.tools.context import Context
+from axon.tools.python.images import allowing_pillow, as_handle_node, dump_image, is_image_node
 from axon.tools.python.losses import LossDetector
-from axon.tools.python.nodes import Node, body_of, definitions_in, fields_of, result_name, unwrapped
+from axon.tools.python.nodes import (
+    Node,
+    body_of,
+    computed_names,
+    definitions_in,
+    fields_of,
+    nodes_in,
+    result_name,
+    rewritten,
+    unwrapped,
+)
+from axon.tools.python.numpy_values import without_numpy
 from axon.tools.python.parts import leaves
 from axon.tools.python.result_form import with_result_names, with_result_values
 from axon.values import Json
@@ -41,9 +55,12 @@ class Codec:
     """Carries the values of one annotation to and from JSON. Raises `Undeclarable` if it cannot."""
 
     def __init__(self, annotation: Any) -> None:
-        with raising_undeclarable(), _allowing_typing_typed_dict():
+        with raising_undeclarable(), _allowing_typing_typed_dict(), allowing_pillow():
             adapter: TypeAdapter[object] = TypeAdapter(annotation)
             adapter.rebuild(raise_errors=True)
+        if _holds_context(adapter.core_schema):  # A script could then make one up.
+            raise Undeclarable("axon.Context can only be the whole annotation of a tool's parameter")
+        self.annotation = annotation
         self.schema = with_result_names(adapter.core_schema)
         self._losses = LossDetector(self.schema, self._validate_part)
         self._part_validators: dict[int, SchemaValidator] = {}
@@ -55,6 +72,19 @@ class Codec:
     @cached_property
     def _serializer(self) -> SchemaSerializer:
         return SchemaSerializer(_with_exact_scalars(self.schema), _CONFIG, _use_prebuilt=False)
+
+    @cached_property
+    def _union_serializer(self) -> SchemaSerializer | None:
+        """A slower serializer, if the type has a union. The other finds no member for a record with a numpy value."""
+        if not any(node["type"] in ("union", "tagged-union") for node in nodes_in(self.schema)):
+            return None
+        schema = rewritten(_with_exact_scalars(self.schema), _taking_numpy)
+        return SchemaSerializer(schema, _CONFIG, _use_prebuilt=False)
+
+    @cached_property
+    def has_computed_fields(self) -> bool:
+        """Whether the type has a computed field, at any depth."""
+        return any(map(computed_names, nodes_in(self.schema)))
 
     def load(self, value: Json, name: str) -> object:
         """Returns the Python value for a script's JSON.
@@ -90,7 +120,18 @@ class Codec:
 
     def as_json(self, value: object) -> Json:
         """Returns what `dump` would, for a value that no script gets."""
-        return cast(Json, self._serializer.to_python(value, mode="json", by_alias=True, warnings=False))
+        has_numpy = False
+
+        def from_numpy(unknown: object) -> object:
+            nonlocal has_numpy
+            has_numpy = True
+            return _from_numpy(unknown)
+
+        options: dict[str, Any] = {"mode": "json", "by_alias": True, "warnings": False, "fallback": from_numpy}
+        plain = self._serializer.to_python(value, **options)
+        if has_numpy and self._union_serializer:
+            plain = self._union_serializer.to_python(value, **options)
+        return cast(Json, plain)
 
     def _validate_part(self, node: Node, value: Json) -> object:
         if id(node) not in self._part_validators:
@@ -98,6 +139,12 @@ class Codec:
             unnamed = {key: part for key, part in node.items() if key != "ref"}
             self._part_validators[id(node)] = _validator_for(core_schema.definitions_schema(unnamed, definitions))
         return self._part_validators[id(node)].validate_json(json.dumps(value))
+
+
+def _holds_context(node: object) -> bool:
+    if isinstance(node, dict):
+        return node.get("cls") is Context or any(_holds_context(part) for key, part in node.items() if key != "default")
+    return isinstance(node, list | tuple) and any(map(_holds_context, node))
 
 
 def _validator_for(schema: Any) -> SchemaValidator:
@@ -121,6 +168,8 @@ def dump_untyped(value: object, *, by_alias: bool = False) -> Json:
     def convert(item: object) -> Any:
         if item is None or type(item) in (str, int, float, bool):
             return item
+        if isinstance(item, Image) or is_pillow_image(item):
+            return dump_image(item)
         if isinstance(item, bytes | bytearray):
             return base64.b64encode(item).decode()
         if isinstance(item, Mapping):
@@ -133,7 +182,9 @@ def dump_untyped(value: object, *, by_alias: bool = False) -> Json:
             if by_alias and _has_aliases(type(item)):
                 return _codec_of(type(item)).dump(item)
             return {field.name: convert(getattr(item, field.name)) for field in dataclasses.fields(item)}
-        return to_jsonable_python(item)
+        if (plain := without_numpy(item)) is not item:
+            return convert(plain)
+        return to_jsonable_python(item, fallback=_from_numpy)
 
     try:
         return cast(Json, convert(value))
@@ -141,10 +192,26 @@ def dump_untyped(value: object, *, by_alias: bool = False) -> Json:
         raise ValueError("it holds itself, or is nested too deeply") from None
 
 
+def _from_numpy(value: object) -> object:
+    """Returns what to write for a value of a class that pydantic does not know."""
+    plain = without_numpy(value)
+    if plain is value:
+        raise ValueError(f"Unable to serialize unknown type: {type(value)}")
+    return plain
+
+
+def _taking_numpy(node: Node) -> Node:
+    """Returns a node that also writes the numpy form of its values, if they have one."""
+    if node["type"] not in ("int", "bool", "list", "date", "datetime", "timedelta"):
+        return node
+    converting = core_schema.wrap_serializer_function_ser_schema(lambda value, write: write(without_numpy(value)))
+    return {"serialization": converting, **node}
+
+
 def _json_key(key: object) -> str:
     if type(key) is str:
         return key
-    (converted,) = to_jsonable_python({key: None})
+    (converted,) = to_jsonable_python({without_numpy(key): None})
     return str(converted)
 
 
@@ -167,6 +234,7 @@ def _from_base64(value: object) -> object:
 
 def _unrounded(value: object) -> object:
     """Writes a `float` field's number as it is. pydantic would turn an integer into a float, and lose digits."""
+    value = without_numpy(value)
     if not isinstance(value, int | float):
         raise PydanticSerializationUnexpectedValue("Expected a number")
     return value
@@ -176,7 +244,7 @@ _serialized_by = core_schema.plain_serializer_function_ser_schema
 
 
 def _with_exact_scalars(node: Any) -> Any:
-    """Returns a copy of a core schema in which bytes are standard base64 and numbers stay as they are."""
+    """Returns a copy of a core schema in which bytes are standard base64, images are handles and numbers are kept."""
     if type(node) in (list, tuple):
         return type(node)(map(_with_exact_scalars, node))
     if type(node) is not dict:
@@ -187,6 +255,8 @@ def _with_exact_scalars(node: Any) -> Any:
     if "serialization" in node and "bytes" in (kind, node.get("schema", {}).get("type")):
         # It has an encoding of its own, as pydantic's Base64Bytes does, and must not get ours on top.
         return node | {"serialization": _serialized_by(partial(SchemaSerializer(node).to_python, mode="json"))}
+    if is_image_node(node):
+        return as_handle_node(node)
     if kind == "float":
         return {"serialization": _serialized_by(_unrounded), **node}
     plain = _serialized_by(dump_untyped)

@@ -19,6 +19,7 @@ from axon.tools.python.nodes import (
     unwrapped,
     wrapped_by,
 )
+from axon.tools.python.numpy_values import without_numpy
 from axon.values import Json
 
 Steps = tuple[str | int, ...]
@@ -31,14 +32,15 @@ _SINGLE_VALUES = SCALARS | {"any", "date", "datetime", "decimal", "enum", "uuid"
 def leaves(root: object) -> Iterator[tuple[Steps, object]]:
     """Yields what a value holds that is no container and no record, with its path. A set's items share one."""
     pending: list[tuple[Steps, object]] = [((), root)]
-    seen: set[int] = set()
+    seen: dict[int, object] = {}  # It holds each value, so that no other gets its id.
     while pending:
-        steps, value = pending.pop()
+        steps, original = pending.pop()
+        value = without_numpy(original)
         contents = _contents(value)
         if contents is None:
             yield steps, value
-        elif contents and id(value) not in seen:
-            seen.add(id(value))
+        elif contents and id(original) not in seen:
+            seen[id(original)] = original
             pending += (((*steps, step), item) for step, item in contents)
 
 

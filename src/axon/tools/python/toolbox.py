@@ -3,7 +3,6 @@
 import ast
 import dataclasses
 import enum
-import functools
 import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,12 +16,16 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from axon.errors import ConfigError, ToolDefinitionError
+from axon.lang.names import unreserved
 from axon.tools.declarations import check_namespace
+from axon.tools.marks import mark_of
 from axon.tools.names import needed, type_name
+from axon.tools.python.callables import is_callable_object, layers_of, name_of
 from axon.tools.python.codec import Codec, Undeclarable
 from axon.tools.python.function import AnnotatedFunction
 from axon.tools.python.json_schemas import Use, converter_for, json_schemas
 from axon.tools.python.modules import import_file, is_from_project
+from axon.tools.python.nodes import nodes_in
 from axon.tools.tool import Toolbox
 
 
@@ -45,15 +48,25 @@ def load_file(path: Path, root: Path | None = None) -> Toolbox:
                 codec = Codec(export)
                 json_schemas([(codec, "serialization")])
                 types[name] = codec
-        elif _is_function(export, module):
-            check_namespace(path.stem, path)
-            functions.append(AnnotatedFunction(f"{path.stem}.{name}", export))
-        elif methods := _methods(export):
-            check_namespace(name, path)
-            functions += (AnnotatedFunction(f"{name}.{key}", method) for key, method in methods.items())
+            continue
+        if _is_function(export, module):
+            functions.append(AnnotatedFunction(f"{_namespace(path.stem, path)}.{name}", export))
+            if hasattr(export, "__wrapped__"):  # The methods of a decorator are not tools.
+                continue
+        for key, method in _methods(export).items():
+            functions.append(AnnotatedFunction(f"{_namespace(name, path)}.{key}", method))
     box = _toolbox(functions, types)
-    tools = tuple(replace(tool, identity=_defined_name(tool.origin, module)) for tool in box.tools)
+    tools = tuple(
+        replace(tool, identity=_defined_name(annotated.function, module))
+        for tool, annotated in zip(box.tools, functions, strict=True)
+    )
     return replace(box, tools=tools)
+
+
+def _namespace(wanted: str, path: Path) -> str:
+    name = unreserved(wanted)
+    check_namespace(name, path)
+    return name
 
 
 def _defined_name(function: object, module: ModuleType) -> str | None:
@@ -64,16 +77,24 @@ def _defined_name(function: object, module: ModuleType) -> str | None:
     return None
 
 
+def tool_name(function: object) -> str:
+    """Returns the name by which scripts call a function that a caller has given."""
+    name = name_of(function) if callable(function) else None
+    if name is None or name == "<lambda>":
+        raise ToolDefinitionError(f"{function!r} cannot be a tool. Pass a function made with `def`, which has a name.")
+    name = unreserved(name)
+    check_namespace(name)
+    return name
+
+
 def from_function(function: Callable[..., object]) -> Toolbox:
     """Returns a toolbox with one function, in no namespace. Output types may name the types that it uses."""
-    name = getattr(_without_partial(function), "__name__", "<lambda>")
-    if not callable(function) or name == "<lambda>":
-        raise ToolDefinitionError(f"{function!r} cannot be a tool. Pass a function made with `def`, which has a name.")
-    check_namespace(name)
-    (tool,) = _toolbox([AnnotatedFunction(name, function)], {}).tools
+    name = tool_name(function)
+    box = _toolbox([AnnotatedFunction(name, function)], {})
+    (tool,) = box.tools
     if inspect.ismethod(function):  # Two classes may each have a `send`, and must not share its keys.
         tool = replace(tool, identity=function.__qualname__.rpartition("<locals>.")[2])
-    return Toolbox((tool,), tool.types)
+    return replace(box, tools=(tool,), types=tool.types)
 
 
 def load_function(root: Path, source: str) -> Callable[..., typing.Any]:
@@ -113,7 +134,21 @@ def _toolbox(functions: Sequence[AnnotatedFunction], types: Mapping[str, Codec])
         tools.append(function.to_tool(own_schemas, document, converter))
     aliases = {name: f"type {name} = {text};" for name, text in exported.items()}
     declarations = aliases | dict(converter.declarations)
-    return Toolbox(tuple(tools), types=needed(" ".join(exported), declarations))
+    classes = _computing_classes(uses, types)
+    return Toolbox(tuple(tools), types=needed(" ".join(exported), declarations), computing_classes=classes)
+
+
+def _computing_classes(uses: Sequence[Use], types: Mapping[str, Codec]) -> dict[str, object]:
+    """Returns the exported types, and the classes in results, that hold a computed field, by their declared names."""
+    candidates = {}
+    for codec, direction in uses:
+        if direction == "serialization" and codec.has_computed_fields:
+            for node in nodes_in(codec.schema):
+                if node["type"] in ("model", "dataclass"):
+                    with suppress(Undeclarable):
+                        candidates[node["cls"].__name__] = Codec(node["cls"])
+    candidates.update(types)
+    return {type_name(name): codec.annotation for name, codec in candidates.items() if codec.has_computed_fields}
 
 
 def _exports(module: ModuleType, path: Path) -> Iterator[tuple[str, typing.Any]]:
@@ -146,14 +181,14 @@ def _is_type(export: object) -> bool:
 def _is_function(export: object, module: ModuleType) -> bool:
     if not callable(export):
         return False
-    inner = inspect.unwrap(_without_partial(export))
-    return (inspect.isfunction(inner) or inspect.ismethod(inner)) and inner.__module__ == module.__name__
-
-
-def _without_partial(function: Callable[..., object]) -> Callable[..., object]:
-    if isinstance(function, functools.partial):
-        return function.func
-    return function
+    layers = layers_of(export)
+    *outer, inner = layers
+    if not (inspect.isfunction(inner) or inspect.ismethod(inner)):
+        return False
+    if outer and is_callable_object(outer[-1]) and inner == outer[-1].__call__:
+        # An object is often a helper, such as a signer or a client. Only a mark says that it is meant as a tool.
+        return is_from_project(inner) and any(map(mark_of, layers))
+    return inner.__module__ == module.__name__
 
 
 def _methods(export: object) -> dict[str, Callable[..., object]]:

@@ -2,8 +2,11 @@
 
 from axon.errors import InvalidInput, OutputTypeError
 from axon.tools.checks import flaw
+from axon.tools.constraints import describe_schema
+from axon.tools.declarations import documented
 from axon.tools.names import rename_types
 from axon.tools.python.codec import Codec, Undeclarable, dump_untyped
+from axon.tools.python.images import holds_image
 from axon.tools.python.json_schemas import InputSchemaGenerator, converter_for, json_schemas
 from axon.values import Json
 
@@ -17,6 +20,8 @@ class PythonType:
     def __init__(self, annotation: object, *, is_input: bool = False) -> None:
         try:
             self._codec = Codec(annotation)
+            if holds_image(self._codec.schema):
+                raise Undeclarable("only a tool can take or return an image")
             if is_input:
                 (schema,), document = json_schemas([(self._codec, "serialization")], InputSchemaGenerator)
             else:
@@ -29,11 +34,20 @@ class PythonType:
         if root == "Output_":  # The user's own class is named Output.
             self.typescript = rename_types("\n".join(declarations), {root: "Output"})
         else:
-            self.typescript = "\n".join([*declarations, f"type Output = {root};"])
+            output = documented(describe_schema(schema), f"type Output = {root};")
+            self.typescript = "\n".join([*declarations, output])
 
     def build(self, value: Json) -> object:
         """Returns the Python value. Raises a `ValueError` that lists the validators' complaints for the model."""
         return self._codec.load(value, "result")
+
+    def with_computed_fields(self, value: Json) -> Json:
+        """Returns a value as a tool would give it, with all its fields. Raises `ValueError` as `build` does."""
+        built = self.build(value)
+        try:
+            return self._codec.as_json(built)
+        except Exception as error:  # A computed field is the user's code, and the value is the model's.
+            raise ValueError(f"A field cannot be computed from this result: {error}") from None
 
 
 def to_json(value: object) -> Json:

@@ -6,11 +6,32 @@ import { fileURLToPath } from "node:url";
 import { ToolError } from "./failures.js";
 
 export const idempotencyKeys = new AsyncLocalStorage();
+const callers = new AsyncLocalStorage();
 globalThis.axon = {
+  context,
   idempotencyKey: () =>
     idempotencyKeys.getStore() ?? fail("There is an idempotency key only while a script is calling a tool."),
   ToolError,
 };
+
+/** Runs a tool's call for one caller. `caller` is null for a tool that is not known to read the context. */
+export async function withContext(caller, call) {
+  const current = { caller, isOpen: true };
+  try {
+    return await callers.run(current, call);
+  } finally {
+    // A timer or a connection that this call has left behind may go on to serve other callers.
+    current.isOpen = false;
+  }
+}
+
+function context() {
+  const current = callers.getStore();
+  if (!current?.isOpen) fail("There is a context only while a script is calling a tool.");
+  if (!current.caller) fail("Call axon.context() in the tool's file, or in a TypeScript file that it imports.");
+  if (current.caller.data === null) fail("This tool needs the caller's context, and none was given.");
+  return current.caller;
+}
 
 // Relative paths are judged from the project's root, and calls that run at the same time share one folder.
 Deno.chdir = process.chdir = () => fail("Tools cannot change the working folder. Join the paths instead.");

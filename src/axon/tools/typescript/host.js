@@ -1,7 +1,7 @@
 // Runs a project's TypeScript tools for process.py: a line of JSON for each call, and one for each reply.
 import { Buffer } from "node:buffer";
 import { comparable } from "./compare.js";
-import { idempotencyKeys } from "./environment.js";
+import { idempotencyKeys, withContext } from "./environment.js";
 import { failureOf } from "./failures.js";
 
 const connection = await Deno.connect({ transport: "unix", path: Deno.args[0] });
@@ -20,6 +20,7 @@ for (const name of ["error", "unhandledrejection"]) {
 function answer(request) {
   if (request.action === "call") return call(request);
   if (request.action === "compare") return compare(request);
+  if (request.action === "check") return checkResult(request);
   return send({ id: request.id });
 }
 
@@ -33,9 +34,14 @@ function compare({ id, file, tool, given }) {
   }
 }
 
-async function call({ id, file, tool, given, key }) {
+/** Checks the result of a test's fake. Python has only null, which also stands for undefined. */
+function checkResult({ id, file, tool, returned }) {
+  sendResult(id, returned ?? (files[file].tools[tool].mayReturnUndefined ? undefined : null), file, tool);
+}
+
+async function call({ id, file, tool, given, key, context }) {
   const types = files[file];
-  const { route, parameters, result, mayReturnUndefined } = types.tools[tool];
+  const { route, parameters } = types.tools[tool];
   let values, module, returned;
   try {
     values = bind(given, parameters, types);
@@ -45,10 +51,18 @@ async function call({ id, file, tool, given, key }) {
   }
   try {
     const owner = route.length > 1 ? module[route[0]] : module;
-    returned = await idempotencyKeys.run(key, () => owner[route.at(-1)](...values));
+    const run = () => owner[route.at(-1)](...values);
+    returned = await idempotencyKeys.run(key, () => withContext(context, run));
   } catch (error) {
     return send({ id, failure: failureOf(error), message: summary(error) });
   }
+  sendResult(id, returned, file, tool);
+}
+
+/** Sends what a tool returned, or says why its declared type refuses that. */
+function sendResult(id, returned, file, tool) {
+  const types = files[file];
+  const { result, mayReturnUndefined } = types.tools[tool];
   try {
     // A function typed as returning void may return anything.
     const isVoid = mayReturnUndefined && (returned === undefined || types.shape[result].members?.length === 0);

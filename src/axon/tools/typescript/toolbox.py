@@ -2,18 +2,20 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from axon.background import pipes
+from axon.lang.names import unreserved
 from axon.tools.checks import flaw
+from axon.tools.context import Context, current_context
 from axon.tools.declarations import check_namespace, merge
 from axon.tools.grants import Grants
 from axon.tools.names import needed
-from axon.tools.tool import Tool, Toolbox, ToolDeclined, current_key
+from axon.tools.tool import LoadedTool, Toolbox, ToolDeclined, current_key
 from axon.tools.typescript.arguments import (
     ArgumentLocation,
     argument_locations,
@@ -39,6 +41,7 @@ class _ToolFile:
     path: Path
     exports: exports.Exports
     writer: SignatureWriter
+    may_read_context: bool
 
 
 async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolbox:
@@ -57,7 +60,13 @@ async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolb
     outside = [source for source in read.sources if not Path(source).resolve().is_relative_to(root)]
     grants = replace(grants, read=(*grants.read, *outside))
     files = [
-        _ToolFile(number, path, exported, SignatureWriter(exported))
+        _ToolFile(
+            number=number,
+            path=path,
+            exports=exported,
+            writer=SignatureWriter(exported),
+            may_read_context=str(path.resolve()) in read.context_readers,
+        )
         for number, (path, exported) in enumerate(zip(paths, read.exports, strict=True))
     ]
     host = ToolHost(root, grants, manifests=[_manifest(file) for file in files])
@@ -70,21 +79,22 @@ def _toolbox(host: ToolHost, file: _ToolFile) -> Toolbox:
     return Toolbox(tools, types, close=host.close)
 
 
-def _tool(host: ToolHost, file: _ToolFile, index: int) -> Tool:
+def _tool(host: ToolHost, file: _ToolFile, index: int) -> LoadedTool:
     function = file.exports.functions[index]
     *owner, member = function.route
-    namespace = file.path.stem if owner in ([], ["default"]) else owner[0]
+    namespace = unreserved(file.path.stem if owner in ([], ["default"]) else owner[0])
     check_namespace(namespace, file.path)
     name = f"{namespace}.{member}"
     signature = file.writer.signature(function)
     locations = argument_locations(function, file.exports.wire.shape)
     parameters = tuple(locations)
     address = {"file": file.number, "tool": index}
-    return Tool(
+    fault_of_context = _context_check(function, file)
+    return LoadedTool(
         name=name,
         signature=signature,
         doc=without_marks(function.doc, parameters),
-        call=partial(_call, host, address),
+        call=partial(_call, host, address, gets_context=fault_of_context is not None),
         types=needed(signature, file.writer.declarations),
         kind=kind_of(function, parameters),
         origin=function.origin,
@@ -95,7 +105,28 @@ def _tool(host: ToolHost, file: _ToolFile, index: int) -> Tool:
         parameter_types=parameter_types(function, file.exports.wire.shape, locations),
         computed_arguments=partial(computed_arguments, function, locations),
         with_changes=partial(with_changes, locations),
+        check_result=partial(_check_result, host, address),
+        fault_of_context=fault_of_context,
     )
+
+
+def _context_check(function: exports.Function, file: _ToolFile) -> Callable[[Json], str | None] | None:
+    """Returns a function's `LoadedTool.fault_of_context`."""
+    if function.needs_context:
+        return _fault_if_missing
+    if file.may_read_context:
+        return _no_fault
+    return None
+
+
+def _fault_if_missing(data: Json) -> str | None:
+    if data is None:
+        return "there is none"
+    return None
+
+
+def _no_fault(data: Json) -> None:
+    return None
 
 
 def _defined_name(function: exports.Function, tool_file: Path) -> str | None:
@@ -106,8 +137,13 @@ def _defined_name(function: exports.Function, tool_file: Path) -> str | None:
     return f"{os.path.relpath(Path(file).with_suffix(''), tool_file.resolve().parent)}.{name}"
 
 
-async def _call(host: ToolHost, address: Mapping[str, Json], arguments: list[Json]) -> Json:
-    return await _request(host, {"action": "call", **address, "key": current_key.get(None)}, arguments)
+async def _call(host: ToolHost, address: Mapping[str, Json], arguments: list[Json], *, gets_context: bool) -> Json:
+    # Any other tool's keyed results are shared between callers, so it must not reach the context by some other way.
+    context: Json = None
+    if gets_context:
+        context = asdict(current_context.get(Context(None)))
+    request = {"action": "call", **address, "key": current_key.get(None), "context": context}
+    return await _request(host, request, arguments)
 
 
 async def _by_name(
@@ -116,6 +152,10 @@ async def _by_name(
     by_index = await _request(host, {"action": "compare", **address}, arguments)
     assert isinstance(by_index, dict)
     return arguments_by_name(locations, by_index)
+
+
+async def _check_result(host: ToolHost, address: Mapping[str, Json], result: Json) -> Json:
+    return await pipes.call(host.call({"action": "check", **address, "returned": result}))
 
 
 async def _request(host: ToolHost, request: Mapping[str, Json], arguments: list[Json]) -> Json:

@@ -39,7 +39,7 @@ class SignatureWriter:
         self._declare_pending()
 
     def signature(self, function: Function) -> str:
-        """Returns the parameters and the result of a function, as `Tool.signature` has them."""
+        """Returns the parameters and the result of a function, as `LoadedTool.signature` has them."""
         parameters = function.parameters
         declared: dict[str, str] = {}
         for index, parameter in enumerate(parameters):

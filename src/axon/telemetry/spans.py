@@ -1,32 +1,29 @@
-"""Turns the rows written under one lease into spans and metrics, by OpenTelemetry's GenAI conventions."""
+"""Turns the events of a request, or of one lease on a run, into spans and metrics by the GenAI conventions."""
 
-import hashlib
 import json
+import os
 import time
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Self
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import Decision
-from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from axon import events
 from axon.engine import prompts
-from axon.events import Accepted, Asked, Billed, Called, Claimed, Ended, Event, Replied, Returned, Started, Voted
+from axon.events import Accepted, Asked, Billed, Called, Ended, Event, Replied, Returned, Started, Voted
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
 from axon.position import ROOT, Position
+from axon.runs.reading import was_reopened
 from axon.values import Json, encodable
 
 MAX_CONTENT_CHARACTERS = 16_000
 
-_TRACE_ID_BYTES = 16
-_SPAN_ID_BYTES = 8
 _TOKEN_BUCKETS = [4.0**n for n in range(14)]
 _SECOND_BUCKETS = [0.01 * 2**n for n in range(14)]
 _ERROR_STATUSES = ("failed", "exhausted", "blocked")
@@ -50,34 +47,13 @@ _SPAN_EVENT_FIELDS: Mapping[type[Event], tuple[str, ...]] = {
 }
 """The events that become an event on a span, each with those of its fields that can hold no content."""
 
-_first_span_of_run: ContextVar[str | None] = ContextVar("first_span_of_run", default=None)
-"""A run's id, while that run's very first span is started. The SDK passes no argument to an id generator."""
-
-
-class RunIdGenerator(RandomIdGenerator):
-    """An id generator that derives a run's trace and first span from the run's id, so any process can add to them."""
-
-    def generate_trace_id(self) -> int:
-        """Returns the id of a new trace."""
-        if run := _first_span_of_run.get():
-            return _derived_id(run, _TRACE_ID_BYTES)
-        return super().generate_trace_id()
-
-    def generate_span_id(self) -> int:
-        """Returns the id of a new span."""
-        if run := _first_span_of_run.get():
-            return _derived_id(run, _SPAN_ID_BYTES)
-        return super().generate_span_id()
-
 
 class Instruments:
-    """The tracer, the histograms and the counters that all runs in a process share."""
+    """The tracer, the histograms and the counters that all requests and runs in a process share."""
 
-    def __init__(self, traces: TracerProvider, metrics: MeterProvider, *, captures_content: bool) -> None:
-        self.captures_content = captures_content
-        """Whether spans may hold inputs, replies, arguments, results and the messages of errors."""
+    def __init__(self, traces: TracerProvider, metrics: MeterProvider) -> None:
+        self.tracer_provider = traces
         self.tracer = traces.get_tracer("axon")
-        self.sampler = traces.sampler
 
         meter = metrics.get_meter("axon")
         self.tokens = meter.create_histogram(
@@ -119,37 +95,68 @@ class _SpanError:
     message: str | None
 
 
-class LeaseTracer:
-    """The spans of the work under one lease. It is given each new row, and holds only the spans that are open.
+class SpanTree:
+    """The spans of a request, or of the work under one lease. It is given each new event, and holds the open spans.
 
     A lane that an earlier lease left unfinished gets a new span once work goes on in it.
     """
 
-    def __init__(self, instruments: Instruments, lease: Lease) -> None:
-        history = [row.event for row in lease.rows]
-        accepted = history[0]
-        assert isinstance(accepted, Accepted)
-
+    def __init__(
+        self,
+        instruments: Instruments,
+        *,
+        name: str,
+        declared: events.Kind,
+        parent: Context,
+        start: int,
+        attributes: Mapping[str, str],
+        history: Sequence[Event] = (),
+    ) -> None:
+        """Starts the outermost span, under `parent`. Every span gets the `attributes`."""
         self._instruments = instruments
-        self._run = lease.run
-        self._name = accepted.name
-        self._leased_at = _nanoseconds(lease.rows[-1])
+        self._captures_content = _captures_content()
+        self._name = name
+        self._parent = parent
+        self._start = start
+        self._attributes = attributes
         self._unfinished = _unfinished_lanes(history)
         self._open: dict[Position, list[_OpenSpan]] = {}
         """The outermost comes first: a call that runs an agent has the same position as that agent's lane."""
-        self._run_attributes = {"axon.run.id": lease.run, "axon.tenant": accepted.tenant}
+        self._root = self._start_lane_span(ROOT, name, declared, start)
+
+    @classmethod
+    def of_lease(cls, instruments: Instruments, lease: Lease, *, parent: Context) -> Self:
+        """Starts the spans of the work under a lease."""
+        history = [row.event for row in lease.rows]
+        accepted = history[0]
+        assert isinstance(accepted, Accepted)
+        attributes = {"axon.run.id": lease.run, "axon.tenant": accepted.tenant}
         if accepted.session:
-            self._run_attributes["gen_ai.conversation.id"] = accepted.session
+            attributes["gen_ai.conversation.id"] = accepted.session
+        return cls(
+            instruments,
+            name=accepted.name,
+            declared=accepted.declared,
+            parent=parent,
+            start=_nanoseconds(lease.rows[-1]),
+            attributes=attributes,
+            history=history,
+        )
 
-        is_first_lease = lease.lane.is_root and history.count(Claimed(ROOT)) == 1
-        token = _first_span_of_run.set(lease.run if is_first_lease else None)
-        self._root = self._start_lane_span(ROOT, accepted.name, accepted.declared, self._leased_at)
-        _first_span_of_run.reset(token)
+    @classmethod
+    def of_request(cls, instruments: Instruments, prompt: str) -> Self:
+        """Starts the spans of a request, under the current span."""
+        parent = context.get_current()
+        tree = cls(instruments, name="request", declared="agent", parent=parent, start=time.time_ns(), attributes={})
+        tree._capture_input(tree._root, prompt)
+        return tree
 
-    def record(self, row: Row) -> None:
-        """Starts, adds to or ends the spans that a new row concerns."""
-        event = row.event
-        now = _nanoseconds(row)
+    def record_row(self, row: Row) -> None:
+        """Does what `record` does, for an event that the journal has stored."""
+        self.record(row.event, _nanoseconds(row))
+
+    def record(self, event: Event, now: int) -> None:
+        """Starts, adds to or ends the spans that a new event concerns. `now` is in nanoseconds since the epoch."""
         self._reopen_lanes_around(event.at)
         match event:
             case Started():
@@ -171,9 +178,26 @@ class LeaseTracer:
             case _ if type(event) in _SPAN_EVENT_FIELDS:
                 self._add_span_event(event, now)
 
-    def close(self) -> None:
-        """Ends every span that is still open."""
-        self._end_spans(ROOT, time.time_ns())
+    @contextmanager
+    def enter_span(self, at: Position) -> Iterator[None]:
+        """Makes the innermost span at this position the current one, so that the application's own go under it."""
+        # `trace.use_span` would put the message of an exception on the span, and that may hold content.
+        token = context.attach(trace.set_span_in_context(self._innermost_span(at) or self._root))
+        try:
+            yield
+        finally:
+            context.detach(token)
+
+    def note_answer(self, value: Json) -> None:
+        """Adds the answer to the outermost span, if spans may hold content."""
+        self._capture_output(self._root, value, "stop")
+
+    def close(self, failure: Exception | None = None) -> None:
+        """Ends every span that is still open. The outermost is marked with the `failure`."""
+        error = None
+        if failure:
+            error = _SpanError(type(failure).__name__, str(failure))
+        self._end_spans(ROOT, time.time_ns(), error)
 
     # What each event does to the spans
 
@@ -229,7 +253,7 @@ class LeaseTracer:
         error = None
         if returned.error is not None:
             error = _SpanError(returned.outcome, returned.error)
-        elif self._instruments.captures_content:
+        elif self._captures_content:
             span.set_attribute("gen_ai.tool.call.result", _content(returned.value))
         self._end_spans(returned.at, now, error)
 
@@ -245,7 +269,7 @@ class LeaseTracer:
         if ended.stuck_on:
             self._root.set_attribute("axon.run.stuck_on", ended.stuck_on)
         if ended.status in ("done", "forged"):
-            self._capture_output(self._root, ended.output, "stop")
+            self.note_answer(ended.output)
 
         error = None
         if ended.status in _ERROR_STATUSES:
@@ -269,9 +293,9 @@ class LeaseTracer:
         for position in outermost_first:
             for opening in self._unfinished.pop(position, ()):
                 if isinstance(opening, Started):
-                    self._on_started(opening, self._leased_at)
+                    self._on_started(opening, self._start)
                 else:
-                    self._start_tool_span(opening.at, opening.tool, opening.arguments, self._leased_at)
+                    self._start_tool_span(opening.at, opening.tool, opening.arguments, self._start)
 
     def _start_lane_span(self, at: Position, name: str, declared: events.Kind, now: int) -> Span:
         if declared == "agent":
@@ -282,7 +306,7 @@ class LeaseTracer:
     def _start_tool_span(self, at: Position, tool: str, arguments: Sequence[Json], now: int) -> None:
         span = self._start_span(at, now, operation="execute_tool", name=tool, labels={"gen_ai.tool.name": tool})
         span.set_attributes({"gen_ai.tool.call.id": str(at), "gen_ai.tool.type": "function"})
-        if self._instruments.captures_content and arguments:
+        if self._captures_content and arguments:
             span.set_attribute("gen_ai.tool.call.arguments", _content(list(arguments)))
 
     def _start_span(
@@ -300,17 +324,16 @@ class LeaseTracer:
             f"{operation} {name}",
             context=self._parent_context(at),
             kind=kind,
-            attributes={**all_labels, **self._run_attributes, "axon.position": str(at)},
+            attributes={**all_labels, **self._attributes, "axon.position": str(at)},
             start_time=now,
         )
         self._open.setdefault(at, []).append(_OpenSpan(span, all_labels, now))
         return span
 
     def _parent_context(self, at: Position) -> Context:
-        if _first_span_of_run.get():
-            return Context()
-        parent = self._innermost_span(at) or self._first_span()
-        return trace.set_span_in_context(parent, Context())
+        if span := self._innermost_span(at):
+            return trace.set_span_in_context(span, self._parent)
+        return self._parent
 
     def _innermost_span(self, at: Position) -> Span | None:
         """Returns the innermost span that is still at work at this position or above it."""
@@ -319,18 +342,6 @@ class LeaseTracer:
                 if open_span.end is None:
                     return open_span.span
         return None
-
-    def _first_span(self) -> Span:
-        """Returns a reference to the run's first span, which another process may have made."""
-        trace_id = _derived_id(self._run, _TRACE_ID_BYTES)
-        decision = self._instruments.sampler.should_sample(Context(), trace_id, "").decision
-        context = SpanContext(
-            trace_id=trace_id,
-            span_id=_derived_id(self._run, _SPAN_ID_BYTES),
-            is_remote=True,
-            trace_flags=TraceFlags(decision is Decision.RECORD_AND_SAMPLE),
-        )
-        return NonRecordingSpan(context)
 
     def _end_spans(self, at: Position, now: int, error: _SpanError | None = None) -> None:
         """Ends the spans at a position, and any below it that were cut off. Only the former get the `error`."""
@@ -347,19 +358,32 @@ class LeaseTracer:
         open_span.labels["error.type"] = error.type
         open_span.span.set_attribute("error.type", error.type)
         description = None
-        if self._instruments.captures_content and error.message:
+        if self._captures_content and error.message:
             description = _content(error.message)
         open_span.span.set_status(StatusCode.ERROR, description)
 
     # Content, which spans hold only on request
 
     def _capture_input(self, span: Span, value: Json) -> None:
-        if self._instruments.captures_content:
+        if self._captures_content:
             span.set_attribute("gen_ai.input.messages", _messages("user", value))
 
     def _capture_output(self, span: Span, value: Json, finish_reason: str) -> None:
-        if self._instruments.captures_content:
+        if self._captures_content:
             span.set_attribute("gen_ai.output.messages", _messages("assistant", value, finish_reason=finish_reason))
+
+
+def context_of_caller(lease: Lease) -> Context:
+    """Returns the current context. Of someone who resumes a run it has only the span, since the baggage is theirs."""
+    if was_reopened(lease):
+        return trace.set_span_in_context(trace.get_current_span(), Context())
+    return context.get_current()
+
+
+def _captures_content() -> bool:
+    """Whether spans may hold inputs, replies, arguments, results and the messages of errors."""
+    setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
+    return setting.strip().lower() in ("true", "span_only", "span_and_event")
 
 
 def _unfinished_lanes(history: Sequence[Event]) -> dict[Position, list[Started | Called]]:
@@ -388,7 +412,3 @@ def _content(value: Json) -> str:
 
 def _nanoseconds(row: Row) -> int:
     return round(row.moment * 1e6) * 1000
-
-
-def _derived_id(run: str, size: int) -> int:
-    return int.from_bytes(hashlib.sha256(run.encode()).digest()[:size])

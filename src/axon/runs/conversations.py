@@ -1,0 +1,81 @@
+"""What a run knows of the runs that it continues: their events, and what has become of those that were parked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from axon.engine import prompts
+from axon.engine.call_reports import calls_made, spelled
+from axon.engine.conversation import MAIN_THREAD
+from axon.events import Accepted, Escalated, Event, Posed, Reviewed
+from axon.journal.chain import Row
+from axon.journal.journal import Journal
+from axon.journal.runs import Run
+from axon.position import ROOT
+from axon.runs.decisions import describe_decision
+from axon.runs.reading import accepted_in
+
+_ANSWER_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class EarlierRuns:
+    """The conversation before a run."""
+
+    events: Sequence[Sequence[Event]] = ()
+    """Those of each run, oldest run first, as they stood when the next run began. They never change."""
+    news: str = ""
+    """What the model is told of the runs that had not finished by then."""
+
+
+async def read_earlier_runs(journal: Journal, accepted: Accepted) -> EarlierRuns:
+    """Returns the conversation that the run with this first event continues."""
+    events: list[Sequence[Event]] = []
+    news: list[str] = []
+    last_told = ""
+    """A later run has given the model all the news up to this time."""
+    while accepted.after:
+        rows = await journal.rows(accepted.after)
+        seen = rows[: accepted.after_rows]
+        events.append([row.event for row in seen])
+        if accepted.after_rows is not None:
+            run = await journal.run(accepted.after)
+            if not run.finished or run.updated > last_told:
+                news.append(_news_of(run, rows, accepted.after_rows))
+        last_told = max(last_told, _time_of_news(seen))
+        accepted = accepted_in(rows, accepted.after)
+    return EarlierRuns(events[::-1], prompts.join(*news[::-1]))
+
+
+def _time_of_news(rows: Sequence[Row]) -> str:
+    """The time up to which a run's conversation has the news, or "" if it has none.
+
+    The run read the news at some moment between its first row and its task, so only the first is certain.
+    """
+    if any(isinstance(row.event, Posed) and row.event.thread == MAIN_THREAD for row in rows):
+        return rows[0].time
+    return ""
+
+
+def _news_of(run: Run, rows: Sequence[Row], seen: int) -> str:
+    """What has happened in a run since its first `seen` rows, and what it still waits for."""
+    events = [row.event for row in rows]
+    questions = {event.at: event for event in events if isinstance(event, Escalated)}
+    lines = [
+        f"{_subject_of(questions[event.at])} {describe_decision(replace(event, by=None))}."
+        for event in events[seen:]
+        if isinstance(event, Reviewed) and event.at in questions
+    ]
+    lines += [f"{_subject_of(question)} waits for a person's decision." for question in run.questions]
+    if run.status in ("done", "forged"):
+        lines.append(f"It ended with the answer: {prompts.cut(prompts.text(run.output), _ANSWER_CHARACTERS)}")
+    elif not run.questions:
+        lines.append(f"It is now {run.status}.")
+    form = "earlier_ended" if run.finished else "earlier_waits"
+    calls = calls_made(events, ROOT) if rows[seen:] else ""
+    return prompts.join(prompts.fill(form, state=prompts.data("state", "\n".join(lines))), calls)
+
+
+def _subject_of(question: Escalated) -> str:
+    if question.reason in ("approval", "doubt") and question.tool:
+        return f"The call {spelled(question.tool, question.arguments)}"
+    return "The work"
