@@ -11,17 +11,16 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from axon.background import Background
 from axon.engine.conversation import Conversation
-from axon.engine.log import Watch
+from axon.engine.log import Watch, both_watches
 from axon.engine.stall_detector import DEFAULT_RETRIES
 from axon.errors import InvalidInput, ProjectError, UnknownName
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
-from axon.journal.runs import Run
+from axon.journal.runs import WITH_OUTPUT, Run
 from axon.models.model import Model
 from axon.project.arguments import (
     RequestKeywords,
     RunKeywords,
-    both_watches,
     declared_python_type,
     name_of,
     read_context,
@@ -233,7 +232,7 @@ class Axon:
         """The run with its output, if it has one, as an instance of the type that was given or declared in Python."""
         if not run.resumable:
             project.types_of_runs.forget(run.id)
-        if run.status not in ("done", "forged"):
+        if run.status not in WITH_OUTPUT:
             return run
         output_type = given
         if given.text is None:

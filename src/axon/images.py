@@ -7,7 +7,7 @@ import re
 import string
 import sys
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard, cast
@@ -50,7 +50,10 @@ class Image:
         self._data = _bytes_of(source)
         if len(self._data) > MAX_FILE_BYTES:
             raise InvalidInput(f"The image is over {MAX_FILE_BYTES >> 20} MiB. Shrink it.")
-        self._media_type = _media_type_of(self._data)
+        media_type = media_type_of(self._data, SIGNATURES)
+        if media_type is None:
+            raise InvalidInput("The image is not a PNG, JPEG, GIF or WebP file.")
+        self._media_type = media_type
 
     @property
     def data(self) -> bytes:
@@ -130,11 +133,12 @@ def _encoded(picture: Any) -> bytes:
     return file.getvalue()
 
 
-def _media_type_of(data: bytes) -> str:
-    for media_type, signature in SIGNATURES.items():
+def media_type_of(data: bytes, signatures: Mapping[str, bytes]) -> str | None:
+    """The first media type whose signature a file begins with, or None."""
+    for media_type, signature in signatures.items():
         if re.match(signature, data, re.DOTALL):
             return media_type
-    raise InvalidInput("The image is not a PNG, JPEG, GIF or WebP file.")
+    return None
 
 
 def encode_images(images: Iterable[Image]) -> Json:

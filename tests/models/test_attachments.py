@@ -5,8 +5,9 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from axon.errors import ProjectError
+from axon.images import MAX_FILE_BYTES
 from axon.models import ModelSettings, attach, open_model
-from axon.models.attachments import MAX_ATTACHMENT_BYTES, MAX_PAGES
+from axon.models.attachments import MAX_PAGES
 from axon.models.model import Message
 from tests.models.calls import call
 
@@ -48,7 +49,7 @@ def test_the_content_decides_the_type(tmp_path, data, kind):
         (lambda file: file.mkdir(), "directory"),
         (lambda file: file.write_bytes(b""), "not a PNG"),
         (lambda file: file.write_text("notes"), "not a PNG"),
-        (lambda file: file.write_bytes(PNG + bytes(MAX_ATTACHMENT_BYTES)), "20 MiB"),
+        (lambda file: file.write_bytes(PNG + bytes(MAX_FILE_BYTES)), "20 MiB"),
         (lambda file: file.write_bytes(b"%PDF-1.7\ncut off"), "damaged"),
         (lambda file: write_pdf(file, password="secret"), "password"),
         (lambda file: write_pdf(file, pages=MAX_PAGES + 1), "600 pages"),

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 import axon
-from axon import OutputError, ProjectError
-from axon.project import sources, stat_cache
+from axon import OutputError, ProjectError, stat_cache
+from axon.project import sources
 from axon.project.sources import Sources
 from axon.testing import ScriptedModel, answer
 from tests.service.serving import write

@@ -13,7 +13,7 @@ from axon.cli.invocation import open_axon, open_store, print_warnings, run_async
 from axon.cli.progress import format_cost, format_question_call, format_status, format_value, progress_watch
 from axon.cli.terminal import ExitStatus, format_time, print_json, print_note
 from axon.errors import Conflict, InvalidInput
-from axon.journal.runs import PARKED, Run
+from axon.journal.runs import PARKED, WITH_OUTPUT, Run
 from axon.usage import BudgetName
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ def _report_and_exit(axon: "Axon", work: Coroutine[Any, Any, Run], as_json: bool
 
 
 def _exit_status(run: Run) -> ExitStatus:
-    if run.status in ("done", "forged"):
+    if run.status in WITH_OUTPUT:
         return ExitStatus.OK
     if run.status in PARKED:
         return ExitStatus.PARKED

@@ -19,6 +19,17 @@ Watch = Callable[[Event], None]
 """A function that is given each event as it happens."""
 
 
+def both_watches(first: Watch, second: Watch | None) -> Watch:
+    """A function that gives each event to `first`, and then to `second` if there is one."""
+
+    def watch(event: Event) -> None:
+        first(event)
+        if second:
+            second(event)
+
+    return watch
+
+
 class EventLog:
     """The events of one request, in memory. A run has a `JournalLog`, which also stores them."""
 

@@ -16,7 +16,7 @@ from axon.engine.stall_detector import StallDetector
 from axon.engine.stops import Diverged
 from axon.engine.transcript import Transcript
 from axon.events import Answered, Attached, Billed, Checked, Continued, Ended, Event, Posed, Replied
-from axon.journal.runs import PARKED
+from axon.journal.runs import PARKED, WITH_OUTPUT
 from axon.journal.spending import today
 from axon.models.model import Attachment, Message
 from axon.position import ROOT, Position
@@ -147,7 +147,7 @@ class Loop:
         # A script that was stopped halfway is no turn, so only this list tells the model what it did.
         calls = calls_made(events, ROOT)
         match events[-1]:
-            case Ended(status="done" | "forged", output=output):
+            case Ended(status=status, output=output) if status in WITH_OUTPUT:
                 self._transcript.add_answer(prompts.text(output), calls)
             case Ended(status=status, error=error) if status not in PARKED:
                 self._transcript.add_failure(prompts.join(error or prompts.fill("stopped", status=status), calls))

@@ -19,6 +19,8 @@ MAX_LABEL = 200
 PARKED: tuple[Status, ...] = ("escalated", "hibernated")
 """The statuses of a run that waits for a person."""
 UNFINISHED: tuple[Status, ...] = ("running", *PARKED)
+WITH_OUTPUT: tuple[Status, ...] = ("done", "forged")
+"""The statuses of a run that has an answer."""
 
 
 def is_label(text: str) -> bool:
@@ -74,7 +76,7 @@ class Run(Generic[T_co]):
         The error is `BudgetExhausted` for a run that is `exhausted` or stuck on `spending`, `ShieldBreach` for a
         `blocked` one, `ModelError` for one that is stuck on `provider`, and otherwise `AxonError`.
         """
-        if self.status in ("done", "forged"):
+        if self.status in WITH_OUTPUT:
             return self.output
         if self.status == "exhausted" or (self.stuck_on == "spending" and not self.finished):
             raise BudgetExhausted(self.stuck_on or "", self.error)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from axon.errors import InvalidInput
-from axon.images import MAX_FILE_BYTES, SIGNATURES
+from axon.images import MAX_FILE_BYTES, SIGNATURES, media_type_of
 from axon.models.model import Attachment, Message
 
-MAX_ATTACHMENT_BYTES = MAX_FILE_BYTES
 MAX_PAGES = 600
 PDF = "application/pdf"
 
@@ -37,11 +35,11 @@ def attach(path: str | os.PathLike[str]) -> Attachment:
     file = Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises for a name such as `~draft.pdf`.
     try:
         with file.open("rb") as source:
-            data = source.read(MAX_ATTACHMENT_BYTES + 1)
+            data = source.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot attach {file}: {error.strerror}.") from None
-    if len(data) > MAX_ATTACHMENT_BYTES:
-        raise InvalidInput(f"Cannot attach {file}: it is over {MAX_ATTACHMENT_BYTES >> 20} MiB. Shrink or split it.")
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidInput(f"Cannot attach {file}: it is over {MAX_FILE_BYTES >> 20} MiB. Shrink or split it.")
     attachment = Attachment(file.name, _media_type(file, data), data)
     if attachment.media_type == PDF:
         _pdf_size(attachment)  # A broken PDF fails here, and a sound one is measured before any run needs it.
@@ -49,9 +47,8 @@ def attach(path: str | os.PathLike[str]) -> Attachment:
 
 
 def _media_type(file: Path, data: bytes) -> str:
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            return media_type
+    if media_type := media_type_of(data, _SIGNATURES):
+        return media_type
     raise InvalidInput(
         f"Cannot attach {file}: it is not a PNG, JPEG, GIF, WebP or PDF file. "
         "Put text in the prompt, or let a tool read it."

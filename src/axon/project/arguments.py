@@ -6,7 +6,6 @@ from typing import Any
 from axon.engine.conversation import Conversation
 from axon.engine.log import Watch
 from axon.errors import InvalidInput, UnknownName
-from axon.events import Event
 from axon.lang.program import TypeScript
 from axon.project.definitions import Agent
 from axon.project.outputs import CallerType
@@ -85,17 +84,6 @@ def name_of(project: Project, runnable: Agent[Any] | str) -> str:
     if runnable not in project.python.agents:
         raise UnknownName(f"This Agent named {runnable.name!r} is not the project's. Give it to Axon(agents=[…]).")
     return runnable.name
-
-
-def both_watches(first: Watch, second: Watch | None) -> Watch:
-    """A function that gives each event to `first`, and then to `second` if there is one."""
-
-    def watch(event: Event) -> None:
-        first(event)
-        if second:
-            second(event)
-
-    return watch
 
 
 def read_context(context: object) -> Json:

@@ -11,7 +11,7 @@ from axon.lang import CheckedProgram
 from axon.project.app_setting import imported_apart
 from axon.project.files import settings_and_tools_stamp, stamps_of
 from axon.project.project import Project
-from axon.project.stat_cache import Stamp
+from axon.stat_cache import Stamp
 from axon.tools.imported_files import code_version
 
 

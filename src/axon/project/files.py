@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from axon.errors import ProjectError
-from axon.project.stat_cache import Stamp, stamp
+from axon.stat_cache import Stamp, stamp_of
 
 MAX_FILE_BYTES = 8 * 2**20
 
@@ -50,8 +49,4 @@ def settings_and_tools_stamp(root: Path) -> dict[Path, Stamp]:
 
 def stamps_of(files: Iterable[Path]) -> dict[Path, Stamp]:
     """Returns the stamp of each of these files that exists."""
-    stamps = {}
-    for path in files:
-        with suppress(OSError):
-            stamps[path] = stamp(path.stat())
-    return stamps
+    return {path: stamp for path in files if (stamp := stamp_of(path))}

@@ -14,7 +14,7 @@ from stat import S_ISDIR, S_ISREG
 from axon.agents.saved import SUFFIX
 from axon.errors import DeclarationError
 from axon.project.files import is_project, read_text
-from axon.project.stat_cache import StatCache
+from axon.stat_cache import StatCache
 
 UNMARKED_DEPTH = 2
 UNMARKED_FOLDERS = 5000

@@ -9,7 +9,7 @@ from axon.engine.conversation import MAIN_THREAD
 from axon.events import Accepted, Escalated, Event, Posed, Reviewed
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
-from axon.journal.runs import Run
+from axon.journal.runs import WITH_OUTPUT, Run
 from axon.position import ROOT
 from axon.runs.decisions import describe_decision
 from axon.runs.reading import accepted_in
@@ -66,7 +66,7 @@ def _news_of(run: Run, rows: Sequence[Row], seen: int) -> str:
         if isinstance(event, Reviewed) and event.at in questions
     ]
     lines += [f"{_subject_of(question)} waits for a person's decision." for question in run.questions]
-    if run.status in ("done", "forged"):
+    if run.status in WITH_OUTPUT:
         lines.append(f"It ended with the answer: {prompts.cut(prompts.text(run.output), _ANSWER_CHARACTERS)}")
     elif not run.questions:
         lines.append(f"It is now {run.status}.")

@@ -17,7 +17,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from axon.errors import AxonError, Conflict
-from axon.journal.runs import Run
+from axon.journal.runs import WITH_OUTPUT, Run
 from axon.runs.interfaces import ProgramVersion
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
@@ -108,7 +108,7 @@ class _McpHandlers:
             run = await _submit_and_finish(self._runner, exports.declarations, request, progress)
         except AxonError as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
-        if run.status in ("done", "forged"):
+        if run.status in WITH_OUTPUT:
             return _output_result(tool, run)
         return _error_result(run, self._next_steps(run))
 

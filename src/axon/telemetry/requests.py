@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from axon.engine.log import Watch
+from axon.engine.log import Watch, both_watches
 from axon.events import Event
 from axon.position import ROOT, Position
 from axon.telemetry.providers import errors_only_logged, global_instruments
@@ -30,10 +30,8 @@ class RequestTracing:
         def record(event: Event) -> None:
             with errors_only_logged():
                 tree.record(event, time.time_ns())
-            if watch:
-                watch(event)
 
-        return record
+        return both_watches(record, watch)
 
     def enter_span(self, at: Position) -> AbstractContextManager[object]:
         """Returns a context in which the span of the call at this position is the current one."""

@@ -18,6 +18,7 @@ from axon.engine import prompts
 from axon.events import Accepted, Asked, Billed, Called, Ended, Event, Replied, Returned, Started, Voted
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
+from axon.journal.runs import WITH_OUTPUT
 from axon.position import ROOT, Position
 from axon.runs.reading import was_reopened
 from axon.values import Json, encodable
@@ -268,7 +269,7 @@ class SpanTree:
         self._root.set_attribute("axon.run.status", ended.status)
         if ended.stuck_on:
             self._root.set_attribute("axon.run.stuck_on", ended.stuck_on)
-        if ended.status in ("done", "forged"):
+        if ended.status in WITH_OUTPUT:
             self.note_answer(ended.output)
 
         error = None

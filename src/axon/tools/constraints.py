@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from axon.tools.keywords import keyword_list
+
 NOTES = "x-axon-notes"
 """A keyword for the constraints that JSON Schema has no keyword for, such as a date's bounds: a list of phrases."""
 
@@ -38,7 +40,7 @@ def describe_schema(schema: object, depth: int = 0) -> str:
 
 def _constraints(schema: Mapping[str, Any]) -> Iterator[str]:
     yield from _keywords(schema, "format", "contentEncoding", "pattern", *_BOUNDS)
-    yield from map(str, _list(schema, NOTES))
+    yield from map(str, keyword_list(schema, NOTES))
     yield from _keywords(schema, "default")
     if "prefixItems" not in schema:
         yield from _keywords(schema, "minItems", "maxItems")
@@ -66,12 +68,12 @@ def _allowed_keys(schema: Mapping[str, Any]) -> list[Any]:
     names = schema.get("propertyNames")
     if not isinstance(names, dict):
         return []
-    return _list(names, "enum")
+    return keyword_list(names, "enum")
 
 
 def _parts(schema: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     """Yields the schemas inside this one that are no properties, each with the words that say where it applies."""
-    for index, item in enumerate(_list(schema, "prefixItems")):
+    for index, item in enumerate(keyword_list(schema, "prefixItems")):
         yield f"item {index}", item
     yield "each item", schema.get("items")
     yield "each key", schema.get("propertyNames")
@@ -82,14 +84,7 @@ def _parts(schema: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
 
 
 def _branches(schema: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [part for part in _list(schema, "anyOf") if isinstance(part, dict) and part != {"type": "null"}]
-
-
-def _list(schema: Mapping[str, Any], keyword: str) -> list[Any]:
-    value = schema.get(keyword)
-    if isinstance(value, list):
-        return value
-    return []
+    return [part for part in keyword_list(schema, "anyOf") if isinstance(part, dict) and part != {"type": "null"}]
 
 
 def _as_json(value: object) -> str:

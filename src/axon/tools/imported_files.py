@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from axon.stat_cache import Stamp, stamp_of
+
 
 @dataclass(frozen=True)
 class _Version:
     """A project's code between two edits."""
 
     number: int
-    states: dict[Path, object] = field(default_factory=dict)
-    """The state in which each file was when it was imported."""
+    stamps: dict[Path, Stamp | None] = field(default_factory=dict)
+    """The stamp that each file had when it was imported."""
 
 
 _latest: dict[Path, _Version] = {}
@@ -21,7 +23,7 @@ def code_version(root: Path) -> int:
     """Returns a number that grows once a file that was imported for the project at `root` has been edited."""
     root = root.resolve()
     version = _latest.setdefault(root, _Version(0))
-    if any(file_state(file) != state for file, state in version.states.copy().items()):
+    if any(stamp_of(file) != stamp for file, stamp in version.stamps.copy().items()):
         version = _latest[root] = _Version(version.number + 1)
     return version.number
 
@@ -30,13 +32,4 @@ def note_import(root: Path, version: int, file: Path) -> None:
     """Notes that a file is about to be imported for that version of a project's code."""
     latest = _latest[root]
     if latest.number == version:
-        latest.states.setdefault(file, file_state(file))
-
-
-def file_state(file: Path) -> object:
-    """Returns a value that differs once a file has been written, replaced or deleted."""
-    try:
-        stat = file.stat()
-    except OSError:
-        return None
-    return stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+        latest.stamps.setdefault(file, stamp_of(file))

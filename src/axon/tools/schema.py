@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from types import UnionType
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from axon.tools.constraints import describe_schema
 from axon.tools.declarations import block, doc_comment, documented
+from axon.tools.keywords import keyword_list, keyword_value
 from axon.tools.names import member_name, referenced_names, string_literal, type_name
 
 Schema: TypeAlias = Mapping[str, Any]
@@ -144,9 +144,9 @@ class SchemaConverter:
             return _union(_literal(value, depth) for value in values)
 
         parts = [self._reference(schema.get("$ref"))]
-        parts += (self._type(part, depth + 1, kinds) for part in _list(schema, "allOf"))
+        parts += (self._type(part, depth + 1, kinds) for part in keyword_list(schema, "allOf"))
         for keyword in ("anyOf", "oneOf"):
-            if choices := _list(schema, keyword):
+            if choices := keyword_list(schema, keyword):
                 parts.append(_union(self._type(choice, depth + 1, kinds) for choice in choices))
         if _STRUCTURE_KEYWORDS & schema.keys() or ("type" in schema and set(parts) == {_UNKNOWN}):
             parts.insert(0, _union(self._type_of_kind(kind, schema, depth + 1) for kind in kinds))
@@ -160,7 +160,7 @@ class SchemaConverter:
         return _ANY_OF_KIND[kind]
 
     def _object(self, schema: Schema, depth: int) -> str:
-        required = dict.fromkeys(key for key in _list(schema, "required") if isinstance(key, str))
+        required = dict.fromkeys(key for key in keyword_list(schema, "required") if isinstance(key, str))
         properties = dict(_dict(schema, "properties"))
         for key in required:
             properties.setdefault(key, True)
@@ -184,7 +184,7 @@ class SchemaConverter:
         return object_type(members)
 
     def _array(self, schema: Schema, depth: int) -> str:
-        prefix = _list(schema, "prefixItems")
+        prefix = keyword_list(schema, "prefixItems")
         rest = self._type(schema.get("items"), depth)
         if not prefix:
             return f"{rest.operand}[]"
@@ -246,11 +246,11 @@ class SchemaConverter:
             own = 1
             if "type" in schema or _STRUCTURE_KEYWORDS & schema.keys():
                 own = len(_stated_kinds(schema, _KINDS)) + 1  # A boolean is two members.
-            parts: list[float] = [max(own, len(_list(schema, "enum")))]
+            parts: list[float] = [max(own, len(keyword_list(schema, "enum")))]
             parts.append(self._width(self._target(schema.get("$ref")), depth + 1))
-            parts += (self._width(part, depth + 1) for part in _list(schema, "allOf"))
+            parts += (self._width(part, depth + 1) for part in keyword_list(schema, "allOf"))
             for keyword in ("anyOf", "oneOf"):
-                parts.append(sum(self._width(part, depth + 1) for part in _list(schema, keyword)) or 1)
+                parts.append(sum(self._width(part, depth + 1) for part in keyword_list(schema, keyword)) or 1)
             self._widths[id(schema)] = max(*parts, min(math.prod(parts), _MAX_PRODUCT))
         return self._widths[id(schema)]
 
@@ -342,7 +342,7 @@ def _kind_of(value: object) -> str:
 
 
 def _stated_kinds(schema: Schema, otherwise: Sequence[str]) -> Sequence[str]:
-    stated = _list(schema, "type") or [schema.get("type")]
+    stated = keyword_list(schema, "type") or [schema.get("type")]
     kinds = ["number" if kind == "integer" else kind for kind in stated]
     if all(kind in _KINDS for kind in kinds):
         return list(dict.fromkeys(kinds))
@@ -358,18 +358,6 @@ def resolve_pointer(document: object, pointer: str) -> object:
             return None
         document = document.get(step.replace("~1", "/").replace("~0", "~"))
     return document
-
-
-def keyword_value(schema: Schema, keyword: str, expected: type | UnionType, default: Any) -> Any:
-    """Returns the value of a keyword, or `default` if it is missing or not of the `expected` type."""
-    value = schema.get(keyword)
-    if isinstance(value, expected):
-        return value
-    return default
-
-
-def _list(schema: Schema, keyword: str) -> list[Any]:
-    return list(keyword_value(schema, keyword, list, default=()))
 
 
 def _dict(schema: Schema, keyword: str) -> Schema:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from axon.tools.checks import SchemaCheck, flaw, result_refused
 from axon.tools.declarations import check_namespace, merge
+from axon.tools.keywords import keyword_value
 from axon.tools.kinds import ReadOnly, Repeatable, ToolKind, Unmarked
 from axon.tools.mcp.dialects import normalize_schema
 from axon.tools.mcp.images import with_image_advice, with_images
@@ -19,7 +20,7 @@ from axon.tools.mcp.server import McpServer
 from axon.tools.mcp.unlisted import mark_open_objects, unlisted_properties
 from axon.tools.names import identifier, is_identifier
 from axon.tools.parameters import ParameterType, type_of_schema
-from axon.tools.schema import Schema, SchemaConverter, keyword_value
+from axon.tools.schema import Schema, SchemaConverter
 from axon.tools.tool import LoadedTool, OutcomeLost, Toolbox, ToolDeclined, ToolRaised
 from axon.values import Json
 

@@ -15,7 +15,8 @@ from types import ModuleType
 from typing import Any
 
 from axon.errors import ProjectError, ToolDefinitionError
-from axon.tools.imported_files import code_version, file_state, note_import
+from axon.stat_cache import stamp_of
+from axon.tools.imported_files import code_version, note_import
 
 _FOLDER_PREFIX = "_axon_project_"
 _LIBRARY_PREFIX = "_axon_library_"
@@ -99,7 +100,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def _folder_state(folder: Path) -> object:
-    return [(file.name, file_state(file)) for file in sorted(folder.glob("*.py")) if file.is_file()]
+    return [(file.name, stamp_of(file)) for file in sorted(folder.glob("*.py")) if file.is_file()]
 
 
 def _is_importable(wanted: ModuleSpec) -> bool:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -19,6 +20,14 @@ def stamp(status: os.stat_result) -> Stamp:
     `cp -p` can set the `mtime` back, but not the `ctime`.
     """
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp_of(file: Path) -> Stamp | None:
+    """Returns the stamp that a file has now, or None if it is missing or out of reach."""
+    try:
+        return stamp(file.stat())
+    except OSError:
+        return None
 
 
 class _CachedRead(NamedTuple, Generic[T]):
