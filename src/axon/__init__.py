@@ -46,6 +46,7 @@ _HOMES = {
     "once": "axon.tools.marks",
     "read_only": "axon.tools.marks",
     "repeatable": "axon.tools.marks",
+    "untrusted": "axon.tools.marks",
 }
 
 __all__ = [
@@ -97,6 +98,7 @@ __all__ = [
     "runs",
     "script",
     "stream",
+    "untrusted",
     "verify",
 ]
 
@@ -111,7 +113,7 @@ if TYPE_CHECKING:
     from axon.project.definitions import Agent, Shield, Tool
     from axon.project.streams import RunStream
     from axon.tools.context import Context
-    from axon.tools.marks import idempotency_key, once, read_only, repeatable
+    from axon.tools.marks import idempotency_key, once, read_only, repeatable, untrusted
     from axon.usage import Usage
 
     request, request_sync, stream = _here.request, _here.request_sync, _here.stream

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from axon.position import Position
 from axon.usage import Budgets
@@ -18,6 +18,7 @@ Verdict: TypeAlias = Literal["answer", "approve", "deny", "guide", "resume"]
 HoldReason: TypeAlias = Literal["repeat", "effect_since", "changed", "raised", "changed_in_doubt"]
 CallOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "withheld", "unknown", "refused"]
 SpoiledBy: TypeAlias = Literal["cut_off", "starved", "withheld", "sanitized", "tool_call"]
+LabelReason: TypeAlias = Literal["tool", "input", "derived", "steered"]
 
 
 @dataclass(frozen=True)
@@ -382,6 +383,32 @@ class Breached(Event):
 
 
 @dataclass(frozen=True)
+class Untrusted(Event):
+    """A label: what stands at `at` may derive from untrusted content. `reason` says how:
+
+    - `tool`: it is the result of an untrusted tool.
+    - `input`: it is given to an agent or a request, as an input, an attachment, a memory or a history.
+    - `derived`: it is the result of a call whose arguments may derive from untrusted content.
+    - `steered`: it is a reply of a model that had been shown untrusted content, or a call that such a reply made.
+    """
+
+    source: str
+    """Where that content entered: the name of a tool, or words such as `the input of Triage`."""
+    reason: LabelReason
+
+
+class DoubtfulValue(TypedDict):
+    """A string or a number in a call's arguments that has no trusted origin."""
+
+    argument: str | None
+    """The name of the argument that holds it."""
+    value: str | float
+    """A long text is cut."""
+    origin: str
+    """Where it came from, in words, such as `came from Inbox`."""
+
+
+@dataclass(frozen=True)
 class Escalated(Event):
     """A question was put to a reviewer."""
 
@@ -401,6 +428,8 @@ class Escalated(Event):
     """When it was asked, in ISO 8601 and UTC."""
     expires: str | None = None
     """When it counts as denied, in ISO 8601 and UTC."""
+    doubtful: Sequence[DoubtfulValue] = ()
+    """The first of the call's values that untrusted content may have chosen."""
 
 
 @dataclass(frozen=True)
@@ -447,6 +476,7 @@ EVENT_TYPES: Mapping[str, type[Event]] = {
     "rejected": Rejected,
     "answered": Answered,
     "breached": Breached,
+    "untrusted": Untrusted,
     "escalated": Escalated,
     "reviewed": Reviewed,
 }

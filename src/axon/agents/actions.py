@@ -26,7 +26,7 @@ def bind_functions(
 ) -> Mapping[str, Action]:
     """The action for each name of each function: its own names, and those that `tool` blocks give it.
 
-    A block's `effects` holds for its own name alone. All its other fields hold for the function by any name.
+    A block's `effects` and `free` hold for its own name alone. All its other fields hold for the function by any name.
     """
     by_function: dict[object, list[LoadedTool]] = {}
     for tool in tools:
@@ -49,9 +49,10 @@ def _bind_function(
     destructive = any(block.destructive for block in blocks)
     timeout = min((block.timeout for block in blocks if block.timeout is not None), default=None)
     key = next((Keyed(block.once) for block in blocks if block.once), None)
+    untrusted = any(block.trust for block in blocks) or any(tool.untrusted for tool in aliases)
     actions = {
         tool.name: Action(
-            replace(tool, kind=_under_risk(key or tool.kind, destructive)),
+            replace(tool, kind=_under_risk(key or tool.kind, destructive), untrusted=untrusted),
             names=frozenset([*own_names, *(block.name for block in blocks)]),
             destructive=destructive,
             rules=tuple(_bound_rule(block.approve_when, rule_functions) for block in blocks if block.approve_when),
@@ -65,7 +66,7 @@ def _bind_function(
         source = actions[block.source]
         kind = _under_risk(_kind_in_block(block, source.tool.kind), destructive)
         tool = replace(source.tool, name=block.name, kind=kind)
-        actions[block.name] = replace(source, tool=tool, timeout=block.timeout or timeout)
+        actions[block.name] = replace(source, tool=tool, timeout=block.timeout or timeout, free=block.free)
     return actions
 
 

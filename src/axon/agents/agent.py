@@ -19,11 +19,11 @@ from axon.engine.output import OutputSpec, Task, text_of
 from axon.engine.requests import open_gate
 from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import StallDetector
-from axon.events import Continued, Started
+from axon.events import Attached, Continued, Started
 from axon.journal.spending import today
 from axon.lang.program import AgentBlock
 from axon.models.model import Message
-from axon.position import INPUT
+from axon.position import INPUT, ROOT
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -133,6 +133,7 @@ class Job:
         return started
 
     async def _screen_input_and_recall(self) -> Started:
+        self._label_input()
         gate = Gate(self.ctx, {})
         input = await gate.screen_or_replace(self.ctx.lane, "input", self.input)
         memories: list[str] = []
@@ -149,3 +150,12 @@ class Job:
             strategy=self.agent.strategy,
             memories=memories,
         )
+
+    def _label_input(self) -> None:
+        """Labels an input that is marked untrusted, and attachments where a shield cannot scan them."""
+        ctx = self.ctx
+        name = self.agent.name
+        if self.agent.trust:
+            ctx.label_untrusted(ctx.lane, f"the input of {name}", "input")
+        if ctx.is_root and ctx.log.all(Attached, ROOT) and self.registry.shielded(name):
+            ctx.label_untrusted(ROOT / "attachments", "an attachment", "input")

@@ -14,6 +14,7 @@ from axon.engine.loop import FLOW_STEP_THREAD
 from axon.engine.output import Task, require_type
 from axon.engine.requests import request
 from axon.engine.tool_call import ChildInDoubt
+from axon.engine.trust.call_trust import doubtful_atoms
 from axon.errors import AxonError
 from axon.events import Answered
 from axon.lang import program as declared
@@ -86,10 +87,15 @@ class Interpreter:
         return answered.value
 
     async def _request(self, at: Position, step: declared.AskStep) -> Answered:
-        given = None
+        data = given = None
         if step.given:
-            given = prompts.data("data", evaluate(step.given, self.variables))
-        prompt = prompts.join(prompts.text(evaluate(step.ask, self.variables)), given)
+            data = evaluate(step.given, self.variables)
+            given = prompts.data("data", data)
+        question = evaluate(step.ask, self.variables)
+        source = self.ctx.log.labels.source_in_lane(self.ctx.lane)
+        if source and await doubtful_atoms(self.ctx, [question, data]):
+            self.ctx.label_untrusted(at, source, "derived")
+        prompt = prompts.join(prompts.text(question), given)
         task = Task(prompt, await self.registry.output_spec(step.output), step.name, is_output=False)
         identity = ""
         if step.persona:

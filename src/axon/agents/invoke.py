@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import assert_never
 
@@ -21,6 +21,7 @@ from axon.engine.output import OutputSpec, require_type, text_of
 from axon.engine.stops import Blocked, Stuck
 from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
+from axon.lang.literals import literals_of
 from axon.lang.program import AgentBlock, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
 from axon.position import ENSEMBLE_START, ROOT, Position
 from axon.usage import Budgets
@@ -134,6 +135,8 @@ def _open_lane(registry: Registry, caller: RunContext, invocation: Invocation) -
         output=text_of(invocation.output),
     )
     ctx.record_once(started)
+    if ctx.is_root:
+        ctx.origins.trust_data(invocation.input)
     return ctx
 
 
@@ -156,6 +159,7 @@ async def _run_program(
     """Runs steps that were written beforehand."""
 
     async def interpret(body: Sequence[Statement], variables: dict[str, Json]) -> Json:
+        ctx.origins.trust_literals(literals_of(body))
         return await Interpreter(registry, ctx, variables, partial(_action_of_step, registry, ctx)).run(body)
 
     match program:
@@ -176,6 +180,8 @@ def _open_poll(registry: Registry, caller: RunContext, ensemble: Ensemble, invoc
     ctx = _open_lane(registry, caller, invocation)
 
     async def run_member(name: str, lane: Position) -> Json:
+        for label in ctx.log.labels.at(ctx.lane):
+            ctx.label_untrusted(lane, label.source, label.reason)
         member = Invocation(
             runnable=registry.runnables[name],
             lane=lane,
@@ -221,7 +227,8 @@ def _action_of_step(registry: Registry, ctx: RunContext, step: CallStep) -> Acti
 
 def _declare_child(registry: Registry, name: str, returns: Type | None, child: Child) -> Action:
     read_only = all(action.tool.read_only for action in registry.tools_reached(name))
-    return child_as_action(registry.runnables[name], returns, child, types=registry.types, read_only=read_only)
+    action = child_as_action(registry.runnables[name], returns, child, types=registry.types, read_only=read_only)
+    return replace(action, tool=replace(action.tool, untrusted=registry.may_answer_untrusted(name)))
 
 
 def _child(registry: Registry, name: str, returns: Type | None, budgets: Budgets) -> Child:

@@ -8,6 +8,7 @@ from typing import Self
 from axon.agents.registry import Registry
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext, RunMode
+from axon.engine.tool_call import current_call
 from axon.errors import ProjectError
 from axon.lang.program import AgentBlock, MemoryBlock
 from axon.memory import Memories, Memory, Namespace
@@ -22,6 +23,7 @@ class AgentMemory:
 
     store: Memories
     namespace: Namespace
+    ctx: RunContext
 
     @classmethod
     async def open(cls, registry: Registry, agent: AgentBlock, ctx: RunContext) -> Self | None:
@@ -36,7 +38,7 @@ class AgentMemory:
             name=block.name, tenant=run.tenant, scope=_scope(block, run), retrieval=block.retrieval, decay=block.decay
         )
         await store.prepare(_as_of(namespace, run.accepted_at))
-        return cls(store, namespace)
+        return cls(store, namespace, ctx)
 
     async def search(self, query: str) -> Sequence[Memory]:
         """The memories that best match a query. No shield has seen them."""
@@ -61,14 +63,18 @@ class AgentMemory:
         return [Action(remember, arguments_crossing="memory_write"), Action(recall, result_crossing="memory_read")]
 
     async def _remember(self, arguments: list[Json]) -> Json:
+        untrusted = self.ctx.log.labels.source_within(current_call.get())
         try:
-            await self.store.remember(self.namespace, _one_string(arguments), current_key.get())
+            await self.store.remember(self.namespace, _one_string(arguments), current_key.get(), untrusted)
         except ProjectError as error:
             raise ToolDeclined(str(error)) from None
         return None
 
     async def _recall(self, arguments: list[Json]) -> Json:
-        return [memory.text for memory in await self.search(_one_string(arguments))]
+        memories = await self.search(_one_string(arguments))
+        for memory in memories:
+            self.ctx.label_untrusted(current_call.get(), memory.untrusted, "derived")
+        return [memory.text for memory in memories]
 
 
 async def forget_run(memories: Memories, run: str) -> None:

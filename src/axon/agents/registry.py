@@ -269,6 +269,19 @@ class Registry:
         """Whether a shield may come to see what `name` is given."""
         return any(agent.shield for agent in self.agents_reached(name))
 
+    @cached_property
+    def has_untrusted_marks(self) -> bool:
+        """Whether any tool or agent of the project is marked untrusted."""
+        has_tool = any(action.tool.untrusted for action in self.functions.values())
+        return has_tool or any(agent.trust for agent in self.program.agents.values())
+
+    def may_answer_untrusted(self, name: str) -> bool:
+        """Whether `name` can reach an untrusted tool or agent."""
+        if not self.has_untrusted_marks:
+            return False
+        has_tool = any(action.tool.untrusted for action in self.tools_reached(name))
+        return has_tool or any(agent.trust for agent in self.agents_reached(name))
+
     def tools_reached(self, name: str) -> list[Action]:
         """The functions that can be called from `name`, itself or through others, past the shields on the way."""
         reached: list[Action] = []

@@ -81,14 +81,17 @@ def _catalogue(registry: Registry, saved: SavedScript, actions: list[Action]) ->
 
 
 def _while_writing(action: Action) -> Action:
-    """The tool as it is while a script is written: declared as ever, and declining every call unless it only reads."""
-    if action.tool.read_only:
+    """The tool as it is while a script is written: declared as ever, and declining every call unless it only reads.
+
+    An untrusted tool declines too, so that every saved script is clean.
+    """
+    if action.tool.read_only and not action.tool.untrusted:
         return action
     return replace(action, tool=replace(action.tool, call=_decline, by_name=_decline), destructive=False, rules=())
 
 
 async def _decline(_: list[Json]) -> NoReturn:
-    raise ToolDeclined("Only read-only tools run while a script is being written. Call this one in the answer.")
+    raise ToolDeclined("Only trusted, read-only tools run while a script is written. Call this one in the answer.")
 
 
 def _in_file(saved: SavedScript, diagnostics: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ app = typer.Typer(help="List, export and delete memories.", no_args_is_help=True
 
 MemoryName = Annotated[str | None, typer.Option("--name", help="Only those of this declared memory.")]
 
-_HEADINGS = ("ID", "KEPT (UTC)", "MEMORY", "TENANT", "SCOPE", "TEXT")
+_HEADINGS = ("ID", "KEPT (UTC)", "MEMORY", "TENANT", "SCOPE", "UNTRUSTED", "TEXT")
 
 
 @app.command("list")
@@ -30,7 +30,15 @@ def list_(name: MemoryName = None, tenant: options.Tenant = None) -> None:
 
 def _cells(memory: "Memory") -> list[str]:
     kept = format_time(_timestamp(memory))
-    return [memory.id, kept, memory.name, memory.tenant, memory.scope, format_value(memory.text)]
+    return [
+        memory.id,
+        kept,
+        memory.name,
+        memory.tenant,
+        memory.scope,
+        memory.untrusted or "",
+        format_value(memory.text),
+    ]
 
 
 def _timestamp(memory: "Memory") -> str:

@@ -3,15 +3,15 @@
 `decide` is a pure function. The gate gathers the facts for it, and carries out what it says.
 
 To add a rule:
-1. Give `CallFacts` a field for what the rule must know, and fill it in `CallStages.decide` (`call_stages.py`).
-   That method has the tool's `Action`, and the `RunContext` of the lane that makes the call.
+1. Give `CallFacts` a field for what the rule must know, and fill it in `Proposal.facts` (`call_stages.py`).
+   A proposal's call has the tool's `Action`, and the `RunContext` of the lane that makes the call.
 2. Add its case to `decide`, and rows to the table in `tests/engine/test_admission.py`.
 3. Word a new reason for `Refuse` or `HoldBack` in `call_reports.py`, and one for `AskReviewer` in `approvals.py`.
    Carry out a new kind of `Decision` in `CallStages.admit`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, assert_never
 
 from axon.capsule import CallMode
@@ -24,6 +24,19 @@ ReviewReason: TypeAlias = Literal["approval", "doubt"]
 """Why a person is asked about a call: it needs an approval, or an equal call may already have acted."""
 
 # The facts
+
+
+@dataclass(frozen=True)
+class TrustFacts:
+    """What untrusted content may have had to do with a call."""
+
+    content_has_entered: bool = False
+    """Untrusted content has entered the run, or one that it continues."""
+    tool_is_untrusted: bool = False
+    script_is_clean: bool = True
+    """Whoever wrote the call had been shown nothing that could derive from untrusted content."""
+    values_are_trusted: bool = True
+    """Every string and number outside its `free` arguments has a trusted origin."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,19 @@ class CallFacts:
     """An earlier process began it, and recorded no result."""
     question: ReviewReason | None = None
     """What a reviewer has already been asked about it."""
+    trust: TrustFacts = field(default_factory=TrustFacts)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the rule on untrusted content applies. An untrusted tool that only reads can still carry data out."""
+        if not self.trust.content_has_entered or self.starts_child:
+            return False
+        return self.trust.tool_is_untrusted or not isinstance(self.kind, ReadOnly)
+
+    @property
+    def may_be_planted(self) -> bool:
+        """Whether it is guarded, and untrusted content may have chosen it or its arguments."""
+        return self.is_guarded and not (self.trust.script_is_clean and self.trust.values_are_trusted)
 
 
 @dataclass(frozen=True)
@@ -139,7 +165,7 @@ class AskReviewer:
 class Refuse:
     """Make no call, and throw in the script."""
 
-    reason: Literal["not_listed", "in_doubt", "key_done", "key_has_other_arguments", "needs_approval"]
+    reason: Literal["not_listed", "in_doubt", "key_done", "key_has_other_arguments", "needs_approval", "untrusted"]
 
 
 Decision: TypeAlias = Execute | Reuse | ReuseKeyed | Wait | HoldBack | AskReviewer | Refuse
@@ -253,10 +279,12 @@ def _already_under_review(call: CallFacts, askable: WhoCanBeAsked) -> Decision |
 
 def _go_ahead(call: CallFacts, askable: WhoCanBeAsked) -> Decision:
     """The decision for a call that repeats nothing."""
-    if not call.needs_approval and call.question != "approval":
+    if not (call.needs_approval or call.may_be_planted or call.question == "approval"):
         return Execute()
     if askable.has_reviewer:
         return AskReviewer("approval")
+    if call.may_be_planted:
+        return Refuse("untrusted")
     return Refuse("needs_approval")
 
 

@@ -11,8 +11,9 @@ from axon.engine.admission import ReviewReason
 from axon.engine.catalogue import Action, RuleFunction
 from axon.engine.context import RunContext
 from axon.engine.stops import Diverged
+from axon.engine.trust.explanation import Explanation
 from axon.errors import DeclarationError
-from axon.events import Called, Escalated, Reviewed
+from axon.events import Called, DoubtfulValue, Escalated, Reviewed
 from axon.lang.evaluation import holds
 from axon.lang.program import Rule, Total
 from axon.lang.rules import totals_of
@@ -122,6 +123,8 @@ class CallQuestions:
     ctx: RunContext
     at: Position
     action: Action
+    untrusted: Explanation | None = None
+    """Why untrusted content stops the call, if it does."""
 
     def last_reason(self) -> ReviewReason | None:
         """What a reviewer was last asked about this call."""
@@ -161,6 +164,10 @@ class CallQuestions:
         tool = self.action.tool
         if self._was_asked_before(at):
             cause = f"{tool.name} has changed since this call was first asked about. {cause}"
+        doubtful: Sequence[DoubtfulValue] = ()
+        if self.untrusted:
+            cause = f"{cause} {self.untrusted.text}"
+            doubtful = self.untrusted.doubtful
         question = Escalated(
             at,
             lane=self.ctx.lane,
@@ -171,6 +178,7 @@ class CallQuestions:
             named_arguments=call.by_name,
             signature=tool.signature_digest,
             expires=expires,
+            doubtful=doubtful,
         )
         asked = self.ctx.recorded(Escalated, at) or question
         if asked.tool != tool.name or canonical(list(asked.arguments)) != canonical(list(call.arguments)):

@@ -109,7 +109,7 @@ def refused(tool: LoadedTool, refusal: Refuse, earlier_arguments: Sequence[Json]
             return f"{tool.name} is not among the tools that may be called here."
         case "in_doubt":
             return f"An equal call of {tool.name} may already have acted, so it is not made again."
-        case "needs_approval":
+        case "needs_approval" | "untrusted":
             return (
                 f"This call of {tool.name} needs a person's approval, which a request cannot wait for. It was not made."
             )

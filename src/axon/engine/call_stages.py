@@ -5,7 +5,7 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal, TypeAlias, assert_never
 
@@ -36,6 +36,8 @@ from axon.engine.script_clock import ScriptClock
 from axon.engine.shield import ShieldScreen
 from axon.engine.stops import Diverged, Hold, Withheld
 from axon.engine.tool_call import ToolCall, ToolResult
+from axon.engine.trust.call_trust import CallTrust, examine_trust, label_call
+from axon.engine.trust.explanation import Explanation, explain
 from axon.events import Called, Escalated, HeldBack, Returned
 from axon.position import Position
 from axon.tools.images import images_from
@@ -67,11 +69,39 @@ class Proposal:
     """What an approval is asked for: the call as the script wrote it."""
     as_made: ShownCall | None = None
     """What a doubt is asked about: the call with any changes by a reviewer."""
+    trust: CallTrust = field(default_factory=CallTrust)
 
     @property
     def questions(self) -> CallQuestions:
         """The questions about it."""
         return CallQuestions(self.call.ctx, self.call.at, self.call.action)
+
+    @property
+    def facts(self) -> CallFacts:
+        """What `admission.decide` needs to know of the call itself."""
+        call = self.call
+        return CallFacts(
+            kind=call.action.tool.kind,
+            mode=self.mode,
+            is_listed=self.is_listed,
+            needs_approval=self.cause is not None,
+            starts_child=call.action.starts_child,
+            was_begun=call.was_begun,
+            question=self.questions.last_reason(),
+            trust=self.trust.facts,
+        )
+
+    @property
+    def explanation(self) -> Explanation | None:
+        """Why untrusted content stops it, if it does."""
+        if not self.facts.may_be_planted:
+            return None
+        assert self.as_written
+        return explain(self.call.ctx, self.trust, self.as_written.by_name or {})
+
+    def label(self) -> None:
+        """Records the labels of its result. They come before the result, so that no crash can lose them."""
+        label_call(self.call.ctx, self.call.at, self.call.action, self.trust)
 
 
 class CallStages:
@@ -146,14 +176,17 @@ class CallStages:
             held = await self._ctx.log.held(at / action.result_crossing)
             if held or self._shields.has_decided(at, action.result_crossing):
                 return partial(call.finish_held, held)
-        proposal = Proposal(call, mode)
         try:
-            if action.may_need_approval:
+            proposal = Proposal(call, mode, trust=await examine_trust(self._ctx, at, action, call.arguments))
+            facts = proposal.facts
+            if action.may_need_approval or facts.may_be_planted or facts.question == "approval":
                 proposal = await self._examine_approval(proposal)
             if self._history and (self._history.compares(action) or not action.tool.read_only):
                 await self._history.prepare(tool, proposal.call.arguments)
             if isinstance(action.tool.kind, Keyed):
-                keyed = await KeyedCall.look_up(self._ctx, at, action, proposal.call.arguments)
+                keyed = await KeyedCall.look_up(
+                    self._ctx, at, action, proposal.call.arguments, untrusted=proposal.trust.source
+                )
                 proposal = replace(proposal, keyed=keyed)
         except (ToolRaised, OutcomeUnknown) as error:
             if call.was_begun:
@@ -164,22 +197,13 @@ class CallStages:
     def decide(self, proposal: Proposal) -> Decision:
         """The second stage: puts the facts before `admission.decide`. It changes nothing."""
         call = proposal.call
-        facts = CallFacts(
-            kind=call.action.tool.kind,
-            mode=proposal.mode,
-            is_listed=proposal.is_listed,
-            needs_approval=proposal.cause is not None,
-            starts_child=call.action.starts_child,
-            was_begun=call.was_begun,
-            question=proposal.questions.last_reason(),
-        )
         precedents = Precedents()
         if self._history and proposal.is_listed and self._history.compares(call.action):
             precedents = self._history.precedents(call.tool, call.arguments, for_earlier=proposal.mode == "earlier")
         key = KeyStatus()
         if proposal.keyed:
             key = proposal.keyed.status(was_begun=call.was_begun)
-        return admission.decide(facts, precedents, key, self._askable)
+        return admission.decide(proposal.facts, precedents, key, self._askable)
 
     def admit(self, proposal: Proposal, decision: Decision) -> Returned | CallWork:
         """The third stage: carries out a decision. Raises `Parked` for a reviewer, and `Hold` for the model."""
@@ -188,7 +212,7 @@ class CallStages:
             case Execute():
                 return partial(self._make, proposal)
             case Reuse(source):
-                return _reuse(call, source)
+                return _reuse(proposal, source)
             case ReuseKeyed():
                 return partial(_reuse_keyed, proposal)
             case Wait():
@@ -264,6 +288,7 @@ class CallStages:
 
     async def _make(self, proposal: Proposal) -> Returned:
         self._ctx.raise_if_stopped()
+        proposal.label()
         if proposal.keyed is None:
             called = self._called_event(proposal)
             return await proposal.call.make(called, self._idempotency_key(called))
@@ -344,17 +369,21 @@ async def _result_of(admitted: Returned | CallWork) -> Returned:
 def _ask_reviewer(proposal: Proposal, reason: ReviewReason) -> str | None:
     """Gives None if the reviewer approved, and otherwise the script's error. Until then, this raises `Parked`."""
     unnamed = ShownCall(proposal.call.arguments)
+    questions = replace(proposal.questions, untrusted=proposal.explanation)
     if reason == "approval":
-        return proposal.questions.ask_for_approval(proposal.as_written or unnamed, proposal.cause)
+        return questions.ask_for_approval(proposal.as_written or unnamed, proposal.cause)
     attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
-    return proposal.questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key, proposal.cause)
+    return questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key, proposal.cause)
 
 
 # Answering a call without making it
 
 
-def _reuse(call: ToolCall, source: PastCall) -> Returned:
+def _reuse(proposal: Proposal, source: PastCall) -> Returned:
     assert source.returned
+    call = proposal.call
+    proposal.label()
+    call.ctx.label_untrusted(call.at, call.ctx.log.labels.source_within(source.at), "derived")
     call.action.tool.on_recorded_result()
     return call.reused(source.returned.value, source.at, source.returned.clock)
 
@@ -362,6 +391,7 @@ def _reuse(call: ToolCall, source: PastCall) -> Returned:
 async def _reuse_keyed(proposal: Proposal) -> Returned:
     assert proposal.keyed and proposal.keyed.record
     record = proposal.keyed.record
+    proposal.label()
     proposal.call.action.tool.on_recorded_result()
     if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
         return await proposal.call.finish(ToolResult("ok", record.result))
@@ -378,7 +408,11 @@ def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
         earlier_arguments = proposal.keyed.record.attempt.arguments
     message = call_reports.refused(call.action.tool, refusal, earlier_arguments)
     if refusal.reason == "key_has_other_arguments":  # The message quotes another run, which no shield here has seen.
+        assert proposal.keyed and proposal.keyed.record
+        call.ctx.label_untrusted(call.at, proposal.keyed.record.attempt.untrusted, "derived")
         return partial(call.finish, ToolResult("refused", message))
+    if refusal.reason == "untrusted" and (explanation := proposal.explanation):
+        return _not_made(call, f"{message} {explanation.text}")
     return _not_made(call, message)
 
 

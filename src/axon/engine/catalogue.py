@@ -51,6 +51,8 @@ class Action:
     expires: float | None = None
     """The seconds for which a call waits for its approval."""
     timeout: float | None = None
+    free: tuple[str, ...] = ()
+    """The parameters that untrusted content may fill."""
     child: Child | None = None
     """What runs in place of the tool, if this is a flow, an agent or `ask`."""
     arguments_crossing: Crossing = "arguments"
@@ -65,8 +67,13 @@ class Action:
         return self.child is not None
 
     @property
+    def stores_arguments(self) -> bool:
+        """Whether a call writes a memory, which then keeps the call's label."""
+        return self.arguments_crossing == "memory_write"
+
+    @property
     def may_need_approval(self) -> bool:
-        """Whether any call of it can have to wait for an approval."""
+        """Whether a call of it can have to wait for an approval, even with no untrusted content."""
         return self.destructive or bool(self.rules)
 
     def has_changed_since(self, question: Escalated) -> bool:
@@ -82,11 +89,16 @@ class Action:
 
     @property
     def declared(self) -> LoadedTool:
-        """The tool as the model sees it, with its kind in its doc comment. A built-in shows none."""
+        """The tool as the model sees it, with its marks in its doc comment. A built-in shows none."""
         if not self.names:
             return self.tool
+        marks = [mark(self.tool.kind)]
+        if self.tool.untrusted:
+            marks.append("@untrusted")
+        if self.free:
+            marks.append(f"@free {', '.join(self.free)}")
         separator = "\n" if "\n" in self.tool.doc else " "
-        return replace(self.tool, doc=f"{self.tool.doc}{separator}{mark(self.tool.kind)}".strip())
+        return replace(self.tool, doc=f"{self.tool.doc}{separator}{' '.join(filter(None, marks))}".strip())
 
 
 def require_context(actions: Iterable[Action], data: Json) -> None:
@@ -156,6 +168,11 @@ class Catalogue:
             return self
         needed = {name: text for tool in self._tools for name, text in tool.types.items()}
         return Catalogue((), {**needed, **self.types})
+
+    @cached_property
+    def has_untrusted(self) -> bool:
+        """Whether a script can fetch untrusted content."""
+        return any(tool.untrusted for tool in self._tools)
 
     @cached_property
     def shown(self) -> str:

@@ -19,8 +19,9 @@ from axon.engine.log import EventLog
 from axon.engine.reader import ReaderText
 from axon.engine.stops import Latch, Parked, Stuck
 from axon.engine.totals import Totals
+from axon.engine.trust.origins import Origins
 from axon.errors import DeclarationError
-from axon.events import Billed, Escalated, Event, Resumed, Reviewed, Stalled
+from axon.events import Billed, Escalated, Event, LabelReason, Resumed, Reviewed, Stalled, Untrusted
 from axon.journal import chain
 from axon.journal.keys import KeyStore
 from axon.journal.spending import SpendingStore
@@ -60,6 +61,7 @@ _PHASES: Mapping[type[Event], Phase] = {
     events.Observed: "observe",
     events.Answered: "observe",
     events.Breached: "observe",
+    events.Untrusted: "observe",
 }
 """Every other event is of the phase `reflect`."""
 
@@ -82,6 +84,8 @@ class RunMode:
     """In seconds since the epoch."""
     news: str = ""
     """What the model is told of the unfinished runs that this one continues."""
+    source_of_news: str | None = None
+    """The source of any untrusted content that the `news` may derive from."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,7 @@ class RunContext:
 
     ledger: Ledger = field(default_factory=Ledger)
     totals: Totals = field(default_factory=Totals)
+    origins: Origins = field(default_factory=Origins)
     own_ask_binding: ModelBinding | None = None
     shields: tuple[ActiveShield, ...] = ()
     """Those of this lane and of its callers, outermost first."""
@@ -155,6 +160,13 @@ class RunContext:
         if self.is_root and isinstance(self.mode, RunMode):
             return self.mode.news
         return ""
+
+    @property
+    def source_of_news(self) -> str | None:
+        """The source of any untrusted content that the `news` may derive from."""
+        if self.is_root and isinstance(self.mode, RunMode):
+            return self.mode.source_of_news
+        return None
 
     @property
     def budgets_for_children(self) -> Budgets:
@@ -254,6 +266,11 @@ class RunContext:
     def record(self, event: E) -> E:
         """Adds an event that may happen more than once at its position, such as a bill or a stall."""
         return self.log.append(f"{self.label}:{self._phase_of(event)}", event)
+
+    def label_untrusted(self, at: Position, source: str | None, reason: LabelReason) -> None:
+        """Records that what stands at `at` may derive from untrusted content. With no `source`, it does not."""
+        if source and all(label.reason != reason for label in self.log.labels.at(at)):
+            self.record(Untrusted(at, source, reason))
 
     def _phase_of(self, event: Event) -> str:
         if isinstance(event, Stalled) and event.reason != "no_progress":

@@ -168,6 +168,7 @@ class Gate:
             with suppress(Withheld):
                 text = await self.screen(self.ctx.lane / f"memory-{memory.id}", "memory_read", memory.text)
                 texts.append(str(text))
+                self.ctx.label_untrusted(self.ctx.lane / "memories", memory.untrusted, "input")
         return texts
 
     # Other content

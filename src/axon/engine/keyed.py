@@ -24,8 +24,13 @@ class KeyedCall:
     record: KeyRecord | None = None
 
     @classmethod
-    async def look_up(cls, ctx: RunContext, at: Position, action: Action, arguments: list[Json]) -> Self:
-        """The call with its key's record. Raises `ToolDeclined` if the arguments give no key."""
+    async def look_up(
+        cls, ctx: RunContext, at: Position, action: Action, arguments: list[Json], *, untrusted: str | None
+    ) -> Self:
+        """The call with its key's record. Raises `ToolDeclined` if the arguments give no key.
+
+        `untrusted` is the call's label, which the key keeps with the arguments.
+        """
         kind = action.tool.kind
         assert isinstance(kind, Keyed)
         if fault := fault_of_key(kind, action.tool.parameters):  # A parked run's `tool` block may be out of date.
@@ -36,9 +41,8 @@ class KeyedCall:
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
         key = Key(ctx.keys.tenant, action.identity, digest_of(values))
         run = ctx.mode.id if isinstance(ctx.mode, RunMode) else None
-        attempt = Attempt(
-            run, at, (digest_of(arguments), digest_of(named)), arguments, _context_digest(ctx, action, key)
-        )
+        digests = (digest_of(arguments), digest_of(named))
+        attempt = Attempt(run, at, digests, arguments, context=_context_digest(ctx, action, key), untrusted=untrusted)
         return await cls(ctx.keys, key, attempt).refreshed()
 
     async def refreshed(self) -> Self:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from axon.events import Breached, Event, ImageReturned, Started
+from axon.engine.trust.labels import Labels
+from axon.events import Breached, Event, ImageReturned, Started, Untrusted
 from axon.images import Image
 from axon.journal.lease import Lease
 from axon.journal.tables import Entry
@@ -46,6 +47,8 @@ class EventLog:
             event.image: event for events in earlier for event in events if isinstance(event, ImageReturned)
         }
         """By id, the images that tools have returned, here or earlier. A handle reaches no other."""
+        self.labels = Labels(earlier)
+        """What may derive from untrusted content."""
         self._images = {} if images is None else images
         self._watch = watch
         self._by_type_and_position: dict[tuple[type[Event], Position], list[Event]] = defaultdict(list)
@@ -105,6 +108,8 @@ class EventLog:
             self.require_scrub()
         if isinstance(event, ImageReturned):
             self.returned_images[event.image] = event
+        if isinstance(event, Untrusted):
+            self.labels.add(event)
         self._by_type_and_position[type(event), event.at].append(event)
         for position in event.at.lineage():
             self._within[position].append(event)

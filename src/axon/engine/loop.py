@@ -15,6 +15,7 @@ from axon.engine.script_session import CHECK_RESULTS, ScriptSession
 from axon.engine.stall_detector import StallDetector
 from axon.engine.stops import Diverged
 from axon.engine.transcript import Transcript
+from axon.engine.trust.exposure import Exposure
 from axon.events import Answered, Attached, Billed, Checked, Continued, Ended, Event, Posed, Replied
 from axon.journal.runs import PARKED, WITH_OUTPUT
 from axon.journal.spending import today
@@ -59,6 +60,7 @@ class Loop:
         is_question = thread in (ASK_THREAD, FLOW_STEP_THREAD)
         images = ImageView(self._ctx.log, is_shielded=bool(self._ctx.shields), are_required=is_question)
         self._transcript = Transcript(scripts.catalogue, images, identity, history)
+        self._exposure = Exposure(self._ctx)
         self._seed: int | None = None
         self._unsent_attachments: tuple[Attachment, ...] = ()
         if self._ctx.is_root:
@@ -100,6 +102,7 @@ class Loop:
         self._scripts.seed_with(posed.seed)
         self._transcript.add_task(posed, self._unsent_attachments)
         self._unsent_attachments = ()
+        self._exposure.note_task()
 
     def _begin_turn(self) -> Position:
         """The position of the next turn. Only a turn that is not yet on record can be refused as a stall."""
@@ -116,6 +119,7 @@ class Loop:
             self._scripts.continue_after_stall()
         if is_new:
             self._stalls.check()
+            self._exposure.label_turn(at)
         return at
 
     def _end_turn(self, turn: Turn) -> None:
@@ -124,6 +128,7 @@ class Loop:
             self._transcript.note_recorded_count(bill.input_tokens, turn.reply.prompt)
         self._transcript.add_turn(turn, self._ctx.lane)
         self._scripts.follow(turn)
+        self._exposure.follow(turn)
         self._stalls.count(turn)
 
     def _take_up(self, events: Sequence[Event]) -> None:
@@ -139,6 +144,7 @@ class Loop:
                 case Turn():
                     self._transcript.add_turn(item, ROOT)
                     self._scripts.take_up(item)
+                    self._exposure.follow(item)
         if self._transcript.awaits_reply:
             self._end_open_task(events)
 
@@ -146,6 +152,7 @@ class Loop:
         """Tells the model how an earlier request or run ended, where no reply of its own did."""
         # A script that was stopped halfway is no turn, so only this list tells the model what it did.
         calls = calls_made(events, ROOT)
+        self._exposure.note_ending(events)
         match events[-1]:
             case Ended(status=status, output=output) if status in WITH_OUTPUT:
                 self._transcript.add_answer(prompts.text(output), calls)

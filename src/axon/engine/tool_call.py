@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, cast
 
@@ -31,6 +32,9 @@ from axon.values import Json
 
 _UnscannedOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "unknown", "refused"]
 _FailedOutcome: TypeAlias = Literal["declined", "raised", "withheld", "unknown", "refused"]
+
+current_call: ContextVar[Position] = ContextVar("axon_call")
+"""The position of the call in progress, for a built-in tool that reads or sets the call's labels."""
 
 
 class ChildInDoubt(AxonError):
@@ -125,6 +129,7 @@ class ToolCall:
     async def _run(self, idempotency_key: str) -> ToolResult:
         action = self.action
         current_key.set(idempotency_key)
+        current_call.set(self.at)
         current_context.set(self.ctx.caller)
         try:
             async with asyncio.timeout(action.timeout):

@@ -177,6 +177,8 @@ class Transcript:
         self._tell(before, after)
 
     def _instructions_for(self, output: str | None) -> str:
+        if output is None and self._catalogue.has_untrusted:
+            return prompts.fill("prose_with_untrusted")
         if output is None and self._catalogue.actions:
             return prompts.fill("prose_with_tools")
         if output is None:
@@ -338,6 +340,8 @@ class Transcript:
 
 
 def _rules(catalogue: Catalogue) -> str:
+    if catalogue.has_untrusted:
+        return prompts.join(prompts.fill("system_with_tools", tools=catalogue.shown), prompts.fill("untrusted"))
     if catalogue.actions:
         return prompts.fill("system_with_tools", tools=catalogue.shown)
     return prompts.fill("system")

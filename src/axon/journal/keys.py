@@ -51,6 +51,8 @@ class Attempt:
     """Its arguments, or None once they are pruned."""
     context: str | None = None
     """A digest of the caller's context, if the tool could see one."""
+    untrusted: str | None = None
+    """The source of the untrusted content that its arguments may derive from."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,11 @@ class KeyStore:
             values = ("open", holder, time.time(), *_attempt_columns(attempt))
             if seen is None:
                 insert = """INSERT INTO effects (tenant, tool, digest, attempts, state, holder, heartbeat, run, at,
-                            digests, arguments, context) VALUES (?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?)
+                            digests, arguments, context, untrusted) VALUES (?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                             ON CONFLICT DO NOTHING RETURNING holder"""
                 return bool(sql(insert, *key.columns, *values))
             update = f"""UPDATE effects SET attempts = attempts + 1, state = ?, holder = ?, heartbeat = ?, run = ?,
-                         at = ?, digests = ?, arguments = ?, context = ?
+                         at = ?, digests = ?, arguments = ?, context = ?, untrusted = ?
                          WHERE {_WHERE_KEY} AND holder = ? AND state = ? RETURNING holder"""
             unchanged = (*key.columns, seen.holder, seen.state)
             return bool(sql(update, *values, *unchanged))
@@ -147,7 +149,7 @@ class HeldKey:
             delete = f"DELETE FROM effects WHERE {_WHERE_KEY} AND holder = ?"
             await self.database.write(lambda sql: sql(delete, *self.key.columns, self.holder))
             return
-        assignments = "state = ?, run = ?, at = ?, digests = ?, arguments = ?, context = ?"
+        assignments = "state = ?, run = ?, at = ?, digests = ?, arguments = ?, context = ?, untrusted = ?"
         await self._update(assignments, self._unsettled_state, *_attempt_columns(self.before.attempt))
 
     @property
@@ -177,19 +179,19 @@ def erase_content_of_requests(sql: Sql, tenant: str | None, before: str | None) 
 
 def _attempt_columns(attempt: Attempt) -> tuple[str | None, ...]:
     arguments = None if attempt.arguments is None else json.dumps(attempt.arguments)
-    return attempt.run, attempt.at, " ".join(attempt.digests), arguments, attempt.context
+    return attempt.run, attempt.at, " ".join(attempt.digests), arguments, attempt.context, attempt.untrusted
 
 
 def _find(sql: Sql, key: Key) -> KeyRecord | None:
-    query = f"""SELECT state, attempts, holder, heartbeat, run, at, digests, arguments, context, result
+    query = f"""SELECT state, attempts, holder, heartbeat, run, at, digests, arguments, context, untrusted, result
                 FROM effects WHERE {_WHERE_KEY}"""
     found = sql(query, *key.columns)
     if not found:
         return None
-    [(state, attempts, holder, heartbeat, run, at, digests, arguments, context, result)] = found
+    [(state, attempts, holder, heartbeat, run, at, digests, arguments, context, untrusted, result)] = found
     return KeyRecord(
         state=state,
-        attempt=Attempt(run, Position(at), tuple(digests.split()), json.loads(arguments or "null"), context),
+        attempt=Attempt(run, Position(at), tuple(digests.split()), json.loads(arguments or "null"), context, untrusted),
         attempts=attempts,
         holder=holder,
         heartbeat=heartbeat,

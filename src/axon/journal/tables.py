@@ -104,6 +104,10 @@ def _add_context_of_keys(sql: Sql) -> None:
     sql("ALTER TABLE effects ADD COLUMN context TEXT")
 
 
+def _add_labels_of_keys(sql: Sql) -> None:
+    sql("ALTER TABLE effects ADD COLUMN untrusted TEXT")
+
+
 MIGRATIONS: tuple[Migration, ...] = (
     _create_tables,
     _add_business_keys,
@@ -113,6 +117,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     add_costs_and_previews,
     _add_context_of_keys,
     add_images,
+    _add_labels_of_keys,
 )
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 

@@ -140,6 +140,8 @@ def _tool(block: Block, names: SymbolTable) -> ToolBlock:
         once=values.get("once", ()),
         approve_when=rule,
         expires=values.get("expires"),
+        trust=values.get("trust"),
+        free=values.get("free", ()),
         span=block.span,
     )
 
@@ -164,6 +166,12 @@ def _shield(block: Block, names: SymbolTable) -> ShieldBlock:
         if field and shield.on_breach != policy:
             message = f"`{key}` has no effect under `on_breach: {shield.on_breach}`"
             names.report.warn(DiagnosticCode.NO_EFFECT, field.span, message, f"it belongs to `{policy}`")
+    if (allow := find_field(block, "allow")) and "pii_leak" not in shield.scan:
+        hint = "add `pii_leak` to `scan`; a list of tools is `allow_tools`"
+        names.report.warn(DiagnosticCode.NO_EFFECT, allow.span, "`allow` has no effect without `pii_leak`", hint)
+    if (reveal := find_field(block, "reveal")) and not shield.redact:
+        hint = "name what is masked, as in `redact: [email]`"
+        names.report.warn(DiagnosticCode.NO_EFFECT, reveal.span, "`reveal` has no effect without `redact`", hint)
     return shield
 
 

@@ -22,7 +22,7 @@ from typing import Any, TypeVar, get_args
 from axon.lang import readers as read
 from axon.lang.diagnostics import DiagnosticCode, Report, one_of, with_article
 from axon.lang.names import SymbolTable
-from axon.lang.program import Aggregation, OnBreach, OnStuck, Redaction, Retrieval, Scan, Store, Strategy
+from axon.lang.program import Aggregation, OnBreach, OnStuck, Redaction, Retrieval, Scan, Store, Strategy, Trust
 from axon.lang.syntax import Block, ExpressionField, Field, Value, Word
 
 Keyed = TypeVar("Keyed", bound=Field | ExpressionField)
@@ -92,6 +92,7 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         "max_cost": FieldSpec(read.number, "The run's total cost. It is never passed."),
         "model": FieldSpec(read.model, 'Its model: a name from axon.toml, or "PROVIDER:MODEL".'),
         "ask_model": FieldSpec(read.model, "The model for its scripts' `ask` and its shield's judge."),
+        "trust": _choice("trust mark", get_args(Trust), "`untrusted`: a stranger may have written its input."),
     },
     "tool": {
         "source": FieldSpec(
@@ -112,6 +113,8 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         "once": FieldSpec(
             read.several(read.word_or_text), "The parameters that identify its effect, which then happens once."
         ),
+        "trust": _choice("trust mark", get_args(Trust), "`untrusted`: a stranger may have written its results."),
+        "free": FieldSpec(read.several(read.word_or_text), "The parameters that untrusted content may fill."),
     },
     "memory": {
         "store": _choice("store", get_args(Store), "How long memories last. The default is `persistent`."),
@@ -127,7 +130,9 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
     "shield": {
         "scan": _choices("scan", get_args(Scan), "What every input and output is scanned for."),
         "on_breach": _choice("breach policy", get_args(OnBreach), "What follows a breach. The default is `halt`."),
+        "allow": _choices("kind of secret", get_args(Redaction), "What `pii_leak` passes.", _REDACTION_SYNONYMS),
         "redact": _choices("kind of secret", get_args(Redaction), "What is masked.", _REDACTION_SYNONYMS),
+        "reveal": _tools("The tools that get the real value in place of a mask."),
         "allow_tools": _tools("If given, nothing else may be called."),
         "deny_tools": _tools("What may never be called, by any name. It wins over `allow_tools`."),
         "max_retries": FieldSpec(read.count, "How often `sanitize_and_retry` tries. The default is 2."),

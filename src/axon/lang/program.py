@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 Strategy: TypeAlias = Literal["react", "plan_and_execute", "reflexion", "custom"]
 OnStuck: TypeAlias = Literal["escalate", "forge", "hibernate", "retry"]
 OnBreach: TypeAlias = Literal["halt", "quarantine", "deflect", "sanitize_and_retry", "escalate"]
+Trust: TypeAlias = Literal["untrusted"]
 Store: TypeAlias = Literal["none", "ephemeral", "session", "persistent"]
 Retrieval: TypeAlias = Literal["exact", "semantic", "hybrid"]
 Aggregation: TypeAlias = Literal["majority", "weighted", "byzantine"]
@@ -313,6 +314,10 @@ class ToolBlock(Node):
     approve_when: Rule | None = None
     expires: float | None = None
     """The seconds after which a question about a call counts as denied."""
+    trust: Trust | None = None
+    """Marks what it returns."""
+    free: tuple[str, ...] = ()
+    """The parameters that untrusted content may fill."""
 
 
 @dataclass(frozen=True)
@@ -342,7 +347,11 @@ class ShieldBlock(Node):
 
     name: str
     scan: tuple[Scan, ...] = ()
+    allow: tuple[Redaction, ...] = ()
+    """The kinds of personal data that `pii_leak` passes."""
     redact: tuple[Redaction, ...] = ()
+    reveal: tuple[str, ...] = ()
+    """The tools that get the real value in place of a mask."""
     on_breach: OnBreach = "halt"
     allow_tools: tuple[str, ...] | None = None
     """None allows all that is not denied; an empty list allows nothing. Ask `permits`."""
@@ -409,6 +418,8 @@ class AgentBlock(Node):
     max_cost: Decimal | None = None
     model: ModelName | None = None
     ask_model: ModelName | None = None
+    trust: Trust | None = None
+    """Marks its input."""
 
 
 @dataclass(frozen=True)

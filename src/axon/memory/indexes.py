@@ -69,6 +69,11 @@ def _create_tables(sql: Sql, serial_type: str, binary_type: str) -> None:
     sql("CREATE INDEX memory_keys_by_id ON memory_keys (id)")
 
 
+def add_labels(sql: Sql) -> None:
+    """The migration that lets a memory be labelled as untrusted."""
+    sql("ALTER TABLE memories ADD COLUMN untrusted TEXT")
+
+
 def _create_vectors(sql: Sql, vector_type: str) -> None:
     sql(f"""CREATE TABLE memory_vectors (
         number BIGINT NOT NULL REFERENCES memories (number) ON DELETE CASCADE, embedding {vector_type} NOT NULL)""")

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from axon.errors import InvalidInput
 from axon.memory.embedding import DEFAULT_MODEL, Embedder, Vector, cut_middle, load_embedder
-from axon.memory.indexes import Indexes, PostgresIndexes, SearchBounds, SqliteIndexes
+from axon.memory.indexes import Indexes, PostgresIndexes, SearchBounds, SqliteIndexes, add_labels
 from axon.memory.words import indexed_words, significant_words
 from axon.storage.database import Database, Sql
 from axon.values import encodable
@@ -29,7 +29,7 @@ _IDS_PER_STATEMENT = 30_000
 """SQLite takes at most 32,766 parameters."""
 _RANK_OFFSET = 60
 """The customary constant of reciprocal rank fusion."""
-_COLUMNS = "id, name, tenant, scope, text, time"
+_COLUMNS = "id, name, tenant, scope, text, time, untrusted"
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Memory:
     text: str
     time: float
     """When it was last remembered, in seconds since the epoch."""
+    untrusted: str | None = None
+    """The source of the untrusted content that it may derive from."""
 
 
 class Memories:
@@ -91,8 +93,11 @@ class Memories:
         if embedder := await self._embedder_for(namespace):
             await self._embed_stale(namespace, embedder)
 
-    async def remember(self, namespace: Namespace, text: str, key: str) -> None:
-        """Stores `text`, once for each `key`. A text that the namespace already holds is renewed, not added."""
+    async def remember(self, namespace: Namespace, text: str, key: str, untrusted: str | None = None) -> None:
+        """Stores `text`, once for each `key`. A text that the namespace already holds is renewed, not added.
+
+        `untrusted` is its label. A text that was once stored with none has none.
+        """
         if len(text) > MAX_CHARACTERS:
             raise InvalidInput(
                 f"A memory holds at most {MAX_CHARACTERS:,} characters, and this one has {len(text):,}. "
@@ -109,6 +114,7 @@ class Memories:
             scope=namespace.scope,
             text=text,
             time=time.time(),
+            untrusted=untrusted,
         )
         vectors = []
         if embedder := await self._embedder_for(namespace):
@@ -211,7 +217,7 @@ class Memories:
 
     async def _migrate(self) -> None:
         if not self._migrated:
-            await self._database.migrate("memory", [self._indexes.create])
+            await self._database.migrate("memory", [self._indexes.create, add_labels])
             self._migrated = True
 
     async def _embedder_for(self, namespace: Namespace) -> Embedder | None:
@@ -243,14 +249,16 @@ class Memories:
     def _insert(self, sql: Sql, memory: Memory, keys: Sequence[str]) -> None:
         """Adds a memory, or renews the equal one that is there, and records `keys` as used."""
         namespace_id = Namespace(memory.name, memory.tenant, memory.scope).id
-        insert = f"""INSERT INTO memories (shelf, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)
+        insert = f"""INSERT INTO memories (shelf, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (id) DO NOTHING RETURNING number"""
         columns = (memory.id, memory.name, memory.tenant, memory.scope, memory.text.encode(), memory.time)
-        if added := sql(insert, namespace_id, *columns):
+        if added := sql(insert, namespace_id, *columns, memory.untrusted):
             [(number,)] = added
             self._indexes.add_words(sql, number, namespace_id, indexed_words(memory.text))
         else:
             sql("UPDATE memories SET time = ? WHERE id = ? AND time < ?", memory.time, memory.id, memory.time)
+            if memory.untrusted is None:
+                sql("UPDATE memories SET untrusted = NULL WHERE id = ?", memory.id)
         for key in keys:
             sql("INSERT INTO memory_keys VALUES (?, ?) ON CONFLICT DO NOTHING", key, memory.id)
 
@@ -306,5 +314,5 @@ def _where(**filters: str | None) -> tuple[str, list[str]]:
 
 
 def _memory_from_row(row: tuple[Any, ...]) -> Memory:
-    id, name, tenant, scope, text, stored = row
-    return Memory(id=id, name=name, tenant=tenant, scope=scope, text=text.decode(), time=stored)
+    id, name, tenant, scope, text, stored, untrusted = row
+    return Memory(id=id, name=name, tenant=tenant, scope=scope, text=text.decode(), time=stored, untrusted=untrusted)

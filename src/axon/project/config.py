@@ -90,6 +90,7 @@ class McpSettings:
     headers: Mapping[str, str] = field(default_factory=dict)
     cwd: str = "."
     oauth: OAuthSettings | None = None
+    untrusted: bool = False
 
 
 @dataclass(frozen=True)

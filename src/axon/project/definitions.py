@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from axon.errors import DeclarationError
-from axon.lang.program import OnBreach, OnStuck, Redaction, Scan, Span, Strategy
+from axon.lang.program import OnBreach, OnStuck, Redaction, Scan, Span, Strategy, Trust
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -50,6 +50,10 @@ class ToolFields(TypedDict, total=False):
     """`["read"]` if it changes nothing, or `["repeat"]` if every call is meant to run."""
     timeout: Duration | None
     """How long one call may take."""
+    trust: Trust | None
+    """With `"untrusted"`, a stranger may have written what it returns."""
+    free: Sequence[str] | None
+    """The parameters that untrusted content may fill without an approval."""
 
 
 class Tool(Definition):
@@ -73,8 +77,12 @@ class ShieldFields(TypedDict, total=False):
     """What every input and output is scanned for."""
     on_breach: OnBreach | None
     """What follows a breach. The default is `"halt"`."""
+    allow: Sequence[Redaction] | None
+    """The kinds of personal data that the agent works with, which `pii_leak` passes."""
     redact: Sequence[Redaction] | None
     """What is masked."""
+    reveal: Sequence[Callee] | None
+    """The tools that get the real value in place of a mask."""
     allow_tools: Sequence[Callee] | None
     """If given, nothing else may be called."""
     deny_tools: Sequence[Callee] | None
@@ -123,6 +131,8 @@ class AgentFields(TypedDict, total=False):
     """Its model: a name from `axon.toml` or from `Axon(models=…)`, or `PROVIDER:MODEL`."""
     ask_model: str | None
     """The model for its scripts' `ask` and its shield's judge."""
+    trust: Trust | None
+    """With `"untrusted"`, a stranger may have written its input."""
 
 
 class Agent(Definition, Generic[T_co]):

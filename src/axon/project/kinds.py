@@ -4,7 +4,7 @@ A run that has started keeps its declarations, and is not held to these checks a
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from axon.agents.registry import Registry
 from axon.lang import Diagnostic, DiagnosticCode
@@ -26,6 +26,7 @@ def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
     for block in program.tools.values():
         yield from _key_faults(registry, block)
         yield from _approval_faults(registry, block)
+        yield from _free_faults(registry, block)
     for ensemble in program.ensembles.values():
         yield from _member_faults(registry, ensemble)
     for group in (program.types, program.tools, program.flows, program.agents, program.ensembles):
@@ -38,7 +39,7 @@ def kind_faults(registry: Registry) -> Iterator[Diagnostic]:
 def needs_servers(registry: Registry) -> bool:
     """Whether these checks may depend on an MCP server's tools."""
     return bool(registry.program.ensembles) or any(
-        block.once or block.approve_when for block in registry.program.tools.values()
+        block.once or block.approve_when or block.free for block in registry.program.tools.values()
     )
 
 
@@ -69,9 +70,26 @@ def _approval_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[
     elif block.approve_when:
         parameters = {name: tool.parameter_types.get(name, "unknown") for name in tool.parameters}
         yield from faults_against(block.approve_when, block.source, parameters)
-    if block.expires and not action.may_need_approval:
+    if block.expires and not action.may_need_approval and not registry.has_untrusted_marks:
         message = f"no call of `{block.name}` waits for an approval, so `expires` has no effect"
         yield Diagnostic(DiagnosticCode.NO_EFFECT, message, block.span, "add `approve_when` or `risk`", "warning")
+
+
+def _free_faults(registry: Registry, block: declared.ToolBlock) -> Iterator[Diagnostic]:
+    action = registry.functions.get(block.name)
+    if action is None:
+        return
+    parameters = action.tool.parameters
+    for name in block.free:
+        if name not in parameters:
+            message = f"`free` names `{name}`, but `{block.source}` has no such parameter"
+            yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, message, block.span, _parameters_hint(parameters))
+
+
+def _parameters_hint(parameters: Sequence[str]) -> str:
+    if parameters:
+        return f"it has {one_of(parameters)}"
+    return "it has none"
 
 
 def _rule_function_faults(
@@ -84,8 +102,7 @@ def _rule_function_faults(
             continue
         if parameter.name not in offered:
             message = f"the rule takes `{parameter.name}`, but `{block.source}` has no such parameter"
-            hint = f"it has {one_of(offered)}" if offered else "it has none"
-            yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, message, block.span, hint)
+            yield Diagnostic(DiagnosticCode.UNKNOWN_NAME, message, block.span, _parameters_hint(offered))
 
 
 def _member_faults(registry: Registry, ensemble: declared.Ensemble) -> Iterator[Diagnostic]:

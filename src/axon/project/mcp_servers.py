@@ -18,6 +18,7 @@ def resolve_server(root: Path, name: str, settings: McpSettings) -> McpServer:
         headers={key: expand_variables(text) for key, text in settings.headers.items()},
         cwd=root / settings.cwd,
         oauth=_oauth_client(name, settings.oauth),
+        untrusted=settings.untrusted,
     )
 
 

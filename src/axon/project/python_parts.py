@@ -16,7 +16,7 @@ from axon.project.type_names import spelling_of
 Function = Callable[..., object]
 
 _DURATIONS = ("max_time", "timeout", "expires")
-_CALLEES = ("tools", "allow_tools", "deny_tools")
+_CALLEES = ("tools", "allow_tools", "deny_tools", "reveal")
 
 
 @dataclass(frozen=True)

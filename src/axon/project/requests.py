@@ -106,6 +106,9 @@ async def _answer(project: Project, request: PlainRequest, tracing: RequestTraci
     ctx = await _open_context(project, registry, request, tracing)
     for attached in request.attached:
         ctx.log.append("request:plan", attached)
+    # An earlier answer may repeat what an untrusted tool gave, and a history keeps no labels.
+    if catalogue.has_untrusted and any(message.role == "assistant" for message in request.history):
+        ctx.label_untrusted(ROOT / "history", "the history", "input")
     task = Task(request.prompt, output)
     ended = Ended(ROOT, "failed", error="[This request ended with no answer.]")
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from axon.engine import prompts
 from axon.engine.call_reports import calls_made, spelled
 from axon.engine.conversation import MAIN_THREAD
+from axon.engine.trust.labels import first_source
 from axon.events import Accepted, Escalated, Event, Posed, Reviewed
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
@@ -25,12 +26,15 @@ class EarlierRuns:
     """Those of each run, oldest run first, as they stood when the next run began. They never change."""
     news: str = ""
     """What the model is told of the runs that had not finished by then."""
+    source_of_news: str | None = None
+    """The source of any untrusted content that the `news` may derive from."""
 
 
 async def read_earlier_runs(journal: Journal, accepted: Accepted) -> EarlierRuns:
     """Returns the conversation that the run with this first event continues."""
     events: list[Sequence[Event]] = []
     news: list[str] = []
+    source_of_news = None
     last_told = ""
     """A later run has given the model all the news up to this time."""
     while accepted.after:
@@ -41,9 +45,10 @@ async def read_earlier_runs(journal: Journal, accepted: Accepted) -> EarlierRuns
             run = await journal.run(accepted.after)
             if not run.finished or run.updated > last_told:
                 news.append(_news_of(run, rows, accepted.after_rows))
+                source_of_news = source_of_news or first_source(row.event for row in rows)
         last_told = max(last_told, _time_of_news(seen))
         accepted = accepted_in(rows, accepted.after)
-    return EarlierRuns(events[::-1], prompts.join(*news[::-1]))
+    return EarlierRuns(events[::-1], prompts.join(*news[::-1]), source_of_news)
 
 
 def _time_of_news(rows: Sequence[Row]) -> str:

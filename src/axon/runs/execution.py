@@ -56,8 +56,16 @@ async def execute_run(
         log.require_scrub()
     drafts = DraftWriter(lease, log.announce)
     reader = drafts.reader if accepted.streams else None
+    mode = RunMode(
+        lease.run,
+        accepted.tenant,
+        accepted.session,
+        accepted_at=lease.rows[0].moment,
+        news=earlier.news,
+        source_of_news=earlier.source_of_news,
+    )
     ctx = RunContext(
-        mode=RunMode(lease.run, accepted.tenant, accepted.session, accepted_at=lease.rows[0].moment, news=earlier.news),
+        mode=mode,
         log=log,
         binding=registry.model(),
         script_limits=registry.resources.limits,

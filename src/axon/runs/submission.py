@@ -51,8 +51,6 @@ async def check_request(
     runnable = registry.runnable(name)
     kind = kind_of(runnable)
     _check_fields(request, kind)
-    if request.attached and registry.shielded(name):
-        raise InvalidInput(f"A shield cannot scan an attachment, so {name} takes none. Let a tool read the file.")
     after_rows = await _rows_to_continue(journal, request)
     await registry.output_spec(request.output)
     input = await checked_input(registry, runnable, request.input)

@@ -1,5 +1,6 @@
 """What a scan is given, and what it gives back."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -26,6 +27,9 @@ SCANS = RULE_SCANS + JUDGE_SCANS
 
 REDACTABLE = ("email", "phone", "card", "iban", "national_id", "api_key")
 """The kinds of data that a shield can redact."""
+
+MASK = re.compile(rf"\[(?:{'|'.join(REDACTABLE)}):\d+\]")
+"""What stands in for a redacted value, such as `[email:1]`."""
 
 
 @dataclass(frozen=True)

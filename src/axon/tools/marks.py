@@ -1,4 +1,4 @@
-"""The decorators that give a Python tool its kind, and the idempotency key of the call in progress."""
+"""The decorators that mark a Python tool, and the idempotency key of the call in progress."""
 
 import inspect
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from axon.tools.tool import current_key
 F = TypeVar("F", bound=Callable[..., object])
 
 _MARK = "__axon_kind__"
+_UNTRUSTED = "__axon_untrusted__"
 
 
 def read_only(function: F) -> F:
@@ -57,13 +58,35 @@ def once(*parameters: str) -> Callable[[F], F]:
     return lambda function: _mark(function, kind, "once")
 
 
-def _mark(function: F, kind: ToolKind, decorator: str) -> F:
+def untrusted(function: F) -> F:
+    """Marks a Python tool as untrusted: one whose results a stranger may have written, such as mail or a web page.
+
+    Use it as the decorator `@axon.untrusted`, beside the mark of the tool's kind. It returns the same function.
+
+    Once such a tool has been called, an effect waits for an approval if its result may have chosen the arguments.
+
+    Raises `ToolDefinitionError` if the function is a bound method or a built-in.
+    """
+    setattr(_holder_of_marks(function, "untrusted"), _UNTRUSTED, True)
+    return function
+
+
+def is_untrusted(function: object) -> bool:
+    """Whether `function` has the mark `untrusted`."""
+    return getattr(function, _UNTRUSTED, None) is True
+
+
+def _holder_of_marks(function: Callable[..., object], decorator: str) -> object:
     # Bound methods and built-ins take no attributes, and a mark on the former's function would reach every instance.
     if inspect.ismethod(function) or inspect.isbuiltin(function):
         raise ToolDefinitionError(
             f"Put @axon.{decorator} on the definition of `{function.__name__}`, or on a wrapper of it."
         )
-    marked = getattr(function, "__func__", function)
+    return getattr(function, "__func__", function)
+
+
+def _mark(function: F, kind: ToolKind, decorator: str) -> F:
+    marked = _holder_of_marks(function, decorator)
     if mark_of(marked) not in (None, kind):
         name = getattr(function, "__name__", "The function")
         raise ToolDefinitionError(

@@ -65,6 +65,8 @@ class LoadedTool:
     types: Mapping[str, str] = field(default_factory=dict)
     """The declaration of each named type that the signature needs, directly or not, by name."""
     kind: ToolKind = field(default_factory=Unmarked)
+    untrusted: bool = False
+    """A stranger may have written what it returns, or what it raises."""
     origin: object = None
     """Equal for two tools that are one function under two names. None for a tool with no twin."""
     identity: str | None = None
@@ -85,7 +87,10 @@ class LoadedTool:
     computed_arguments: Callable[[Collection[str]], Collection[str]] = _none_computed
     """From the names that `by_name` gave for a call, gives those whose default is known only once the tool runs."""
     with_changes: Callable[[list[Json], Mapping[str, Json]], list[Json]] = _no_changes
-    """Gives a call's arguments with those of some `parameters` replaced. It checks none of the values."""
+    """Gives a call's arguments with those of some `parameters` replaced. It checks none of the values.
+
+    None stands for a value that is left out, also for a parameter that gathers several.
+    """
     on_recorded_result: Callable[[], None] = _do_nothing
     """Is called when a script gets a stored result of this tool, which another process may have written."""
     fault_of_context: Callable[[Json], str | None] | None = None

@@ -42,6 +42,8 @@ class McpServer:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: Path | None = None
     oauth: OAuthClient | None = None
+    untrusted: bool = False
+    """A stranger may have written what any of its tools returns."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

@@ -97,6 +97,7 @@ class _McpTool:
             call=self._call,
             types={**inputs.declarations, **outputs.declarations},
             kind=_kind(keyword_value(self._listed, "annotations", dict, default={})),
+            untrusted=self._server.untrusted,
             parameters=tuple(property_names(self._schema.expand(self._schema.root, None))),
             parameter_types=self._parameter_types(),
             by_name=self._by_name,

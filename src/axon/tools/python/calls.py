@@ -289,6 +289,8 @@ class FunctionCaller:
         rest: Json = arguments[count + int(self._has_options) :]
         if self._rest:
             rest = changes.get(self._rest.name, rest)
+        if rest is None:
+            rest = []
         if not isinstance(rest, list):
             raise ToolDeclined("The arguments were refused: those of `*args` must be a list")
         if self._has_options:
@@ -301,6 +303,8 @@ class FunctionCaller:
         options = self._options(after_positional)
         if self._others and self._others.name in changes:
             others = changes[self._others.name]
+            if others is None:
+                others = {}
             if not isinstance(others, dict):
                 raise ToolDeclined(f"The arguments were refused: `{self._others.name}` must be an object")
             options = others | {name: value for name, value in options.items() if name in self._keywords}

@@ -19,7 +19,7 @@ from axon.errors import ToolDefinitionError
 from axon.tools.checks import SchemaCheck
 from axon.tools.constraints import describe_schema
 from axon.tools.kinds import Keyed, ToolKind, Unmarked, fault_of_key
-from axon.tools.marks import mark_of
+from axon.tools.marks import is_untrusted, mark_of
 from axon.tools.names import needed
 from axon.tools.parameters import ParameterType, type_of_schema
 from axon.tools.python.callables import bound_keywords, doc_of, layers_of, origin_of, signature_of
@@ -103,6 +103,7 @@ class AnnotatedFunction:
             call=caller,
             types=needed(signature, converter.declarations),
             kind=self._kind(),
+            untrusted=any(map(is_untrusted, self._layers)),
             origin=origin_of(self.function),
             null_is_undefined=is_void,
             parameters=self._names,

@@ -18,7 +18,7 @@ from typing_extensions import is_typeddict
 from axon.errors import ConfigError, ToolDefinitionError
 from axon.lang.names import unreserved
 from axon.tools.declarations import check_namespace
-from axon.tools.marks import mark_of
+from axon.tools.marks import is_untrusted, mark_of
 from axon.tools.names import needed, type_name
 from axon.tools.python.callables import is_callable_object, layers_of, name_of
 from axon.tools.python.codec import Codec, Undeclarable
@@ -187,7 +187,7 @@ def _is_function(export: object, module: ModuleType) -> bool:
         return False
     if outer and is_callable_object(outer[-1]) and inner == outer[-1].__call__:
         # An object is often a helper, such as a signer or a client. Only a mark says that it is meant as a tool.
-        return is_from_project(inner) and any(map(mark_of, layers))
+        return is_from_project(inner) and any(mark_of(layer) or is_untrusted(layer) for layer in layers)
     return inner.__module__ == module.__name__
 
 

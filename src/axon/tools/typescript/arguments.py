@@ -86,9 +86,9 @@ def with_changes(
         location, value = locations[name], changes[name]
         arguments = padded(arguments, location.index + 1)
         if location.is_rest:
-            if not isinstance(value, list):
+            if not isinstance(value, list | None):
                 raise ToolDeclined(f"The arguments were refused: `{name}` must be a list")
-            arguments[location.index :] = value
+            arguments[location.index :] = value or []
         elif location.property is None:
             arguments[location.index] = value
         else:

@@ -1,9 +1,10 @@
-"""Reads a tool's kind from the marks in its doc comment: `@readonly`, `@repeatable` and `@once invoice`."""
+"""Reads the marks in a tool's doc comment: `@readonly`, `@repeatable`, `@once invoice` and `@untrusted`."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, takewhile
+from typing import Literal
 
 from axon.errors import ToolDefinitionError
 from axon.suggestions import closest
@@ -14,7 +15,11 @@ from axon.typescript.exports import Function
 
 # Code in backticks comes first, so that a mark which is only mentioned is passed over. So is `@scope/package`.
 _TAG = re.compile(r"```.*?```|`[^`\n]*`|(?<![\w@/\\])@(?P<tag>\w[\w-]*+|[ \t]+once\b)(?!/\w)", re.DOTALL)
-_FLAGS: dict[str, ToolKind] = {"readonly": ReadOnly(), "repeatable": Repeatable()}
+_FLAGS: dict[str, ToolKind | Literal["untrusted"]] = {
+    "readonly": ReadOnly(),
+    "repeatable": Repeatable(),
+    "untrusted": "untrusted",
+}
 _OTHER_WORDS_FOR_ONCE = ("keyed", "idempotent", "idempotencykey")
 _NAME = r"[\w$]+(?:[.-][\w$]+)*"
 _KEY = re.compile(rf"[ \t]*[:=]?[ \t]*[(\[{{]*(?P<names>(?:[ \t,\"'`]|{_NAME})*)[)\]}}]*")
@@ -30,9 +35,9 @@ _HOW_TO_WRITE = "Write `@once invoice`, or `@once invoice, account - a descripti
 
 @dataclass(frozen=True)
 class _DocMark:
-    """A mark that was found in a comment: the kind that it states, and where it starts and ends in the text."""
+    """A mark that was found in a comment: what it states, and where it starts and ends in the text."""
 
-    kind: ToolKind
+    kind: ToolKind | Literal["untrusted"]
     start: int
     end: int
     fault: str = ""
@@ -50,14 +55,27 @@ def kind_of(function: Function, parameters: tuple[str, ...]) -> ToolKind:
     kind: ToolKind = Unmarked()
     for place, mark in found:
         fault = mark.fault
+        if mark.kind == "untrusted":
+            _refuse_fault(function, place, fault)
+            continue
         if not fault and kind not in (Unmarked(), mark.kind):
             fault = f"it is marked both `{kinds.mark(kind)}` and `{kinds.mark(mark.kind)}`. Keep one of them."
         if not fault and isinstance(mark.kind, Keyed):
             fault = _fault_of_computed_key(function, mark.kind)
-        if fault:
-            raise ToolDefinitionError(f"{place}: The tool `{'.'.join(function.route)}` cannot be declared: {fault}")
+        _refuse_fault(function, place, fault)
         kind = mark.kind
     return kind
+
+
+def _refuse_fault(function: Function, place: str, fault: str) -> None:
+    if fault:
+        raise ToolDefinitionError(f"{place}: The tool `{'.'.join(function.route)}` cannot be declared: {fault}")
+
+
+def is_untrusted(function: Function) -> bool:
+    """Whether one of a function's doc comments has the mark `@untrusted`."""
+    comments = _doc_comments(function)
+    return any(mark.kind == "untrusted" for comment in comments for _, mark in _marks_with_places(comment, ()))
 
 
 def _fault_of_computed_key(function: Function, key: Keyed) -> str:
@@ -82,14 +100,14 @@ def without_marks(doc: str, parameters: tuple[str, ...]) -> str:
     return doc.strip()
 
 
-def refuse_stray_keys(comments: Iterable[Comment], functions: Iterable[Function]) -> None:
-    """Raises `ToolDefinitionError` for an `@once` that no tool gets, since its author relies on it."""
+def refuse_stray_marks(comments: Iterable[Comment], functions: Iterable[Function]) -> None:
+    """Raises `ToolDefinitionError` for an `@once` or `@untrusted` that no tool gets, since its author relies on it."""
     attached = set(chain.from_iterable(map(_doc_comments, functions)))
     for comment in comments:
         if comment in attached or _COMMENTED_OUT_DOC.match(comment.text):
             continue
         for place, mark in _marks_with_places(comment, ()):
-            if isinstance(mark.kind, Keyed):
+            if isinstance(mark.kind, Keyed) or mark.kind == "untrusted":
                 raise ToolDefinitionError(
                     f"{place}: This mark belongs to no tool. "
                     "Put it in the `/** … */` comment right above an exported function or method, or remove it."
@@ -120,10 +138,13 @@ def _marks(text: str, parameters: tuple[str, ...]) -> Iterator[_DocMark]:
         elif word.startswith("once") or word in _OTHER_WORDS_FOR_ONCE or _resembles(word, ["once"]):
             fault = f"`{found[0]}` is no mark. The marks are `@readonly`, `@repeatable` and `@once` with its key."
             yield _DocMark(Unmarked(), *found.span(), fault)
+        elif _resembles(word, ["untrusted"]):
+            fault = f"`{found[0]}` is no mark. A tool is trusted unless it has the mark `@untrusted`."
+            yield _DocMark(Unmarked(), *found.span(), fault)
 
 
-def _flag_mark(kind: ToolKind, tag: re.Match[str]) -> _DocMark:
-    """Reads `@readonly` or `@repeatable`. In "not @readonly" or "unlike @readonly tools", the tag is no mark."""
+def _flag_mark(kind: ToolKind | Literal["untrusted"], tag: re.Match[str]) -> _DocMark:
+    """Reads a mark that is one word. In "not @readonly" or "unlike @readonly tools", the tag is no mark."""
     before = tag.string[: tag.start()].rpartition("\n")[2]
     is_negated = re.search(r"(?:\bnot|\bnever|n't|\bno longer)[ \t]+$", before, re.IGNORECASE)
     is_inside_sentence = re.search(r"\w[ \t]+$", before) and re.match(r",?[ \t]+[a-z]", tag.string[tag.end() :])

@@ -24,7 +24,7 @@ from axon.tools.typescript.arguments import (
     parameter_types,
     with_changes,
 )
-from axon.tools.typescript.marks import kind_of, refuse_stray_keys, without_marks
+from axon.tools.typescript.marks import is_untrusted, kind_of, refuse_stray_marks, without_marks
 from axon.tools.typescript.process import ToolHost
 from axon.tools.typescript.types import SignatureWriter
 from axon.typescript import exports
@@ -55,7 +55,7 @@ async def load_files(root: Path, paths: Sequence[Path], grants: Grants) -> Toolb
         return Toolbox()
     root = root.resolve()
     read = await exports.read([path.resolve() for path in paths])
-    refuse_stray_keys(read.comments, chain.from_iterable(file.functions for file in read.exports))
+    refuse_stray_marks(read.comments, chain.from_iterable(file.functions for file in read.exports))
     # Deno has to read the tools' own code, wherever a link or an import has led.
     outside = [source for source in read.sources if not Path(source).resolve().is_relative_to(root)]
     grants = replace(grants, read=(*grants.read, *outside))
@@ -97,6 +97,7 @@ def _tool(host: ToolHost, file: _ToolFile, index: int) -> LoadedTool:
         call=partial(_call, host, address, gets_context=fault_of_context is not None),
         types=needed(signature, file.writer.declarations),
         kind=kind_of(function, parameters),
+        untrusted=is_untrusted(function),
         origin=function.origin,
         identity=_defined_name(function, file.path) or name,
         null_is_undefined=file.writer.returns_undefined(function),

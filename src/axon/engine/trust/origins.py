@@ -1,0 +1,95 @@
+"""`Origins`, which knows the values of a run that have a trusted origin."""
+
+import asyncio
+from collections.abc import Iterable
+
+from axon.engine.log import EventLog
+from axon.engine.trust.known_values import Atom, KnownValues
+from axon.engine.trust.labels import Labels
+from axon.events import Checked, Event, Posed, Returned, Started, Untrusted
+from axon.position import ROOT
+from axon.shields.findings import MASK
+from axon.typescript.literals import literals_in
+from axon.values import Json
+
+
+class Origins:
+    """The trusted values of one request or run, and of those that it continues.
+
+    They are read from the log when a call is first guarded, so work with no untrusted content pays nothing for them.
+    """
+
+    def __init__(self) -> None:
+        self._literals = KnownValues()
+        self._data = KnownValues()
+        self._untrusted_inputs = KnownValues()
+        """What an agent with `trust: untrusted` was given. It is not trusted for having come from a trusted place."""
+        self._unread_literals: list[Iterable[Json]] = []
+        self._unread_data: list[Json] = []
+        self._events_read: int | None = None
+        self._lock = asyncio.Lock()
+
+    def trust_literals(self, literals: Iterable[Json]) -> None:
+        """Adds literals that no event holds: those of a flow."""
+        self._unread_literals.append(literals)
+
+    def trust_data(self, data: Json) -> None:
+        """Adds data that no event holds: the input of a run that is no agent."""
+        self._unread_data.append(data)
+
+    async def doubtful(self, atoms: Iterable[Atom], log: EventLog, context: Json) -> list[Atom]:
+        """Those of the atoms that have no trusted origin. `context` is the caller's."""
+        async with self._lock:
+            await self._catch_up(log, context)
+        return [atom for atom in atoms if not self._is_trusted(atom)]
+
+    def _is_trusted(self, atom: Atom) -> bool:
+        if atom.value == "" or atom in self._literals:
+            return True
+        return atom in self._data and atom not in self._untrusted_inputs
+
+    async def _catch_up(self, log: EventLog, context: Json) -> None:
+        if self._events_read is None:
+            self._data.add_data(context)
+            for earlier in log.earlier:
+                await self._read_earlier(earlier)
+            self._events_read = 0
+        events = log.within(ROOT)
+        while self._events_read < len(events):
+            await self._read(events[self._events_read], log.labels, is_request=log.find(Started, ROOT) is None)
+            self._events_read += 1
+        while self._unread_literals:
+            self._add_literals(self._unread_literals.pop())
+        while self._unread_data:
+            self._data.add_data(self._unread_data.pop())
+
+    async def _read_earlier(self, events: Iterable[Event]) -> None:
+        labels = Labels()
+        is_request = True
+        for event in events:
+            if isinstance(event, Untrusted):
+                labels.add(event)
+            elif isinstance(event, Started):
+                is_request = False
+            await self._read(event, labels, is_request=is_request)
+
+    async def _read(self, event: Event, labels: Labels, *, is_request: bool) -> None:
+        """Takes the trusted values from one event. Its labels were recorded before it."""
+        match event:
+            case Returned() if not labels.source_within(event.at):
+                self._data.add_data(event.value)
+            case Checked() if not labels.at(event.at):
+                # Only the source has the literals in types, and only the JavaScript has those of the template.
+                self._add_literals(await literals_in(f"{event.source}\n;{event.js}"))
+            case Started() if not labels.at(event.at):
+                self._data.add_data(event.input)
+            case Started() if any(label.reason == "input" for label in labels.at(event.at)):
+                self._untrusted_inputs.add_data(event.input)
+            case Posed() if is_request and event.at.parent.parent.is_root:
+                self._data.add_data(event.prompt)
+
+    def _add_literals(self, literals: Iterable[Json]) -> None:
+        for literal in literals:
+            # Anyone can write `[email:2]`, and untrusted content may be what that mask stands for.
+            if not (isinstance(literal, str) and MASK.search(literal)):
+                self._literals.add_literal(literal)
