@@ -16,6 +16,9 @@ SECRETS = [
     ("phone", "{}", "415 555 2671"),
     ("phone", "Tel. {}", "030 901820"),
     ("phone", "{} is my phone number", "4155552671"),
+    ("phone", "com.acme.Foo@12345678 {}", "415 555 2671"),
+    ("phone", "Call@{}", "4155552671"),
+    ("card", "Visa@{}", "4111111111111111"),
     ("card", "{} 12/29", "4111 1111 1111 1111"),
     ("card", "Pay with {}, please.", "378282246310005"),
     ("card", "card_id: {}", "5555555555554444"),
@@ -65,6 +68,25 @@ def test_redaction_replaces_the_secret_and_nothing_else(kind, sentence, secret):
 )
 async def test_a_number_that_fails_its_check_passes(text):
     assert await reasons("pii_leak", text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<Foo object at 0x7f3a41555526>",
+        "<Card object at 0x4111111111111111>",
+        "java.lang.Object@1b6d3586",
+        "com.acme.Foo@4e25154f",
+        "com.acme.Contact@79277536 12 ms",
+        "com.acme.Passport@29236820",
+        "Passport$Builder@29236820",
+        "com.acme.Card@4111111111111111",
+        "[<4111111111111111>] schedule",
+    ],
+)
+async def test_an_objects_address_passes(text):
+    assert await reasons("pii_leak", text) == []
+    assert Scanner([], redact=REDACTABLE).redact(text) == text
 
 
 async def test_a_key_tells_a_phone_number_from_an_order_number():

@@ -1,6 +1,7 @@
 """Locates personal data in a text.
 
 A pattern finds a candidate by its shape. A checksum, a numbering plan or the words before it then confirm it.
+Email addresses are found in emails.py, and numbers that only a label marks as phone numbers in phone_labels.py.
 """
 
 import re
@@ -12,17 +13,19 @@ from typing import TYPE_CHECKING
 
 from axon.cache import LruCache
 from axon.shields.credentials import locate_credentials
+from axon.shields.emails import locate_emails
+from axon.shields.phone_labels import YEARS, locate_labelled_phones
 from axon.shields.text import Location, plain
 
 if TYPE_CHECKING:
     from phonenumbers import PhoneNumber
 
-_DOMAIN = re.compile(
-    r"@(?:[^\W_][\w-]{0,62}+\.){1,8}(?:[a-zA-Z]{2,24}+|[^\W\d_]{2,24}+)(?![a-zA-Z0-9_(])(?!:[\w~.-]{0,64}/)"
+_OBJECT_ADDRESS = re.compile(
+    r"0[xX][0-9a-fA-F]{6,16}+(?!\w)"  # <Foo object at 0x7f3a12345678>
+    r"|\[<[0-9a-f]{8,16}+>\]"  # A frame of a kernel's stack trace.
+    r"|@(?P<hash>[0-9a-fA-F]{7,16}+)(?!\w|[.-]\d)"  # java.lang.Object@1b6d3586
 )
-_MAILBOX_BACKWARDS = re.compile(r"[a-zA-Z0-9_+-][\w.%+'-]{0,63}(?<![.'])|\w{1,64}")
-_FILE_NAME = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|[cm]?js|tsx?|css|json|html|txt|service|socket|tgz|gz|patch)$")
-_SPELT_OUT = re.compile(r"[\[(]at[\])] ?[\w-]{1,63}(?:(?: ?[\[(]dot[\])] ?|\.)[a-z]{2,24}){1,4}", re.I)
+_CLASS_NAME = re.compile(r"(?<![\w$])(?P<package>(?:[a-z]\w*+\.){2,}+)?[A-Z][\w$]*+;?\Z")
 
 _DIGITS = re.compile(r"[+(0-9](?:[ ()./-]{0,2}+[0-9]){6,}+")
 _DIGIT = re.compile(r"[0-9]")
@@ -189,8 +192,10 @@ def locate(text: str) -> list[Location]:
         return []
     # In a script's string, the letter of an escape would otherwise join the word after it.
     cleaned = re.sub(r"\\[nrt]", "  ", plain(text))
-    finders = (locate_credentials, _emails, _ibans, _codes, _numbers)
-    locations = [location for finder in finders for location in finder(cleaned)]
+    locations = [*locate_credentials(cleaned), *locate_emails(cleaned)]
+    without_addresses = _blank_object_addresses(cleaned)
+    for finder in (_ibans, _codes, _numbers, locate_labelled_phones):
+        locations += finder(without_addresses)
     if not locations or len(cleaned) == len(text):
         return locations
     # Invisible characters were dropped, so each offset must be taken back to the text as it was written.
@@ -198,16 +203,24 @@ def locate(text: str) -> list[Location]:
     return [Location(offsets[start], offsets[end - 1] + 1, kind) for start, end, kind in locations]
 
 
-def _emails(text: str) -> Iterator[Location]:
-    for domain in (*_DOMAIN.finditer(text), *_SPELT_OUT.finditer(text)):
-        before = text[max(0, domain.start() - 80) : domain.start()]
-        spaces = int(before.endswith(" ") and not domain[0].startswith("@"))  # As in `ann [at] example.com`.
-        mailbox = _MAILBOX_BACKWARDS.match(before[::-1], spaces)
-        if not mailbox or mailbox[0][::-1] == "git" or _FILE_NAME.search(domain[0]):
-            continue
-        is_user_of_a_url = re.search(r"://[^\s/\"',]*$", before)
-        if not is_user_of_a_url:
-            yield Location(domain.start() - mailbox.end(), domain.end(), "email")
+def _blank_object_addresses(text: str) -> str:
+    """The text with `0xxx…` for each object's address. The length stays, and the 0 ends the words before a number."""
+
+    def blank(address: re.Match[str]) -> str:
+        if address["hash"] and not _is_hash_of_an_object(text, address):
+            return address[0]
+        return "0".ljust(len(address[0]), "x")
+
+    return _OBJECT_ADDRESS.sub(blank, text)
+
+
+def _is_hash_of_an_object(text: str, address: re.Match[str]) -> bool:
+    """Whether the digits after an `@` identify an object of the class that is named before it."""
+    name = _CLASS_NAME.search(text[max(0, address.start() - 80) : address.start()])
+    if not name:
+        return False
+    # Java's hashes have up to 8 digits. A longer number after one word may be a phone number, as in `Ana@4155552671`.
+    return len(address["hash"]) <= 8 or not address["hash"].isdigit() or bool(name["package"])
 
 
 def _ibans(text: str) -> Iterator[Location]:
@@ -366,7 +379,7 @@ def _is_phone(number: str, before: _Context) -> bool:
 
 def _is_announced_as_phone(number: str, digits: str, before: _Context) -> bool:
     cue = before.phone
-    if not cue or (len(digits) < 9 and not _LOCAL_PHONE.fullmatch(number)):
+    if not cue or YEARS.fullmatch(number) or (len(digits) < 9 and not _LOCAL_PHONE.fullmatch(number)):
         return False
     if digits != number:
         return True
