@@ -265,9 +265,21 @@ class Registry:
         """The agents among what is `reachable` from a name."""
         return [runnable for runnable in self.reachable(name) if isinstance(runnable, AgentBlock)]
 
+    def shield_of(self, name: str) -> ShieldBlock | None:
+        """The shield that the agent or flow of this name declares, if it declares one."""
+        runnable = self.runnables.get(name)
+        if isinstance(runnable, AgentBlock | Flow) and runnable.shield:
+            return self.program.shields[runnable.shield]
+        return None
+
+    def shields_reached(self, name: str) -> list[ShieldBlock]:
+        """The shields of the agents and flows that are `reachable` from a name, each once."""
+        shields = (self.shield_of(runnable.name) for runnable in self.reachable(name))
+        return list({shield.name: shield for shield in shields if shield}.values())
+
     def shielded(self, name: str) -> bool:
         """Whether a shield may come to see what `name` is given."""
-        return any(agent.shield for agent in self.agents_reached(name))
+        return bool(self.shields_reached(name))
 
     @cached_property
     def has_untrusted_marks(self) -> bool:
@@ -293,8 +305,8 @@ class Registry:
             if runnable is None or (name, shields) in seen:
                 continue
             seen.add((name, shields))
-            if isinstance(runnable, AgentBlock) and runnable.shield:
-                shields |= {runnable.shield}
+            if shield := self.shield_of(name):
+                shields |= {shield.name}
             for target in targets_of(runnable):
                 reached += (action for action in self.functions_of(target) if self._permit(shields, action.names))
                 if self._permit(shields, [target.name]):

@@ -394,6 +394,7 @@ class Flow(Node):
     returns: Type | None
     """None for a flow with no `->`, which gives null."""
     body: tuple[Statement, ...]
+    shield: str | None = None
 
 
 @dataclass(frozen=True)
