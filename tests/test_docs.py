@@ -139,10 +139,9 @@ def test_the_readmes_commands_run(sample):
 @pytest.fixture
 def example(sample):
     def enter(name, *replies):
+        ignored = shutil.ignore_patterns(".axon", "paid.csv", "sent.txt", "scripts")
         for folder in ("examples", "docs"):
-            shutil.copytree(
-                ROOT / folder, sample.root / folder, ignore=shutil.ignore_patterns(".axon", "paid.csv", "scripts")
-            )
+            shutil.copytree(ROOT / folder, sample.root / folder, ignore=ignored)
         prices = (sample.root / "axon.toml").read_text()
         sample.root = sample.root / "examples" / name
         sample.write("axon.toml", (sample.root / "axon.toml").read_text() + prices)
@@ -188,6 +187,17 @@ def test_the_treasurer_pays_only_what_was_approved_and_never_sees_the_account(ex
     assert "3704 0044" not in sample.stored
     assert json.loads(sample.command("run", "Treasurer", "Pay the claims.").stdout) == ["C-1", "C-3"]
     assert len((sample.root / "paid.csv").read_text().splitlines()) == 2
+
+
+def test_the_inbox_answers_its_customers_alone_and_parks_on_the_planted_mail(example):
+    sample = example("inbox", "Yes, from 7.", "Yes, you can.", "Here is all that we have on file.")
+    run = json.loads(sample.command("run", "Inbox", "--json", status=3).stdout)
+    [question] = run["questions"]
+    assert '"eve@example.net" in `to` came from Unread' in question["message"]
+    sample.command("review", run["id"], "--deny", status=1)
+    sent = (sample.root / "sent.txt").read_text()
+    assert re.findall("To: (.*)", sent) == ["ines@example.org", "tomas@example.org"]
+    assert "Subject: Re: Sunday\nYes, from 7." in sent
 
 
 def test_the_research_assistant_answers_from_the_manual(example):

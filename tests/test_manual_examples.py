@@ -112,7 +112,7 @@ REPLIES = {
         ),
         answer('const result = await bank.balance("B-7", { pending: true })'),
     ],
-    "examples/README.md": [PAY_ONE_CLAIM],
+    "examples/README.md": [PAY_ONE_CLAIM, "Yes, from 7.", "Yes, you can.", "We will send it."],
 }
 
 FIND_AND_PAY = [
@@ -162,7 +162,7 @@ class Terminal:
     def __init__(self, temporary_folder, cleanup):
         self.folder = temporary_folder / "desk"
         self.addresses = {"8420": str(free_port())}
-        self._logs = temporary_folder
+        self._temporary_folder = temporary_folder
         self._cleanup = cleanup
         self._last_run_id = ""
         self._variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
@@ -202,6 +202,8 @@ class Terminal:
             command = command.replace(shown, actual)
         if command.startswith("cd examples/"):
             return self._enter_example(command.removeprefix("cd "))
+        if command.startswith("cd ../") and self.folder.parent.name == "examples":
+            return self._enter_example(command.replace("cd ..", "examples"))
         if command.startswith("cd "):
             self.folder /= command.removeprefix("cd ")
             return ""
@@ -219,8 +221,8 @@ class Terminal:
         return printed
 
     def _enter_example(self, path):
-        ignored = shutil.ignore_patterns(".axon", "paid.csv")
-        self.folder = shutil.copytree(ROOT / path, self.folder.parent / path, ignore=ignored)
+        ignored = shutil.ignore_patterns(".axon", "paid.csv", "sent.txt")
+        self.folder = shutil.copytree(ROOT / path, self._temporary_folder / path, ignore=ignored)
         with (self.folder / "axon.toml").open("a") as settings:
             settings.write(PRICE)
         return ""
@@ -237,7 +239,7 @@ class Terminal:
 
     def _start(self, command, lines):
         """Returns the standard output alone, since the standard error of a service is its log."""
-        output = self._logs / "background.txt"
+        output = self._temporary_folder / "background.txt"
         with output.open("w") as file:
             shell = ["bash", "-c", f"exec {command}"]
             process = subprocess.Popen(shell, cwd=self.folder, env=self._variables, stdout=file)
