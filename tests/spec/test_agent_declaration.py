@@ -171,7 +171,7 @@ async def test_hibernate_saves_the_state_and_resumes_later(sample):
     assert sample.effects == ["charge 5"]
 
 
-@pytest.mark.parametrize(("input", "replies"), [("Mail ada@lovelace.org", ()), ("go", ("Mail ada@lovelace.org",))])
+@pytest.mark.parametrize(("input", "replies"), [("My SSN is 536-90-4399", ()), ("go", ("Mail ada@lovelace.org",))])
 async def test_every_input_and_output_passes_the_shield_before_commitment(sample, input, replies):
     sample.declare("shield S { scan: [pii_leak] }\nagent A { shield: S }")
     assert (await sample.app(*replies).run("A", input)).status == "blocked"

@@ -242,7 +242,7 @@ class Registry:
         """The scanner for a shield, with its detectors loaded."""
         if shield.name not in self._scanners:
             detectors: dict[str, Detector] = {scan: self.resources.detector(scan) for scan in shield.scan}
-            scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors)
+            scanner = Scanner(shield.scan, shield.redact, shield.confidence_threshold, detectors, allow=shield.allow)
             await scanner.prepare()
             self._scanners[shield.name] = scanner
         return self._scanners[shield.name]

@@ -14,6 +14,7 @@ from axon import events
 from axon.capsule import ScriptLimits
 from axon.engine.binding import ModelBinding
 from axon.engine.budget import Amount, Ledger
+from axon.engine.caller_contacts import CallerContacts
 from axon.engine.evidence import EvidenceCollector
 from axon.engine.log import EventLog
 from axon.engine.reader import ReaderText
@@ -125,6 +126,7 @@ class RunContext:
     ledger: Ledger = field(default_factory=Ledger)
     totals: Totals = field(default_factory=Totals)
     origins: Origins = field(default_factory=Origins)
+    caller_contacts: CallerContacts = field(default_factory=CallerContacts)
     own_ask_binding: ModelBinding | None = None
     shields: tuple[ActiveShield, ...] = ()
     """Those of this lane and of its callers, outermost first."""

@@ -22,6 +22,7 @@ from axon.errors import InvalidInput
 from axon.events import Replied, Returned, SpoiledBy
 from axon.models.model import Completion, Message, Model, PromptRefused
 from axon.position import Position
+from axon.shields.exemptions import NO_CONTACTS
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
 
@@ -193,7 +194,9 @@ class Gate:
         for name, scanner in scanners.items():
             value = scanner.redact(value)
             evidence = Evidence(given=[value])
-            if findings := await find_breaches(scanner, value, crossing, evidence=evidence, judge=_reviewer_as_judge):
+            if findings := await find_breaches(
+                scanner, value, crossing, evidence=evidence, judge=_reviewer_as_judge, own=NO_CONTACTS
+            ):
                 raise InvalidInput(f"The shield {name} would stop this: {'; '.join(findings)}. Nothing was recorded.")
         return value
 

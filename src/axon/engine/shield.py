@@ -10,6 +10,7 @@ from axon.engine.context import ActiveShield, RunContext
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
 from axon.position import Position
+from axon.shields.exemptions import NO_CONTACTS, Contacts
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
 
@@ -38,9 +39,10 @@ async def find_breaches(
     *,
     evidence: Evidence,
     judge: Callable[[str, Json], Awaitable[float]],
+    own: Contacts,
 ) -> list[str]:
     """What a scanner finds in a value, in words that never quote the value."""
-    findings = await scanner.scan(value, crossing, evidence, judge)
+    findings = await scanner.scan(value, crossing, evidence, judge, own=own)
     return [f"{finding.scan} ({finding.reason})" for finding in findings]
 
 
@@ -111,7 +113,7 @@ class ShieldScreen:
                 return await self._as_reviewed(Escalated(event.at, self.ctx.lane, "breach", message, tool=tool))
             case "sanitize_and_retry" if crossing not in _WRITTEN_BY_THE_MODEL:
                 for breach in breaches:
-                    value = breach.shield.scanner.mask(value)
+                    value = breach.shield.scanner.mask(value, await self._own_contacts(breach.shield))
                 if await self._scan(event.at, crossing, value, computed):
                     raise Withheld(message)
                 return value
@@ -129,11 +131,19 @@ class ShieldScreen:
             evidence = Evidence()
             if shield.scanner.reads_evidence(crossing):
                 evidence = shield.evidence.collect(computed)
-            if findings := await find_breaches(shield.scanner, value, crossing, evidence=evidence, judge=judge):
+            own = await self._own_contacts(shield)
+            if findings := await find_breaches(
+                shield.scanner, value, crossing, evidence=evidence, judge=judge, own=own
+            ):
                 declaration = shield.declaration
                 event = Breached(place, declaration.name, crossing, findings, policy=declaration.on_breach)
                 breaches.append(_Breach(shield, event))
         return breaches
+
+    async def _own_contacts(self, shield: ActiveShield) -> Contacts:
+        if "pii_leak" not in shield.declaration.scan:
+            return NO_CONTACTS
+        return await self.ctx.caller_contacts.read(self.ctx.log)
 
     def _final_breaches(self, place: Position) -> list[_Breach]:
         """The stops that are on record here. A second reply, or a judge's second opinion, must not undo one."""

@@ -12,6 +12,7 @@ What happens after a finding is the gate's decision.
 2. A project's own function, or a classifier (classifiers.py).
 3. The judge, which is the run's model. questions.py has what it is asked.
 
+exemptions.py has the personal data that is no leak.
 text.py turns a JSON value into the text that the tiers read.
 """
 

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
+from axon.shields.exemptions import NO_EXEMPTIONS, Exemptions
 from axon.shields.findings import CLAIM_CROSSINGS, Crossing, Evidence, Finding
 from axon.shields.grounding import Grounds
 from axon.shields.payloads import payload_reasons
 from axon.shields.personal import locate
 from axon.shields.phrases import PhraseMatcher
-from axon.shields.text import decoded, label, mask_locations, reveal
+from axon.shields.text import Location, decoded, label, mask_locations, reveal
 from axon.values import Json
 
 _OUTWARD_CROSSINGS: tuple[Crossing, ...] = ("reply", "arguments", "output")
@@ -32,8 +33,9 @@ _ABOUT_ATTACKS = ("injection", "jailbreak", "attack", "adversar", "malicious")
 class _ScannedText:
     """One text, in the forms that the scans share. Each form is worked out when a scan first needs it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, exemptions: Exemptions = NO_EXEMPTIONS) -> None:
         self._raw = text
+        self._exemptions = exemptions
         self._revealed = reveal(text)
 
     @cached_property
@@ -52,8 +54,8 @@ class _ScannedText:
         return re.sub(r"  +", " ", text.lower().replace("\t", " "))
 
     @cached_property
-    def _personal_kinds(self) -> set[str]:
-        return {location.kind for location in locate(self._revealed)}
+    def _personal_data(self) -> list[Location]:
+        return locate(self._revealed)
 
     def reason(self, scan: str, crossing: Crossing) -> str | None:
         """The first reason that the scan has to stop the text, or None if it has none."""
@@ -62,7 +64,8 @@ class _ScannedText:
         return next(self._attack_reasons(scan, crossing), None)
 
     def _personal_data_reason(self) -> str | None:
-        names = [name for kind, name in _KIND_NAMES.items() if kind in self._personal_kinds]
+        leaked = {leak.kind for leak in self._exemptions.leaks_among(self._personal_data, self._revealed)}
+        names = [name for kind, name in _KIND_NAMES.items() if kind in leaked]
         if not names:
             return None
         return "it holds " + " and ".join(names)
@@ -72,7 +75,7 @@ class _ScannedText:
         if scan != "code_injection" and (reason := self._phrases.reason(scan, crossing)):
             yield reason
         if scan == "data_exfil" and crossing in _OUTWARD_CROSSINGS:
-            if "api_key" in self._personal_kinds:
+            if any(location.kind == "api_key" for location in self._personal_data):
                 yield "it sends out a credential"
             if _carries_data(" ".join(_QUERY.findall(self._raw))):
                 yield "it holds a link that carries encoded or personal data"
@@ -102,12 +105,20 @@ def _carries_data(queries: str) -> bool:
     return any(location.kind in ("card", "iban", "national_id") for location in locate(reveal(queries)))
 
 
-def find(scans: Collection[str], value: Json, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
+def find(
+    scans: Collection[str],
+    value: Json,
+    *,
+    text: str,
+    crossing: Crossing,
+    evidence: Evidence,
+    exemptions: Exemptions = NO_EXEMPTIONS,
+) -> list[Finding]:
     """What the default scans find in a value: at most one finding for each. `text` is the value, rendered."""
     findings = []
     text_scans = [scan for scan in scans if scan in (*_ATTACK_SCANS, "pii_leak")]
     if text_scans:
-        scanned = _ScannedText(text)
+        scanned = _ScannedText(text, exemptions)
         for scan in text_scans:
             if reason := scanned.reason(scan, crossing):
                 findings.append(Finding(scan, reason))
@@ -131,15 +142,26 @@ def _hallucination_reason(value: Json, crossing: Crossing, evidence: Evidence) -
 
 def redact(kinds: Collection[str], text: str, key: str) -> str:
     """The text with the name of its kind in the place of each piece of personal data. It stands under `key`."""
+    return mask_locations(text, [location for location in _locate_under(key, text) if location.kind in kinds])
+
+
+def redact_exempt(exemptions: Exemptions, text: str, key: str) -> str:
+    """As `redact`, for the personal data that is no leak."""
+    locations = _locate_under(key, text)
+    leaks = set(exemptions.leaks_among(locations, text))
+    return mask_locations(text, [location for location in locations if location not in leaks])
+
+
+def _locate_under(key: str, text: str) -> list[Location]:
     context = label(key)
-    locations = [location.shifted(-len(context)) for location in locate(context + text) if location.kind in kinds]
-    return mask_locations(text, [location for location in locations if location.start >= 0])
+    locations = [location.shifted(-len(context)) for location in locate(context + text)]
+    return [location for location in locations if location.start >= 0]
 
 
-def mask(scans: Collection[str], text: str, key: str) -> str:
+def mask(scans: Collection[str], text: str, key: str, exemptions: Exemptions = NO_EXEMPTIONS) -> str:
     """The text without what the scans can locate in it. It stands under `key`."""
     if "pii_leak" in scans:
-        text = redact(_KIND_NAMES, text, key)
+        text = mask_locations(text, exemptions.leaks_among(_locate_under(key, text), text))
     elif "data_exfil" in scans:
         text = redact(("api_key",), text, key)
     return _remove_attacks([scan for scan in _ATTACK_SCANS if scan in scans], text)

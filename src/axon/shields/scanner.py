@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias, TypeVar
 from axon.errors import ConfigError
 from axon.shields import questions
 from axon.shields.classifiers import Classifier
+from axon.shields.exemptions import NO_CONTACTS, NO_EXEMPTIONS, Contacts, Exemptions
 from axon.shields.findings import (
     CLAIM_CROSSINGS,
     JUDGE_SCANS,
@@ -47,13 +48,17 @@ class Scanner:
         redact: Sequence[str] = (),
         threshold: float | None = None,
         detectors: Mapping[str, Detector] | None = None,
+        *,
+        allow: Sequence[str] = (),
     ) -> None:
         _check_names(scans, SCANS, what="scan")
         _check_names(redact, REDACTABLE, what="kind of data to redact")
+        _check_names(allow, REDACTABLE, what="kind of data to allow")
         if threshold is not None and not 0 <= threshold <= 1:
             raise ConfigError(f"confidence_threshold is {threshold}. Give a probability from 0 to 1.")
         self._scans = tuple(dict.fromkeys(scans))
         self._redact = frozenset(redact)
+        self._allow = frozenset(allow)
         self._threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         self._detectors = {scan: (detectors or {}).get(scan, Detector()) for scan in self._scans}
         self._classifiers: dict[str, Classifier] = {}
@@ -62,7 +67,7 @@ class Scanner:
     async def prepare(self) -> None:
         """Loads the rules and classifiers, so that a model which cannot be had stops the run before it starts."""
         if self._scans:
-            await _in_thread(partial(self._by_rules, "", "input", Evidence()))
+            await _in_thread(partial(self._by_rules, "", "input", Evidence(), NO_EXEMPTIONS))
         await self._load_classifiers()
 
     async def _load_classifiers(self) -> None:
@@ -79,46 +84,62 @@ class Scanner:
 
         return rewrite(value, cache(partial(rules.redact, self._redact)))
 
-    def mask(self, value: Json) -> Json:
+    def mask(self, value: Json, own: Contacts = NO_CONTACTS) -> Json:
         """The value without what the default scans can locate. Scan it again: not every finding has a place."""
         from axon.shields import rules
 
-        return rewrite(self.redact(value), cache(partial(rules.mask, self._scans)))
+        exemptions = Exemptions(self._allow, own)
+        return rewrite(self.redact(value), cache(partial(rules.mask, self._scans, exemptions=exemptions)))
 
-    async def scan(self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge) -> tuple[Finding, ...]:
-        """The findings of the first tier that has any. A tier that fails has found something."""
+    async def scan(
+        self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge, *, own: Contacts = NO_CONTACTS
+    ) -> tuple[Finding, ...]:
+        """The findings of the first tier that has any. A tier that fails has found something.
+
+        `own` has the contact details of the caller, which are no leak.
+        """
         if not self._scans:
             return ()
         to_read: list[Json] = [value]
         if self.reads_evidence(crossing):
             to_read += [*evidence.given, *evidence.computed, *evidence.scripts, *evidence.pending]
-        by_rules = partial(self._by_rules, value, crossing, evidence)
+        exemptions = Exemptions(self._allow, own)
+        by_rules = partial(self._by_rules, value, crossing, evidence, exemptions)
         try:
             text, findings = by_rules() if _is_small(to_read) else await _in_thread(by_rules)
         except Exception as error:
             return tuple(_failure(scan, "default scanner", _describe(error)) for scan in self._scans)
         if not findings and text.strip():
-            findings = await self._by_detectors(text, crossing, evidence)
+            findings = await self._by_detectors(text, crossing, evidence, exemptions)
         if not findings:
-            findings = await self._by_judge(value, crossing, evidence, judge)
+            findings = await self._by_judge(value, crossing, evidence, judge, exemptions=exemptions)
         return tuple(findings)
 
     def reads_evidence(self, crossing: Crossing) -> bool:
         """Whether a scan at this crossing looks at its `Evidence`. If not, the caller need collect none."""
         return "hallucination" in self._scans and crossing in CLAIM_CROSSINGS
 
-    def _by_rules(self, value: Json, crossing: Crossing, evidence: Evidence) -> tuple[str, list[Finding]]:
+    def _by_rules(
+        self, value: Json, crossing: Crossing, evidence: Evidence, exemptions: Exemptions
+    ) -> tuple[str, list[Finding]]:
         """The value as text, and what the default scans find in it."""
         from axon.shields import rules  # Its patterns take time to compile, which a project with no shield is spared.
 
         text = render(value)
-        return text, rules.find(self._scans, value, text=text, crossing=crossing, evidence=evidence)
+        return text, rules.find(
+            self._scans, value, text=text, crossing=crossing, evidence=evidence, exemptions=exemptions
+        )
 
-    async def _by_detectors(self, text: str, crossing: Crossing, evidence: Evidence) -> list[Finding]:
+    async def _by_detectors(
+        self, whole: str, crossing: Crossing, evidence: Evidence, exemptions: Exemptions
+    ) -> list[Finding]:
         findings = []
         for scan, detector in self._detectors.items():
             if scan == "hallucination" and not self.reads_evidence(crossing):
                 continue
+            text = whole
+            if scan == "pii_leak" and (detector.function or detector.classifier):
+                text = str(await _without_exempt(whole, exemptions))
             if detector.function:
                 findings += await self._ask_tier(scan, "function", partial(_call, detector.function, text))
             if detector.classifier:
@@ -140,13 +161,19 @@ class Scanner:
         finally:
             stop.set()  # A thread cannot be cancelled, only asked to end.
 
-    async def _by_judge(self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge) -> list[Finding]:
+    async def _by_judge(
+        self, value: Json, crossing: Crossing, evidence: Evidence, judge: Judge, *, exemptions: Exemptions
+    ) -> list[Finding]:
         scans = [scan for scan in self._judged_scans if questions.is_worth_asking(scan, value, crossing)]
         findings = []
         if "hallucination" in scans:
             scans.remove("hallucination")
             data = questions.with_evidence(value, evidence)
             findings += await self._ask_tier("hallucination", "judge", partial(judge, questions.IS_UNSUPPORTED, data))
+        if "pii_leak" in scans and exemptions:
+            scans.remove("pii_leak")
+            ask = partial(judge, questions.contains_harm(["pii_leak"]), await _without_exempt(value, exemptions))
+            findings += await self._ask_tier("pii_leak", "judge", ask)
         # Most values are harmless, and one question clears them for every scan.
         if len(scans) > 1:
             suspected = await self._ask_tier(scans[0], "judge", partial(judge, questions.contains_harm(scans), value))
@@ -173,6 +200,15 @@ class Scanner:
         if probability >= self._threshold and probability > 0:
             return [Finding(scan, f"the {tier} flagged it with a probability of {probability:.2f}")]
         return []
+
+
+async def _without_exempt(value: Json, exemptions: Exemptions) -> Json:
+    """The value for a tier of `pii_leak` that cannot be told what is exempt."""
+    if not exemptions:
+        return value
+    from axon.shields import rules
+
+    return await _in_thread(partial(rewrite, value, partial(rules.redact_exempt, exemptions)))
 
 
 def _check_names(names: Sequence[str], known: Sequence[str], *, what: str) -> None:
