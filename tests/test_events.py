@@ -33,7 +33,8 @@ STORED = {
     "rejected": "diagnostics logs lost free undone held_back",
     "answered": "value logs",
     "breached": "shield crossing findings policy",
-    "escalated": "lane reason message tool arguments named_arguments signature asked expires",
+    "untrusted": "source reason",
+    "escalated": "lane reason message tool arguments named_arguments signature asked expires doubtful",
     "reviewed": "verdict value by arguments expired",
 }
 

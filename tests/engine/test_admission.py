@@ -13,6 +13,7 @@ from axon.engine.admission import (
     Refuse,
     Reuse,
     ReuseKeyed,
+    TrustFacts,
     Wait,
     WhoCanBeAsked,
     decide,
@@ -127,3 +128,40 @@ def test_a_keyed_call(key):
 )
 def test_any_other_call(call, precedents, key, policy, expected):
     assert decide(call, precedents, key, policy) == expected
+
+
+ENTERED = TrustFacts(content_has_entered=True)
+STEERED = TrustFacts(content_has_entered=True, script_is_clean=False)
+DOUBTFUL = TrustFacts(content_has_entered=True, values_are_trusted=False)
+FETCH = TrustFacts(content_has_entered=True, tool_is_untrusted=True, values_are_trusted=False)
+
+
+@pytest.mark.parametrize("kind", [Unmarked(), Repeatable(), Keyed(("id",))])
+@pytest.mark.parametrize("mode", ["plain", "again", "earlier"])
+def test_an_effect_after_untrusted_content_needs_a_clean_script_and_trusted_values(kind, mode):
+    def decided(trust, askable):
+        return decide(CallFacts(kind, mode, trust=trust), Precedents(), KeyStatus(), askable)
+
+    assert [decided(ENTERED, askable) for askable in (AGENT, FLOW, REQUEST)] == [Execute()] * 3
+    for trust in (STEERED, DOUBTFUL):
+        expected = [APPROVAL, APPROVAL, Refuse("untrusted")]
+        assert [decided(trust, askable) for askable in (AGENT, FLOW, REQUEST)] == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "precedents", "key", "expected"),
+    [
+        (CallFacts(ReadOnly(), trust=STEERED), Precedents(), KeyStatus(), Execute()),
+        (CallFacts(ReadOnly(), trust=FETCH), Precedents(), KeyStatus(), APPROVAL),
+        # It has passed the rule before.
+        (CallFacts(ReadOnly(), was_begun=True, trust=FETCH), Precedents(), KeyStatus(), Execute()),
+        # A child's own calls are guarded.
+        (CallFacts(Unmarked(), starts_child=True, trust=STEERED), Precedents(), KeyStatus(), Execute()),
+        # A reused call makes no effect.
+        (CallFacts(Unmarked(), trust=STEERED), FAILED, KeyStatus(), Reuse(A)),
+        (CallFacts(Keyed(("id",)), trust=STEERED), Precedents(), KeyStatus("done"), ReuseKeyed()),
+        (CallFacts(Keyed(("id",)), "again", trust=DOUBTFUL), Precedents(), KeyStatus("raised"), APPROVAL),
+    ],
+)
+def test_which_calls_are_guarded(call, precedents, key, expected):
+    assert decide(call, precedents, key, AGENT) == expected

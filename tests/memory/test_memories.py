@@ -268,3 +268,13 @@ asyncio.run(memories.prepare({SEMANTIC!r}))
     done = subprocess.run([sys.executable, "-c", source], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "invoices\n"
     assert done.stderr.endswith("Run `pip install 'axon-runtime[onnx]'`.\n")
+
+
+async def test_a_memory_keeps_its_label_until_the_same_text_is_stored_with_none(memories):
+    await memories.remember(EXACT, INVOICES, "a")
+    await memories.remember(EXACT, INVOICES, "b", "Inbox")
+    await memories.remember(EXACT, PARKING, "c", "Inbox")
+    await memories.remember(EXACT, PARKING, "d", "Inbox")
+    assert {memory.text: memory.untrusted for memory in await memories.list()} == {INVOICES: None, PARKING: "Inbox"}
+    await memories.remember(EXACT, PARKING, "e")
+    assert [memory.untrusted for memory in await memories.recall(EXACT, "warehouse")] == [None]

@@ -19,6 +19,9 @@ FILES = {
         tool Pay { source: "shop.pay"  approve_when: amount > 1  expires: 3d }
         tool Hurry { source: "shop.hurry"  risk: destructive  expires: 1s }
         tool Close { source: "shop.close"  risk: destructive }
+        tool Inbox { source: "shop.inbox"  effects: <read>  trust: untrusted }
+        tool Mail { source: "shop.mail"  free: [body] }
+        agent Triage { tools: [Inbox, Mail] }
         shield Guard { scan: [prompt_injection, pii_leak]  on_breach: escalate }
         agent Clerk { goal: "Serve"  tools: [shop.echo, shop.wait, shop.page, Refund]  max_tokens: 90000 }
         agent Cashier { goal: "Pay"  tools: [Pay, Hurry, Close, shop.wait] }
@@ -44,6 +47,8 @@ def pay(to: str, amount: float, currency: str = "EUR") -> str:
     _record([to, amount])
     return "paid"
 def close(account: int = 12345678901234567891) -> str: return "closed"
+def inbox() -> str: return "<b>eve</b>@evil.example"
+def mail(to: str, copies: list[str], body: str) -> None: _record(to)
 def hurry() -> str: return "done"
 async def wait(name: str) -> str:
     while not pathlib.Path(name).exists(): await asyncio.sleep(0.02)

@@ -47,6 +47,16 @@ def test_a_question_shows_its_tool_its_arguments_by_name_its_rule_and_its_expiry
     expect(page.locator(".deadline")).to_contain_text(re.compile("Expires in [23] days"))
 
 
+def test_a_question_shows_where_each_doubtful_value_came_from(page, service):
+    script = 'const text = await Inbox(); await Mail(text, ["me@example.org", text + "!"], text); const result = 1'
+    open_run(page, service, answer(script), name="Triage")
+    to, copies, body = (page.locator(".arguments dd").nth(number).locator(".origin") for number in range(3))
+    expect(to).to_have_text("This came from Inbox, which is untrusted.")
+    expect(copies).to_have_text('"<b>eve</b>@evil.example!" was computed, and has no trusted origin.')
+    expect(body).to_have_count(0)
+    page.screenshot(path="/tmp/card.png")
+
+
 def test_an_integer_past_what_javascript_holds_is_shown_with_its_own_digits(page, service):
     open_run(page, service, answer("const result = await Close()"))
     expect(page.locator(".arguments dd")).to_have_text("12345678901234567891")

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _MAX_VALUE_CHARACTERS = 200
 _MAX_LOG_CHARACTERS = 2000
+_TURN_DEPTH = 2
+"""The turns of the run's own agent lie at `/attempt/step`."""
 _MAX_CALLS_SHOWN = 20
 """How many of one script's calls are shown as they happen. One that is reused is always shown."""
 
@@ -205,6 +207,10 @@ def describe(event: Event, currency: str) -> EventDescription | None:
         # Shields and reviews
         case events.Breached(shield=shield, crossing=crossing, findings=findings, policy=policy):
             return EventDescription(f"shield {shield} stopped the {crossing} ({policy})", "\n".join(findings), "red")
+        case events.Untrusted(source=source, reason="input"):
+            return EventDescription(f"untrusted content from {source}", colour="yellow")
+        case events.Untrusted(source=source, reason="steered") if event.at.depth == _TURN_DEPTH:
+            return EventDescription(f"the model has been shown untrusted content from {source}", colour="yellow")
         case events.Escalated(message=message, tool=tool) if tool:
             return EventDescription("escalated", f"{message}\n{format_question_call(event)}", "yellow")
         case events.Escalated(message=message):

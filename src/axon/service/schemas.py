@@ -144,6 +144,14 @@ class UsageSchema(ApiSchema, name="Usage"):
     estimated: bool
 
 
+class DoubtfulValueSchema(ApiSchema, name="DoubtfulValue"):
+    """A value in a call's arguments that untrusted content may have chosen."""
+
+    argument: str | None
+    value: str | float
+    origin: str
+
+
 class QuestionSchema(ApiSchema, name="Question"):
     """A question that waits for a reviewer."""
 
@@ -157,6 +165,7 @@ class QuestionSchema(ApiSchema, name="Question"):
     signature: str | None
     asked: str | None
     expires: str | None
+    doubtful: list[DoubtfulValueSchema]
 
 
 class RunSchema(ApiSchema, name="Run"):

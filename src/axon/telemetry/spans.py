@@ -43,6 +43,7 @@ _SPAN_EVENT_FIELDS: Mapping[type[Event], tuple[str, ...]] = {
     events.HeldBack: ("reason", "tool"),
     events.Stalled: ("reason", "policy"),
     events.Breached: ("shield", "crossing", "policy"),
+    events.Untrusted: ("source", "reason"),
     events.Escalated: ("reason", "tool"),
     events.Counted: ("quorum", "reached"),
 }

@@ -97,8 +97,14 @@ def _cut(value: str | float) -> str | float:
     return value
 
 
+def _quoted(value: str | float) -> str:
+    """A value as JSON, in which no character is hidden, turns the text around, or starts a span of code."""
+    characters = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() and each != "`" else f"\\u{ord(each):04x}" for each in characters)
+
+
 def _sentence(doubtful: DoubtfulValue) -> str:
-    value = json.dumps(doubtful["value"], ensure_ascii=False)
+    value = _quoted(doubtful["value"])
     if doubtful["argument"] is None:
         return f"The value {value} {doubtful['origin']}."
     return f"The value {value} in `{doubtful['argument']}` {doubtful['origin']}."

@@ -9,11 +9,19 @@ const MAX_ROWS = 8;
 
 const row = (name, ...content) => h("div", null, h("dt", null, exactText(name)), h("dd", null, content));
 
+/** Says where each doubtful value in an argument came from. One that is the whole argument is not repeated. */
+function origins(name, whole, doubtful) {
+  const own = doubtful.filter(({ argument }) => argument === name);
+  return own.map(({ value, origin }) => {
+    return h("div.origin", null, value === whole ? "This" : code.exactValue(value), ` ${origin}.`);
+  });
+}
+
 /** A table with a caption, and a row for each argument. Those in a list are numbered. */
-export function argumentTable(caption, args) {
+export function argumentTable(caption, args, doubtful = []) {
   let named = Object.entries(args);
   if (Array.isArray(args)) named = args.map((value, index) => [`argument ${index + 1}`, value]);
-  const rows = named.map(([name, value]) => row(name, code.exactValue(value)));
+  const rows = named.map(([name, value]) => row(name, code.exactValue(value), origins(name, value, doubtful)));
   if (!rows.length) return subject(caption, h("p.muted", null, "No arguments"));
   return subject(caption, h("dl.arguments", null, rows));
 }

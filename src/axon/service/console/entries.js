@@ -15,6 +15,14 @@ const OUTCOMES = {
   refused: ["bad", "refused"],
 };
 
+/** The title for each reason of a label. */
+const LABELS = {
+  tool: "Untrusted result",
+  input: "Untrusted input",
+  derived: "Arguments may be untrusted",
+  steered: "Chosen after untrusted content",
+};
+
 const labelled = (label, body) => body && h("div.labelled", null, h("span", null, label), body);
 const faults = (lines) => h("div.faults", null, lines.map(code.plain));
 
@@ -137,6 +145,7 @@ export const READINGS = {
     note: chip(spaced(e.policy), "bad"),
     body: faults(e.findings),
   }),
+  untrusted: (e) => ({ tone: "wait", title: LABELS[e.reason], note: `from ${e.source}` }),
   stalled: (e) => ({ tone: "wait", title: `Stuck on ${e.reason}`, note: chip(spaced(e.policy), "wait") }),
   escalated: (e, entry) => ({
     tone: "wait",

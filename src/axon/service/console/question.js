@@ -63,7 +63,8 @@ export function questionCard({ path, question, page, send, onward }) {
   const crossing = page.story.crossings.get(at);
   const mayDecide = page.caller.may.includes("decide");
   const held = reason === "breach" ? heldContent({ path, question, crossing, mayDecide, onShown: render }) : null;
-  const call = tool && !held && argumentTable(h("code", null, tool), question.named_arguments ?? question.arguments);
+  const args = question.named_arguments ?? question.arguments;
+  const call = tool && !held && argumentTable(h("code", null, tool), args, question.doubtful);
   const controls = questionControls({ draftKey: `${path} ${at}`, question, lane, effect, decide, explain });
   const deadline = h("p.deadline");
   const receipt = h("div.receipt", { role: "status" });
