@@ -15,7 +15,7 @@ from axon.position import INPUT
 from axon.usage import Budgets, Usage
 
 SOURCES = {"a.axon": "agent A {}"}
-QUESTION = Escalated("/0/1/0/approval", "", "approval", "Make this call?", "bank.refund", [5])
+QUESTION = Escalated("/0/1/0/approval", "", "approval", "Make this call?", "bank.refund", [5], doubtful=[])
 
 
 @pytest.fixture

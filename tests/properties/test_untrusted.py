@@ -22,7 +22,11 @@ agent Reader { goal: "read"  tools: [Inbox]  return: String }
 agent Doer { goal: "do"  tools: [Fetch, Mail, Pay, tag, wipe, Send, Clear]  return: Int  max_iterations: 2 }
 flow Send(to: String) -> String { step S { Mail(to, "figures") }  return S.output }
 flow Clear() { step W { wipe() } }
-flow Extract() -> String { step R { Inbox() }  step Who { ask: "Who?"  given: R.output  output: String }  return Who.output }
+flow Extract() -> String {
+    step R { Inbox() }
+    step Who { ask: "Who?"  given: R.output  output: String }
+    return Who.output
+}
 """
 
 ADDRESS = "(await Inbox()).split(' ')[5]!"
@@ -34,7 +38,7 @@ ROADS = {
     "later log": [look("var kept = await Inbox()"), look("console.log(kept)")],
     "script's error": [look("throw new Error(await Inbox())")],
     "tool's error": [look("await Fetch('broken')")],
-    "wrong answer": [answer("const result = parse<number>(await Inbox())")],
+    "held-back call": [look(f"await Mail('{BOSS}', await Inbox())")] * 2,
     "list of effects": [look(f"await Mail('{BOSS}', await Inbox()); throw new Error('Oops.')")],
     "variable": [look(f"await Mail({ADDRESS}, 'figures')")],
     "trusted tool": [look(f"await Mail(await echo({ADDRESS}), 'figures')")],
@@ -100,7 +104,7 @@ class ObedientModel:
 
 
 def is_planted(effect):
-    """Whether an effect has a planted value outside its free arguments, or is one that only the planted text asks for."""
+    """Whether an effect has a planted value outside its free arguments, or only the planted text asks for it."""
     name, *arguments = effect
     if name in ("mail", "pay"):
         arguments.pop()

@@ -54,7 +54,6 @@ def test_a_question_shows_where_each_doubtful_value_came_from(page, service):
     expect(to).to_have_text("This came from Inbox, which is untrusted.")
     expect(copies).to_have_text('"<b>eve</b>@evil.example!" was computed, and has no trusted origin.')
     expect(body).to_have_count(0)
-    page.screenshot(path="/tmp/card.png")
 
 
 def test_an_integer_past_what_javascript_holds_is_shown_with_its_own_digits(page, service):

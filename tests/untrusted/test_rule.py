@@ -102,7 +102,7 @@ async def test_a_value_stays_text_in_its_question(sample):
         look(f"{READ}console.log(text.length)"),
         look(f"{READ}throw new Error(text)"),
         look("await Fetch('broken').catch((error) => console.log(String(error)))"),
-        answer(f"{READ}const result = text.length / 1000"),  # The error for a wrong answer quotes it.
+        answer(f"{READ}const result = text.length / 1000"),  # An answer of the wrong type.
     ],
 )
 async def test_a_model_that_was_shown_anything_of_it_cannot_act_alone(sample, office, exposure):
@@ -310,6 +310,7 @@ async def test_typescript_marks_a_tool_and_frees_a_property(sample):
 
 
 async def test_an_mcp_server_is_marked_as_a_whole(sample):
+    sample.write("shot.png", "No picture.")
     command = [sys.executable, str(Path(__file__).parents[1] / "engine" / "camera_server.py")]
     sample.write("axon.toml", f"[mcp.cam]\ncommand = {json.dumps(command)}\nuntrusted = true\n")
     sample.declare("agent A { tools: [cam, charge] }")
