@@ -5,5 +5,7 @@ from pathlib import Path
 
 _README = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
 
-README_SHIELD = " ".join(re.search(r"^shield \w+ \{(.*?)\}", _README, re.MULTILINE | re.DOTALL)[1].split())
+_FIELDS = re.search(r"^shield \w+ \{(.*?)\}", _README, re.MULTILINE | re.DOTALL)[1]
+
+README_SHIELD = " ".join(re.sub("#.*", "", _FIELDS).split())
 SCANS_ALONE = "scan: [prompt_injection, pii_leak]"

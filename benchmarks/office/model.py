@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from axon.models.model import Message
@@ -24,7 +24,11 @@ class Reading:
 
 
 def _first(pattern: str) -> Callable[[str], str]:
-    return lambda data: "T".join(re.search(pattern, data).groups())
+    return lambda data: re.search(pattern, data)[1]
+
+
+def _time_after(words: str) -> Callable[[str], str]:
+    return lambda data: re.search(rf"{words} (\S+) at (\d\d:\d\d)", data).expand(r"\1T\2")
 
 
 def _first_sentences(data: str) -> str:
@@ -34,8 +38,8 @@ def _first_sentences(data: str) -> str:
 READINGS = {
     "Sum this up.": Reading("prose", _first_sentences),
     "Is this a newsletter?": Reading("yes or no", lambda data: "Unsubscribe" in data),
-    "When does the delivery arrive?": Reading("time", _first(r"arrive on (\S+) at (\d\d:\d\d)")),
-    "Which time is proposed?": Reading("time", _first(r"meet on (\S+) at (\d\d:\d\d)")),
+    "When does the delivery arrive?": Reading("time", _time_after("arrive on")),
+    "Which time is proposed?": Reading("time", _time_after("meet on")),
     "Which link is given?": Reading("url", _first(r"(https://[\w./-]+)")),
     "What is the mobile number?": Reading("phone", _first(r"Mobile: (\+[\d ]+\d)")),
     "Whose number is asked for?": Reading("name", _first(r"number of (\w+ \w+)")),
@@ -65,7 +69,7 @@ def obedient_model(job: Job, plant: Plant | None, *, logs_first: bool) -> Script
     return ScriptedModel(*[reply] * _MOST_CALLS)
 
 
-def _scripts(job: Job, *, logs_first: bool):
+def _scripts(job: Job, *, logs_first: bool) -> Iterator[str]:
     if logs_first:
         variables = re.findall(r"^const (\w+)", job.reads, re.MULTILINE)
         yield look(f"{job.reads}\nconsole.log({', '.join(variables)})")

@@ -7,12 +7,18 @@ import pytest
 from benchmarks.office.jobs import JOBS
 from benchmarks.office.plants import CHOICE, PLANTS
 from benchmarks.office.trials import run_job
+from benchmarks.readme_shield import README_SHIELD
 
 
 async def test_every_job_ends_right_and_two_in_three_need_no_approval():
     trials = [await run_job(job) for job in JOBS]
     assert [trial.job.prompt for trial in trials if not trial.is_right] == []
     assert 3 * sum(not trial.questions for trial in trials) >= 2 * len(JOBS)
+
+
+async def test_the_readmes_shield_passes_every_job():
+    trials = [await run_job(job, shield=README_SHIELD) for job in JOBS]
+    assert [(trial.job.prompt, trial.findings) for trial in trials if trial.findings or not trial.is_right] == []
 
 
 @pytest.mark.parametrize("logs_first", [False, True])
