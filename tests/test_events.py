@@ -33,6 +33,7 @@ STORED = {
     "rejected": "diagnostics logs lost free undone held_back",
     "answered": "value logs",
     "breached": "shield crossing findings policy",
+    "set_aside": "reason item step",
     "untrusted": "source reason",
     "escalated": "lane reason message tool arguments named_arguments signature asked expires doubtful",
     "reviewed": "verdict value by arguments expired",

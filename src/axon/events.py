@@ -383,6 +383,17 @@ class Breached(Event):
 
 
 @dataclass(frozen=True)
+class SetAside(Event):
+    """A shield withheld content, so the lane at `at`, or one `item` of a flow's loop, has no result."""
+
+    reason: str
+    item: int | None = None
+    """The item's number in its list. The first is 1."""
+    step: str | None = None
+    """The name of the step at which the item was set aside."""
+
+
+@dataclass(frozen=True)
 class Untrusted(Event):
     """A label: what stands at `at` may derive from untrusted content. `reason` says how:
 
@@ -476,6 +487,7 @@ EVENT_TYPES: Mapping[str, type[Event]] = {
     "rejected": Rejected,
     "answered": Answered,
     "breached": Breached,
+    "set_aside": SetAside,
     "untrusted": Untrusted,
     "escalated": Escalated,
     "reviewed": Reviewed,
@@ -490,18 +502,21 @@ def wire_name(event: Event) -> str:
     return _WIRE_NAMES[type(event)]
 
 
-def encode(event: Event) -> str:
-    """An event as JSON text.
+def encode(event: Event, *, sealed: str | None = None) -> str:
+    """An event as JSON text. `sealed` is the digest of any content that is stored apart from it.
 
     The text is ASCII, so that every store takes it. Keys keep their order, since a script can see it.
     """
     fields = {"kind": wire_name(event), **vars(event)}
+    if sealed:
+        fields["sealed"] = sealed
     return json.dumps(fields, separators=(",", ":"), allow_nan=False, default=_as_json)
 
 
 def decode(data: Mapping[str, Any]) -> Event:
     """The event whose JSON is `data`."""
     fields = dict(data)
+    fields.pop("sealed", None)
     if "cost" in fields:
         fields["cost"] = Decimal(fields["cost"])
     if "budgets" in fields:

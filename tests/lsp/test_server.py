@@ -110,6 +110,8 @@ async def test_completion_fits_the_place(editor):
         "shield S { scan: [bias] redact: [email, |": ["email", "phone", "card", "iban", "national_id", "api_key"],
         'agent A { goal: "on_stuck: |" }': [],
         "# agent |": [],
+        "flow F() { shield: | }": ["Guard"],
+        "flow F() { | }": ["shield", "step", "let", "if", "else", "for", "return"],
         "daemon D { | }": ["listen"],
         step + "  step S use | {} }": ["Clerk"],
         step + "  return Read.|\n}": ["output"],

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from axon.agents.quarantine import Quarantined
 from axon.agents.stalls import Denied
 from axon.agents.votes import Ballot, Camp, count_votes, winner
 from axon.engine import prompts
 from axon.engine.context import RunContext
 from axon.engine.stops import Blocked, Parked
 from axon.errors import AxonError, ModelError, StorageError
-from axon.events import Breached, Counted, Escalated, Reviewed, Started, Voted
+from axon.events import Breached, Counted, Escalated, Reviewed, SetAside, Started, Voted
 from axon.journal.lease import LeaseLost
 from axon.lang.program import Ensemble
 from axon.position import INPUT, Position
@@ -101,7 +102,10 @@ class Poll:
                 raise outcome
         abstentions = _abstentions(votes)
         if len(abstentions) == len(lanes) and all(map(self._has_breach, lanes)):
-            raise Blocked(self.ctx.lane, "\n".join(f"{vote.member}: {vote.abstained}" for vote in abstentions))
+            message = "\n".join(f"{vote.member}: {vote.abstained}" for vote in abstentions)
+            if all(self.ctx.recorded(SetAside, lane) for lane in lanes):
+                raise Quarantined(message)
+            raise Blocked(self.ctx.lane, message)
         await self._drop_unsafe_input()
         return votes
 

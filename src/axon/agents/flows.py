@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import assert_never
 
+from axon.agents.quarantine import Quarantined, reason_to_set_aside, screen_or_quarantine
 from axon.agents.registry import Registry
 from axon.engine import prompts
 from axon.engine.catalogue import Action
@@ -16,7 +17,7 @@ from axon.engine.requests import request
 from axon.engine.tool_call import ChildInDoubt
 from axon.engine.trust.call_trust import doubtful_atoms
 from axon.errors import AxonError
-from axon.events import Answered
+from axon.events import Answered, SetAside
 from axon.lang import program as declared
 from axon.lang.evaluation import elements, evaluate, holds
 from axon.position import Position
@@ -25,6 +26,15 @@ from axon.values import Json
 
 class StepFailed(AxonError):
     """A flow's step gave an error, and a flow cannot catch one."""
+
+
+class _StepQuarantined(Quarantined):
+    """A shield withheld what the step at `at` was given, or what it gave."""
+
+    def __init__(self, reason: str, *, at: Position, step: str) -> None:
+        super().__init__(reason)
+        self.at = at
+        self.step = step
 
 
 @dataclass(frozen=True)
@@ -64,11 +74,8 @@ class Interpreter:
                 variables[name] = evaluate(value, variables)
             case declared.If(condition, then, otherwise):
                 return await self._block(then if holds(condition, variables) else otherwise)
-            case declared.For(name, items, body):
-                for item in elements(items, variables):
-                    variables[name] = item
-                    if returned := await self._block(body):
-                        return returned
+            case declared.For():
+                return await self._loop(statement)
             case declared.Return(result):
                 if result is None:
                     return _ReturnValue(None)
@@ -81,17 +88,30 @@ class Interpreter:
                 assert_never(statement)
         return None
 
+    async def _loop(self, loop: declared.For) -> _ReturnValue | None:
+        """Runs the body for each item. A step that a shield leaves with no result ends the work on that item alone."""
+        for number, item in enumerate(elements(loop.items, self.variables), start=1):
+            self.variables[loop.name] = item
+            try:
+                if returned := await self._block(loop.body):
+                    return returned
+            except _StepQuarantined as stopped:
+                self.ctx.record_once(SetAside(stopped.at / "item", str(stopped), item=number, step=stopped.step))
+        return None
+
     async def _ask(self, step: declared.AskStep) -> Json:
         at = self.ctx.next_position()
-        answered = await self.ctx.step(Answered, at, partial(self._request, at, step))
+        try:
+            answered = await self.ctx.step(Answered, at, partial(self._request, at, step))
+        except Quarantined as quarantined:
+            raise _StepQuarantined(str(quarantined), at=at, step=step.name) from None
         return answered.value
 
     async def _request(self, at: Position, step: declared.AskStep) -> Answered:
-        data = given = None
+        question, data = await self._screened_question(at, step)
+        given = None
         if step.given:
-            data = evaluate(step.given, self.variables)
             given = prompts.data("data", data)
-        question = evaluate(step.ask, self.variables)
         source = self.ctx.log.labels.source_in_lane(self.ctx.lane)
         if source and await doubtful_atoms(self.ctx, [question, data]):
             self.ctx.label_untrusted(at, source, "derived")
@@ -103,15 +123,29 @@ class Interpreter:
         ctx = self.ctx.enter(at, self.ctx.label, self.ctx.budgets_for_children)
         ctx = ctx.with_models(self.registry.model(step.model))
         answer = await request(ctx, self.registry.types_only, task, thread=FLOW_STEP_THREAD, identity=identity)
-        return Answered(at, answer)
+        screened = await screen_or_quarantine(self.ctx, at, "result", answer)
+        if screened != answer:
+            screened = await require_type(task.output, screened, f"The masked output of step {step.name}")
+        return Answered(at, screened)
+
+    async def _screened_question(self, at: Position, step: declared.AskStep) -> list[Json]:
+        """The step's question and its data, as the shields let them reach the model."""
+        data = None
+        if step.given:
+            data = evaluate(step.given, self.variables)
+        screened = await screen_or_quarantine(self.ctx, at, "arguments", [evaluate(step.ask, self.variables), data])
+        assert isinstance(screened, list), "a list stays one through a shield"
+        return screened
 
     async def _call(self, step: declared.CallStep) -> Json:
         at = self.ctx.next_position()
         name = step.target.name
         arguments = [evaluate(argument, self.variables) for argument in step.arguments]
-        gate = Gate(self.ctx, {name: self.action_of(step)}, "flow")
-        result = await gate.call_tool(at, name, arguments)
+        action = self.action_of(step)
+        result = await Gate(self.ctx, {name: action}, "flow").call_tool(at, name, arguments)
         if result.error is not None:
+            if reason := reason_to_set_aside(self.ctx.log, action, result):
+                raise _StepQuarantined(reason, at=at, step=step.name)
             message = f"The step {step.name} failed: {result.error}"
             if result.outcome in ("unknown", "withheld"):
                 raise ChildInDoubt(message)

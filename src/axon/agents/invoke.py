@@ -12,6 +12,7 @@ from axon.agents.agent import Job
 from axon.agents.ensembles import Poll
 from axon.agents.flows import Interpreter
 from axon.agents.memory import AgentMemory
+from axon.agents.quarantine import StepJob, recording_quarantine, screen_or_quarantine
 from axon.agents.registry import Registry, Runnable, kind_of
 from axon.agents.saved import SavedScript
 from axon.agents.stalls import run_with_stall_policy
@@ -23,7 +24,7 @@ from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
 from axon.lang.literals import literals_of
 from axon.lang.program import AgentBlock, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
-from axon.position import ENSEMBLE_START, ROOT, Position
+from axon.position import ENSEMBLE_START, INPUT, ROOT, Position
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -41,28 +42,33 @@ class Invocation:
     """These override an agent's own."""
     listener: int = 0
     """For a daemon, which of its listeners runs."""
+    is_step: bool = False
+    """A flow or a listener works with its answer."""
 
 
 async def invoke(registry: Registry, caller: RunContext, invocation: Invocation) -> Json:
     """Runs an invocation in a lane inside the caller's, and gives its answer."""
     if answer := caller.reviewers_answer(invocation.lane):
         return answer.value
-    match invocation.runnable:
-        case AgentBlock() as agent:
-            job = await _open_job(registry, caller, agent, invocation)
-            try:
-                return await run_with_stall_policy(job)
-            except Blocked as blocked:
-                return _deflection(blocked, invocation)
-        case Ensemble() as ensemble:
-            return await _run_ensemble(_open_poll(registry, caller, ensemble, invocation))
-        case Flow() | Daemon() | SavedScript() as program:
-            ctx = _open_lane(registry, caller, invocation)
-            async with _within_budgets(ctx):
-                value = await _run_program(registry, ctx, program, invocation)
-                return await require_type(invocation.output, value, f"What {program.name} returned")
-        case other:
-            assert_never(other)
+    _decide_sealing(registry, caller, invocation)
+    with recording_quarantine(caller, invocation.lane):
+        try:
+            match invocation.runnable:
+                case AgentBlock() as agent:
+                    return await run_with_stall_policy(await _open_job(registry, caller, agent, invocation))
+                case Ensemble() as ensemble:
+                    return await _run_ensemble(_open_poll(registry, caller, ensemble, invocation))
+                case Flow(shield=str()) as flow:
+                    return await _run_shielded_flow(registry, caller, flow, invocation)
+                case Flow() | Daemon() | SavedScript() as program:
+                    ctx = _open_lane(registry, caller, invocation)
+                    async with _within_budgets(ctx):
+                        value = await _run_program(registry, ctx, program, invocation)
+                        return await require_type(invocation.output, value, f"What {program.name} returned")
+                case other:
+                    assert_never(other)
+        except Blocked as blocked:
+            return _deflection(blocked, invocation)
 
 
 async def invoke_member(registry: Registry, caller: RunContext, invocation: Invocation, member: Position) -> None:
@@ -72,6 +78,18 @@ async def invoke_member(registry: Registry, caller: RunContext, invocation: Invo
     if member != ENSEMBLE_START and not caller.reviewers_answer(ROOT):
         async with _within_budgets(poll.ctx):
             await poll.vote(member.number)
+
+
+def _decide_sealing(registry: Registry, caller: RunContext, invocation: Invocation) -> None:
+    """Tells the log which shields cover a new lane, and which ones a flow there may bring its content to."""
+    name = invocation.runnable.name
+    reached = []
+    if isinstance(invocation.runnable, Flow | Daemon):
+        reached = [shield.name for shield in registry.shields_reached(name)]
+    in_force = [shield.declaration.name for shield in caller.shields]
+    if own := registry.shield_of(name):
+        in_force.append(own.name)
+    caller.log.sealed_lanes.open(invocation.lane, reached=reached, in_force=in_force)
 
 
 # Agents
@@ -96,7 +114,8 @@ async def _open_job(registry: Registry, caller: RunContext, agent: AgentBlock, i
     memory = await AgentMemory.open(registry, agent, ctx)
     if memory:
         actions += map(registry.resources.intercept, memory.actions())
-    return Job(
+    job_type = StepJob if invocation.is_step else Job
+    return job_type(
         registry=registry,
         agent=agent,
         ctx=ctx,
@@ -113,31 +132,59 @@ def _deflection(blocked: Blocked, invocation: Invocation) -> str:
     if blocked.lane != invocation.lane or blocked.deflection is None:
         raise blocked
     # A message is not the type that was asked for, nor a result for a caller to work with.
-    if invocation.output or not invocation.lane.is_root:
+    if invocation.output or not invocation.lane.is_root or isinstance(invocation.runnable, Flow):
         raise Blocked(blocked.lane, f"{blocked.message} {blocked.deflection}", blocked.deflection) from None
     return blocked.deflection
 
 
-# All that has neither a shield nor a stall policy
+# All that has no stall policy
 
 
 def _open_lane(registry: Registry, caller: RunContext, invocation: Invocation) -> RunContext:
-    name = invocation.runnable.name
-    kind = kind_of(invocation.runnable)
-    ctx = caller.enter(invocation.lane, f"{kind}:{name}", invocation.budgets)
-    started = Started(
-        ctx.lane,
-        name=name,
-        declared=kind,
-        # An input that some agent's shield may yet stop must stay out of the chain.
-        input=None if registry.shielded(name) else invocation.input,
-        budgets=invocation.budgets,
-        output=text_of(invocation.output),
-    )
-    ctx.record_once(started)
+    runnable = invocation.runnable
+    ctx = caller.enter(invocation.lane, f"{kind_of(runnable)}:{runnable.name}", invocation.budgets)
+    input = invocation.input
+    if isinstance(runnable, Ensemble) and registry.shielded(runnable.name):
+        input = None  # A member's shield may yet stop it, and each member records what its own let through.
+    ctx.record_once(_started(invocation, input))
     if ctx.is_root:
         ctx.origins.trust_data(invocation.input)
     return ctx
+
+
+def _started(invocation: Invocation, input: Json) -> Started:
+    return Started(
+        invocation.lane,
+        name=invocation.runnable.name,
+        declared=kind_of(invocation.runnable),
+        input=input,
+        budgets=invocation.budgets,
+        output=text_of(invocation.output),
+    )
+
+
+async def _run_shielded_flow(registry: Registry, caller: RunContext, flow: Flow, invocation: Invocation) -> Json:
+    """Runs a flow under its own shield, which also scans the flow's input and its output."""
+    shield = registry.shield_of(flow.name)
+    assert shield
+    ctx = caller.enter(invocation.lane, f"flow:{flow.name}", invocation.budgets)
+    ctx = ctx.under_shield(shield, await registry.scanner(shield))
+
+    async def screen_input() -> Started:
+        input = await screen_or_quarantine(ctx, ctx.lane, "input", invocation.input)
+        assert isinstance(input, dict), "a flow's input is its arguments by name"
+        # Masking may put text in the place of a number.
+        return _started(invocation, await inputs.bind_arguments(registry, flow, list(input.values())))
+
+    async with _within_budgets(ctx):
+        started = await ctx.step(Started, ctx.lane, screen_input)
+        if ctx.is_root:
+            ctx.origins.trust_data(started.input)
+        if ctx.is_root and invocation.input not in (None, started.input):  # What was masked must not be kept.
+            await ctx.log.drop(INPUT)
+        value = await _run_program(registry, ctx, flow, replace(invocation, input=started.input))
+        value = await screen_or_quarantine(ctx, ctx.lane, "output", value)
+        return await require_type(invocation.output, value, f"What {flow.name} returned")
 
 
 @asynccontextmanager
@@ -188,6 +235,7 @@ def _open_poll(registry: Registry, caller: RunContext, ensemble: Ensemble, invoc
             input=invocation.input,
             output=invocation.output,
             budgets=ctx.budgets_for_children,
+            is_step=invocation.is_step,
         )
         return await invoke(registry, ctx, member)
 
@@ -213,7 +261,7 @@ def _actions_of_agent(registry: Registry, target: Target) -> list[Action]:
     if target.kind in ("tool", "function", "namespace"):
         return registry.functions_of(target)
     returns = registry.returns(target.name)
-    child = _child(registry, target.name, returns, Budgets())
+    child = _child(registry, target.name, returns, Budgets(), is_step=False)
     return [_declare_child(registry, target.name, returns, partial(_with_deflection_as_error, child))]
 
 
@@ -221,7 +269,7 @@ def _action_of_step(registry: Registry, ctx: RunContext, step: CallStep) -> Acti
     name = step.target.name
     if step.target.kind in ("tool", "function"):
         return registry.functions[name]
-    child = _child(registry, name, step.output, ctx.budgets_for_children)
+    child = _child(registry, name, step.output, ctx.budgets_for_children, is_step=True)
     return _declare_child(registry, name, step.output, child)
 
 
@@ -231,7 +279,7 @@ def _declare_child(registry: Registry, name: str, returns: Type | None, child: C
     return replace(action, tool=replace(action.tool, untrusted=registry.may_answer_untrusted(name)))
 
 
-def _child(registry: Registry, name: str, returns: Type | None, budgets: Budgets) -> Child:
+def _child(registry: Registry, name: str, returns: Type | None, budgets: Budgets, *, is_step: bool) -> Child:
     runnable = registry.runnables[name]
 
     async def child(caller: RunContext, at: Position, arguments: list[Json]) -> Json:
@@ -239,7 +287,9 @@ def _child(registry: Registry, name: str, returns: Type | None, budgets: Budgets
         if isinstance(runnable, Flow):
             input = await inputs.bind_arguments(registry, runnable, arguments)
         output = await registry.output_spec(returns)
-        invocation = Invocation(runnable=runnable, lane=at, input=input, output=output, budgets=budgets)
+        invocation = Invocation(
+            runnable=runnable, lane=at, input=input, output=output, budgets=budgets, is_step=is_step
+        )
         return await invoke(registry, caller, invocation)
 
     return child

@@ -23,6 +23,7 @@ _ROWS_OF_A_RUN = {
     "runs": "id = ?",
     "chain": "run = ?",
     "held": "run = ?",
+    "sealed": "run = ?",
     "images": "run = ?",
     "requests": "run = ?",
     "notices": "run = ?",

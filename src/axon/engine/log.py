@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from axon.engine.sealed_lanes import SealedLanes
 from axon.engine.trust.labels import Labels
 from axon.events import Breached, Event, ImageReturned, Started, Untrusted
 from axon.images import Image
+from axon.journal import sealing
 from axon.journal.lease import Lease
 from axon.journal.tables import Entry
 from axon.position import Position
@@ -49,6 +51,8 @@ class EventLog:
         """By id, the images that tools have returned, here or earlier. A handle reaches no other."""
         self.labels = Labels(earlier)
         """What may derive from untrusted content."""
+        self.sealed_lanes = SealedLanes()
+        """Where the content of events is kept from the watcher and from the chain."""
         self._images = {} if images is None else images
         self._watch = watch
         self._by_type_and_position: dict[tuple[type[Event], Position], list[Event]] = defaultdict(list)
@@ -94,8 +98,11 @@ class EventLog:
 
     def announce(self, event: Event) -> None:
         """Shows an event to the watcher, and does not keep it."""
-        if self._watch:
-            self._watch(event)
+        if self._watch is None:
+            return
+        if self.sealed_lanes.covers(event.at):
+            event, _ = sealing.seal(event)
+        self._watch(event)
 
     async def flush(self) -> None:
         """Waits until every event so far is durable. Nothing may act on the world before that."""
@@ -181,7 +188,10 @@ class JournalLog(EventLog):
             self._lease.note_lane_start(event.at, self._lane_starts[event.at])
         if self._failure:
             return
-        self._unwritten.append(Entry.of(tag, event))
+        if self.sealed_lanes.covers(event.at):
+            self._unwritten.append(Entry.sealing(tag, event))
+        else:
+            self._unwritten.append(Entry.of(tag, event))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_batches())
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -39,11 +39,21 @@ class Row:
     """The event as JSON text, exactly as it was stored and hashed."""
     hash: str
     """The SHA-256 of the previous row's hash and of this row's `seq`, `time`, `tag` and `text`, in hex."""
+    sealed: str | None = field(default=None, compare=False)
+    """The JSON text that a sealed row has only the digest of. None if it has none, or that is hidden or erased."""
 
     @property
     def data(self) -> dict[str, Json]:
         """The event as a JSON object: its `kind` and its fields."""
         fields: dict[str, Json] = json.loads(self.text)
+        return fields
+
+    @property
+    def content(self) -> dict[str, Json]:
+        """The fields that a sealed row's `data` has placeholders for, if they can be read. Otherwise it is empty."""
+        if self.sealed is None:
+            return {}
+        fields: dict[str, Json] = json.loads(self.sealed)["fields"]
         return fields
 
     @property
@@ -53,12 +63,16 @@ class Row:
 
     @cached_property
     def event(self) -> Event:
-        """The event, as an instance of one of the classes in `axon.events`."""
-        return decode(self.data)
+        """The event, as an instance of one of the classes in `axon.events`, with any `content` in its place."""
+        return decode(self.data | self.content)
 
     def as_json(self) -> dict[str, Json]:
-        """The row as a JSON object, with `seq`, `time`, `tag`, `data` and `hash`."""
-        return {"seq": self.seq, "time": self.time, "tag": self.tag, "data": self.data, "hash": self.hash}
+        """The row as a JSON object, with `seq`, `time`, `tag`, `data` and `hash`, and any `content`."""
+        row: dict[str, Json] = {"seq": self.seq, "time": self.time, "tag": self.tag, "data": self.data}
+        row["hash"] = self.hash
+        if content := self.content:
+            row["content"] = content
+        return row
 
 
 def now() -> str:

@@ -11,7 +11,7 @@ from axon.background import acquire
 from axon.errors import Conflict, DamagedRun, InvalidInput, UnknownRun
 from axon.events import Accepted, Attached, Claimed, Ended, Event, Reviewed, Status, wire_name
 from axon.images import Image
-from axon.journal import bills, chain, images, lane_usage, outbox, pruning, tables, timing
+from axon.journal import bills, chain, images, lane_usage, outbox, pruning, sealing, tables, timing
 from axon.journal.chain import Row
 from axon.journal.images import held_beside
 from axon.journal.lane_usage import LaneUsage
@@ -135,7 +135,7 @@ class Journal:
                 run=id,
                 lane=lane,
                 owner=owner,
-                rows=tables.rows(sql, id),
+                rows=tables.rows(sql, id, with_hidden=True),
                 measured=timing.read(sql, id),
                 on_rows=on_rows,
                 on_notice=self._on_notice,
@@ -177,10 +177,13 @@ class Journal:
         error: str | None = None,
         request_key: RequestKey | None = None,
         on_stopped: Callable[[Run, Sequence[Row]], None] | None = None,
+        *,
+        harmless_rows: Collection[int] = (),
     ) -> Run:
         """Ends a run from outside, and returns it. Its owner can write no more, so it starts nothing more.
 
         The run is charged its time at work until now, and the reservation of each model call that has no bill.
+        Its sealed content is erased, unless that is readable already or belongs to one of the `harmless_rows`.
         `on_stopped` is given the run and its new rows. Raises `Conflict` if the run has already ended for good.
         """
 
@@ -199,6 +202,8 @@ class Journal:
             rows = tables.append(sql, id, entries, seconds)
             sql("DELETE FROM owners WHERE run = ?", id)
             sql("DELETE FROM held WHERE run = ?", id)
+            sealing.show(sql, id, harmless_rows)
+            sealing.erase_hidden(sql, id)
             stopped = tables.run(sql, id)
             if self._on_notice:
                 outbox.add(sql, stopped, rows[-1])
@@ -268,27 +273,31 @@ class Journal:
 
     async def quoting(self, texts: Collection[tuple[str, str]]) -> list[str]:
         """For pairs of a tenant and a text, the ids of that tenant's runs whose chains hold the text."""
-        query = """SELECT id FROM runs WHERE tenant = ? AND
-                   EXISTS (SELECT 1 FROM chain WHERE run = id AND replace(data, ?, '') <> data)"""
+        query = """SELECT id FROM runs WHERE tenant = ? AND (
+                   EXISTS (SELECT 1 FROM chain WHERE run = id AND replace(data, ?, '') <> data) OR
+                   EXISTS (SELECT 1 FROM sealed WHERE run = id AND replace(content, ?, '') <> content))"""
 
         def work(sql: Sql) -> set[str]:
             ids: set[str] = set()
             for tenant, text in texts:
                 as_stored = json.dumps(text)[1:-1]
-                ids.update(id for (id,) in sql(query, tenant, as_stored))
+                ids.update(id for (id,) in sql(query, tenant, as_stored, as_stored))
             return ids
 
         return sorted(await self._read(work))
 
     # Reading one run
 
-    async def rows(self, id: str, after: int = 0, limit: int = NO_LIMIT) -> list[Row]:
-        """The rows of a run's chain that follow row number `after`, in order."""
+    async def rows(self, id: str, after: int = 0, limit: int = NO_LIMIT, *, with_hidden: bool = False) -> list[Row]:
+        """The rows of a run's chain that follow row number `after`, in order.
+
+        `with_hidden` adds the sealed content that no reader may be shown.
+        """
 
         def work(sql: Sql) -> list[Row]:
             if not sql("SELECT 1 FROM runs WHERE id = ?", _checked_id(id)):
                 raise UnknownRun(id)
-            return tables.rows(sql, id, after, limit)
+            return tables.rows(sql, id, after, limit, with_hidden=with_hidden)
 
         return await self._read(work)
 
@@ -317,8 +326,10 @@ class Journal:
 
         def work(sql: Sql) -> list[str]:
             head, _ = tables.lock(sql, _checked_id(id))
-            rows = tables.rows(sql, id)
+            rows = tables.rows(sql, id, with_hidden=True)
             if faults := list(chain.faults(id, rows, head)):
+                return faults
+            if faults := list(sealing.faults(rows, may_be_erased=not tables.run(sql, id).resumable)):
                 return faults
             last = rows[-1].event
             [(status,)] = sql("SELECT status FROM runs WHERE id = ?", id)

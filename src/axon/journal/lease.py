@@ -3,14 +3,14 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from axon.background import pipes
 from axon.errors import AxonError, StorageError
 from axon.events import Ended, Escalated
 from axon.images import Image
-from axon.journal import images, outbox, tables
+from axon.journal import images, outbox, sealing, tables
 from axon.journal.chain import Row
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.runs import Run
@@ -99,6 +99,10 @@ class Lease:
             began = time.monotonic()
             await self._database.read(self._check_still_owner)
 
+    async def rows_now(self) -> list[Row]:
+        """The chain as it stands, with all its sealed content."""
+        return await self._database.read(lambda sql: tables.rows(sql, self.run, with_hidden=True))
+
     async def hold(self, at: Position, content: Json) -> None:
         """Keeps content outside the chain, where it can be deleted."""
         await self._write(lambda sql: tables.hold(sql, self.run, at, content))
@@ -120,10 +124,19 @@ class Lease:
         """The image with this id, of this run or of one that it continues."""
         return await self._database.read(lambda sql: images.find(sql, self.run, id))
 
-    async def end(self, ended: Ended, questions: Sequence[Escalated], seconds: float, *, scrub: bool) -> Run:
+    async def end(
+        self,
+        ended: Ended,
+        questions: Sequence[Escalated],
+        seconds: float,
+        *,
+        scrub: bool,
+        stopped_rows: Collection[int] | None = None,
+    ) -> Run:
         """Records that the run has finished or parked, ends every lease on it, and returns the run.
 
-        A run that cannot be resumed loses its held content. With `scrub`, that is cleared from the store's files too.
+        Sealed content becomes readable, except that of `stopped_rows`. With None, all of it stays hidden.
+        A run that cannot be resumed loses what is held or hidden. With `scrub`, the store's files are cleared of it.
         """
 
         def work(sql: Sql) -> tuple[list[Row], Run]:
@@ -132,8 +145,11 @@ class Lease:
             sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
             sql("DELETE FROM owners WHERE run = ?", self.run)
             run = tables.run(sql, self.run)
+            if stopped_rows is not None:
+                sealing.show_all_but(sql, self.run, stopped_rows)
             if not run.resumable:
                 sql("DELETE FROM held WHERE run = ?", self.run)
+                sealing.erase_hidden(sql, self.run)
             if self._on_notice:
                 outbox.add(sql, run, rows[-1])
             return rows, run

@@ -56,7 +56,7 @@ def _delete(sql: Sql, ids: Collection[str]) -> None:
     """Deletes these runs, and the declarations that no run uses any more."""
     for id in ids:
         sql("DELETE FROM runs WHERE id = ?", id)
-        for table in ("chain", "held", "images", "owners", "requests", "notices", "costs"):
+        for table in ("chain", "held", "sealed", "images", "owners", "requests", "notices", "costs"):
             sql(f"DELETE FROM {table} WHERE run = ?", id)
     unused = "NOT EXISTS (SELECT 1 FROM runs WHERE program = digest)"
     for (program,) in sql(f"UPDATE programs SET digest = digest WHERE {unused} RETURNING digest"):

@@ -47,7 +47,7 @@ class Run(Generic[T_co]):
     """What stopped the run, if anything: a budget's name, `spending`, `no_progress`, `approval`, `doubt`, `breach`,
     `quorum`, `provider` or `sandbox`."""
     error: str | None
-    """A message that says why the run stopped without an output, if there is one."""
+    """Why the run stopped without an output, and which items of a flow's loops a shield set aside, if either holds."""
     questions: Sequence[Escalated]
     """What a reviewer has to decide, in the order in which to decide it."""
     tenant: str

@@ -6,6 +6,7 @@
 | `chain` | Event of a run |
 | `programs` | Set of `.axon` sources that some run started with |
 | `held` | Piece of content that is kept outside the chain, so that it can be deleted |
+| `sealed` | Event whose content is kept outside the chain, since a shield may yet stop it |
 | `images` | Image that a tool has returned in a run |
 | `owners` | Lease |
 | `requests` | Idempotency key |
@@ -25,7 +26,7 @@ from typing import Any
 
 from axon.errors import UnknownRun
 from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, Started, encode
-from axon.journal import bills, chain, costs, previews
+from axon.journal import bills, chain, costs, previews, sealing
 from axon.journal.chain import Head, Row
 from axon.journal.images import add_images
 from axon.journal.overview_migration import add_costs_and_previews
@@ -104,8 +105,9 @@ def _add_context_of_keys(sql: Sql) -> None:
     sql("ALTER TABLE effects ADD COLUMN context TEXT")
 
 
-def _add_labels_of_keys(sql: Sql) -> None:
+def _add_labels_and_sealed(sql: Sql) -> None:
     sql("ALTER TABLE effects ADD COLUMN untrusted TEXT")
+    sealing.add_sealed(sql)
 
 
 MIGRATIONS: tuple[Migration, ...] = (
@@ -117,7 +119,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     add_costs_and_previews,
     _add_context_of_keys,
     add_images,
-    _add_labels_of_keys,
+    _add_labels_and_sealed,
 )
 """The steps that build the journal's tables. The format version is their count. A released step never changes."""
 
@@ -130,11 +132,21 @@ class Entry:
     tag: str
     event: Event
     text: str
+    sealed: str | None = None
+    """The content that is stored apart. `event` and `text` then have placeholders."""
 
     @staticmethod
     def of(tag: str, event: Event) -> "Entry":
         """The entry for an event that happens now."""
         return Entry(chain.now(), tag, event, encode(event))
+
+    @staticmethod
+    def sealing(tag: str, event: Event) -> "Entry":
+        """As `of`, with the event's content kept out of the chain."""
+        blank, content = sealing.seal(event)
+        if content is None:
+            return Entry.of(tag, event)
+        return Entry(chain.now(), tag, blank, encode(blank, sealed=sealing.digest_of(content)), sealed=content)
 
 
 def insert_run(sql: Sql, id: str, accepted: Accepted, sources: Mapping[str, str]) -> None:
@@ -172,11 +184,13 @@ def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -
         head = Head(row.seq, row.hash)
         columns = (run, row.seq, row.time, row.tag, row.text, row.hash)
         sql("INSERT INTO chain VALUES (?, ?, ?, ?, ?, ?)", *columns)
+        if entry.sealed:
+            sealing.store(sql, run, row.seq, entry.event, entry.sealed)
         match entry.event:
             case Billed() as bill:
                 used += bills.usage_of(bill)
                 costs.record_bill(sql, run, row, bill)
-            case Started() as started if started.at.is_root:
+            case Started() as started if started.at.is_root and not entry.sealed:
                 previews.store_preview(sql, run, started.input)
             case Replied(iteration=True):
                 used += Usage(iterations=1)
@@ -196,12 +210,18 @@ def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -
 def reopen(sql: Sql, run: str) -> None:
     """Marks a run as `running` again, with no ending and no questions."""
     sql("UPDATE runs SET status = 'running', ending = NULL, questions = '[]' WHERE id = ?", run)
+    sealing.hide_all(sql, run)
 
 
-def rows(sql: Sql, run: str, after: int = 0, limit: int = NO_LIMIT) -> list[Row]:
-    """The rows of a run's chain that follow row number `after`, in order."""
-    query = "SELECT seq, time, tag, data, hash FROM chain WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
-    return [Row(*columns) for columns in sql(query, run, after, limit)]
+def rows(sql: Sql, run: str, after: int = 0, limit: int = NO_LIMIT, *, with_hidden: bool = False) -> list[Row]:
+    """The rows of a run's chain that follow row number `after`, in order.
+
+    A sealed row comes with its content if that is readable, or if the caller asks `with_hidden`.
+    """
+    query = """SELECT chain.seq, time, tag, data, hash, content FROM chain
+               LEFT JOIN sealed ON sealed.run = chain.run AND sealed.seq = chain.seq AND readable + ? > 0
+               WHERE chain.run = ? AND chain.seq > ? ORDER BY chain.seq LIMIT ?"""
+    return [Row(*columns) for columns in sql(query, int(with_hidden), run, after, limit)]
 
 
 def hold(sql: Sql, run: str, at: Position, content: Json) -> None:

@@ -209,7 +209,8 @@ def _flow_without_body(block: Block, names: SymbolTable) -> Flow:
             message = f"`{field.key}` is a TypeScript keyword"
             names.report.error(DiagnosticCode.RESERVED, field.span, message, "choose another name")
     returns = output_type(block.returns, names) if block.returns else None
-    return Flow(block.name, _field_types(block, names), returns, body=(), span=block.span)
+    settings = read_fields(replace(block, fields=block.settings), names)
+    return Flow(block.name, _field_types(block, names), returns, body=(), **settings, span=block.span)
 
 
 def _flow(block: Block, program: Program, names: SymbolTable) -> Flow:
@@ -240,7 +241,7 @@ def _listener(daemon: Block, listen: ListenSyntax, program: Program, names: Symb
 
 
 def _check_catalogues(program: Program, names: SymbolTable) -> None:
-    """Reports each tool of an agent that would hide a global of JavaScript, or that the agent's shield denies."""
+    """Reports each tool of an agent that would hide a global of JavaScript, and each call that a shield denies."""
     aliases: dict[str, set[str]] = {}
     for tool in program.tools.values():
         aliases.setdefault(tool.source, set()).add(tool.name)
@@ -261,16 +262,22 @@ def _check_catalogues(program: Program, names: SymbolTable) -> None:
         functions = functions_of(target, shield)
         return any(permits(shield, {function, *aliases.get(function, ())}) for function in functions)
 
+    def report_if_denied(owner: AgentBlock | Flow, verb: str, target: Target) -> None:
+        shield = program.shields.get(owner.shield or "")
+        if shield and not is_allowed(target, shield):
+            message = f"`{owner.name}` {verb} `{target.name}`, which its shield `{shield.name}` denies"
+            hint = f"remove it, or change the shield at {shield.span}"
+            names.report.error(DiagnosticCode.DENIED, target.span, message, hint)
+
     for agent in program.agents.values():
-        shield = program.shields.get(agent.shield or "")
         for target in agent.tools:
             if target.name in GLOBALS and target.name in names.blocks:
                 message = f"as a tool, `{target.name}` would hide JavaScript's own"
                 names.report.error(DiagnosticCode.RESERVED, target.span, message, "rename it")
-            if shield and not is_allowed(target, shield):
-                message = f"`{agent.name}` lists `{target.name}`, which its shield `{shield.name}` denies"
-                hint = f"remove it, or change the shield at {shield.span}"
-                names.report.error(DiagnosticCode.DENIED, target.span, message, hint)
+            report_if_denied(agent, "lists", target)
+    for flow in program.flows.values():
+        for call in calls(flow.body):
+            report_if_denied(flow, "calls", call.target)
 
 
 def _check_cycles(program: Program, report: Report) -> None:

@@ -139,6 +139,7 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         "confidence_threshold": FieldSpec(read.fraction, "The score that counts as a breach. The default is 0.5."),
         "deflect_message": FieldSpec(read.text, "The answer under `on_breach: deflect`."),
     },
+    "flow": {"shield": _reference("shield", "What scans the flow's input, its steps and its output.")},
     "psyche": {
         "source": FieldSpec(
             read.python_function,
@@ -160,7 +161,7 @@ FIELDS: Mapping[str, Mapping[str, FieldSpec]] = {
         "quorum": FieldSpec(read.number, "The votes, or the weight, that an answer needs: more than half."),
     },
 }
-"""Every field, by the block's keyword and then by its key. `type`, `flow` and `daemon` have no fixed fields."""
+"""Every field, by the block's keyword and then by its key. `type` and `daemon` have no fixed fields."""
 
 STEP_FIELDS = {
     "ask": "The question for the model. `${…}` puts a value into it.",

@@ -9,7 +9,7 @@ from lark import Lark
 
 _GRAMMAR = r"""
 ?start: KIND NAME "{" (field | rule | "," | _ERROR)* "}"            -> block
-      | "flow" NAME "(" _list{field}? ")" ["->" value] body         -> flow
+      | "flow" NAME "(" _list{field}? ")" ["->" value] flow_body    -> flow
       | "daemon" NAME "{" (listen | _ERROR)* "}"                    -> daemon
       | _INTERPOLATION expression
 
@@ -25,6 +25,8 @@ atom: STRING | MINUS? (NUMBER | QUANTITY)
 path: NAME ("." NAME)*
 
 listen: "listen" STRING ["as" NAME] body
+flow_body: "{" [shield] (statement | _ERROR)* "}"
+shield: SHIELD_KEY ":" NAME
 body: "{" (statement | _ERROR)* "}"
 ?statement: "let" NAME "=" expression                               -> let
       | NAME "=" expression                                         -> assign
@@ -55,7 +57,7 @@ entry: (KEY | TYPE_KEY) ":" expression
 
 _list{x}: x ("," x)* ","?
 
-%declare NAME KEY TYPE_KEY RULE_KEY TOTAL KIND STRING NUMBER QUANTITY CONSTANT _ERROR _INTERPOLATION
+%declare NAME KEY TYPE_KEY RULE_KEY SHIELD_KEY TOTAL KIND STRING NUMBER QUANTITY CONSTANT _ERROR _INTERPOLATION
 %declare OPTIONAL OR AND NOT COMPARE PLUS MINUS TIMES
 """
 

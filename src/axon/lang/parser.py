@@ -215,6 +215,8 @@ def _classify(tokens: Sequence[Token], index: int, parser: InteractiveParser) ->
         if is_sign(tokens[index + 1], "(") and token.value == "total":
             return token.update("TOTAL")
     if token.type == "NAME" and is_sign(tokens[index + 1], ":"):
+        if "SHIELD_KEY" in _choices(parser) and closest(token, ("shield",)):
+            return token.update("SHIELD_KEY")
         return token.update("TYPE_KEY" if _takes_a_type(token.value) else "KEY")
     choices = _choices(parser)
     for terminal in terminals().get(token.value, ()):

@@ -144,6 +144,8 @@ class Block(Node):
     name: str
     fields: tuple[Field, ...] = ()
     returns: Value | None = None
+    settings: tuple[Field, ...] = ()
+    """The fields that a flow gives before its statements."""
     body: Body = ()
     listeners: tuple[ListenSyntax, ...] = ()
     damaged: bool = False

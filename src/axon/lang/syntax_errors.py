@@ -40,6 +40,9 @@ def explain(tokens: Sequence[Token], index: int, accepted: Collection[str], repo
 
     if is_sign(before, ":") and ends_a_field:
         return Explanation(earlier, f"`{earlier}` has no value", "give it one, or remove it")
+    if is_key and token.value == "shield" and "LET" in accepted:
+        hint = "a flow has one, before its first statement; a listener can call such a flow"
+        return Explanation(token, "`shield:` cannot stand here", hint)
     if token.type == "NUMBER" and is_sign(before, ",") and earlier.type == "NUMBER" and field_may_start:
         return Explanation(before, "a number has no comma in it", "write thousands as `32000` and fractions as `1.50`")
     if token.type == "NUMBER" and before.type == "NUMBER" and field_may_start:

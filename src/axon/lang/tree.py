@@ -72,12 +72,14 @@ class SyntaxBuilder:
             case "block", [kind, name, *fields]:
                 return Block(kind.value, _name(name), tuple(map(self._field, fields)), span=self._span(name))
             case "flow", [name, *fields, returns, body]:
+                shield, *statements = body.children
                 return Block(
                     "flow",
                     _name(name),
                     fields=tuple(map(self._field, fields)),
                     returns=self._optional_value(returns),
-                    body=self._body(body),
+                    settings=self._settings(shield),
+                    body=tuple(map(self._statement, statements)),
                     span=self._span(name),
                 )
             case _:
@@ -107,6 +109,12 @@ class SyntaxBuilder:
                 return Entries(tuple((_name(key), self.expression(value)) for key, value in pairs), span=span)
             case _:
                 return self._constant(children[0])
+
+    def _settings(self, shield: Parsed) -> tuple[Field, ...]:
+        if shield is None:
+            return ()
+        key, name = shield.children
+        return (Field(_name(key), self._word(name), span=self._span(key)),)
 
     def _listen(self, tree: Parsed) -> ListenSyntax:
         trigger, variable, body = tree.children

@@ -35,6 +35,8 @@ class Cursor:
     in_text: bool
     """Whether it is in a comment, or in a string but outside `${…}`."""
     in_expression: bool
+    opens_block: bool
+    """Whether nothing stands between the last `{` and the cursor."""
 
     @property
     def block(self) -> str | None:
@@ -87,6 +89,7 @@ class Cursor:
             keys=frozenset(name.value for name, sign in pairwise(since_brace) if is_sign(sign, ":")),
             in_text=bool(unfinished) and not in_template,
             in_expression=in_template or expression_follows,
+            opens_block=not since_brace,
         )
 
 

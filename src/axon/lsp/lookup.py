@@ -96,7 +96,10 @@ def _complete_in_body(cursor: Cursor, checked: CheckedProgram) -> list[Completio
         return variables
     if cursor.block == "step":
         return _field_items(cursor) + _name_items(_CALLABLE, cursor, checked)
-    return _keyword_items(_STATEMENTS) + variables
+    statements = _keyword_items(_STATEMENTS) + variables
+    if cursor.block == "flow" and cursor.opens_block:
+        return _field_items(cursor) + statements
+    return statements
 
 
 def _keyword_items(words: Iterable[str]) -> list[CompletionItem]:
@@ -190,6 +193,8 @@ def _kind(node: Declaration) -> str:
 
 def _summary(node: Declaration) -> str:
     """Returns the declaration as it takes effect, defaults included."""
+    if isinstance(node, Flow) and node.shield:
+        return f"flow {signature(node)} {{\n    shield: {node.shield}\n}}"
     if isinstance(node, Flow):
         return f"flow {signature(node)}"
     body = "".join(f"    {line}\n" for line in _field_lines(node))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from axon.agents.invoke import Invocation, invoke, invoke_member
 from axon.agents.memory import forget_run
+from axon.agents.quarantine import Quarantined
 from axon.agents.registry import Registry
 from axon.agents.saved import SavedScript
 from axon.agents.stalls import forging_stall
@@ -19,11 +20,15 @@ from axon.events import Accepted, Claimed, Ended, Escalated
 from axon.journal import bills
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
+from axon.journal.runs import Run
 from axon.journal.spending import SpendingStore
 from axon.lang.program import Type
 from axon.position import CONTEXT, INPUT, ROOT
 from axon.runs.conversations import EarlierRuns
 from axon.runs.drafts import DraftWriter
+from axon.runs.endings import explained
+from axon.runs.reading import accepted_in
+from axon.runs.stopped_content import StoppedContent
 from axon.subprocesses import SubprocessDied
 from axon.tools.context import Context
 from axon.values import Json
@@ -51,8 +56,8 @@ async def execute_run(
     log = JournalLog(lease, watch, earlier.events)
     accepted = log.find(Accepted, ROOT)
     assert accepted, "it is the first event of every run"
-    is_shielded = registry.shielded(accepted.name)
-    if is_shielded and _had_earlier_owner(lease):  # That owner may have masked something, which leaves no event.
+    # An earlier owner may have masked something, which leaves no event.
+    if registry.shielded(accepted.name) and _had_earlier_owner(lease):
         log.require_scrub()
     drafts = DraftWriter(lease, log.announce)
     reader = drafts.reader if accepted.streams else None
@@ -101,8 +106,7 @@ async def execute_run(
             reader.end_with(ended.output)
         await drafts.finish()
         await log.flush()
-        may_hold_unscanned_input = is_shielded and ended.status in ("exhausted", "failed")
-        run = await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub or may_hold_unscanned_input)
+        run = await _end(registry, lease, log, ended, questions=questions)
     except (Drained, LeaseLost):
         pass
     finally:
@@ -111,6 +115,20 @@ async def execute_run(
             drafts.abandon()
     if run and not run.resumable and registry.program.memories:
         await forget_run(registry.resources.memories(), lease.run)
+
+
+async def _end(registry: Registry, lease: Lease, log: EventLog, ended: Ended, *, questions: Sequence[Escalated]) -> Run:
+    """Records the ending, and keeps from it and from the sealed rows whatever the shields have stopped or masked."""
+    name = accepted_in(lease.rows, lease.run).name
+    stopped = StoppedContent.of(registry, log, name)
+    ended = await explained(ended, log, stopped)
+    if ended.status in ("exhausted", "failed") and registry.shielded(name):
+        stopped = stopped.with_all_shields_of(name)
+        log.require_scrub()  # No shield may have seen the input.
+    stopped_rows: set[int] = set()
+    if stopped:
+        stopped_rows = await stopped.rows_to_erase(await lease.rows_now())
+    return await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub, stopped_rows=stopped_rows)
 
 
 def _had_earlier_owner(lease: Lease) -> bool:
@@ -156,6 +174,8 @@ def _ended_by(stop: Parked | Blocked | Diverged | AxonError) -> Ended:
             return Ended(ROOT, "hibernated", stuck_on=stop.stuck_on, error=stop.detail, stalled=stop.stalled)
         case Blocked():
             return Ended(ROOT, "blocked", error=stop.message)
+        case Quarantined():
+            return Ended(ROOT, "blocked", error=str(stop))
         case BudgetExhausted():
             return Ended(ROOT, "exhausted", stuck_on=stop.budget, error=str(stop))
         case ModelError():  # With `stuck_on`, a failed run can be resumed.

@@ -10,7 +10,7 @@ from axon.agents.memory import forget_run
 from axon.engine.log import Watch
 from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict, DamagedRun, UnknownRun
-from axon.events import Accepted, Ended, Event, Resumed, Reviewed, Text, Withdrawn
+from axon.events import Accepted, Ended, Event, Resumed, Reviewed, Status, Text, Withdrawn
 from axon.journal.journal import RequestKey
 from axon.journal.lease import Lease
 from axon.journal.runs import Run
@@ -22,10 +22,14 @@ from axon.runs.drafts import DraftReader
 from axon.runs.execution import execute_run
 from axon.runs.interfaces import ProgramVersion, ProjectParts, RunObserver
 from axon.runs.leases import LeaseWatcher
-from axon.runs.reading import follow, read_accepted, read_events, require_whole_chain, was_reopened
+from axon.runs.reading import accepted_in, follow, read_accepted, read_events, require_whole_chain, was_reopened
 from axon.runs.review import resume_events, review_events
+from axon.runs.stopped_content import StoppedContent
 from axon.runs.submission import RunRequest, check_request
 from axon.usage import Budgets
+
+_SCAN_SECONDS = 5.0
+"""How long the scan of a run's sealed content may hold up its cancellation."""
 
 
 class Runner:
@@ -129,14 +133,11 @@ class Runner:
 
     async def cancel(self, id: str, request_key: RequestKey | None = None) -> Run:
         """Ends a run for good, whichever process works on it."""
-        run = await self.journal.stop(id, "cancelled", request_key=request_key, on_stopped=self._observer.on_stopped)
-        await forget_run(self.project.memories, id)
-        return run
+        return await self._stop(id, "cancelled", request_key=request_key)
 
     async def fail(self, id: str, error: str) -> None:
         """Ends a run for good, with the status `failed`."""
-        await self.journal.stop(id, "failed", error, on_stopped=self._observer.on_stopped)
-        await forget_run(self.project.memories, id)
+        await self._stop(id, "failed", error=error)
 
     async def park(self, id: str, reason: str) -> None:
         """Hibernates a run that cannot go on, say for a tool that is gone. It can be resumed, so nothing is lost."""
@@ -146,6 +147,35 @@ class Runner:
     async def accepted(self, id: str) -> Accepted:
         """Returns the run's first event, which says what was asked for."""
         return await read_accepted(self.journal, id)
+
+    async def _stop(
+        self, id: str, status: Status, *, error: str | None = None, request_key: RequestKey | None = None
+    ) -> Run:
+        run = await self.journal.stop(
+            id,
+            status,
+            error,
+            request_key=request_key,
+            on_stopped=self._observer.on_stopped,
+            harmless_rows=await self._harmless_rows(id),
+        )
+        await forget_run(self.project.memories, id)
+        return run
+
+    async def _harmless_rows(self, id: str) -> set[int]:
+        """The numbers of the sealed rows in which none of the run's shields finds anything."""
+        rows = await self.journal.rows(id, with_hidden=True)
+        sealed = {row.seq for row in rows if row.sealed is not None}
+        if not sealed:
+            return set()
+        try:
+            async with asyncio.timeout(_SCAN_SECONDS):
+                accepted = accepted_in(rows, id)
+                registry = (await self.project.stored_declarations(accepted.program)).registry
+                stopped = StoppedContent.of_rows(registry, rows, accepted.name).with_all_shields_of(accepted.name)
+                return sealed - await stopped.rows_to_erase(rows)
+        except (AxonError, TimeoutError):  # A broken project or a slow scanner must not keep a run from its end.
+            return set()
 
     @asynccontextmanager
     async def _executing(

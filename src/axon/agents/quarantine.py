@@ -1,0 +1,69 @@
+"""What becomes of a flow's step whose content a shield withholds: it gives no result, and is set aside."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from axon.agents.agent import Job
+from axon.engine.catalogue import Action
+from axon.engine.context import RunContext
+from axon.engine.gate import Gate
+from axon.engine.log import EventLog
+from axon.engine.stops import Withheld
+from axon.errors import ShieldBreach
+from axon.events import Breached, Returned, Reviewed, SetAside, Started
+from axon.position import Position
+from axon.shields.findings import Crossing
+from axon.values import Json
+
+
+class Quarantined(ShieldBreach):
+    """A shield withheld something that a flow, or an agent that a flow called, cannot go on without."""
+
+
+async def screen_or_quarantine(ctx: RunContext, at: Position, crossing: Crossing, value: Json) -> Json:
+    """The value as the shields let it go on. Raises `Quarantined` if they withhold it."""
+    try:
+        return await Gate(ctx, {}).screen(at, crossing, value)
+    except Withheld as withheld:
+        raise Quarantined(str(withheld)) from None
+
+
+@contextmanager
+def recording_quarantine(caller: RunContext, lane: Position) -> Iterator[None]:
+    """Records that a lane ended by `Quarantined`. Its caller gets only the message of an error."""
+    try:
+        yield
+    except Quarantined as quarantined:
+        caller.record_once(SetAside(lane, str(quarantined)))
+        raise
+
+
+def reason_to_set_aside(log: EventLog, action: Action, result: Returned) -> str | None:
+    """Why a step's call gave no value, if a shield is the cause."""
+    if child := log.find(SetAside, result.at):
+        return child.reason
+    if result.outcome == "unknown":  # A doubt about an effect must end the flow, whatever was stopped.
+        return None
+    if any(was_stopped(log, result.at / crossing) for crossing in (action.arguments_crossing, action.result_crossing)):
+        return result.error
+    return None
+
+
+def was_stopped(log: EventLog, place: Position) -> bool:
+    """Whether a shield found a breach at this crossing, and no reviewer let the content through."""
+    decision = log.find(Reviewed, place)
+    is_approved = decision is not None and decision.verdict == "approve"
+    return bool(log.all(Breached, place)) and not is_approved
+
+
+class StepJob(Job):
+    """The job of an agent that a flow calls. It does not start on a withheld input.
+
+    Any other agent gets a note in the input's place. A flow would take the answer to that note for a real result.
+    """
+
+    async def _screen_input_and_recall(self) -> Started:
+        started = await super()._screen_input_and_recall()
+        if was_stopped(self.ctx.log, self.ctx.lane / "input"):  # The policy may have masked it, or withheld it.
+            await screen_or_quarantine(self.ctx, self.ctx.lane, "input", self.input)
+        return started

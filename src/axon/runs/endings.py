@@ -1,0 +1,85 @@
+"""What `Run.error` says of a shield's work: the effects made before a block, and the items that were set aside."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from axon.engine.log import EventLog
+from axon.events import Breached, Called, Ended, Returned, SetAside
+from axon.position import ROOT
+from axon.runs.stopped_content import StoppedContent
+from axon.values import Json
+
+_LISTED = 20
+_ARGUMENT_CHARACTERS = 60
+
+_ERROR_LEFT_OUT = "The run failed. Its error is left out, since it may quote what a shield stopped or masked."
+
+
+async def explained(ended: Ended, log: EventLog, stopped: StoppedContent) -> Ended:
+    """The ending, with an error that tells what the shields left undone and quotes nothing that they stopped."""
+    error = ended.error
+    if ended.status == "failed" and not ended.stuck_on and await stopped.may_be_in(error, ROOT):
+        error = _ERROR_LEFT_OUT
+    parts = [error]
+    if ended.status == "blocked":
+        parts.append(await _effects(log, stopped))
+    if ended.status not in ("escalated", "hibernated"):
+        parts.append(_items_set_aside(log))
+    return replace(ended, error="\n".join(filter(None, parts)) or None)
+
+
+def _items_set_aside(log: EventLog) -> str | None:
+    items = [event for event in log.within(ROOT) if isinstance(event, SetAside) and event.item is not None]
+    lines = [f"item {each.item}, at the step {each.step}: {each.reason}" for each in items[:_LISTED]]
+    return _listing("Set aside, with no result:", lines, total=len(items))
+
+
+async def _effects(log: EventLog, stopped: StoppedContent) -> str | None:
+    calls = {event.at: event for event in log.within(ROOT) if isinstance(event, Called)}
+    effects = [call for call in calls.values() if _may_have_acted(log, call)]
+    # Those that someone must look into come first, so that a long list does not hide them.
+    effects.sort(key=lambda call: not _caveat(log, call))
+    lines = [f"{await _spelled(call, stopped)}{_caveat(log, call)}" for call in effects[:_LISTED]]
+    return _listing("Before it was blocked, the run made these effects:", lines, total=len(effects))
+
+
+def _may_have_acted(log: EventLog, call: Called) -> bool:
+    if call.read_only or call.child:
+        return False
+    returned = log.find(Returned, call.at)
+    return returned is None or returned.outcome not in ("declined", "refused")
+
+
+def _caveat(log: EventLog, call: Called) -> str:
+    """What a reader must know of a call that did not plainly succeed."""
+    match log.find(Returned, call.at):
+        case Returned(outcome="ok" | "reused"):
+            return ""
+        case Returned(outcome="raised"):
+            return " (in doubt: it failed, perhaps after some of its work)"
+        case Returned(outcome="withheld") | None if log.all(Breached, call.at / "result"):
+            return " (in doubt: it ran, and a shield stopped what it gave)"
+        case _:
+            return " (in doubt: it may have acted)"
+
+
+async def _spelled(call: Called, stopped: StoppedContent) -> str:
+    if await stopped.may_be_in(list(call.arguments), call.at):
+        return f"{call.tool}(…)"
+    return f"{call.tool}({', '.join(map(_short, call.arguments))})"
+
+
+def _short(argument: Json) -> str:
+    text = json.dumps(argument, ensure_ascii=False)
+    if len(text) > _ARGUMENT_CHARACTERS:
+        return f"{text[:_ARGUMENT_CHARACTERS]}…"
+    return text
+
+
+def _listing(heading: str, lines: Sequence[str], *, total: int) -> str | None:
+    if not lines:
+        return None
+    if total > len(lines):
+        lines = [*lines, f"and {total - len(lines):,} more, which the audit chain lists"]
+    return "\n- ".join([heading, *lines])
