@@ -92,6 +92,9 @@ INPUT: Final = ROOT / "input"
 CONTEXT: Final = ROOT / "context"
 """Where a run's context is held, outside the chain, so that no reader of the chain learns it."""
 
+MASKS: Final = ROOT / "masks"
+"""Below this, the real values of a run's masks are held, outside the chain."""
+
 DRAFT: Final = ROOT / "draft"
 """Where the answer of a streamed run is held while the model writes it."""
 

@@ -139,7 +139,7 @@ async def test_a_psyche_that_raises_or_returns_the_wrong_type_fails_the_run(samp
 async def test_a_psyches_error_passes_the_shield(sample):
     sample.write("shield.axon", "shield S { redact: [email] }")
     run = await psyche(sample, "    raise LookupError('no ann@firm.org')", "shield: S")
-    assert (run.status, run.error) == ("failed", "The psyche P raised LookupError: no [email]")
+    assert (run.status, run.error) == ("failed", "The psyche P raised LookupError: no [email:1]")
 
 
 @pytest.mark.parametrize("name", ["Asks", "Calls", "Panel"])

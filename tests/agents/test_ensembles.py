@@ -87,9 +87,11 @@ async def test_an_input_that_the_members_shields_stop_is_kept_nowhere(sample, sh
     sample.write("panel.axon", "ensemble E { agents: [A, B] }")
     run = await sample.app("Yes.", "No.").run("E", "My card is 4111 1111 1111 1111")
     assert run.status == status
-    assert "4111 1111" not in sample.stored + sample.told
+    if "redact" not in shield:  # The value of a mask is held until the run ends.
+        assert "4111 1111" not in sample.stored
     if run.resumable:
         assert (await sample.app().review(run.id, approve=True)).status == "done"
+    assert "4111 1111" not in sample.stored + sample.told
 
 
 @pytest.mark.parametrize(("quorum", "ending"), [(2, ("done", 1)), (3, ("exhausted", None))])

@@ -93,11 +93,11 @@ async def test_a_deflection_is_never_passed_off_as_a_typed_answer(sample):
 
 async def test_redact_masks_at_every_crossing(sample):
     guard(sample, "redact: [card]")
-    app = sample.app(look(f"console.log(await read('card'))\nawait send({BUILT})"), f"It is {CARD}")
+    app = sample.app(look(f"console.log(await read('card'))\nawait send('Card ' + {BUILT})"), f"It is {CARD}")
     run = await app.run("A", f"Mine is {CARD}")
     assert run.status == "done"
     assert CARD not in sample.stored + sample.told + str(sample.effects) + run.output
-    assert len(sample.effects) == 1
+    assert (sample.effects, run.output) == (["send Card [card:1]"], "It is [card:1]")
 
 
 async def test_a_reviewers_words_pass_the_shield_too(sample):
@@ -232,3 +232,19 @@ async def test_a_script_may_copy_a_figure_that_an_earlier_one_computed(sample, l
     sample.pages["sales"] = "Sales: 1200"
     run = await sample.app(*map(look, looks), answer(f"const result = {result}")).run("A", "go", output="unknown")
     assert run.status == status
+
+
+async def test_an_attachment_reaches_the_model_as_untrusted_content(sample):
+    guard(sample, "scan: [prompt_injection]")
+    sample.write("dot.gif", b"GIF89a\x01\x00\x01\x00\x00\x00\x00;")
+    attached = []
+
+    def reply(messages):
+        attached.extend(file.name for message in messages for file in message.attachments)
+        return look("await charge(1)")
+
+    run = await sample.app(reply).run("A", "Pay this.", attachments=[sample.root / "dot.gif"])
+    assert (attached, run.stuck_on, sample.effects) == (["dot.gif"], "approval", [])
+    assert "an attachment" in run.questions[0].message
+    run = await sample.app("Paid.").review(run.id, approve=True)
+    assert (run.output, sample.effects) == ("Paid.", ["charge 1"])

@@ -16,6 +16,7 @@ from axon.engine.conversation import first_script
 from axon.engine.gate import Gate
 from axon.engine.loop import Loop
 from axon.engine.output import OutputSpec, Task, text_of
+from axon.engine.quarantine import quarantine_notice, with_rest
 from axon.engine.requests import open_gate
 from axon.engine.script_session import ScriptSession
 from axon.engine.stall_detector import StallDetector
@@ -24,6 +25,7 @@ from axon.journal.spending import today
 from axon.lang.program import AgentBlock
 from axon.models.model import Message
 from axon.position import INPUT, ROOT
+from axon.shields.masks import without_numbers
 from axon.usage import Budgets
 from axon.values import Json
 
@@ -55,7 +57,8 @@ class Job:
         ctx = self.ctx.attempt(number)
         if self.agent.strategy in _STRATEGIES_WITH_DRAFTS:
             ctx = ctx.without_reader()
-        gate = open_gate(ctx, self.catalogue)
+        catalogue = with_rest(ctx, self.catalogue)
+        gate = open_gate(ctx, catalogue)
         stalls = StallDetector(ctx.lane, ctx.ledger.budgets.max_iterations, "agent")
         async with ctx.deadline():
             started = await self._start()
@@ -66,8 +69,9 @@ class Job:
                 events = ctx.log.within(stalled_attempt)
                 brief = prompts.join(brief, prompts.fill("retry"), calls_to_rewrite(events, ctx.lane))
                 rewrites = first_script(events, stalled_attempt)
-            with ScriptSession(gate, self.catalogue, rewrites=rewrites) as scripts:
-                loop = Loop(gate, scripts, stalls, identity=identity(started), continuations=continuations)
+            with ScriptSession(gate, catalogue, rewrites=rewrites) as scripts:
+                standing = prompts.join(quarantine_notice(ctx, catalogue), identity(started))
+                loop = Loop(gate, scripts, stalls, identity=standing, continuations=continuations)
                 loop.continue_conversation()
                 mind = Mind(
                     ctx=ctx,
@@ -75,7 +79,7 @@ class Job:
                     started=started,
                     brief=brief,
                     output=self.output,
-                    catalogue=self.catalogue,
+                    catalogue=catalogue,
                     loop=loop,
                     stalls=stalls,
                 )
@@ -121,7 +125,8 @@ class Job:
 
     def _brief(self, started: Started) -> str:
         """What a first task opens with: the news of earlier runs, the recalled memories and the input."""
-        return prompts.join(self.ctx.news, briefing(started))
+        news = without_numbers(self.ctx.news)  # The masks of another run may stand for other values in this one.
+        return prompts.join(str(news), briefing(started))
 
     async def _start(self) -> Started:
         """The job's first step. It is taken within an attempt, since a shield's judge draws on the budgets."""

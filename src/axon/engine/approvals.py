@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import count, product
+from typing import cast
 
 from axon.engine.admission import ReviewReason
 from axon.engine.catalogue import Action, RuleFunction
@@ -18,6 +19,7 @@ from axon.lang.evaluation import holds
 from axon.lang.program import Rule, Total
 from axon.lang.rules import totals_of
 from axon.position import Position
+from axon.shields.masks import RealValues
 from axon.tools.context import current_context
 from axon.tools.parameters import Parsed, as_operand, as_shown
 from axon.values import Json, canonical
@@ -48,7 +50,9 @@ async def cause_for_approval(ctx: RunContext, at: Position, action: Action, call
             causes.append(await _cause_in_rule(ctx, at, action=action, rule=rule, named=call.named or {}))
     if action.destructive:
         return f"{action.tool.name} is destructive."
-    return next(filter(None, causes), None)
+    if cause := next(filter(None, causes), None):
+        return str(call.revealed.conceal(cause))
+    return None
 
 
 async def _cause_in_function(ctx: RunContext, action: Action, rule: RuleFunction, call: "ShownCall") -> str | None:
@@ -66,7 +70,8 @@ async def _cause_in_function(ctx: RunContext, action: Action, rule: RuleFunction
         if verdict not in (True, False):
             raise TypeError("it must return True or False")
     except Exception as error:
-        _log.warning("The rule `%s` of %s failed, so the call needs an approval: %s", rule.name, tool.name, error)
+        fault = call.revealed.conceal_all(str(error))
+        _log.warning("The rule `%s` of %s failed, so the call needs an approval: %s", rule.name, tool.name, fault)
         return f"{cause}, and that rule failed."
     if verdict:
         return f"{cause}."
@@ -107,13 +112,16 @@ class ShownCall:
     arguments: Sequence[Json]
     named: Mapping[str, Parsed] | None = None
     """As the tool has validated them. None if they have no names."""
+    revealed: RealValues = field(default_factory=RealValues)
+    """The real values that `named` has where `arguments` has masks."""
 
     @property
     def by_name(self) -> dict[str, Json] | None:
-        """The named arguments as JSON."""
+        """The named arguments as JSON, with masks."""
         if self.named is None:
             return None
-        return {name: as_shown(value) for name, value in self.named.items()}
+        shown = {name: as_shown(value) for name, value in self.named.items()}
+        return cast(dict[str, Json], self.revealed.conceal_all(shown))
 
 
 @dataclass(frozen=True)

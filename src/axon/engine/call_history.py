@@ -193,6 +193,8 @@ class CallHistory:
                 self._begin_call(event, serial)
             case Returned(outcome="reused") if is_call:
                 self._reuse(event)
+            case Returned(outcome="refused", source=str(source)) if is_call:
+                self._repeat_error(source)
             case Returned() if is_call:
                 self._end_call(event, serial)
                 self._note_denial(event)
@@ -317,6 +319,12 @@ class CallHistory:
             self._unmatched_of[source.signature.identity].pop(source.called.at, None)
             self._script.own.append(source)
             self._script.worked.add(source.signature)
+
+    def _repeat_error(self, source: str) -> None:
+        """A call that got the error of an equal, quarantined one has matched that call."""
+        if call := self._calls.get(source):
+            self._unmatched_of[call.signature.identity].pop(call.called.at, None)
+            self._script.own.append(call)
 
     def _source_of(self, reused: Returned) -> _MadeCall | None:
         if reused.at not in self._format_1_arguments:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal, TypeAlias, assert_never
+from typing import Literal, TypeAlias, assert_never, cast
 
 from axon.capsule import CallMode
 from axon.engine import admission, call_reports
@@ -32,7 +32,10 @@ from axon.engine.call_history import CallHistory
 from axon.engine.catalogue import Action, unlisted_action
 from axon.engine.context import RunContext
 from axon.engine.keyed import KeyedCall
+from axon.engine.masks.recorded import as_first_recorded, without_mask_numbers
+from axon.engine.masks.reveal import ToolMasks
 from axon.engine.script_clock import ScriptClock
+from axon.engine.set_aside import REST, has_quarantined_result
 from axon.engine.shield import ShieldScreen
 from axon.engine.stops import Diverged, Hold, Withheld
 from axon.engine.tool_call import ToolCall, ToolResult
@@ -111,6 +114,8 @@ class CallStages:
     """
 
     def __init__(self, ctx: RunContext, shields: ShieldScreen, actions: Mapping[str, Action], author: Author) -> None:
+        if ctx.redacted_kinds:
+            actions = {name: ToolMasks.under(ctx, action).revealing_action() for name, action in actions.items()}
         self._ctx = ctx
         self._shields = shields
         self._actions = actions
@@ -131,7 +136,10 @@ class CallStages:
         returned = self._ctx.recorded(Returned, at)
         if called is None and returned is None:
             return
-        arguments = self._redacted(arguments)
+        # Numbers are left out, since a mask gets its number in the store, and an older run's masks have none.
+        arguments = cast(list[Json], self._shields.with_kinds(arguments))
+        if called and self._ctx.redacted_kinds:
+            called = without_mask_numbers(called)
         is_other_tool = returned is not None and returned.tool != tool
         if is_other_tool or (called and not self._has_arguments(called, arguments)):
             raise self._ctx.latch.trip(Diverged(f"The call of {tool} at {at} is not the one that the journal holds."))
@@ -163,14 +171,13 @@ class CallStages:
             unlisted = ToolCall(self._ctx, self._shields, at, action=unlisted_action(tool), arguments=[])
             return Proposal(unlisted, mode, is_listed=False)
 
-        call = ToolCall(self._ctx, self._shields, at, action=action, arguments=self._redacted(arguments), clock=clock)
-        if call.was_begun:
-            self.confirm_replay(at, tool, arguments)
-        else:
-            try:
-                await self._shields.screen(at, action.arguments_crossing, arguments, tool=tool)
-            except Withheld as withheld:
-                return _not_made(call, str(withheld))
+        call = ToolCall(
+            self._ctx, self._shields, at, action=action, arguments=[], clock=clock, offers_rest=REST in self._actions
+        )
+        try:
+            call = replace(call, arguments=await self._screened_arguments(call, arguments))
+        except Withheld as withheld:
+            return _not_made(call, str(withheld))
 
         if self._may_have_a_result(call):
             held = await self._ctx.log.held(at / action.result_crossing)
@@ -183,6 +190,8 @@ class CallStages:
                 proposal = await self._examine_approval(proposal)
             if self._history and (self._history.compares(action) or not action.tool.read_only):
                 await self._history.prepare(tool, proposal.call.arguments)
+            if repeated := self._quarantined_before(proposal):
+                return repeated
             if isinstance(action.tool.kind, Keyed):
                 keyed = await KeyedCall.look_up(
                     self._ctx, at, action, proposal.call.arguments, untrusted=proposal.trust.source
@@ -231,8 +240,39 @@ class CallStages:
 
     # Examining a call
 
-    def _redacted(self, arguments: list[Json]) -> list[Json]:
-        return [self._shields.redact(argument) for argument in arguments]
+    async def _screened_arguments(self, call: ToolCall, arguments: list[Json]) -> list[Json]:
+        """The arguments with masks. Raises `Withheld` if a shield stops them, or if the tool cannot take a mask."""
+        ctx = self._ctx
+        if call.was_begun:
+            self.confirm_replay(call.at, call.tool, arguments)
+            screened = await self._shields.mask(arguments)
+        else:
+            screened = await self._shields.screen(call.at, call.action.arguments_crossing, arguments, tool=call.tool)
+        masked = cast(list[Json], screened)
+        if not ctx.may_have_masks:
+            return masked
+        if (recorded := as_first_recorded(ctx.log, call.at, masked)) is not None:
+            return recorded
+        if refusal := await ToolMasks.under(ctx, call.action).refusal(masked):
+            raise Withheld(refusal)
+        return masked
+
+    def _quarantined_before(self, proposal: Proposal) -> Returned | None:
+        """The error of an equal call whose result was quarantined. A rewrite gets it again, and no call is made."""
+        call = proposal.call
+        if not (self._ctx.shields and self._history and self._history.compares(call.action)):
+            return None
+        if proposal.mode == "again" or call.was_begun or proposal.facts.question:
+            return None
+        past = self._history.precedents(call.tool, call.arguments, for_earlier=False).in_doubt
+        if past is None or past.returned is None or not has_quarantined_result(self._ctx.log, past.returned):
+            return None
+        return Returned(call.at, call.tool, "refused", time.time(), error=past.returned.error, source=past.at)
+
+    async def _shown(self, call: ToolCall) -> ShownCall:
+        """The call with its arguments by name. Raises `ToolDeclined` if the tool would refuse them."""
+        revealed = await ToolMasks.under(self._ctx, call.action).revealed_in(call.arguments)
+        return ShownCall(call.arguments, await call.action.tool.validated(call.arguments), revealed)
 
     def _may_have_a_result(self, call: ToolCall) -> bool:
         """Whether an earlier process may have got as far as scanning this call's result."""
@@ -247,7 +287,7 @@ class CallStages:
         """
         call = proposal.call
         tool = call.action.tool
-        as_written = as_made = ShownCall(call.arguments, await tool.validated(call.arguments))
+        as_written = as_made = await self._shown(call)
         arguments = None
         if called := self._ctx.recorded(Called, call.at):
             if called.written is not None:
@@ -256,7 +296,7 @@ class CallStages:
             arguments = tool.with_changes(call.arguments, changes)
         if arguments is not None:
             call = replace(call, arguments=arguments, written=call.arguments)
-            as_made = ShownCall(arguments, await tool.validated(arguments))
+            as_made = await self._shown(call)
         cause = await cause_for_approval(self._ctx, call.at, call.action, as_made)
         if cause is None and self._was_written_for_another_signature(call):
             cause = f"{tool.name} has changed since this call was written, so its arguments may mean something else."
@@ -281,7 +321,7 @@ class CallStages:
         if proposal.as_made or tool.read_only or not tool.parameters or self.decide(proposal) != AskReviewer("doubt"):
             return proposal
         with suppress(ToolRaised, OutcomeUnknown):
-            return replace(proposal, as_made=ShownCall(call.arguments, await tool.validated(call.arguments)))
+            return replace(proposal, as_made=await self._shown(call))
         return proposal
 
     # Making a call
@@ -394,7 +434,7 @@ async def _reuse_keyed(proposal: Proposal) -> Returned:
     proposal.label()
     proposal.call.action.tool.on_recorded_result()
     if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
-        return await proposal.call.finish(ToolResult("ok", record.result))
+        return await proposal.call.finish(ToolResult("ok", record.result, has_own_masks=True))
     source = f"{record.attempt.run or 'request'}{record.attempt.at}"
     return await proposal.call.finish(ToolResult("reused", record.result, source=source))
 

@@ -17,6 +17,7 @@ from axon.engine.budget import Amount, Ledger
 from axon.engine.caller_contacts import CallerContacts
 from axon.engine.evidence import EvidenceCollector
 from axon.engine.log import EventLog
+from axon.engine.masks.table import MaskTable
 from axon.engine.reader import ReaderText
 from axon.engine.stops import Latch, Parked, Stuck
 from axon.engine.totals import Totals
@@ -127,6 +128,7 @@ class RunContext:
     totals: Totals = field(default_factory=Totals)
     origins: Origins = field(default_factory=Origins)
     caller_contacts: CallerContacts = field(default_factory=CallerContacts)
+    masks: MaskTable = field(default_factory=MaskTable)
     own_ask_binding: ModelBinding | None = None
     shields: tuple[ActiveShield, ...] = ()
     """Those of this lane and of its callers, outermost first."""
@@ -179,6 +181,16 @@ class RunContext:
     def ask_binding(self) -> ModelBinding:
         """The model for a script's `ask` here, and for the judge of this lane's own shield."""
         return self.own_ask_binding or self.binding
+
+    @property
+    def redacted_kinds(self) -> set[str]:
+        """The kinds of personal data that a shield in force masks."""
+        return {kind for shield in self.shields for kind in shield.declaration.redact}
+
+    @property
+    def may_have_masks(self) -> bool:
+        """Whether a value here may hold one of the run's masks. A lane with no shield can get one from a child."""
+        return bool(self.redacted_kinds) or self.log.needs_scrub
 
     def permits(self, names: Collection[str]) -> bool:
         """Whether every shield in force lets a function with these names be called. A built-in has no names."""

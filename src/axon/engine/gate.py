@@ -15,14 +15,14 @@ from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.model_call import complete
 from axon.engine.replies import Prose, read_reply, without_reasoning
-from axon.engine.shield import ShieldScreen, find_breaches
+from axon.engine.shield import ShieldScreen, in_words
 from axon.engine.stops import Withheld
 from axon.engine.transcript import Transcript
 from axon.errors import InvalidInput
 from axon.events import Replied, Returned, SpoiledBy
 from axon.models.model import Completion, Message, Model, PromptRefused
 from axon.position import Position
-from axon.shields.exemptions import NO_CONTACTS
+from axon.shields.exemptions import Contacts
 from axon.shields.findings import Crossing, Evidence
 from axon.values import Json
 
@@ -186,17 +186,16 @@ class Gate:
             return f"[{withheld}]"
 
     @staticmethod
-    async def screen_review(scanners: "Mapping[str, Scanner]", crossing: Crossing, value: Json) -> Json:
+    async def screen_review(scanners: "Mapping[str, Scanner]", own: Contacts, crossing: Crossing, value: Json) -> Json:
         """A reviewer's answer or guidance, as the shields with these names and scanners let it into a parked run.
 
+        `own` has the contact details of the run's caller.
         The reviewer is there to be told, so a breach raises `InvalidInput` whatever the shield's policy.
         """
         for name, scanner in scanners.items():
             value = scanner.redact(value)
             evidence = Evidence(given=[value])
-            if findings := await find_breaches(
-                scanner, value, crossing, evidence=evidence, judge=_reviewer_as_judge, own=NO_CONTACTS
-            ):
+            if findings := in_words(await scanner.scan(value, crossing, evidence, _reviewer_as_judge, own=own)):
                 raise InvalidInput(f"The shield {name} would stop this: {'; '.join(findings)}. Nothing was recorded.")
         return value
 

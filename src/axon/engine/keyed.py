@@ -9,6 +9,8 @@ from axon.engine.catalogue import Action
 from axon.engine.context import RunContext, RunMode
 from axon.journal.keys import Attempt, HeldKey, Key, KeyRecord, KeyStore
 from axon.position import Position
+from axon.shields.findings import REDACTABLE
+from axon.shields.masks import RealValues
 from axon.tools.kinds import Keyed, fault_of_key
 from axon.tools.tool import ToolDeclined
 from axon.values import Json, digest_of
@@ -39,9 +41,12 @@ class KeyedCall:
         values: dict[str, Json] = {name: named.get(name) for name in kind.parameters}
         if all(value is None for value in values.values()):
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
-        key = Key(ctx.keys.tenant, action.identity, digest_of(values))
+        real = RealValues()
+        if ctx.may_have_masks:  # A key outlasts its run, and in the next one the same mask stands for another value.
+            real = await ctx.masks.values_in(arguments, REDACTABLE, ctx.log.held)
+        key = Key(ctx.keys.tenant, action.identity, digest_of(real.reveal(values)))
         run = ctx.mode.id if isinstance(ctx.mode, RunMode) else None
-        digests = (digest_of(arguments), digest_of(named))
+        digests = (digest_of(real.reveal(arguments)), digest_of(real.reveal(named)))
         attempt = Attempt(run, at, digests, arguments, context=_context_digest(ctx, action, key), untrusted=untrusted)
         return await cls(ctx.keys, key, attempt).refreshed()
 

@@ -14,6 +14,7 @@ from axon.engine.gate import Gate
 from axon.engine.output import GoodAnswer, SpoiledByMasking, Task, WrongType, accept_answer
 from axon.engine.replies import NATIVE_CALL, Malformed, Prose, ScriptReply, read_reply
 from axon.engine.script_clock import NextScriptStart
+from axon.engine.set_aside import was_ended_by_quarantine
 from axon.engine.stops import Hold, Withheld
 from axon.events import Answered, Checked, Observed, Rejected, Replied, Returned
 from axon.position import Position
@@ -193,6 +194,8 @@ class ScriptSession:
     async def _result_of(self, script: Checked, ending: ScriptEnding, task: Task) -> TurnResult:
         at, outcome = script.at, ending.outcome
         faults = _faults_of(outcome)
+        if faults and self._gate.ctx.shields and self._gate.author == "model":
+            faults = self._with_advice_on_quarantine(at, faults)
         lost = isinstance(outcome, capsule.Threw) and outcome.lost
         if not script.answers and not isinstance(outcome, Hold):
             text = await self._screen_log(at, prompts.join(ending.logs, *faults))
@@ -209,6 +212,11 @@ class ScriptSession:
                 return Observed(at, logs)  # The script was written for other arguments, and so was its answer.
             return await self._accept(at, outcome.value, logs, task)
         return await self._reject(at, faults or [_NO_ANSWER], logs, lost=lost)
+
+    def _with_advice_on_quarantine(self, at: Position, faults: Sequence[str]) -> Sequence[str]:
+        if was_ended_by_quarantine(self._gate.ctx.log, at, faults[0]):
+            return [*faults, prompts.fill("quarantine_uncaught")]
+        return faults
 
     async def _accept(self, at: Position, value: Json, logs: str, task: Task) -> Answered | Rejected:
         if task.output is None:

@@ -3,19 +3,19 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from axon.engine.binding import ModelBinding
 from axon.engine.context import ActiveShield, RunContext
+from axon.engine.masks.members import turn_to_make_masks
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
 from axon.position import Position
 from axon.shields.exemptions import NO_CONTACTS, Contacts
-from axon.shields.findings import Crossing, Evidence
+from axon.shields.findings import REDACTABLE, Crossing, Evidence, Finding
+from axon.shields.items import find_suspects
+from axon.shields.masks import Redaction, without_numbers
 from axon.values import Json
-
-if TYPE_CHECKING:
-    from axon.shields import Scanner
 
 JudgeAt: TypeAlias = Callable[[Position, ModelBinding, str, Json], Awaitable[float]]
 """Asks a model, at a position, how likely the answer to a question about some content is yes."""
@@ -25,24 +25,24 @@ _STRICTEST_FIRST = (*_FINAL_POLICIES, "sanitize_and_retry", "escalate")
 _WRITTEN_BY_THE_MODEL = ("reply", "arguments", "memory_write", "output")
 
 
+class Quarantined(Withheld):
+    """Content was withheld under the policy `quarantine`."""
+
+
 class _Breach(NamedTuple):
     """What one shield found."""
 
     shield: ActiveShield
     event: Breached
+    scanner_failed: bool = False
 
 
-async def find_breaches(
-    scanner: "Scanner",
-    value: Json,
-    crossing: Crossing,
-    *,
-    evidence: Evidence,
-    judge: Callable[[str, Json], Awaitable[float]],
-    own: Contacts,
-) -> list[str]:
-    """What a scanner finds in a value, in words that never quote the value."""
-    findings = await scanner.scan(value, crossing, evidence, judge, own=own)
+class _NoVerdict(Exception):
+    """A scanner failed, so nothing tells which items of a value are harmless."""
+
+
+def in_words(findings: Sequence[Finding]) -> list[str]:
+    """What a scanner found in a value, in words that never quote the value."""
     return [f"{finding.scan} ({finding.reason})" for finding in findings]
 
 
@@ -56,11 +56,31 @@ class ShieldScreen:
     ctx: RunContext
     judge: JudgeAt
 
-    def redact(self, value: Json) -> Json:
-        """The value with all that the shields' `redact` lists name masked."""
-        for shield in self.ctx.shields:
-            value = shield.scanner.redact(value)
-        return value
+    async def mask(self, value: Json) -> Json:
+        """The value with the run's masks for all that the shields' `redact` lists name."""
+        if not self.ctx.redacted_kinds:
+            return value
+        return await self._masked(Redaction(value, self.ctx.redacted_kinds))
+
+    async def _masked(self, redaction: Redaction) -> Json:
+        ctx = self.ctx
+        return redaction.with_masks(await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx)))
+
+    def with_kinds(self, value: Json) -> Json:
+        """As `mask`, but no mask has a number. Runs from before masks had numbers recorded this form."""
+        if not self.ctx.redacted_kinds:
+            return value
+        return Redaction(value, self.ctx.redacted_kinds).with_kinds()
+
+    def without_foreign_masks(self, value: Json, crossing: Crossing) -> Json:
+        """Content from outside the shields, with no number in its masks. Here, one could stand for someone else."""
+        if not self.ctx.redacted_kinds:
+            return value
+        kinds = set(REDACTABLE)
+        if crossing == "input":  # A caller's shield has already done this for the kinds that it redacts.
+            callers = [shield for shield in self.ctx.shields if shield.lane != self.ctx.lane]
+            kinds -= {kind for shield in callers for kind in shield.declaration.redact}
+        return without_numbers(value, kinds)
 
     def has_decided(self, at: Position, crossing: Crossing) -> bool:
         """Whether the content here was stopped or went to a reviewer, so that `screen` ignores its value."""
@@ -80,18 +100,41 @@ class ShieldScreen:
         place = at / crossing
         if question := self.ctx.recorded(Escalated, place):
             return await self._as_reviewed(question)
-        clean = self.redact(value)
-        if clean != value:
+        if crossing in ("input", "memory_read"):
+            value = self.without_foreign_masks(value, crossing)
+        # A real value is held only once its content has passed, so the scans read masks that have no numbers yet.
+        redaction = None
+        scanned = value
+        if self.ctx.redacted_kinds:
+            redaction = Redaction(value, self.ctx.redacted_kinds)
+            scanned = redaction.with_kinds()
+        if scanned != value:
             self.ctx.log.require_scrub()
         breaches = self._final_breaches(place)
         if not breaches:
-            breaches = await self._scan(place, crossing, clean, computed)
-        if not breaches:
-            return clean
+            breaches = await self._scan(place, crossing, scanned, computed)
         for breach in breaches:
             if breach.event not in self.ctx.log.all(Breached, place):
                 self.ctx.record(breach.event)
-        return await self._apply_policy(breaches, crossing, clean, computed=computed, tool=tool)
+        if breaches:
+            return await self._apply_policy(breaches, crossing, value, computed=computed, tool=tool)
+        if redaction:
+            return await self._masked(redaction)
+        return value
+
+    async def suspect_items(self, at: Position, value: Json) -> dict[int, Sequence[str]]:
+        """By index, what the shields find in the items of a call's quarantined result."""
+
+        async def findings_in(part: Json) -> list[str]:
+            breaches = await self._scan(at / "result", "result", part, computed=())
+            if any(breach.scanner_failed for breach in breaches):
+                raise _NoVerdict
+            return [finding for breach in breaches for finding in breach.event.findings]
+
+        try:
+            return await find_suspects(self.with_kinds(value), findings_in)
+        except _NoVerdict:
+            return {}
 
     async def _apply_policy(
         self,
@@ -103,15 +146,16 @@ class ShieldScreen:
         tool: str | None,
     ) -> Json:
         """Carries out the `on_breach` of the strictest shield that found something."""
-        shield, event = min(breaches, key=lambda breach: _STRICTEST_FIRST.index(breach.event.policy))
+        shield, event, _ = min(breaches, key=lambda breach: _STRICTEST_FIRST.index(breach.event.policy))
         message = f"The shield {event.shield} stopped the {crossing.replace('_', ' ')}: {'; '.join(event.findings)}."
         match shield.declaration.on_breach:
             case "quarantine":
-                raise Withheld(message)
+                raise Quarantined(message)
             case "escalate":
-                await self.ctx.log.hold(event.at, value)
+                await self.ctx.log.hold(event.at, await self.mask(value))
                 return await self._as_reviewed(Escalated(event.at, self.ctx.lane, "breach", message, tool=tool))
             case "sanitize_and_retry" if crossing not in _WRITTEN_BY_THE_MODEL:
+                value = await self.mask(value)
                 for breach in breaches:
                     value = breach.shield.scanner.mask(value, await self._own_contacts(breach.shield))
                 if await self._scan(event.at, crossing, value, computed):
@@ -132,12 +176,10 @@ class ShieldScreen:
             if shield.scanner.reads_evidence(crossing):
                 evidence = shield.evidence.collect(computed)
             own = await self._own_contacts(shield)
-            if findings := await find_breaches(
-                shield.scanner, value, crossing, evidence=evidence, judge=judge, own=own
-            ):
+            if findings := await shield.scanner.scan(value, crossing, evidence, judge, own=own):
                 declaration = shield.declaration
-                event = Breached(place, declaration.name, crossing, findings, policy=declaration.on_breach)
-                breaches.append(_Breach(shield, event))
+                event = Breached(place, declaration.name, crossing, in_words(findings), policy=declaration.on_breach)
+                breaches.append(_Breach(shield, event, any(finding.scanner_failed for finding in findings)))
         return breaches
 
     async def _own_contacts(self, shield: ActiveShield) -> Contacts:

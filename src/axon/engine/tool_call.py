@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias, cast
 
 from axon.engine.call_history import acted
@@ -13,8 +13,10 @@ from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.heartbeats import heartbeats
 from axon.engine.keyed import KeyedCall
+from axon.engine.masks.reveal import ToolMasks
 from axon.engine.script_clock import ScriptClock
-from axon.engine.shield import ShieldScreen
+from axon.engine.set_aside import REST, SuspectItems, has_separable_items, rest_held_at
+from axon.engine.shield import Quarantined, ShieldScreen
 from axon.engine.stops import Parked, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
 from axon.events import Called, ImageReturned, Returned
@@ -54,6 +56,8 @@ class ToolResult:
     """The message already says that the tool may have acted."""
     images: Sequence[Image] = ()
     """The images whose handles its value holds."""
+    has_own_masks: bool = False
+    """It has passed this run's shields before, so its masks are the run's own."""
 
     def as_json(self) -> Json:
         """The form in which it is scanned, and held for a reviewer."""
@@ -80,6 +84,8 @@ class ToolCall:
     """The clock of the script that makes it. A flow's step has none."""
     written: list[Json] | None = None
     """The arguments that the script wrote, if a reviewer has changed them."""
+    offers_rest: bool = False
+    """Its script can ask for the items of its result that a shield did not set aside."""
 
     @property
     def tool(self) -> str:
@@ -134,10 +140,10 @@ class ToolCall:
         try:
             async with asyncio.timeout(action.timeout):
                 if action.child:
-                    return ToolResult("ok", await action.child(self.ctx, self.at, self.arguments))
+                    return ToolResult("ok", await action.child(self.ctx, self.at, self.arguments), has_own_masks=True)
                 with images_from(self.ctx.log.image) as images:
                     value = await action.tool.call(self.arguments)
-                return ToolResult("ok", value, images=images.made_for(value))
+                return ToolResult("ok", value, images=images.made_for(value), has_own_masks=self.tool == REST)
         except ToolDeclined as error:
             return ToolResult("declined", str(error))
         except ToolRaised as error:
@@ -166,8 +172,12 @@ class ToolCall:
 
     async def finish(self, result: ToolResult) -> Returned:
         """The event for a result, once the shields have seen it. The images of a stopped result are not kept."""
+        result = await self._with_own_masks(result)
+        call = self
+        if result.images:  # The images of a stopped result are not kept, so the rest of it would be of no use.
+            call = replace(self, offers_rest=False)
         try:
-            returned = await self._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
+            returned = await call._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
         except (Stuck, Parked):  # The result is held, and may yet pass.
             if result.images:
                 await self.ctx.log.hold(self._images_held_at, encode_images(result.images))
@@ -175,6 +185,13 @@ class ToolCall:
         if returned.outcome == "ok":
             await self._store_images(result.images)
         return returned
+
+    async def _with_own_masks(self, result: ToolResult) -> ToolResult:
+        """The result with no mask that a stranger wrote, and with masks for the real values that the tool got."""
+        if result.has_own_masks or not self.ctx.redacted_kinds:
+            return result
+        revealed = await ToolMasks.under(self.ctx, self.action).revealed_in(self.arguments)
+        return replace(result, content=revealed.conceal(self.shields.without_foreign_masks(result.content, "result")))
 
     @property
     def _images_held_at(self) -> Position:
@@ -204,7 +221,7 @@ class ToolCall:
     async def _screened(self, unscanned: Json, *, source: str | None = None, has_warning: bool = False) -> Returned:
         crossing = self.action.result_crossing
         try:
-            result = ToolResult.from_json(await self.shields.screen(self.at, crossing, unscanned, tool=self.tool))
+            result = ToolResult.from_json(await self._screen(unscanned))
         except Withheld as withheld:
             return self._withheld(unscanned, str(withheld))
         except (Stuck, Parked) as stop:
@@ -220,6 +237,20 @@ class ToolCall:
         if self.action.tool.read_only:
             clock = self._end_time_of_call_without_effect(clock)
         return Returned(self.at, self.tool, "ok", clock, value=result.content)
+
+    async def _screen(self, unscanned: Json) -> Json:
+        """As `ShieldScreen.screen`. Where only some items of a value are quarantined, the others are held."""
+        try:
+            return await self.shields.screen(self.at, self.action.result_crossing, unscanned, tool=self.tool)
+        except Quarantined as quarantined:
+            if not (self.offers_rest and has_separable_items(self.action) and isinstance(unscanned, dict)):
+                raise
+            value = unscanned.get("ok")
+            suspects = SuspectItems(value, await self.shields.suspect_items(self.at, value))
+            if not suspects.findings:
+                raise
+            await self.ctx.log.hold(rest_held_at(self.at), await self.shields.mask(suspects.rest))
+            raise Quarantined(f"{quarantined} {suspects.summary}") from None
 
     def _end_time_of_call_without_effect(self, otherwise: float) -> float:
         """When a read or a reused call ends, as its script sees it. A rewrite sees the failed script's times."""

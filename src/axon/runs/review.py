@@ -40,7 +40,10 @@ async def review_events(project: ProjectParts, run: Run, decision: ReviewDecisio
     registry, validator = await _check_can_continue(project, run, decision.budgets, needs_model=False)
     events: list[Event] = [denial for denial in denials_by_expiry(run) if denial.at != question.at]
     with images_from(partial(project.journal.image, run.id)):  # Checking changed arguments reads their images.
-        events.append(await validation.checked_review(registry, history, question, decision, validator=validator))
+        held = partial(project.journal.held, run.id)
+        events.append(
+            await validation.checked_review(registry, history, question, decision, validator=validator, held=held)
+        )
     if decision.budgets != Budgets():
         events += _grant(decision.budgets, history, decision.by)
     return events

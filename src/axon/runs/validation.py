@@ -7,15 +7,20 @@ from functools import partial
 
 from axon.agents import scripts
 from axon.agents.registry import Registry, models_of, steps_of, targets_of
+from axon.engine.caller_contacts import inputs_among
 from axon.engine.catalogue import require_context
 from axon.engine.gate import Gate
+from axon.engine.masks.reveal import ToolMasks
+from axon.engine.masks.table import MaskTable, ReadHeld
 from axon.engine.output import GoodAnswer, OutputSpec, SpoiledByMasking, Validator, WrongType, accept_answer, wrong_type
 from axon.errors import InvalidInput, UnknownName
 from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
-from axon.position import ROOT, Position
+from axon.lang.program import ShieldBlock
+from axon.position import INPUT, ROOT, Position
 from axon.runs.decisions import ReviewDecision
-from axon.shields import Scanner
+from axon.shields.exemptions import NO_CONTACTS, Contacts
+from axon.shields.findings import Crossing
 from axon.suggestions import did_you_mean
 from axon.tools.checks import flaw
 from axon.tools.tool import OutcomeUnknown, ToolRaised
@@ -51,9 +56,9 @@ async def make_ready(registry: Registry, name: str, budgets: Budgets, *, needs_m
         _check_models(registry, name, budgets)
         for choice in {choice for runnable in reachable for choice in models_of(runnable)}:
             await registry.model(choice).prepare_fallbacks()
+    for shield in registry.shields_reached(name):
+        await registry.scanner(shield)
     for agent in agents:
-        if agent.shield:
-            await registry.scanner(registry.program.shields[agent.shield])
         if agent.psyche:
             registry.psyche_of(agent)
     if saved := registry.scripts.get(name):
@@ -105,33 +110,37 @@ async def checked_review(
     decision: ReviewDecision,
     *,
     validator: Validator | None,
+    held: ReadHeld,
 ) -> Reviewed:
     """The event for a reviewer's decision on a question. Raises `InvalidInput` if the run cannot take that decision.
 
     An answer is held to the type and the shields of the lane that waits for it, and guidance to those shields.
     Changed arguments are held to their tool's checks, and to those shields. `validator` is that of the run's own type.
+    `held` reads what the run holds outside its chain.
     """
     verdict, value = decision.verdict, decision.value
     changes = None
     if decision.arguments is not None:
         if verdict != "approve" or question.reason != "approval":
             raise InvalidInput("Arguments can be changed only when you approve a call that waits for its approval.")
-        changes = await _accepted_changes(registry, events, question, decision.arguments)
+        changes = await _accepted_changes(registry, events, question, decision.arguments, held=held)
     if question.reason == "quorum":
         _check_verdict_on_votes(events, question, verdict)
     if verdict == "guide":
         if not isinstance(value, str) or not value.strip():
             raise InvalidInput("The guidance is empty.")
-        value = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", value)
+        value = await _screen(registry, events, question.lane, value, crossing="input", held=held)
     elif verdict == "answer":
-        value = await _accepted_answer(registry, events, question.lane, value, validator=validator)
+        value = await _accepted_answer(registry, events, question.lane, value, validator=validator, held=held)
     return Reviewed(question.at, verdict, value, by=decision.by, arguments=changes or None)
 
 
 async def _accepted_changes(
-    registry: Registry, events: Sequence[Event], question: Escalated, changes: Json
+    registry: Registry, events: Sequence[Event], question: Escalated, changes: Json, *, held: ReadHeld
 ) -> dict[str, Json]:
-    tool = registry.functions[question.tool or ""].tool
+    shields = _shields_over(registry, events, question.lane)
+    masks = ToolMasks(registry.functions[question.tool or ""], shields, MaskTable(), held)
+    tool = masks.revealing_action().tool
     if not isinstance(changes, dict):
         raise InvalidInput('The changed arguments are a JSON object, by name, such as {"amount": 50}.')
     if not tool.has_signature(question.signature):
@@ -141,13 +150,16 @@ async def _accepted_changes(
         raise InvalidInput(f"{tool.name} has no parameter {name!r}. {advice}")
     if problem := flaw(changes, "arguments"):
         raise InvalidInput(f"The arguments are refused: {problem}.")
-    screened = await Gate.screen_review(await _scanners_over(registry, events, question.lane), "input", changes)
+    screened = await _screen(registry, events, question.lane, changes, crossing="input", held=held)
     if screened != changes:
         raise InvalidInput("A shield would mask a part of these arguments. Nothing was recorded.")
+    if refusal := await masks.refusal(list(changes.values())):
+        raise InvalidInput(f"{refusal} Nothing was recorded.")
     try:
         await tool.validated(tool.with_changes(list(question.arguments), changes))
     except (ToolRaised, OutcomeUnknown) as error:
-        raise InvalidInput(f"{str(error).rstrip('.')}. Nothing was recorded.") from None
+        revealed = await masks.revealed_in([*question.arguments, changes])
+        raise InvalidInput(f"{str(revealed.conceal_all(str(error))).rstrip('.')}. Nothing was recorded.") from None
     return changes
 
 
@@ -160,7 +172,13 @@ def _check_verdict_on_votes(events: Sequence[Event], question: Escalated, verdic
 
 
 async def _accepted_answer(
-    registry: Registry, events: Sequence[Event], lane: Position, value: Json, *, validator: Validator | None
+    registry: Registry,
+    events: Sequence[Event],
+    lane: Position,
+    value: Json,
+    *,
+    validator: Validator | None,
+    held: ReadHeld,
 ) -> Json:
     started = next((event for event in events if isinstance(event, Started) and event.at == lane), None)
     if started is None:
@@ -169,7 +187,7 @@ async def _accepted_answer(
         raise InvalidInput("This run answers in prose, so the answer must be a JSON string: '\"…\"'.")
     if problem := flaw(value, "answer"):
         raise InvalidInput(f"The answer is refused: {problem}.")
-    screen = partial(Gate.screen_review, await _scanners_over(registry, events, lane), "output")
+    screen = partial(_screen, registry, events, lane, crossing="output", held=held)
     output = await _output_of(registry, started)
     if output and validator and lane.is_root:
         output = replace(output, validate=validator)
@@ -190,8 +208,20 @@ async def _output_of(registry: Registry, started: Started) -> OutputSpec | None:
     return await registry.output_spec(started.output)
 
 
-async def _scanners_over(registry: Registry, events: Sequence[Event], lane: Position) -> dict[str, Scanner]:
-    """The scanners of the shields of a lane and of its callers, by the shields' names.
+async def _screen(
+    registry: Registry, events: Sequence[Event], lane: Position, value: Json, *, crossing: Crossing, held: ReadHeld
+) -> Json:
+    """A reviewer's words, as the shields over a lane let them in. Raises `InvalidInput` if they do not."""
+    shields = _shields_over(registry, events, lane)
+    scanners = {shield.name: await registry.scanner(shield) for shield in shields}
+    own = NO_CONTACTS
+    if any("pii_leak" in shield.scan for shield in shields):
+        own = Contacts.within([await held(INPUT), *inputs_among(events)])
+    return await Gate.screen_review(scanners, own, crossing, value)
+
+
+def _shields_over(registry: Registry, events: Sequence[Event], lane: Position) -> list[ShieldBlock]:
+    """The shields of a lane and of its callers.
 
     An ensemble's answer stands for those of its members, so it meets their shields too.
     """
@@ -201,9 +231,4 @@ async def _scanners_over(registry: Registry, events: Sequence[Event], lane: Posi
     names = [name for at, name in name_at.items() if lane.is_within(at)]
     if ensemble := registry.program.ensembles.get(name_at.get(lane, "")):
         names += ensemble.agents
-    scanners = {}
-    for name in names:
-        agent = registry.program.agents.get(name)
-        if agent and agent.shield:
-            scanners[agent.shield] = await registry.scanner(registry.program.shields[agent.shield])
-    return scanners
+    return [shield for shield in map(registry.shield_of, names) if shield]

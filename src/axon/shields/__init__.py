@@ -13,6 +13,8 @@ What happens after a finding is the gate's decision.
 3. The judge, which is the run's model. questions.py has what it is asked.
 
 exemptions.py has the personal data that is no leak.
+masks.py puts masks in the place of personal data, and that data back.
+items.py finds the items of a list that a scan stops.
 text.py turns a JSON value into the text that the tiers read.
 """
 

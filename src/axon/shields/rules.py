@@ -142,7 +142,12 @@ def _hallucination_reason(value: Json, crossing: Crossing, evidence: Evidence) -
 
 def redact(kinds: Collection[str], text: str, key: str) -> str:
     """The text with the name of its kind in the place of each piece of personal data. It stands under `key`."""
-    return mask_locations(text, [location for location in _locate_under(key, text) if location.kind in kinds])
+    return mask_locations(text, locate_kinds(kinds, text, key))
+
+
+def locate_kinds(kinds: Collection[str], text: str, key: str) -> list[Location]:
+    """Where the personal data of these kinds is in a text that stands under `key`."""
+    return [location for location in _locate_under(key, text) if location.kind in kinds]
 
 
 def redact_exempt(exemptions: Exemptions, text: str, key: str) -> str:

@@ -147,14 +147,28 @@ def rewrite(value: Json, edit: Callable[[str, str], str], key: str = "") -> Json
     return edited_text
 
 
-def mask_locations(text: str, locations: list[Location]) -> str:
-    """The text with `[kind]` in the place of each location. Locations that overlap get one mask."""
+def merged(locations: list[Location]) -> list[Location]:
+    """The locations in order. Those that overlap become one, of the first one's kind."""
+    apart: list[Location] = []
+    for location in sorted(locations, key=lambda location: (location.start, -location.end)):
+        if apart and location.start < apart[-1].end:
+            apart[-1] = apart[-1]._replace(end=max(apart[-1].end, location.end))
+        else:
+            apart.append(location)
+    return apart
+
+
+def _name_of_kind(kind: str, text: str) -> str:
+    return f"[{kind}]"
+
+
+def mask_locations(text: str, locations: list[Location], mask_of: Callable[[str, str], str] = _name_of_kind) -> str:
+    """The text with a mask in the place of each location. `mask_of` is given the kind, and the text that is there."""
     parts = []
     done = 0
-    for location in sorted(locations, key=lambda location: (location.start, -location.end)):
-        if location.start >= done:
-            parts += [text[done : location.start], f"[{location.kind}]"]
-        done = max(done, location.end)
+    for start, end, kind in merged(locations):
+        parts += [text[done:start], mask_of(kind, text[start:end])]
+        done = end
     return "".join(parts) + text[done:]
 
 
