@@ -1,6 +1,7 @@
 """Masks that are stable in a run, and the tools that get the real values."""
 
 import asyncio
+import re
 from typing import Annotated
 
 import pytest
@@ -272,3 +273,19 @@ async def test_members_that_work_apart_agree_on_their_masks(office, connect, pos
     first, second = await office.events(run, Voted)
     assert first.value == second.value
     assert len(set(first.value.split(","))) == len(people)
+
+
+@pytest.mark.parametrize(("shield", "effects"), [("shield: S", [f"mail {ANN}"]), ("", [])])
+async def test_a_mask_passes_between_a_flows_agents_only_under_the_flows_shield(office, shield, effects):
+    flow = f"""flow F() -> String {{ {shield}
+        step Find {{ A("go") }}
+        step Write {{ A(Find.output) }}
+        return Write.output }}"""
+    declare(office, flow)
+
+    def write_to_the_input(messages):
+        [mask] = re.findall(r"\[email[:\d]*\]", messages[-1].text)
+        return caught(f"mail('{mask}')")
+
+    run = await office.open(answer("const result = await read('ann')"), write_to_the_input).run("F")
+    assert (run.status, office.effects) == ("done", effects)
