@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from axon.agents.quarantine import Quarantined
+from axon.agents.set_aside import WorkSetAside
 from axon.agents.stalls import Denied
 from axon.agents.votes import Ballot, Camp, count_votes, winner
 from axon.engine import prompts
@@ -104,7 +104,7 @@ class Poll:
         if len(abstentions) == len(lanes) and all(map(self._has_breach, lanes)):
             message = "\n".join(f"{vote.member}: {vote.abstained}" for vote in abstentions)
             if all(self.ctx.recorded(SetAside, lane) for lane in lanes):
-                raise Quarantined(message)
+                raise WorkSetAside(message)
             raise Blocked(self.ctx.lane, message)
         await self._drop_unsafe_input()
         return votes

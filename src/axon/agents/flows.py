@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import assert_never
 
-from axon.agents.quarantine import Quarantined, reason_to_set_aside, screen_or_quarantine
 from axon.agents.registry import Registry
+from axon.agents.set_aside import WorkSetAside, reason_to_set_aside, screen_or_set_aside
 from axon.engine import prompts
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
@@ -28,7 +28,7 @@ class StepFailed(AxonError):
     """A flow's step gave an error, and a flow cannot catch one."""
 
 
-class _StepQuarantined(Quarantined):
+class _StepSetAside(WorkSetAside):
     """A shield withheld what the step at `at` was given, or what it gave."""
 
     def __init__(self, reason: str, *, at: Position, step: str) -> None:
@@ -95,7 +95,7 @@ class Interpreter:
             try:
                 if returned := await self._block(loop.body):
                     return returned
-            except _StepQuarantined as stopped:
+            except _StepSetAside as stopped:
                 self.ctx.record_once(SetAside(stopped.at / "item", str(stopped), item=number, step=stopped.step))
         return None
 
@@ -103,8 +103,8 @@ class Interpreter:
         at = self.ctx.next_position()
         try:
             answered = await self.ctx.step(Answered, at, partial(self._request, at, step))
-        except Quarantined as quarantined:
-            raise _StepQuarantined(str(quarantined), at=at, step=step.name) from None
+        except WorkSetAside as set_aside:
+            raise _StepSetAside(str(set_aside), at=at, step=step.name) from None
         return answered.value
 
     async def _request(self, at: Position, step: declared.AskStep) -> Answered:
@@ -123,7 +123,7 @@ class Interpreter:
         ctx = self.ctx.enter(at, self.ctx.label, self.ctx.budgets_for_children)
         ctx = ctx.with_models(self.registry.model(step.model))
         answer = await request(ctx, self.registry.types_only, task, thread=FLOW_STEP_THREAD, identity=identity)
-        screened = await screen_or_quarantine(self.ctx, at, "result", answer)
+        screened = await screen_or_set_aside(self.ctx, at, "result", answer)
         if screened != answer:
             screened = await require_type(task.output, screened, f"The masked output of step {step.name}")
         return Answered(at, screened)
@@ -133,7 +133,7 @@ class Interpreter:
         data = None
         if step.given:
             data = evaluate(step.given, self.variables)
-        screened = await screen_or_quarantine(self.ctx, at, "arguments", [evaluate(step.ask, self.variables), data])
+        screened = await screen_or_set_aside(self.ctx, at, "arguments", [evaluate(step.ask, self.variables), data])
         assert isinstance(screened, list), "a list stays one through a shield"
         return screened
 
@@ -145,7 +145,7 @@ class Interpreter:
         result = await Gate(self.ctx, {name: action}, "flow").call_tool(at, name, arguments)
         if result.error is not None:
             if reason := reason_to_set_aside(self.ctx.log, action, result):
-                raise _StepQuarantined(reason, at=at, step=step.name)
+                raise _StepSetAside(reason, at=at, step=step.name)
             message = f"The step {step.name} failed: {result.error}"
             if result.outcome in ("unknown", "withheld"):
                 raise ChildInDoubt(message)

@@ -12,9 +12,9 @@ from axon.agents.agent import Job
 from axon.agents.ensembles import Poll
 from axon.agents.flows import Interpreter
 from axon.agents.memory import AgentMemory
-from axon.agents.quarantine import StepJob, recording_quarantine, screen_or_quarantine
 from axon.agents.registry import Registry, Runnable, kind_of
 from axon.agents.saved import SavedScript
+from axon.agents.set_aside import StepJob, recording_set_aside, screen_or_set_aside
 from axon.agents.stalls import run_with_stall_policy
 from axon.engine.catalogue import Action, Catalogue, Child
 from axon.engine.context import RunContext
@@ -51,7 +51,7 @@ async def invoke(registry: Registry, caller: RunContext, invocation: Invocation)
     if answer := caller.reviewers_answer(invocation.lane):
         return answer.value
     _decide_sealing(registry, caller, invocation)
-    with recording_quarantine(caller, invocation.lane):
+    with recording_set_aside(caller, invocation.lane):
         try:
             match invocation.runnable:
                 case AgentBlock() as agent:
@@ -171,7 +171,7 @@ async def _run_shielded_flow(registry: Registry, caller: RunContext, flow: Flow,
     ctx = ctx.under_shield(shield, await registry.scanner(shield))
 
     async def screen_input() -> Started:
-        input = await screen_or_quarantine(ctx, ctx.lane, "input", invocation.input)
+        input = await screen_or_set_aside(ctx, ctx.lane, "input", invocation.input)
         assert isinstance(input, dict), "a flow's input is its arguments by name"
         # Masking may put text in the place of a number.
         return _started(invocation, await inputs.bind_arguments(registry, flow, list(input.values())))
@@ -183,7 +183,7 @@ async def _run_shielded_flow(registry: Registry, caller: RunContext, flow: Flow,
         if ctx.is_root and invocation.input not in (None, started.input):  # What was masked must not be kept.
             await ctx.log.drop(INPUT)
         value = await _run_program(registry, ctx, flow, replace(invocation, input=started.input))
-        value = await screen_or_quarantine(ctx, ctx.lane, "output", value)
+        value = await screen_or_set_aside(ctx, ctx.lane, "output", value)
         return await require_type(invocation.output, value, f"What {flow.name} returned")
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from axon.agents.invoke import Invocation, invoke, invoke_member
 from axon.agents.memory import forget_run
-from axon.agents.quarantine import Quarantined
 from axon.agents.registry import Registry
 from axon.agents.saved import SavedScript
+from axon.agents.set_aside import WorkSetAside
 from axon.agents.stalls import forging_stall
 from axon.engine.context import EnterSpan, RunContext, RunMode
 from axon.engine.log import EventLog, JournalLog, Watch
@@ -174,7 +174,7 @@ def _ended_by(stop: Parked | Blocked | Diverged | AxonError) -> Ended:
             return Ended(ROOT, "hibernated", stuck_on=stop.stuck_on, error=stop.detail, stalled=stop.stalled)
         case Blocked():
             return Ended(ROOT, "blocked", error=stop.message)
-        case Quarantined():
+        case WorkSetAside():
             return Ended(ROOT, "blocked", error=str(stop))
         case BudgetExhausted():
             return Ended(ROOT, "exhausted", stuck_on=stop.budget, error=str(stop))

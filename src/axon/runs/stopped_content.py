@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, cast
 
-from axon.agents.quarantine import was_stopped
 from axon.agents.registry import Registry
+from axon.agents.set_aside import was_stopped
 from axon.engine.log import EventLog
 from axon.events import Breached, Started
 from axon.journal.chain import Row

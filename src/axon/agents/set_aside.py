@@ -16,25 +16,25 @@ from axon.shields.findings import Crossing
 from axon.values import Json
 
 
-class Quarantined(ShieldBreach):
+class WorkSetAside(ShieldBreach):
     """A shield withheld something that a flow, or an agent that a flow called, cannot go on without."""
 
 
-async def screen_or_quarantine(ctx: RunContext, at: Position, crossing: Crossing, value: Json) -> Json:
-    """The value as the shields let it go on. Raises `Quarantined` if they withhold it."""
+async def screen_or_set_aside(ctx: RunContext, at: Position, crossing: Crossing, value: Json) -> Json:
+    """The value as the shields let it go on. Raises `WorkSetAside` if they withhold it."""
     try:
         return await Gate(ctx, {}).screen(at, crossing, value)
     except Withheld as withheld:
-        raise Quarantined(str(withheld)) from None
+        raise WorkSetAside(str(withheld)) from None
 
 
 @contextmanager
-def recording_quarantine(caller: RunContext, lane: Position) -> Iterator[None]:
-    """Records that a lane ended by `Quarantined`. Its caller gets only the message of an error."""
+def recording_set_aside(caller: RunContext, lane: Position) -> Iterator[None]:
+    """Records that a lane ended by `WorkSetAside`. Its caller gets only the message of an error."""
     try:
         yield
-    except Quarantined as quarantined:
-        caller.record_once(SetAside(lane, str(quarantined)))
+    except WorkSetAside as set_aside:
+        caller.record_once(SetAside(lane, str(set_aside)))
         raise
 
 
@@ -65,5 +65,5 @@ class StepJob(Job):
     async def _screen_input_and_recall(self) -> Started:
         started = await super()._screen_input_and_recall()
         if was_stopped(self.ctx.log, self.ctx.lane / "input"):  # The policy may have masked it, or withheld it.
-            await screen_or_quarantine(self.ctx, self.ctx.lane, "input", self.input)
+            await screen_or_set_aside(self.ctx, self.ctx.lane, "input", self.input)
         return started
