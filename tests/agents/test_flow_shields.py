@@ -2,6 +2,7 @@
 
 import pytest
 
+from axon import InvalidInput
 from axon.events import Breached, SetAside, encode
 from axon.testing import answer, look
 
@@ -154,3 +155,10 @@ async def test_outside_a_loop_a_withheld_input_blocks_the_run(sample):
     sample.declare(BATCH.replace("CALLEE", "Clerk").replace("THEN", ""))
     run = await sample.app("I got no invoice.").run("Nested", INJECTION)
     assert (run.status, run.output, sample.calls) == ("blocked", None, 0)
+
+
+async def test_a_reviewers_answer_meets_the_flows_shield(sample):
+    declare(sample, "scan: [pii_leak] on_breach: escalate", PAGES)
+    run = await sample.app().run("F", "go")
+    with pytest.raises(InvalidInput, match="The shield S would stop this"):
+        await sample.app().review(run.id, answer=CARD)
