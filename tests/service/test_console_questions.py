@@ -52,7 +52,7 @@ def test_a_question_shows_where_each_doubtful_value_came_from(page, service):
     open_run(page, service, answer(script), name="Triage")
     to, copies, body = (page.locator(".arguments dd").nth(number).locator(".origin") for number in range(3))
     expect(to).to_have_text("This came from Inbox, which is untrusted.")
-    expect(copies).to_have_text('"<b>eve</b>@evil.example!" was computed, and has no trusted origin.')
+    expect(copies).to_have_text('"<b>eve</b>@evil.example!" was computed after untrusted content from Inbox.')
     expect(body).to_have_count(0)
 
 

@@ -24,6 +24,7 @@ from axon.typescript.literals import literals_in
             ["Ana  Silva", "Silva Bo", "na Silva", "Ana;Silva"],
         ),
         ("name,address\r\nAna,ana@example.com\r\n", ["ana@example.com", "Ana"], [",", "\r\n"]),
+        ('Say "Dear Ana,\nthanks" twice', ['"Dear Ana,\nthanks"', "Ana,\nthanks"], ["Ana,\nthan", "thanks\nSay"]),
         ("请发给ana@example.com。王小明也要", ["ana@example.com", "王小明"], ["王明"]),
         ("Read notes/2026/may.txt and .env", ["notes/2026/may.txt", ".env"], ["notes", "may.txt", "env", 2026]),
     ],

@@ -210,7 +210,7 @@ def describe(event: Event, currency: str) -> EventDescription | None:
         case events.Untrusted(source=source, reason="input"):
             return EventDescription(f"untrusted content from {source}", colour="yellow")
         case events.Untrusted(source=source, reason="steered") if event.at.depth == _TURN_DEPTH:
-            return EventDescription(f"the model has been shown untrusted content from {source}", colour="yellow")
+            return EventDescription(f"the model was shown text that may derive from {source}", colour="yellow")
         case events.Escalated(message=message, tool=tool) if tool:
             return EventDescription("escalated", f"{message}\n{format_question_call(event)}", "yellow")
         case events.Escalated(message=message):

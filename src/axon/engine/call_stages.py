@@ -99,8 +99,8 @@ class Proposal:
         """Why untrusted content stops it, if it does."""
         if not self.facts.may_be_planted:
             return None
-        assert self.as_written
-        return explain(self.call.ctx, self.trust, self.as_written.by_name or {})
+        call = self.call
+        return explain(call.ctx, call.action, call.written or call.arguments, self.trust)
 
     def label(self) -> None:
         """Records the labels of its result. They come before the result, so that no crash can lose them."""

@@ -21,6 +21,7 @@ from axon.engine.masks.table import MaskTable
 from axon.engine.reader import ReaderText
 from axon.engine.stops import Latch, Parked, Stuck
 from axon.engine.totals import Totals
+from axon.engine.trust.labelled_content import LabelledContent
 from axon.engine.trust.origins import Origins
 from axon.errors import DeclarationError
 from axon.events import Billed, Escalated, Event, LabelReason, Resumed, Reviewed, Stalled, Untrusted
@@ -127,6 +128,7 @@ class RunContext:
     ledger: Ledger = field(default_factory=Ledger)
     totals: Totals = field(default_factory=Totals)
     origins: Origins = field(default_factory=Origins)
+    labelled_content: LabelledContent = field(default_factory=LabelledContent)
     caller_contacts: CallerContacts = field(default_factory=CallerContacts)
     masks: MaskTable = field(default_factory=MaskTable)
     own_ask_binding: ModelBinding | None = None

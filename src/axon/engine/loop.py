@@ -144,7 +144,7 @@ class Loop:
                 case Turn():
                     self._transcript.add_turn(item, ROOT)
                     self._scripts.take_up(item)
-                    self._exposure.follow(item)
+                    self._exposure.take_up(item)
         if self._transcript.awaits_reply:
             self._end_open_task(events)
 

@@ -75,7 +75,10 @@ class IsolatedProject(Project):
         from axon.testing.offline import offline_toolbox
 
         on_failure = self.fakes.failures.append
-        offline = [await offline_toolbox(name, tools, on_failure) for name, tools in self.tool_lists.items()]
+        offline = [
+            await offline_toolbox(name, tools, on_failure, untrusted=self.config.mcp[name].untrusted)
+            for name, tools in self.tool_lists.items()
+        ]
         return replace(resources, toolbox=merge([*offline, resources.toolbox]))
 
     def _servers_to_start(self) -> Mapping[str, McpSettings]:

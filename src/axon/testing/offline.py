@@ -11,9 +11,11 @@ from axon.tools.tool import Toolbox, ToolDeclined
 from axon.values import Json
 
 
-async def offline_toolbox(name: str, tools: ToolList, on_failure: Callable[[AssertionError], None]) -> Toolbox:
+async def offline_toolbox(
+    name: str, tools: ToolList, on_failure: Callable[[AssertionError], None], *, untrusted: bool
+) -> Toolbox:
     """Returns a server's tools, declared as the real ones are. A call that reaches one is told to `on_failure`."""
-    server = McpServer(name, command=("never-started",))
+    server = McpServer(name, command=("never-started",), untrusted=untrusted)
     return await list_tools(server, _OfflineConnection(server, tools, on_failure))
 
 

@@ -65,8 +65,10 @@ def untrusted(function: F) -> F:
 
     Once such a tool has been called, an effect waits for an approval if its result may have chosen the arguments.
 
-    Raises `ToolDefinitionError` if the function is a bound method or a built-in.
+    Raises `ToolDefinitionError` if the function is a bound method, a built-in, or a class of no callables.
     """
+    if isinstance(function, type) and "__call__" not in dir(function):
+        raise ToolDefinitionError(f"Put @axon.untrusted on the methods of `{function.__name__}`, and not on the class.")
     setattr(_holder_of_marks(function, "untrusted"), _UNTRUSTED, True)
     return function
 

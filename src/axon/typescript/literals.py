@@ -18,7 +18,7 @@ _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "0
 async def literals_in(code: str) -> list[Json]:
     """Each string and number in code that has passed the check, and one object whose keys are the code's names.
 
-    The pieces of a template with `${…}` in it are no literals.
+    The pieces of a template with `${…}` in it are no literals, nor is a tagged template.
     """
     return await run(partial(_literals_in, code=code))
 
@@ -26,10 +26,14 @@ async def literals_in(code: str) -> list[Json]:
 async def _literals_in(compiler: Compiler, *, code: str) -> list[Json]:
     tree = await compiler.parse(f"{to_units(clean(code))}\n;export {{}}")
     literals: list[Json] = [dict.fromkeys(tree.identifiers)]
-    literals += map(_string, tree.find(Kind.STRING, Kind.PLAIN_TEMPLATE))
+    literals += (_string(node) for node in tree.find(Kind.STRING, Kind.PLAIN_TEMPLATE) if not _is_tagged(node))
     for node in tree.find(Kind.NUMBER):
         literals += _numbers(node)
     return literals
+
+
+def _is_tagged(node: SyntaxNode) -> bool:
+    return node.parent is not None and node.parent.kind == Kind.TAGGED_TEMPLATE
 
 
 def _string(node: SyntaxNode) -> str:

@@ -6,5 +6,5 @@
 | `exposure.py` | Has the model been shown any of it, so that its next script is not clean? |
 | `origins.py`, `known_values.py` | Which values have a trusted origin? |
 | `call_trust.py` | What does that mean for one call? |
-| `explanation.py` | Where did a doubtful value come from? |
+| `explanation.py`, `labelled_content.py` | Where did a doubtful value come from? |
 """

@@ -30,7 +30,15 @@ class Exposure:
         self._shown = self._shown or self._in_variables or first_source(events)
 
     def follow(self, turn: Turn) -> None:
-        """Takes in a turn that has ended, here or in an earlier request or run."""
+        """Takes in a turn that has just ended."""
+        self.take_up(turn)
+        ctx = self._ctx
+        if turn.script and not ctx.log.labels.source_within(ctx.lane):
+            # Its answer may hold a variable of an earlier run, and a strategy may put that into its next task.
+            ctx.label_untrusted(ctx.lane / "variables", self._in_variables, "derived")
+
+    def take_up(self, turn: Turn) -> None:
+        """Takes in a turn of an earlier request or run."""
         self._has_new_task = False
         for event in turn.events:
             if isinstance(event, Untrusted):

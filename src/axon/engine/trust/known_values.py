@@ -1,7 +1,7 @@
 """`KnownValues`, which says whether a string or a number stands in some data, whole or as whole words."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,6 +13,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _BETWEEN_WORDS = rf"""\s\0,;"<>()\[\]{{}}|`*\u201c-\u201e\u00ab\u00bb{_UNSPACED}"""
 # A dot, a hyphen or an `@` does not end a word, so no part of an address is one. Nor does a comma in a number.
 _WORD = re.compile(rf"(?:[^{_BETWEEN_WORDS}]|(?<=\d),(?=\d))++|[{_UNSPACED}]")
+_BETWEEN_PIECES = re.compile('[\n"]')
 _QUOTES = "'\u2018\u2019"
 _AFTER_A_WORD = f".:!?{_QUOTES}"
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?")
@@ -44,16 +45,28 @@ def atoms_of(value: Json) -> Iterator[Atom]:
             yield Atom(value)
 
 
+class _Piece(NamedTuple):
+    """A line of a text, or a part of one between double quotes. A search for several words reads only such pieces."""
+
+    text: str
+    words: str
+    """As `_joined` gives them."""
+    origin: str
+
+
 class KnownValues:
-    """A growing set of values. A number equals its spelling, so 100.5 is `"100.50"`, and 7 is not `"007"`."""
+    """A growing set of values, each with its first origin.
+
+    A number equals its spelling, so 100.5 is `"100.50"`, and 7 is not `"007"`.
+    """
 
     def __init__(self) -> None:
-        self._values: set[str] = set()
+        self._values: dict[str, str] = {}
         self._keys: set[str] = set()
-        self._unsplit_texts: list[str] = []
+        self._texts: dict[str, str] = {}
+        self._unsplit_texts: deque[str] = deque()
         """These are split into words only once a value is not found whole."""
-        self._texts: set[str] = set()
-        self._texts_by_word: dict[str, list[_SplitText]] = defaultdict(list)
+        self._pieces_by_word: dict[str, list[_Piece]] = defaultdict(list)
 
     def add_literal(self, literal: Json) -> None:
         """Adds a value that counts only whole. The keys of a record count only as keys."""
@@ -61,49 +74,60 @@ class KnownValues:
             if atom.is_key:
                 self._keys.add(_spelling(atom.value))
             else:
-                self._values.add(_spelling(atom.value))
+                self._values.setdefault(_spelling(atom.value), "")
 
-    def add_data(self, data: Json) -> None:
+    def add_data(self, data: Json, origin: str = "") -> None:
         """Adds every string, number and key in some data, and the words of its strings."""
         for atom in atoms_of(data):
-            self._values.add(_spelling(atom.value))
+            self._values.setdefault(_spelling(atom.value), origin)
             if isinstance(atom.value, str) and atom.value not in self._texts:
-                self._texts.add(atom.value)
+                self._texts[atom.value] = origin
                 self._unsplit_texts.append(atom.value)
 
     def __contains__(self, atom: Atom) -> bool:
+        return (atom.is_key and _spelling(atom.value) in self._keys) or self.origin_of(atom) is not None
+
+    def origin_of(self, atom: Atom) -> str | None:
+        """The origin of the data that holds a value, or None if none does."""
         spelling = _spelling(atom.value)
-        if spelling in self._values or (atom.is_key and spelling in self._keys):
-            return True
-        self._split_texts()
-        if spelling in self._values:
-            return True
-        return isinstance(atom.value, str) and self._has_as_words(atom.value)
+        if spelling not in self._values:
+            self._split_texts()
+        if spelling in self._values or not isinstance(atom.value, str):
+            return self._values.get(spelling)
+        if _BETWEEN_PIECES.search(atom.value):
+            return self._origin_of_passage(atom.value)
+        return self._origin_of_words(atom.value)
 
     def _split_texts(self) -> None:
         while self._unsplit_texts:
-            text = self._unsplit_texts.pop()
-            words = _words(text)
-            split = _SplitText(text, _joined(words))
-            for word in set(words):
-                self._texts_by_word[word].append(split)
-                self._values.add(_spelling(word))
+            text = self._unsplit_texts.popleft()
+            for piece in _BETWEEN_PIECES.split(text):
+                self._add_piece(piece, self._texts[text])
+
+    def _add_piece(self, text: str, origin: str) -> None:
+        words = _words(text)
+        piece = _Piece(text, _joined(words), origin)
+        for word in set(words):
+            if word not in self._pieces_by_word:
+                self._values.setdefault(_spelling(word), origin)
                 if number := _NUMBER_IN_TEXT.fullmatch(word):
-                    self._values.add(_spelling(number["number"].replace(",", "")))
+                    self._values.setdefault(_spelling(number["number"].replace(",", "")), origin)
+            self._pieces_by_word[word].append(piece)
 
-    def _has_as_words(self, value: str) -> bool:
+    def _origin_of_words(self, value: str) -> str | None:
         words = _words(value)
-        if not words:
-            return False
-        candidates = min((self._texts_by_word.get(word, []) for word in words), key=len)
         joined = _joined(words)
-        return any(value in candidate.text and joined in candidate.words for candidate in candidates)
+        for piece in min((self._pieces_by_word.get(word, []) for word in words), key=len, default=[]):
+            if value in piece.text and joined in piece.words:
+                return piece.origin
+        return None
 
-
-class _SplitText(NamedTuple):
-    text: str
-    words: str
-    """As `_joined` gives them."""
+    def _origin_of_passage(self, value: str) -> str | None:
+        """As `_origin_of_words`, for a value of several pieces. Whole texts are read only if each piece is known."""
+        pieces = [piece for piece in _BETWEEN_PIECES.split(value) if _words(piece)]
+        if not pieces or any(self._origin_of_words(piece) is None for piece in pieces):
+            return None
+        return next((origin for text, origin in self._texts.items() if value in text), None)
 
 
 def _words(text: str) -> list[str]:

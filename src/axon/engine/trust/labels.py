@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 from axon.events import Event, Untrusted
 from axon.position import ROOT, Position
@@ -24,6 +25,15 @@ class Labels:
         self._at: dict[Position, list[Untrusted]] = defaultdict(list)
         self._first_within: dict[Position, str] = {}
 
+    @classmethod
+    def among(cls, events: Iterable[Event]) -> Self:
+        """The labels of an earlier request or run."""
+        labels = cls()
+        for event in events:
+            if isinstance(event, Untrusted):
+                labels.add(event)
+        return labels
+
     def add(self, label: Untrusted) -> None:
         self._at[label.at].append(label)
         for position in label.at.lineage():
@@ -37,6 +47,10 @@ class Labels:
     def at(self, at: Position) -> Sequence[Untrusted]:
         """The labels at exactly this position."""
         return self._at.get(at, ())
+
+    def has_input(self, lane: Position) -> bool:
+        """Whether the agent in a lane marks its input as untrusted."""
+        return any(label.reason == "input" for label in self.at(lane))
 
     def source_within(self, at: Position) -> str | None:
         """The source of the first label at a position or below it."""

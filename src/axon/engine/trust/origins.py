@@ -1,12 +1,12 @@
 """`Origins`, which knows the values of a run that have a trusted origin."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from axon.engine.log import EventLog
 from axon.engine.trust.known_values import Atom, KnownValues
 from axon.engine.trust.labels import Labels
-from axon.events import Checked, Event, Posed, Returned, Started, Untrusted
+from axon.events import Checked, Event, Posed, Returned, Started, Voted
 from axon.position import ROOT
 from axon.shields.findings import MASK
 from axon.typescript.literals import literals_in
@@ -23,14 +23,14 @@ class Origins:
         self._literals = KnownValues()
         self._data = KnownValues()
         self._untrusted_inputs = KnownValues()
-        """What an agent with `trust: untrusted` was given. It is not trusted for having come from a trusted place."""
+        """What an agent with `trust: untrusted` was given, and what it answered. Trusted data does not vouch for it."""
         self._unread_literals: list[Iterable[Json]] = []
         self._unread_data: list[Json] = []
         self._events_read: int | None = None
         self._lock = asyncio.Lock()
 
     def trust_literals(self, literals: Iterable[Json]) -> None:
-        """Adds literals that no event holds: those of a flow."""
+        """Adds literals that no event holds: those of flows."""
         self._unread_literals.append(literals)
 
     def trust_data(self, data: Json) -> None:
@@ -63,14 +63,10 @@ class Origins:
         while self._unread_data:
             self._data.add_data(self._unread_data.pop())
 
-    async def _read_earlier(self, events: Iterable[Event]) -> None:
-        labels = Labels()
-        is_request = True
+    async def _read_earlier(self, events: Sequence[Event]) -> None:
+        labels = Labels.among(events)
+        is_request = not any(isinstance(event, Started) for event in events)
         for event in events:
-            if isinstance(event, Untrusted):
-                labels.add(event)
-            elif isinstance(event, Started):
-                is_request = False
             await self._read(event, labels, is_request=is_request)
 
     async def _read(self, event: Event, labels: Labels, *, is_request: bool) -> None:
@@ -83,8 +79,8 @@ class Origins:
                 self._add_literals(await literals_in(f"{event.source}\n;{event.js}"))
             case Started() if not labels.at(event.at):
                 self._data.add_data(event.input)
-            case Started() if any(label.reason == "input" for label in labels.at(event.at)):
-                self._untrusted_inputs.add_data(event.input)
+            case Started(input=value) | Returned(value=value) | Voted(value=value) if labels.has_input(event.at):
+                self._untrusted_inputs.add_data(value)
             case Posed() if is_request and event.at.parent.parent.is_root:
                 self._data.add_data(event.prompt)
 
