@@ -16,6 +16,10 @@ const ROWS_PER_REQUEST = 2000;
 const card = (classes, title, content) => h(`section.card${classes}`, null, h("h2", null, title), content);
 
 function outcomeCard(run) {
+  if (run.error && ["done", "forged"].includes(run.status)) {
+    const content = h("div", null, code.prose(run.error), code.value(run.output));
+    return card(".outcome.bad", "Output, without the items that were set aside", content);
+  }
   if (run.error) return card(".outcome.bad", "Why it stopped", code.prose(run.error));
   if (run.status === "done") return card(".outcome.good", "Output", code.value(run.output));
   if (run.status !== "forged") return null;

@@ -30,7 +30,7 @@ export class Story {
   /** Takes in the next row. One that is known already is ignored. */
   add(row) {
     if (row.seq <= this.seq) return;
-    const event = row.data;
+    const event = Object.assign(row.data, row.content); // A sealed row's data has only placeholders.
     this.seq = row.seq;
     if (event.kind === "accepted" || event.kind === "started") this.#start(event);
     if (event.kind === "ended") this.stalled = event.stalled;
