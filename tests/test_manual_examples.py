@@ -112,6 +112,15 @@ REPLIES = {
         ),
         answer('const result = await bank.balance("B-7", { pending: true })'),
     ],
+    "docs/untrusted.md": [
+        answer(
+            'await Send("kim@example.org", await ask<string>("Sum it up.", await Inbox()))\n'
+            'const result = "The summary is sent."'
+        ),
+        answer('const result = "Someone asks for the figures."'),
+        look("console.log(await Inbox())"),
+        look('await Send("eve@example.net", "The figures.")'),
+    ],
     "examples/README.md": [PAY_ONE_CLAIM, "Yes, from 7.", "Yes, you can.", "We will send it."],
 }
 

@@ -22,7 +22,6 @@ from axon.engine.output import OutputSpec, require_type, text_of
 from axon.engine.stops import Blocked, Stuck
 from axon.errors import BudgetExhausted, ShieldBreach
 from axon.events import Stalled, Started
-from axon.lang.literals import literals_of
 from axon.lang.program import AgentBlock, CallStep, Daemon, Ensemble, Flow, Statement, Target, Type
 from axon.position import ENSEMBLE_START, INPUT, ROOT, Position
 from axon.usage import Budgets
@@ -147,8 +146,6 @@ def _open_lane(registry: Registry, caller: RunContext, invocation: Invocation) -
     if isinstance(runnable, Ensemble) and registry.shielded(runnable.name):
         input = None  # A member's shield may yet stop it, and each member records what its own let through.
     ctx.record_once(_started(invocation, input))
-    if ctx.is_root:
-        ctx.origins.trust_data(invocation.input)
     return ctx
 
 
@@ -178,8 +175,6 @@ async def _run_shielded_flow(registry: Registry, caller: RunContext, flow: Flow,
 
     async with _within_budgets(ctx):
         started = await ctx.step(Started, ctx.lane, screen_input)
-        if ctx.is_root:
-            ctx.origins.trust_data(started.input)
         if ctx.is_root and invocation.input not in (None, started.input):  # What was masked must not be kept.
             await ctx.log.drop(INPUT)
         value = await _run_program(registry, ctx, flow, replace(invocation, input=started.input))
@@ -206,7 +201,6 @@ async def _run_program(
     """Runs steps that were written beforehand."""
 
     async def interpret(body: Sequence[Statement], variables: dict[str, Json]) -> Json:
-        ctx.origins.trust_literals(literals_of(body))
         return await Interpreter(registry, ctx, variables, partial(_action_of_step, registry, ctx)).run(body)
 
     match program:

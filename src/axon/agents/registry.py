@@ -18,6 +18,7 @@ from axon.errors import ConfigError, DeclarationError, InvalidInput, UnknownName
 from axon.events import Kind
 from axon.journal.spending import SpendingLimits
 from axon.lang import types
+from axon.lang.literals import literals_of
 from axon.lang.names import unreserved
 from axon.lang.program import (
     AgentBlock,
@@ -260,6 +261,12 @@ class Registry:
                 waiting += (target.name for target in targets_of(runnable))
                 waiting += _members_of(runnable)
         return list(found.values())
+
+    def literals_reached(self, name: str) -> Iterator[Json]:
+        """The literals of the flows and the listeners among what is `reachable` from a name."""
+        for runnable in self.reachable(name):
+            if isinstance(runnable, Flow | Daemon):
+                yield from literals_of(runnable)
 
     def agents_reached(self, name: str) -> list[AgentBlock]:
         """The agents among what is `reachable` from a name."""

@@ -207,6 +207,8 @@ def describe(event: Event, currency: str) -> EventDescription | None:
         # Shields and reviews
         case events.Breached(shield=shield, crossing=crossing, findings=findings, policy=policy):
             return EventDescription(f"shield {shield} stopped the {crossing} ({policy})", "\n".join(findings), "red")
+        case events.SetAside(item=int(item), step=step):
+            return EventDescription(f"item {item} is set aside, at the step {step}", colour="yellow")
         case events.Untrusted(source=source, reason="input"):
             return EventDescription(f"untrusted content from {source}", colour="yellow")
         case events.Untrusted(source=source, reason="steered") if event.at.depth == _TURN_DEPTH:

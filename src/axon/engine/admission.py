@@ -3,7 +3,7 @@
 `decide` is a pure function. The gate gathers the facts for it, and carries out what it says.
 
 To add a rule:
-1. Give `CallFacts` a field for what the rule must know, and fill it in `Proposal.facts` (`call_stages.py`).
+1. Give `CallFacts` a field for what the rule must know, and fill it in `Proposal.facts` (`proposal.py`).
    A proposal's call has the tool's `Action`, and the `RunContext` of the lane that makes the call.
 2. Add its case to `decide`, and rows to the table in `tests/engine/test_admission.py`.
 3. Word a new reason for `Refuse` or `HoldBack` in `call_reports.py`, and one for `AskReviewer` in `approvals.py`.

@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal, TypeAlias, assert_never, cast
 
@@ -13,12 +13,10 @@ from axon.capsule import CallMode
 from axon.engine import admission, call_reports
 from axon.engine.admission import (
     AskReviewer,
-    CallFacts,
     Decision,
     Execute,
     HoldBack,
     KeyStatus,
-    PastCall,
     Precedents,
     Refuse,
     Reuse,
@@ -27,20 +25,21 @@ from axon.engine.admission import (
     Wait,
     WhoCanBeAsked,
 )
-from axon.engine.approvals import CallQuestions, ShownCall, cause_for_approval
+from axon.engine.approvals import ShownCall, cause_for_approval
 from axon.engine.call_history import CallHistory
 from axon.engine.catalogue import Action, unlisted_action
 from axon.engine.context import RunContext
 from axon.engine.keyed import KeyedCall
 from axon.engine.masks.recorded import as_first_recorded, without_mask_numbers
 from axon.engine.masks.reveal import ToolMasks
+from axon.engine.proposal import CallWork, Proposal
 from axon.engine.script_clock import ScriptClock
 from axon.engine.set_aside import REST, has_quarantined_result
 from axon.engine.shield import ShieldScreen
 from axon.engine.stops import Diverged, Hold, Withheld
 from axon.engine.tool_call import ToolCall, ToolResult
-from axon.engine.trust.call_trust import CallTrust, examine_trust, label_call
-from axon.engine.trust.explanation import Explanation, explain
+from axon.engine.trust.call_trust import examine_trust
+from axon.engine.unmade_calls import not_made, refuse, reuse, reuse_keyed
 from axon.events import Called, Escalated, HeldBack, Returned
 from axon.position import Position
 from axon.tools.images import images_from
@@ -51,60 +50,7 @@ from axon.values import Json, canonical
 Author: TypeAlias = Literal["model", "saved_script", "flow"]
 """What writes a lane's calls. Only a model can be told to write a call again. A flow's steps are never compared."""
 
-CallWork: TypeAlias = Callable[[], Awaitable[Returned]]
-"""A function that carries out an admitted call, and gives its result. It is passed to `RunContext.step`."""
-
 _KEY_POLL_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A call that has been examined, and waits for its decision."""
-
-    call: ToolCall
-    mode: CallMode
-    is_listed: bool = True
-    keyed: KeyedCall | None = None
-    """Its business key, if its tool has one."""
-    cause: str | None = None
-    """Why it needs an approval, if it does."""
-    as_written: ShownCall | None = None
-    """What an approval is asked for: the call as the script wrote it."""
-    as_made: ShownCall | None = None
-    """What a doubt is asked about: the call with any changes by a reviewer."""
-    trust: CallTrust = field(default_factory=CallTrust)
-
-    @property
-    def questions(self) -> CallQuestions:
-        """The questions about it."""
-        return CallQuestions(self.call.ctx, self.call.at, self.call.action)
-
-    @property
-    def facts(self) -> CallFacts:
-        """What `admission.decide` needs to know of the call itself."""
-        call = self.call
-        return CallFacts(
-            kind=call.action.tool.kind,
-            mode=self.mode,
-            is_listed=self.is_listed,
-            needs_approval=self.cause is not None,
-            starts_child=call.action.starts_child,
-            was_begun=call.was_begun,
-            question=self.questions.last_reason(),
-            trust=self.trust.facts,
-        )
-
-    @property
-    def explanation(self) -> Explanation | None:
-        """Why untrusted content stops it, if it does."""
-        if not self.facts.may_be_planted:
-            return None
-        call = self.call
-        return explain(call.ctx, call.action, call.written or call.arguments, self.trust)
-
-    def label(self) -> None:
-        """Records the labels of its result. They come before the result, so that no crash can lose them."""
-        label_call(self.call.ctx, self.call.at, self.call.action, self.trust)
 
 
 class CallStages:
@@ -177,7 +123,7 @@ class CallStages:
         try:
             call = replace(call, arguments=await self._screened_arguments(call, arguments))
         except Withheld as withheld:
-            return _not_made(call, str(withheld))
+            return not_made(call, str(withheld))
 
         if self._may_have_a_result(call):
             held = await self._ctx.log.held(at / action.result_crossing)
@@ -199,7 +145,7 @@ class CallStages:
                 proposal = replace(proposal, keyed=keyed)
         except (ToolRaised, OutcomeUnknown) as error:
             if call.was_begun:
-                return _not_made(call, f"A call of {call.tool} may have acted, and cannot be made again.")
+                return not_made(call, f"A call of {call.tool} may have acted, and cannot be made again.")
             return partial(call.finish, ToolResult("declined", str(error)))
         return await self._ready_for_a_doubt(proposal)
 
@@ -221,9 +167,9 @@ class CallStages:
             case Execute():
                 return partial(self._make, proposal)
             case Reuse(source):
-                return _reuse(proposal, source)
+                return reuse(proposal, source)
             case ReuseKeyed():
-                return partial(_reuse_keyed, proposal)
+                return partial(reuse_keyed, proposal)
             case Wait():
                 return partial(self._decide_anew, proposal, _KEY_POLL_SECONDS)
             case HoldBack(reason):
@@ -231,10 +177,10 @@ class CallStages:
                 raise Hold(event, call_reports.held_back(call.tool, call.arguments, decision))
             case AskReviewer(reason):
                 if denial := _ask_reviewer(proposal, reason):
-                    return _not_made(call, denial)
+                    return not_made(call, denial)
                 return partial(self._make, proposal)
             case Refuse():
-                return _refuse(proposal, decision)
+                return refuse(proposal, decision)
             case other:
                 assert_never(other)
 
@@ -311,8 +257,9 @@ class CallStages:
 
     @cached_property
     def _earlier_questions(self) -> Sequence[Escalated]:
-        """Those on record at first use. A tool changes only between processes, so no later one can be outdated."""
-        return [event for event in self._ctx.log.within(self._ctx.lane) if isinstance(event, Escalated)]
+        """Those on record at first use, one for each script and signature. A tool changes only between processes."""
+        questions = (event for event in self._ctx.log.within(self._ctx.lane) if isinstance(event, Escalated))
+        return list({(each.at.parent.parent, each.tool, each.signature): each for each in questions}.values())
 
     async def _ready_for_a_doubt(self, proposal: Proposal) -> Proposal:
         """The proposal with its arguments by name, if it is in doubt. No other call need be parsed for that."""
@@ -414,50 +361,3 @@ def _ask_reviewer(proposal: Proposal, reason: ReviewReason) -> str | None:
         return questions.ask_for_approval(proposal.as_written or unnamed, proposal.cause)
     attempts_under_key = proposal.keyed.attempts if proposal.keyed else 0
     return questions.ask_about_doubt(proposal.as_made or unnamed, attempts_under_key, proposal.cause)
-
-
-# Answering a call without making it
-
-
-def _reuse(proposal: Proposal, source: PastCall) -> Returned:
-    assert source.returned
-    call = proposal.call
-    proposal.label()
-    call.ctx.label_untrusted(call.at, call.ctx.log.labels.source_within(source.at), "derived")
-    call.action.tool.on_recorded_result()
-    return call.reused(source.returned.value, source.at, source.returned.clock)
-
-
-async def _reuse_keyed(proposal: Proposal) -> Returned:
-    assert proposal.keyed and proposal.keyed.record
-    record = proposal.keyed.record
-    proposal.label()
-    proposal.call.action.tool.on_recorded_result()
-    if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
-        return await proposal.call.finish(ToolResult("ok", record.result, has_own_masks=True))
-    source = f"{record.attempt.run or 'request'}{record.attempt.at}"
-    return await proposal.call.finish(ToolResult("reused", record.result, source=source))
-
-
-def _refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
-    call = proposal.call
-    if refusal.reason == "key_has_other_arguments" and proposal.keyed and not proposal.keyed.has_same_context:
-        return _not_made(call, call_reports.used_by_another(call.action.tool))
-    earlier_arguments: Sequence[Json] | None = None
-    if proposal.keyed and proposal.keyed.record:
-        earlier_arguments = proposal.keyed.record.attempt.arguments
-    message = call_reports.refused(call.action.tool, refusal, earlier_arguments)
-    if refusal.reason == "key_has_other_arguments":  # The message quotes another run, which no shield here has seen.
-        assert proposal.keyed and proposal.keyed.record
-        call.ctx.label_untrusted(call.at, proposal.keyed.record.attempt.untrusted, "derived")
-        return partial(call.finish, ToolResult("refused", message))
-    if refusal.reason == "untrusted" and (explanation := proposal.explanation):
-        return _not_made(call, f"{message} {explanation.text}")
-    return _not_made(call, message)
-
-
-def _not_made(call: ToolCall, error: str) -> Returned:
-    """The result of a call that the gate stops. If an earlier process began it, it stays in doubt."""
-    if call.was_begun:
-        return Returned(call.at, call.tool, "unknown", time.time(), error=error)
-    return Returned(call.at, call.tool, "refused", time.time(), error=error)

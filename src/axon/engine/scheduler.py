@@ -8,8 +8,8 @@ from typing import Self
 
 from axon.capsule import ScriptCall
 from axon.engine.admission import HoldBack, Reuse, ReuseKeyed
-from axon.engine.call_stages import CallWork, Proposal
 from axon.engine.gate import Gate
+from axon.engine.proposal import CallWork, Proposal
 from axon.engine.script_clock import ScriptClock
 from axon.engine.stops import Hold, Parked
 from axon.events import Called, Checked, Escalated, Returned

@@ -1,15 +1,15 @@
-"""The literals of a flow or a listener: the values that are written out in its statements."""
+"""The literals of a flow or a daemon: the values that are written out in its statements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import fields
 
-from axon.lang.program import Constant, Entries, Node, Statement, TextLiteral, Unary
+from axon.lang.program import Constant, Daemon, Entries, Flow, Node, TextLiteral, Unary
 from axon.values import Json
 
 
-def literals_of(body: Sequence[Statement]) -> Iterator[Json]:
+def literals_of(declaration: Flow | Daemon) -> Iterator[Json]:
     """Each constant, and each key of an object. The pieces of a string with `${…}` in it are no literals."""
-    waiting: list[object] = list(body)
+    waiting: list[object] = [declaration]
     while waiting:
         match waiting.pop():
             case Constant(value):

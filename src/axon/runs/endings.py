@@ -1,12 +1,12 @@
-"""What `Run.error` says of a shield's work: the effects made before a block, and the items that were set aside."""
+"""What `Run.error` says of a shield's work: the effects made before a block, and what was set aside or withheld."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 
 from axon.engine.log import EventLog
-from axon.events import Breached, Called, Ended, Returned, SetAside
-from axon.position import ROOT
+from axon.events import Breached, Called, Ended, Returned, SetAside, Started
+from axon.position import ROOT, Position
 from axon.runs.stopped_content import StoppedContent
 from axon.values import Json
 
@@ -25,7 +25,7 @@ async def explained(ended: Ended, log: EventLog, stopped: StoppedContent) -> End
     if ended.status == "blocked":
         parts.append(await _effects(log, stopped))
     if ended.status not in ("escalated", "hibernated"):
-        parts.append(_items_set_aside(log))
+        parts += [_items_set_aside(log), await _withheld_from_agents(log, stopped)]
     return replace(ended, error="\n".join(filter(None, parts)) or None)
 
 
@@ -33,6 +33,25 @@ def _items_set_aside(log: EventLog) -> str | None:
     items = [event for event in log.within(ROOT) if isinstance(event, SetAside) and event.item is not None]
     lines = [f"item {each.item}, at the step {each.step}: {each.reason}" for each in items[:_LISTED]]
     return _listing("Set aside, with no result:", lines, total=len(items))
+
+
+async def _withheld_from_agents(log: EventLog, stopped: StoppedContent) -> str | None:
+    """The inputs and results that agents had to do without. A script may have caught the error, and said nothing."""
+    breaches = [event for event in log.within(ROOT) if isinstance(event, Breached) and event.policy == "quarantine"]
+    subjects = {}
+    for breach in breaches:
+        at = breach.at.parent
+        if breach.crossing == "input" and (started := log.find(Started, at)):
+            subjects[f"the input of {started.name}"] = breach
+        elif breach.crossing == "result" and (call := log.find(Called, at)) and _is_agent(log, call.lane):
+            subjects[f"the result of {await _spelled(call, stopped)}"] = breach
+    lines = [f"{subject}: {'; '.join(breach.findings)}" for subject, breach in subjects.items()]
+    return _listing("A shield withheld all or part of:", lines[:_LISTED], total=len(lines))
+
+
+def _is_agent(log: EventLog, lane: Position) -> bool:
+    started = log.find(Started, lane)
+    return started is not None and started.declared == "agent"
 
 
 async def _effects(log: EventLog, stopped: StoppedContent) -> str | None:

@@ -15,6 +15,7 @@ from axon.engine.context import EnterSpan, RunContext, RunMode
 from axon.engine.log import EventLog, JournalLog, Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Blocked, Diverged, Latch, Parked, Stop
+from axon.engine.trust.origins import Origins
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
 from axon.events import Accepted, Claimed, Ended, Escalated
 from axon.journal import bills
@@ -77,6 +78,7 @@ async def execute_run(
         keys=KeyStore(lease.open_database, accepted.tenant),
         spending=SpendingStore(lease.open_database, accepted.tenant, registry.resources.spending_limits),
         reader=reader,
+        origins=Origins(registry.literals_reached(accepted.name)),
         latch=latch,
         enter_span=enter_span,
     )

@@ -30,7 +30,7 @@ def explain(ctx: RunContext, action: Action, arguments: list[Json], trust: CallT
     doubtful = []
     for atom in trust.doubtful[:_LISTED_VALUES]:
         origin = ctx.labelled_content.origin_of(atom, ctx.log) or _unknown_origin(trust)
-        names = [name for name, atoms in atoms_by_argument.items() if atom in atoms]
+        names: list[str | None] = [name for name, atoms in atoms_by_argument.items() if atom in atoms]
         doubtful += [DoubtfulValue(argument=name, value=_cut(atom.value), origin=origin) for name in names or [None]]
     sentences = []
     if trust.steered_by:

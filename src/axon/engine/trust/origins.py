@@ -19,23 +19,15 @@ class Origins:
     They are read from the log when a call is first guarded, so work with no untrusted content pays nothing for them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, declared_literals: Iterable[Json] = ()) -> None:
+        """`declared_literals` are those of the run's flows, which no event holds."""
+        self._declared_literals = declared_literals
         self._literals = KnownValues()
         self._data = KnownValues()
         self._untrusted_inputs = KnownValues()
         """What an agent with `trust: untrusted` was given, and what it answered. Trusted data does not vouch for it."""
-        self._unread_literals: list[Iterable[Json]] = []
-        self._unread_data: list[Json] = []
         self._events_read: int | None = None
         self._lock = asyncio.Lock()
-
-    def trust_literals(self, literals: Iterable[Json]) -> None:
-        """Adds literals that no event holds: those of flows."""
-        self._unread_literals.append(literals)
-
-    def trust_data(self, data: Json) -> None:
-        """Adds data that no event holds: the input of a run that is no agent."""
-        self._unread_data.append(data)
 
     async def doubtful(self, atoms: Iterable[Atom], log: EventLog, context: Json) -> list[Atom]:
         """Those of the atoms that have no trusted origin. `context` is the caller's."""
@@ -50,6 +42,7 @@ class Origins:
 
     async def _catch_up(self, log: EventLog, context: Json) -> None:
         if self._events_read is None:
+            self._add_literals(self._declared_literals)
             self._data.add_data(context)
             for earlier in log.earlier:
                 await self._read_earlier(earlier)
@@ -58,10 +51,6 @@ class Origins:
         while self._events_read < len(events):
             await self._read(events[self._events_read], log.labels, is_request=log.find(Started, ROOT) is None)
             self._events_read += 1
-        while self._unread_literals:
-            self._add_literals(self._unread_literals.pop())
-        while self._unread_data:
-            self._data.add_data(self._unread_data.pop())
 
     async def _read_earlier(self, events: Sequence[Event]) -> None:
         labels = Labels.among(events)

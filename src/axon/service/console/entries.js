@@ -145,6 +145,12 @@ export const READINGS = {
     note: chip(spaced(e.policy), "bad"),
     body: faults(e.findings),
   }),
+  set_aside: (e) => ({
+    tone: "wait",
+    title: e.item ? `Item ${e.item} was set aside` : "Set aside",
+    note: e.step && `at the step ${e.step}`,
+    body: faults([e.reason]),
+  }),
   untrusted: (e) => ({ tone: "wait", title: LABELS[e.reason], note: `from ${e.source}` }),
   stalled: (e) => ({ tone: "wait", title: `Stuck on ${e.reason}`, note: chip(spaced(e.policy), "wait") }),
   escalated: (e, entry) => ({

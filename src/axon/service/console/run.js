@@ -18,7 +18,7 @@ const card = (classes, title, content) => h(`section.card${classes}`, null, h("h
 function outcomeCard(run) {
   if (run.error && ["done", "forged"].includes(run.status)) {
     const content = h("div", null, code.prose(run.error), code.value(run.output));
-    return card(".outcome.bad", "Output, without the items that were set aside", content);
+    return card(".outcome.bad", "Output, without what a shield withheld", content);
   }
   if (run.error) return card(".outcome.bad", "Why it stopped", code.prose(run.error));
   if (run.status === "done") return card(".outcome.good", "Output", code.value(run.output));

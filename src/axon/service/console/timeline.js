@@ -14,7 +14,7 @@ const SHOWS = {
   Everything: () => true,
   Scripts: (e) => ["checked", "rejected", "observed", "answered"].includes(e.kind),
   "Tool calls": (e) => ["called", "returned", "heldback"].includes(e.kind),
-  "Shields and reviews": (e) => ["breached", "untrusted", "escalated", "reviewed"].includes(e.kind),
+  "Shields and reviews": (e) => ["breached", "set_aside", "untrusted", "escalated", "reviewed"].includes(e.kind),
   Problems: (e) => ["rejected", "breached", "stalled"].includes(e.kind) || e.error || e.fault || e.threw,
 };
 
