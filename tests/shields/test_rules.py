@@ -97,6 +97,7 @@ async def test_every_part_of_a_value_is_read(value):
         "RUN apt-get update && rm -rf /var/lib/apt/lists/*",
         "git clone git@example.com:team/repo.git && npm install react@18.2.0",
         "api_key = os.environ['SERVICE_API_KEY']  # or sk-your-key-goes-here-xxxxxxxx",
+        "Open this page to choose a new password: https://accounts.example.com/r/8f3k2",
         "password: ${DB_PASSWORD_2}\npassword = settings.db1.password\nThe password is case-sensitive.",
         "The passport office handled 1250000 requests.",
         "<script>\nconst rows = await db.query(`select * from t where id = ${id}`)\n"

@@ -93,10 +93,11 @@ def _passwords(text: str, lowered: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_real_password(password: str) -> bool:
-    """Whether it looks like a real password: letters and digits that make no variable, path or placeholder."""
+    """Whether it looks like a real password: letters and digits that make no variable, path, link or placeholder."""
     mixed = re.search(r"\d", password) and re.search(r"[A-Za-z]", password)
     named = re.fullmatch(r"[$%/~].*|\w+(?:\.\w+)+|[a-z]+\d?(?:_[a-z]+\d?)+|[A-Z\d_]+_[A-Z\d]+|\d+-[a-z]+", password)
-    return bool(mixed and not named and not _PLACEHOLDER.search(password))
+    is_link = password.startswith(("http://", "https://"))
+    return bool(mixed and not named and not is_link and not _PLACEHOLDER.search(password))
 
 
 def _is_generated(key: str) -> bool:
