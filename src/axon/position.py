@@ -95,6 +95,9 @@ CONTEXT: Final = ROOT / "context"
 MASKS: Final = ROOT / "masks"
 """Below this, the real values of a run's masks are held, outside the chain."""
 
+STOPPED: Final = ROOT / "stopped"
+"""Below this, a run with sealed rows holds what its shields stopped, so that it can erase the copies when it ends."""
+
 DRAFT: Final = ROOT / "draft"
 """Where the answer of a streamed run is held while the model writes it."""
 

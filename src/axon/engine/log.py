@@ -13,7 +13,7 @@ from axon.images import Image
 from axon.journal import sealing
 from axon.journal.lease import Lease
 from axon.journal.tables import Entry
-from axon.position import Position
+from axon.position import STOPPED, Position
 from axon.values import Json
 
 E = TypeVar("E", bound=Event)
@@ -59,6 +59,7 @@ class EventLog:
         self._within: dict[Position, list[Event]] = defaultdict(list)
         self._held: dict[Position, Json] = {}
         self._needs_scrub = False
+        self._has_sealed_rows = False
         self._lane_starts: dict[Position, float] = {}
         self._origin = time.monotonic()
 
@@ -150,6 +151,16 @@ class EventLog:
         """Deletes held content."""
         self._held.pop(at, None)
 
+    async def hold_stopped(self, place: Position, content: Json) -> None:
+        """Keeps what a shield stops at `place`, if sealed rows may have copies of it."""
+        if self.has_sealed_rows:
+            await self.hold(STOPPED.extended_by(place), content)
+
+    @property
+    def has_sealed_rows(self) -> bool:
+        """Whether the content of some event is stored apart from the chain."""
+        return self._has_sealed_rows
+
     @property
     def needs_scrub(self) -> bool:
         """Whether a shield changed or stopped something that may have been held on disk."""
@@ -172,6 +183,7 @@ class JournalLog(EventLog):
         self._failure: Exception | None = None
         for row in lease.rows:
             self._index(row.event)
+        self._has_sealed_rows = any(row.sealed is not None for row in lease.rows)
         self._lane_starts = {Position(lane): start for lane, start in lease.timing.lane_starts.items()}
         self._origin = time.monotonic() - lease.timing.seconds
 
@@ -189,6 +201,7 @@ class JournalLog(EventLog):
         if self._failure:
             return
         if self.sealed_lanes.covers(event.at):
+            self._has_sealed_rows = True
             self._unwritten.append(Entry.sealing(tag, event))
         else:
             self._unwritten.append(Entry.of(tag, event))

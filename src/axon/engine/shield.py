@@ -113,6 +113,8 @@ class ShieldScreen:
         breaches = self._final_breaches(place)
         if not breaches:
             breaches = await self._scan(place, crossing, scanned, computed)
+        if breaches and not self.ctx.log.all(Breached, place):
+            await self.ctx.log.hold_stopped(place, value)
         for breach in breaches:
             if breach.event not in self.ctx.log.all(Breached, place):
                 self.ctx.record(breach.event)

@@ -53,6 +53,12 @@ class MaskTable:
                 await self._read_new_pages(read)
         return RealValues({mask: self._values[mask] for mask in masks if mask in self._values})
 
+    async def secrets(self, read: ReadHeld) -> list[Secret]:
+        """All the values that the run has masked."""
+        async with self._lock:
+            await self._read_new_pages(read)
+        return [Secret(kind_of(mask), text) for mask, text in self._values.items()]
+
     async def _read_new_pages(self, read: ReadHeld) -> None:
         while page := await read(MASKS / self._pages_read):
             self._add(cast(dict[str, str], page))
