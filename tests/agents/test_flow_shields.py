@@ -162,3 +162,11 @@ async def test_a_reviewers_answer_meets_the_flows_shield(sample):
     run = await sample.app().run("F", "go")
     with pytest.raises(InvalidInput, match="The shield S would stop this"):
         await sample.app().review(run.id, answer=CARD)
+
+
+@pytest.mark.parametrize(("to", "effects"), [("Boss@example.com", []), ("ann@example.com", ["send ann@example.com"])])
+async def test_a_condition_compares_a_masked_value_with_the_flows_own_string(sample, to, effects):
+    body = 'if not (text in ["boss@example.com"]) { step X { send(text) } } return "Done."'
+    declare(sample, "redact: [email] reveal: [send]", body)
+    run = await sample.app().run("F", to)
+    assert (run.output, sample.effects) == ("Done.", effects)

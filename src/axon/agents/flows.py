@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import assert_never
+from typing import assert_never, cast
 
 from axon.agents.registry import Registry
 from axon.agents.set_aside import WorkSetAside, reason_to_set_aside, screen_or_set_aside
@@ -20,6 +20,7 @@ from axon.errors import AxonError
 from axon.events import Answered, SetAside
 from axon.lang import program as declared
 from axon.lang.evaluation import elements, evaluate, holds
+from axon.lang.literals import literals_of, with_strings_replaced
 from axon.position import Position
 from axon.values import Json
 
@@ -56,9 +57,17 @@ class Interpreter:
 
     async def run(self, body: Sequence[declared.Statement]) -> Json:
         """The value that the body returns. It is null if no `return` is reached."""
+        if self.ctx.redacted_kinds:
+            body = await self._with_masked_literals(body)
         if returned := await self._block(body):
             return returned.value
         return None
+
+    async def _with_masked_literals(self, body: Sequence[declared.Statement]) -> Sequence[declared.Statement]:
+        """The flow's data has masks, so a condition is right only if an address in it has its mask too."""
+        texts = [literal for literal in literals_of(*body) if isinstance(literal, str)]
+        masked = cast(list[str], await Gate(self.ctx, {}).mask(list(texts)))
+        return [with_strings_replaced(statement, dict(zip(texts, masked, strict=True))) for statement in body]
 
     async def _block(self, body: Sequence[declared.Statement]) -> _ReturnValue | None:
         for statement in body:

@@ -178,6 +178,10 @@ class Gate:
         """The value as the shields let it go on. Raises `Withheld`, `Blocked` or `Parked` if they do not."""
         return await self._shields.screen(at, crossing, value, computed)
 
+    async def mask(self, value: Json) -> Json:
+        """The value with the run's masks for what the shields redact. It is not scanned."""
+        return await self._shields.mask(value)
+
     async def screen_or_replace(self, at: Position, crossing: Crossing, value: Json) -> Json:
         """As `screen`, but what is withheld is replaced by a note that says so."""
         try:

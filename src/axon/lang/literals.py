@@ -1,15 +1,16 @@
 """The literals of a flow or a daemon: the values that are written out in its statements."""
 
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from typing import Any
 
-from axon.lang.program import Constant, Daemon, Entries, Flow, Node, TextLiteral, Unary
+from axon.lang.program import Constant, Entries, Node, TextLiteral, Unary
 from axon.values import Json
 
 
-def literals_of(declaration: Flow | Daemon) -> Iterator[Json]:
+def literals_of(*nodes: Node) -> Iterator[Json]:
     """Each constant, and each key of an object. The pieces of a string with `${…}` in it are no literals."""
-    waiting: list[object] = [declaration]
+    waiting: list[object] = list(nodes)
     while waiting:
         match waiting.pop():
             case Constant(value):
@@ -25,3 +26,19 @@ def literals_of(declaration: Flow | Daemon) -> Iterator[Json]:
                 waiting += (getattr(node, field.name) for field in fields(node))
             case tuple() as items:
                 waiting += items
+
+
+def with_strings_replaced(part: Any, replacements: Mapping[str, str]) -> Any:
+    """A node, or a tuple of nodes, with another string for each of its string constants that has a replacement."""
+    match part:
+        case Constant(str() as text):
+            return replace(part, value=replacements.get(text, text))
+        case Node():
+            inner = {
+                field.name: with_strings_replaced(getattr(part, field.name), replacements) for field in fields(part)
+            }
+            return replace(part, **inner)
+        case tuple():
+            return tuple(with_strings_replaced(item, replacements) for item in part)
+        case _:
+            return part
