@@ -44,9 +44,16 @@ def reason_to_set_aside(log: EventLog, action: Action, result: Returned) -> str 
         return child.reason
     if result.outcome == "unknown":  # A doubt about an effect must end the flow, whatever was stopped.
         return None
+    if repeats_stopped_call(result):
+        return result.error
     if any(was_stopped(log, result.at / crossing) for crossing in (action.arguments_crossing, action.result_crossing)):
         return result.error
     return None
+
+
+def repeats_stopped_call(result: Returned) -> bool:
+    """Whether a call was refused since an equal one is done, and a shield stopped that one's result."""
+    return result.outcome == "refused" and result.source is not None
 
 
 def was_stopped(log: EventLog, place: Position) -> bool:

@@ -158,7 +158,7 @@ class Journal:
             self._refuse_owned(sql, seen.id)
             if tables.run(sql, seen.id).updated != seen.updated:
                 raise Conflict(f"Someone else has just acted on run {seen.id}. Look at it again.")
-            tables.append(sql, seen.id, [Entry.of(f"run:{wire_name(event)}", event) for event in events])
+            tables.append(sql, seen.id, [_entry_for_decision(sql, seen.id, event) for event in events])
             tables.reopen(sql, seen.id)
             for at in refused:
                 tables.drop(sql, seen.id, at)
@@ -178,12 +178,12 @@ class Journal:
         request_key: RequestKey | None = None,
         on_stopped: Callable[[Run, Sequence[Row]], None] | None = None,
         *,
-        harmless_rows: Collection[int] = (),
+        verdicts: sealing.Verdicts = sealing.NO_VERDICTS,
     ) -> Run:
         """Ends a run from outside, and returns it. Its owner can write no more, so it starts nothing more.
 
         The run is charged its time at work until now, and the reservation of each model call that has no bill.
-        Its sealed content is erased, unless that is readable already or belongs to one of the `harmless_rows`.
+        Sealed content that these or earlier `verdicts` call stopped is erased. What has no verdict stays hidden.
         `on_stopped` is given the run and its new rows. Raises `Conflict` if the run has already ended for good.
         """
 
@@ -198,12 +198,13 @@ class Journal:
             fault = f"The run ended as {status} before its bill came."
             due = [bills.of_reservation(asked, fault) for asked in bills.read(sql, id).open_calls]
             entries = [Entry.of("run:charged", bill) for bill in due]
-            entries.append(Entry.of(f"run:{status}", Ended(ROOT, status, error=error)))
+            sealing.record(sql, id, verdicts)
+            ended = Ended(ROOT, status, error=sealing.with_note_on_unscanned(sql, id, error))
+            entries.append(Entry.of(f"run:{status}", ended))
             rows = tables.append(sql, id, entries, seconds)
             sql("DELETE FROM owners WHERE run = ?", id)
             sql("DELETE FROM held WHERE run = ?", id)
-            sealing.show(sql, id, harmless_rows)
-            sealing.erase_hidden(sql, id)
+            sealing.erase_stopped(sql, id)
             stopped = tables.run(sql, id)
             if self._on_notice:
                 outbox.add(sql, stopped, rows[-1])
@@ -391,6 +392,14 @@ class Journal:
     async def _write(self, work: Callable[[Sql], T]) -> T:
         database = await self.open_database()
         return await database.write(work)
+
+
+def _entry_for_decision(sql: Sql, run: str, event: Event) -> Entry:
+    """A reviewer's words are sealed if the question was."""
+    tag = f"run:{wire_name(event)}"
+    if sealing.is_sealed_at(sql, run, event.at):
+        return Entry.sealing(tag, event)
+    return Entry.of(tag, event)
 
 
 def _new_owner(process: str) -> str:

@@ -22,6 +22,9 @@ SILENT_SECONDS = 10.0
 
 _WHERE_KEY = "tenant = ? AND tool = ? AND digest = ?"
 
+_STOPPED = ""
+"""What a key has in the place of a result that a shield kept from the store. It is no JSON text."""
+
 
 @dataclass(frozen=True)
 class Key:
@@ -48,11 +51,16 @@ class Attempt:
     digests: tuple[str, ...]
     """The digests of its arguments, as written and as parsed. Another call is equal if it has one of these."""
     arguments: list[Json] | None
-    """Its arguments, or None once they are pruned."""
+    """Its arguments, or None once they are pruned or erased."""
     context: str | None = None
     """A digest of the caller's context, if the tool could see one."""
     untrusted: str | None = None
     """The source of the untrusted content that its arguments may derive from."""
+
+    @property
+    def source(self) -> str:
+        """How an event names the call: its run's id or `request`, and then its position."""
+        return f"{self.run or 'request'}{self.at}"
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,8 @@ class KeyRecord:
     has_result: bool = False
     """Whether a result is stored. This tells a stored null from a result that was pruned or never kept."""
     result: Json = None
+    result_was_stopped: bool = False
+    """Whether a shield is the reason why no result is stored."""
 
     @property
     def is_under_way(self) -> bool:
@@ -132,8 +142,8 @@ class HeldKey:
         await self._update("state = 'done', result = ?", json.dumps(result))
 
     async def done_with_no_result(self) -> None:
-        """Records that the call succeeded, and stores no result."""
-        await self._update("state = 'done'")
+        """Records that the call succeeded, with a result that has not passed the shields."""
+        await self._update("state = 'done', result = ?", _STOPPED)
 
     async def in_doubt(self) -> None:
         """Records that nobody knows whether the call acted."""
@@ -169,6 +179,16 @@ def erase_content_of_runs(sql: Sql, runs: Collection[str]) -> None:
         sql("UPDATE effects SET arguments = NULL, result = NULL WHERE run = ?", run)
 
 
+def erase_arguments(sql: Sql, run: str, at: str) -> None:
+    """Deletes the arguments of a run's call. Their digests stay, so an equal call still gets its result."""
+    sql("UPDATE effects SET arguments = NULL WHERE run = ? AND at = ?", run, at)
+
+
+def erase_stopped_result(sql: Sql, run: str, at: str) -> None:
+    """Deletes the result of a run's call, since it holds what a shield has stopped or masked."""
+    sql("UPDATE effects SET result = ? WHERE run = ? AND at = ? AND state = 'done'", _STOPPED, run, at)
+
+
 def erase_content_of_requests(sql: Sql, tenant: str | None, before: str | None) -> None:
     """Deletes the arguments and results of plain requests, which have no id to be pruned by. Their keys stay."""
     statement = """UPDATE effects SET arguments = NULL, result = NULL WHERE run IS NULL AND arguments IS NOT NULL
@@ -195,6 +215,7 @@ def _find(sql: Sql, key: Key) -> KeyRecord | None:
         attempts=attempts,
         holder=holder,
         heartbeat=heartbeat,
-        has_result=result is not None,
+        has_result=result not in (None, _STOPPED),
         result=json.loads(result or "null"),
+        result_was_stopped=result == _STOPPED,
     )

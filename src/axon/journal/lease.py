@@ -3,7 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from axon.background import pipes
@@ -131,25 +132,27 @@ class Lease:
         seconds: float,
         *,
         scrub: bool,
-        stopped_rows: Collection[int] | None = None,
+        verdicts: sealing.Verdicts | None = None,
     ) -> Run:
         """Records that the run has finished or parked, ends every lease on it, and returns the run.
 
-        Sealed content becomes readable, except that of `stopped_rows`. With None, all of it stays hidden.
-        A run that cannot be resumed loses what is held or hidden. With `scrub`, the store's files are cleared of it.
+        `verdicts` say which sealed content becomes readable. With None, all of it stays hidden.
+        A run that cannot be resumed loses what is held or stopped. With `scrub`, the store's files are cleared of it.
         """
 
         def work(sql: Sql) -> tuple[list[Row], Run]:
-            rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ended)], seconds)
+            ending = ended
+            if verdicts is not None:
+                sealing.record(sql, self.run, verdicts)
+                ending = replace(ended, error=sealing.with_note_on_unscanned(sql, self.run, ended.error))
+            rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ending)], seconds)
             stored_questions = json.dumps([vars(question) for question in questions])
             sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
             sql("DELETE FROM owners WHERE run = ?", self.run)
             run = tables.run(sql, self.run)
-            if stopped_rows is not None:
-                sealing.show_all_but(sql, self.run, stopped_rows)
             if not run.resumable:
                 sql("DELETE FROM held WHERE run = ?", self.run)
-                sealing.erase_hidden(sql, self.run)
+                sealing.erase_stopped(sql, self.run)
             if self._on_notice:
                 outbox.add(sql, run, rows[-1])
             return rows, run

@@ -8,11 +8,12 @@ import hashlib
 import json
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from axon import events
 from axon.events import Event
+from axon.journal import keys
 from axon.journal.chain import Row
 from axon.storage.database import Sql
 
@@ -31,17 +32,34 @@ _PLACEHOLDERS: Mapping[type[Event], Mapping[str, Any]] = {
     events.Rejected: {"diagnostics": [PLACEHOLDER], "logs": PLACEHOLDER},
     events.Answered: {"value": PLACEHOLDER, "logs": PLACEHOLDER},
     events.Escalated: {"message": PLACEHOLDER, "arguments": [PLACEHOLDER], "named_arguments": None, "doubtful": []},
+    events.Reviewed: {"value": PLACEHOLDER, "arguments": {PLACEHOLDER: PLACEHOLDER}},
+    events.Continued: {"guidance": PLACEHOLDER},
 }
 """For each type of event that has content: the fields that hold it, and what the chain has in their place."""
 
 _EMPTY: tuple[object, ...] = (None, "", [], ())
+
+_ROWS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What the shields make of a run's sealed rows, by number. A row that is in neither set stays as it is."""
+
+    stopped: Collection[int] = ()
+    """These are hidden, and erased once the run has ended for good."""
+    harmless: Collection[int] = ()
+    """These can be read."""
+
+
+NO_VERDICTS = Verdicts()
 
 
 def add_sealed(sql: Sql) -> None:
     """The step of the migration that adds the table."""
     sql("""CREATE TABLE sealed (
         run TEXT NOT NULL, seq BIGINT NOT NULL, at TEXT NOT NULL, content TEXT NOT NULL,
-        readable BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (run, seq))""")
+        readable BIGINT NOT NULL DEFAULT 0, stopped BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (run, seq))""")
 
 
 def seal(event: Event) -> tuple[Event, str | None]:
@@ -64,17 +82,33 @@ def store(sql: Sql, run: str, seq: int, event: Event, content: str) -> None:
     sql("INSERT INTO sealed (run, seq, at, content) VALUES (?, ?, ?, ?)", run, seq, event.at, content)
 
 
-def show_all_but(sql: Sql, run: str, stopped: Collection[int]) -> None:
-    """Lets readers see a run's sealed content, except that of the rows with these numbers."""
-    sql("UPDATE sealed SET readable = 1 WHERE run = ?", run)
-    for seq in stopped:
-        sql("UPDATE sealed SET readable = 0 WHERE run = ? AND seq = ?", run, seq)
+def is_sealed_at(sql: Sql, run: str, at: str) -> bool:
+    """Whether the run has a sealed row at this position."""
+    return bool(sql("SELECT 1 FROM sealed WHERE run = ? AND at = ?", run, at))
 
 
-def show(sql: Sql, run: str, rows: Collection[int]) -> None:
-    """Lets readers see the sealed content of the rows with these numbers."""
-    for seq in rows:
-        sql("UPDATE sealed SET readable = 1 WHERE run = ? AND seq = ?", run, seq)
+def record(sql: Sql, run: str, verdicts: Verdicts) -> None:
+    """Lets readers see the harmless rows, and marks the stopped ones."""
+    _update(sql, run, list(verdicts.harmless), "readable = 1, stopped = 0")
+    _update(sql, run, list(verdicts.stopped), "readable = 0, stopped = 1")
+
+
+def _update(sql: Sql, run: str, rows: list[int], assignments: str) -> None:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        sql(f"UPDATE sealed SET {assignments} WHERE run = ? AND seq IN ({', '.join('?' * len(batch))})", run, *batch)
+
+
+def with_note_on_unscanned(sql: Sql, run: str, error: str | None) -> str | None:
+    """The error of a run that ends, with a line on the sealed rows that have no verdict, if it has any."""
+    [(count,)] = sql("SELECT count(*) FROM sealed WHERE run = ? AND readable = 0 AND stopped = 0", run)
+    if not count:
+        return error
+    note = (
+        f"The shields could not scan {count:,} of the run's sealed rows. "
+        f"Their content stays in the store, hidden, until `axon prune {run}`."
+    )
+    return "\n".join(filter(None, [error, note]))
 
 
 def hide_all(sql: Sql, run: str) -> None:
@@ -82,11 +116,19 @@ def hide_all(sql: Sql, run: str) -> None:
     sql("UPDATE sealed SET readable = 0 WHERE run = ?", run)
 
 
-def erase_hidden(sql: Sql, run: str) -> None:
-    """Deletes a run's hidden content, also from the business keys of its calls."""
-    hidden_calls = "SELECT at FROM sealed WHERE run = ? AND readable = 0"
-    sql(f"UPDATE effects SET arguments = NULL, result = NULL WHERE run = ? AND at IN ({hidden_calls})", run, run)
-    sql("DELETE FROM sealed WHERE run = ? AND readable = 0", run)
+def erase_stopped(sql: Sql, run: str) -> None:
+    """Deletes the content of a run's stopped rows, and the copy that a business key has of each."""
+    query = """SELECT at, data, stopped FROM sealed JOIN chain ON chain.run = sealed.run AND chain.seq = sealed.seq
+               WHERE sealed.run = ? AND at IN (SELECT at FROM effects WHERE run = ?)"""
+    calls = [(at, events.decode(json.loads(data)), stopped) for at, data, stopped in sql(query, run, run)]
+    with_result = {at for at, event, _ in calls if isinstance(event, events.Returned)}
+    for at, event, stopped in calls:
+        if stopped and isinstance(event, events.Called):
+            keys.erase_arguments(sql, run, at)
+        # A result that reached the key and not the chain was never scanned, and may repeat the arguments.
+        if stopped and (isinstance(event, events.Returned) or at not in with_result):
+            keys.erase_stopped_result(sql, run, at)
+    sql("DELETE FROM sealed WHERE run = ? AND stopped = 1", run)
 
 
 def faults(rows: Iterable[Row], *, may_be_erased: bool) -> Iterator[str]:

@@ -19,7 +19,7 @@ _ERROR_LEFT_OUT = "The run failed. Its error is left out, since it may quote wha
 async def explained(ended: Ended, log: EventLog, stopped: StoppedContent) -> Ended:
     """The ending, with an error that tells what the shields left undone and quotes nothing that they stopped."""
     error = ended.error
-    if ended.status == "failed" and not ended.stuck_on and await stopped.may_be_in(error, ROOT):
+    if ended.status == "failed" and await _quotes_stopped_content(ended, stopped):
         error = _ERROR_LEFT_OUT
     parts = [error]
     if ended.status == "blocked":
@@ -27,6 +27,12 @@ async def explained(ended: Ended, log: EventLog, stopped: StoppedContent) -> End
     if ended.status not in ("escalated", "hibernated"):
         parts += [_items_set_aside(log), await _withheld_from_agents(log, stopped)]
     return replace(ended, error="\n".join(filter(None, parts)) or None)
+
+
+async def _quotes_stopped_content(ended: Ended, stopped: StoppedContent) -> bool:
+    if ended.stuck_on:  # The report of an outage may have an address of its own, such as that of a provider's support.
+        return stopped.has_copy_in(ended.error)
+    return await stopped.may_be_in(ended.error)
 
 
 def _items_set_aside(log: EventLog) -> str | None:
@@ -84,7 +90,7 @@ def _caveat(log: EventLog, call: Called) -> str:
 
 
 async def _spelled(call: Called, stopped: StoppedContent) -> str:
-    if await stopped.may_be_in(list(call.arguments), call.at):
+    if await stopped.may_be_in(list(call.arguments)):
         return f"{call.tool}(…)"
     return f"{call.tool}({', '.join(map(_short, call.arguments))})"
 

@@ -19,6 +19,7 @@ from axon.engine.trust.origins import Origins
 from axon.errors import AxonError, BudgetExhausted, ModelError, StorageError
 from axon.events import Accepted, Claimed, Ended, Escalated
 from axon.journal import bills
+from axon.journal.chain import Row
 from axon.journal.keys import KeyStore
 from axon.journal.lease import Lease, LeaseLost
 from axon.journal.runs import Run
@@ -122,15 +123,21 @@ async def execute_run(
 async def _end(registry: Registry, lease: Lease, log: EventLog, ended: Ended, *, questions: Sequence[Escalated]) -> Run:
     """Records the ending, and keeps from it and from the sealed rows whatever the shields have stopped or masked."""
     name = accepted_in(lease.rows, lease.run).name
-    stopped = StoppedContent.of(registry, log, name)
-    ended = await explained(ended, log, stopped)
-    if ended.status in ("exhausted", "failed") and registry.shielded(name):
-        stopped = stopped.with_all_shields_of(name)
+    is_cut_short = ended.status in ("exhausted", "failed")
+    if is_cut_short and registry.shielded(name):
         log.require_scrub()  # No shield may have seen the input.
-    stopped_rows: set[int] = set()
-    if stopped:
-        stopped_rows = await stopped.rows_to_erase(await lease.rows_now())
-    return await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub, stopped_rows=stopped_rows)
+    rows: Sequence[Row] = ()
+    if log.has_sealed_rows:
+        rows = await lease.rows_now()
+    stopped = StoppedContent(registry, log, rows, log.held)
+    await stopped.search(name, is_cut_short=is_cut_short and log.has_sealed_rows)
+    ended = await explained(ended, log, stopped)
+    verdicts = None
+    if log.has_sealed_rows:
+        verdicts = stopped.verdicts()
+        if verdicts.stopped:
+            log.require_scrub()
+    return await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub, verdicts=verdicts)
 
 
 def _had_earlier_owner(lease: Lease) -> bool:

@@ -7,13 +7,14 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
 from axon.agents.memory import forget_run
-from axon.engine.log import Watch
+from axon.engine.log import EventLog, Watch
 from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict, DamagedRun, UnknownRun
 from axon.events import Accepted, Ended, Event, Resumed, Reviewed, Status, Text, Withdrawn
 from axon.journal.journal import RequestKey
 from axon.journal.lease import Lease
 from axon.journal.runs import Run
+from axon.journal.sealing import NO_VERDICTS, Verdicts
 from axon.position import ROOT, Position
 from axon.runs import validation
 from axon.runs.conversations import read_earlier_runs
@@ -157,25 +158,29 @@ class Runner:
             error,
             request_key=request_key,
             on_stopped=self._observer.on_stopped,
-            harmless_rows=await self._harmless_rows(id),
+            verdicts=await self._verdicts(id),
         )
         await forget_run(self.project.memories, id)
         return run
 
-    async def _harmless_rows(self, id: str) -> set[int]:
-        """The numbers of the sealed rows in which none of the run's shields finds anything."""
+    async def _verdicts(self, id: str) -> Verdicts:
+        """What the shields make of the sealed rows of a run that is stopped, as far as they can tell in time."""
         rows = await self.journal.rows(id, with_hidden=True)
-        sealed = {row.seq for row in rows if row.sealed is not None}
-        if not sealed:
-            return set()
-        try:
+        if all(row.sealed is None for row in rows):
+            return NO_VERDICTS
+        log = EventLog()
+        for row in rows:
+            log.append(row.tag, row.event)
+        stopped = None
+        with suppress(AxonError, TimeoutError):  # A broken project or a slow scanner must not keep a run from its end.
             async with asyncio.timeout(_SCAN_SECONDS):
                 accepted = accepted_in(rows, id)
                 registry = (await self.project.stored_declarations(accepted.program)).registry
-                stopped = StoppedContent.of_rows(registry, rows, accepted.name).with_all_shields_of(accepted.name)
-                return sealed - await stopped.rows_to_erase(rows)
-        except (AxonError, TimeoutError):  # A broken project or a slow scanner must not keep a run from its end.
-            return set()
+                stopped = StoppedContent(registry, log, rows, partial(self.journal.held, id))
+                await stopped.search(accepted.name, is_cut_short=True)
+        if stopped is None:
+            return NO_VERDICTS
+        return stopped.verdicts()
 
     @asynccontextmanager
     async def _executing(

@@ -10,6 +10,8 @@ from typing import Any, Literal, Self
 from axon.app import Axon, here
 from axon.errors import Conflict, InvalidInput
 from axon.events import Accepted, Asked, Breached, Called, Ended, Event, Replied, Started
+from axon.journal.chain import Row
+from axon.journal.sealing import PLACEHOLDER
 from axon.position import Position
 from axon.values import digest_of
 
@@ -59,12 +61,20 @@ class Recording:
     async def of_run(cls, id: str, app: Axon | None = None) -> Self:
         """Reads a finished or parked run from the journal of `app`, or else of the project in the current folder.
 
-        Raises `UnknownRun`, or `Conflict` if the run is still running.
+        Raises `UnknownRun`, or `Conflict` if the run is still running or a replay would need content that was erased.
         """
-        events = [row.event for row in await (app or here).audit(id)]
+        rows = await (app or here).audit(id)
+        events = [row.event for row in rows]
         accepted, ended = events[0], events[-1]
         if not isinstance(accepted, Accepted) or not isinstance(ended, Ended):
             raise Conflict(f"Run {id} is still running. Record it once it has finished or parked.")
+        for row in rows:
+            if lost := _lost_content(row):
+                raise Conflict(
+                    f"Run {id} cannot be recorded: {lost} is sealed in row {row.seq}, and was erased or is hidden "
+                    "because of a shield. Record a run in which no shield stops or masks that content, "
+                    "or give the replies to a ScriptedModel."
+                )
         inputs = (event.input for event in events if isinstance(event, Started) and event.at.is_root)
         return cls(
             name=accepted.name,
@@ -91,6 +101,19 @@ class Recording:
             raise InvalidInput(f"Cannot read the recording {path}: {error.strerror}.") from None
         except ValueError as error:
             raise InvalidInput(f"{path} is not a recording that `Recording.save` wrote. {error}") from None
+
+
+def _lost_content(row: Row) -> str | None:
+    """What a replay needs of a sealed row whose content cannot be read, if it needs anything."""
+    if "sealed" not in row.data or row.sealed is not None:
+        return None
+    match row.event:
+        case Started() as started if started.at.is_root and started.input == PLACEHOLDER:
+            return "its input"
+        case Replied(spoiled=None):
+            return "a reply of the model"
+        case _:
+            return None
 
 
 def _replies(events: Sequence[Event]) -> Iterator[RecordedReply]:
