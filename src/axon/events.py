@@ -314,7 +314,10 @@ class Returned(Event):
     arguments: Sequence[Json] | None = None
     """The arguments of a reused call, which has no `Called` event."""
     source: str | None = None
-    """The position of the call that was reused. One found by its key starts with its run's id, or with `request`."""
+    """The position of the call that was reused or, for a refused call, of an equal one whose result a shield stopped.
+
+    One found by its key starts with its run's id, or with `request`.
+    """
 
 
 @dataclass(frozen=True)

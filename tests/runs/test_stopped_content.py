@@ -193,6 +193,25 @@ async def test_a_breach_does_not_erase_a_result_that_no_shield_was_given(sample)
     assert await results_of_keys(sample.app()) == ["receipt I-1 for bob@example.com"]
 
 
+@pytest.mark.parametrize("own_shield", [False, True])
+async def test_a_batch_gets_past_an_item_whose_result_a_shield_took(sample, own_shield):
+    declare(sample, QUARANTINE, batch("Quote"), **{"I-1": CARD, "I-2": "two", "I-3": "three"})
+    name = "F"
+    if own_shield:
+        name = "Own"
+        sample.write(
+            "own.axon",
+            """tool Fetch { source: "read" once: [page] }
+               flow Own() { shield: S for id in ["I-1", "I-2", "I-3"] { step Pay { Fetch(id) } } }""",
+        )
+    app = sample.app(*["Fine."] * 4)
+    await app.run(name)
+    run = await app.run(name)
+    assert (run.status, CARD in sample.stored) == ("done", False)
+    assert "item 1, at the step Pay" in run.error
+    assert [each.outcome for each in await sample.events(run, Returned)].count("reused") == 2
+
+
 async def interrupted(sample):
     """Gives a run whose process stopped after a keyed call, and before its shield had seen anything."""
     declare(sample, PII, f'step Pay {{ Book("I-1", "the roof") }} {GET} step Wait {{ Nap(30) }} {USE}', x=CARD)

@@ -130,6 +130,8 @@ def cancel(id: options.RunId, as_json: options.AsJson = False) -> None:
     """Stop a run for good, wherever it is running."""
     cancelled = run_async(open_store().cancel(id))
     print_note(f"Run {id} is cancelled.")
+    if cancelled.error:
+        print_note(cancelled.error)
     if as_json:
         print_json(cancelled.as_json())
 

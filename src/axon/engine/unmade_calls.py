@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from axon.engine import call_reports
@@ -34,8 +35,7 @@ async def reuse_keyed(proposal: Proposal) -> Returned:
     proposal.call.action.tool.on_recorded_result()
     if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
         return await proposal.call.finish(ToolResult("ok", record.result, has_own_masks=True))
-    source = f"{record.attempt.run or 'request'}{record.attempt.at}"
-    return await proposal.call.finish(ToolResult("reused", record.result, source=source))
+    return await proposal.call.finish(ToolResult("reused", record.result, source=record.attempt.source))
 
 
 def refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
@@ -51,6 +51,11 @@ def refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:
         assert proposal.keyed and proposal.keyed.record
         call.ctx.label_untrusted(call.at, proposal.keyed.record.attempt.untrusted, "derived")
         return partial(call.finish, ToolResult("refused", message))
+    if refusal.reason == "key_done":
+        assert proposal.keyed and proposal.keyed.record
+        record = proposal.keyed.record
+        if record.result_was_stopped:
+            return replace(not_made(call, message), source=record.attempt.source)
     if refusal.reason == "untrusted" and (explanation := proposal.explanation):
         return not_made(call, f"{message} {explanation.text}")
     return not_made(call, message)
