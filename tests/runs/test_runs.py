@@ -130,7 +130,7 @@ async def test_a_misspelt_name_gets_a_suggestion(sample):
 async def test_result_gives_the_output_or_an_error_that_says_whose_fault_it_is(sample, done):
     assert done.result() == "Charged."
     sample.declare("shield S { scan: [pii_leak] }\nagent A { shield: S max_tokens: 0 on_stuck: retry }")
-    for input, error in (("ada@lovelace.org", ShieldBreach), ("go", BudgetExhausted)):
+    for input, error in (("4111 1111 1111 1111", ShieldBreach), ("go", BudgetExhausted)):
         with pytest.raises(error):
             (await sample.app().run("A", input)).result()
 

@@ -193,15 +193,19 @@ def test_a_hibernated_run_says_when_its_budget_is_still_too_small(page, service)
     expect(form).not_to_contain_text("too small")
 
 
-def test_a_flow_shows_its_input_or_says_that_it_is_withheld(page, service):
+def test_a_flow_shows_its_input_unless_a_shield_stopped_it(page, service):
     id = service.begin("Open", "Hello.", input={"text": "Order 7"})
     visit(page, service, f"runs/{id}")
     expect(page.locator(".input")).to_contain_text('"text": "Order 7"')
     service.settled(id)
     id = service.begin("Shielded", "Hello.", input={"text": "Order 7"})
+    service.settled(id)
+    visit(page, service, f"runs/{id}")
+    expect(page.locator(".input")).to_contain_text('"text": "Order 7"')
+    id = service.begin("Shielded", input={"text": INJECTION})
+    service.settled(id)
     visit(page, service, f"runs/{id}")
     expect(page.locator(".input")).to_contain_text("Withheld")
-    service.settled(id)
 
 
 def test_the_search_finds_what_is_on_the_screen(page, service):

@@ -23,11 +23,15 @@ const LABELS = {
   steered: "Chosen after untrusted content",
 };
 
+/** What a sealed row has in place of content that cannot be read. */
+const SEALED = "[sealed]";
+
 const labelled = (label, body) => body && h("div.labelled", null, h("span", null, label), body);
 const faults = (lines) => h("div.faults", null, lines.map(code.plain));
 
 /** The input of a lane that has started, or why it is not shown. Null if an agent was given none. */
 export function inputOf({ input, declared }) {
+  if (input === SEALED) return h("p.muted", null, "Withheld, since a shield has stopped it or may yet do so.");
   if (input != null) return code.value(input);
   if (declared === "agent") return null;
   const reason = "kept out of the audit chain, since the shield of an agent that it reaches could stop it.";
