@@ -20,6 +20,13 @@ PHONES = Scanner([], redact=["phone"])
         "Phone # {}",
         "Phone - {}",
         "Phone (home): {}",
+        "Phone (mobile): {}",
+        "Phone number (cell): {}",
+        "<b>Phone:</b> {}",
+        "<b>Phone</b>: <span class='a'>{}</span>",
+        "<td>Phone</td>\n  <td>{}</td>",
+        "Phone:&nbsp;{}",
+        "Phone:&#160;&#xA0;{}&nbsp;Name: Ana",
         "Phone:\n{}",
         "**Phone:** {}",
         "| Mobile | {} |",
@@ -51,12 +58,26 @@ async def test_a_key_labels_its_value(key):
     ("text", "masked"),
     [
         ("Phone: (555 0199)", "Phone: ([phone])"),
+        ("Phone (Ana): 555 0199", "Phone (Ana): [phone]"),
         ("Phone: (01) 90182", "Phone: [phone]"),
         ("Phone: 901820 (9 to 5)", "Phone: [phone] (9 to 5)"),
     ],
 )
 def test_only_the_brackets_of_an_area_code_are_masked(text, masked):
     assert PHONES.redact(text) == masked
+
+
+def test_a_link_and_its_text_are_both_masked():
+    assert (
+        PHONES.redact('Phone: <a href="tel:901820">90&nbsp;18&nbsp;20</a>')
+        == 'Phone: <a href="tel:[phone]">[phone]</a>'
+    )
+
+
+async def test_a_field_named_number_takes_the_label_of_its_object():
+    assert await reasons("pii_leak", {"phone": {"type": "home", "number": 5550199}}) == ["it holds a phone number"]
+    value = {"phone": [{"number": 5550199}], "invoice": {"number": 5550199}}
+    assert PHONES.redact(value) == {"phone": [{"number": "[phone]"}], "invoice": {"number": 5550199}}
 
 
 def test_one_label_covers_a_list_of_numbers():
@@ -77,6 +98,8 @@ def test_one_label_covers_a_list_of_numbers():
         "Mobile: 12345.67",
         "Mobile: 120.0.6099",
         "Mobile: 192.168.10.20",
+        "Mobile (visits): 1500000",
+        "<tr><th>Phone</th></tr><tr><td>100234</td>",
         "Mobile/20100101",
         "Phone: iPhone 15",
         "Phone: 1080x1920",

@@ -5,7 +5,13 @@ What happens after a finding is the gate's decision.
 `Scanner`, in scanner.py, runs a shield's scans in three tiers, cheapest first. findings.py has what goes in and out.
 
 1. rules.py: the default scans, which need no model.
-       personal.py, credentials.py          personal data and secrets
+       personal.py                          personal data and secrets, with the help of:
+           emails.py, credentials.py        addresses, keys and passwords
+           accounts.py                      cards and IBANs
+           national_ids.py, id_kinds.py     national ids
+           phones.py, phone_labels.py       phone numbers, by a numbering plan or by a label
+           phone_ends.py                    where a phone number ends
+           number_context.py                the words around a number
        payloads.py                          hostile syntax, such as an SQL injection
        phrases.py, words.py, wording/       hostile wording, such as a jailbreak
        grounding.py, figures.py, indexes.py claims that the evidence does not support

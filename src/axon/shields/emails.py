@@ -27,7 +27,13 @@ _DOMAIN = re.compile(
 )
 _SPELT_OUT_DOMAIN = re.compile(r"[\[(]at[\])] ?[\w-]{1,63}(?:(?: ?[\[(]dot[\])] ?|\.)[a-z]{2,24}){1,4}", re.I)
 _DOT = re.compile(r" ?[\[(]dot[\])] ?|\.", re.I)
-_MAILBOX_BACKWARDS = re.compile(r"[a-zA-Z0-9_+-][\w.%+'-]{0,63}(?<![.'])|\w{1,64}")
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Lao, Japanese and Chinese, in which no space parts an address from the words before it."""
+_LETTER = rf"[^\W{_UNSPACED}]"
+_MAILBOX_BACKWARDS = re.compile(
+    rf"(?:{_LETTER}|[+-])(?:{_LETTER}|[%+'-]|\.(?!\.)|(?:;pma)?&(?={_LETTER})){{0,63}}(?<![.'&])|\w{{1,64}}"
+)
+_UP_TO_AMPERSAND = re.compile(r".*&(?:amp;)?")
 _LOOK_BACK = 128
 """How many characters before an `@` are read: the longest mailbox, and the words before it."""
 
@@ -38,6 +44,12 @@ _CUSTOMARY_NAMES = ("corp", "home", "lan", "intranet", "private", "localdomain",
 _TOP_LEVEL_DOMAINS = frozenset((*tld_set, *_RESERVED_NAMES, *_CUSTOMARY_NAMES))
 _JOINED_WORD = re.compile(r"(?<=[a-z]{2})[A-Z][a-z]*\Z|-.*")
 """A word that follows a top-level domain with no space, as in `example.comThanks`."""
+_ENDING_BEFORE_A_WORD = re.compile(
+    r"\.(?P<name>[a-z]{2,24}+)(?=(?P<word>[A-Z][a-z]+|\.(?!Com|Net|Org|Edu|Gov)[A-Z][a-z]{2,})\Z)"
+)
+"""The last part of a domain, if a sentence follows with no space: `example.comThanks`, `example.com.Thanks`."""
+_EXTENSION = re.compile(r"(?:(?<=\.com)|(?<=\.org)|(?<=\.net))\.(?P<name>\w+)\Z")
+"""What may be the extension of a file that is named after an address: `ana@example.com.pdf`."""
 
 _ADDRESS_LABEL = re.compile(
     r"(?:(?:e-?mail|mailto)(?:[ _-]?address(?:es)?|s)?(?: is)?|(?:^|[\n\"])(?:from|to|b?cc|reply-to)\"?:)"
@@ -77,7 +89,7 @@ def locate_emails(text: str) -> Iterator[Location]:
         if start is None or _is_inside(domain.start(), urls):
             continue
         if _is_address(text, start, domain):
-            yield Location(start, domain.end(), "email")
+            yield Location(start, _end_of_domain(domain), "email")
 
 
 def _start_of_mailbox(text: str, domain: re.Match[str]) -> int | None:
@@ -87,7 +99,28 @@ def _start_of_mailbox(text: str, domain: re.Match[str]) -> int | None:
     mailbox = _MAILBOX_BACKWARDS.match(before[::-1], spaces)
     if not mailbox:
         return None
-    return domain.start() - mailbox.end()
+    start = domain.start() - mailbox.end()
+    # In a query or after another address, an `&` is a separator: `?page=2&ana@example.com`.
+    earlier_fields = _UP_TO_AMPERSAND.match(text, start, domain.start())
+    lead = text[max(0, start - _LOOK_BACK) : start]
+    if earlier_fields and lead.endswith(("?", "=", "@")) and not _ADDRESS_LABEL.search(lead):
+        return earlier_fields.end()
+    return start
+
+
+def _end_of_domain(domain: re.Match[str]) -> int:
+    """Where a domain ends, without a word or a file extension that is joined to it."""
+    for ending in _ENDING_BEFORE_A_WORD.finditer(domain[0]):
+        if _is_known(ending["name"]) and not _is_known(ending["name"] + ending["word"]):
+            return domain.start() + ending.end()
+    extension = _EXTENSION.search(domain[0])
+    if extension and not _is_top_level_domain(extension["name"]):
+        return domain.start() + extension.start()
+    return domain.end()
+
+
+def _is_known(name: str) -> bool:
+    return name.lower() in _TOP_LEVEL_DOMAINS
 
 
 def _is_inside(offset: int, spans: list[tuple[int, int]]) -> bool:
@@ -115,4 +148,4 @@ def _is_top_level_domain(name: str) -> bool:
         return True
     if closest(name, ["com"]):  # `ana@gmail.con` gives the address away too.
         return True
-    return name.lower() in _TOP_LEVEL_DOMAINS or _JOINED_WORD.sub("", name).lower() in _TOP_LEVEL_DOMAINS
+    return _is_known(name) or _is_known(_JOINED_WORD.sub("", name))

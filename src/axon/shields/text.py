@@ -97,13 +97,21 @@ def leaves(value: Json) -> Iterator[tuple[str, Json]]:
         key, item = stack.pop()
         if isinstance(item, dict):
             for name, child in reversed(item.items()):
-                stack.append((name, child))
+                stack.append((_key_of_field(name, parent=key), child))
                 if isinstance(child, dict | list) or len(name) > _LABEL_LENGTH:
                     stack.append(("", name))
         elif isinstance(item, list):
             stack.extend((key, child) for child in reversed(item))
         else:
             yield key, item
+
+
+def _key_of_field(name: str, *, parent: str) -> str:
+    """The key that a field's value stands under. `number` says too little, so in `phone` it reads `phone number`."""
+    joined = f"{parent} {name}"
+    if parent and name.lower() == "number" and len(joined) <= _LABEL_LENGTH:
+        return joined
+    return name
 
 
 def scalar_text(scalar: Json) -> str:
@@ -136,7 +144,7 @@ def rewrite(value: Json, edit: Callable[[str, str], str], key: str = "") -> Json
             # Two keys may get the same mask, and neither value may be lost.
             while masked != name and (masked in edited or masked in value):
                 masked = f"{masked} {place}"
-            edited[masked] = rewrite(item, edit, name)
+            edited[masked] = rewrite(item, edit, _key_of_field(name, parent=key))
         return edited
     if value is None or isinstance(value, bool):
         return value
