@@ -114,6 +114,8 @@ class ShownCall:
     """As the tool has validated them. None if they have no names."""
     revealed: RealValues = field(default_factory=RealValues)
     """The real values that `named` has where `arguments` has masks."""
+    masked: Mapping[str, Json] = field(default_factory=dict)
+    """The arguments that have those masks, by name. They are shown as they were written."""
 
     @property
     def by_name(self) -> dict[str, Json] | None:
@@ -121,7 +123,7 @@ class ShownCall:
         if self.named is None:
             return None
         shown = {name: as_shown(value) for name, value in self.named.items()}
-        return cast(dict[str, Json], self.revealed.conceal_all(shown))
+        return cast(dict[str, Json], self.revealed.conceal_all(shown | dict(self.masked)))
 
 
 @dataclass(frozen=True)

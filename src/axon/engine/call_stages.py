@@ -140,7 +140,12 @@ class CallStages:
                 return repeated
             if isinstance(action.tool.kind, Keyed):
                 keyed = await KeyedCall.look_up(
-                    self._ctx, at, action, proposal.call.arguments, untrusted=proposal.trust.source
+                    self._ctx,
+                    at,
+                    action,
+                    proposal.call.arguments,
+                    untrusted=proposal.trust.source,
+                    is_on_record=call.was_begun or facts.question is not None,
                 )
                 proposal = replace(proposal, keyed=keyed)
         except (ToolRaised, OutcomeUnknown) as error:
@@ -217,8 +222,13 @@ class CallStages:
 
     async def _shown(self, call: ToolCall) -> ShownCall:
         """The call with its arguments by name. Raises `ToolDeclined` if the tool would refuse them."""
-        revealed = await ToolMasks.under(self._ctx, call.action).revealed_in(call.arguments)
-        return ShownCall(call.arguments, await call.action.tool.validated(call.arguments), revealed)
+        masks = ToolMasks.under(self._ctx, call.action)
+        return ShownCall(
+            call.arguments,
+            named=await call.action.tool.validated(call.arguments),
+            revealed=await masks.revealed_in(call.arguments),
+            masked=masks.as_written_by_name(call.arguments),
+        )
 
     def _may_have_a_result(self, call: ToolCall) -> bool:
         """Whether an earlier process may have got as far as scanning this call's result."""

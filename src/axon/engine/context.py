@@ -192,7 +192,8 @@ class RunContext:
     @property
     def may_have_masks(self) -> bool:
         """Whether a value here may hold one of the run's masks. A lane with no shield can get one from a child."""
-        return bool(self.redacted_kinds) or self.log.needs_scrub
+        sanitizes = any(shield.declaration.on_breach == "sanitize_and_retry" for shield in self.shields)
+        return bool(self.redacted_kinds) or sanitizes or self.log.needs_scrub
 
     def permits(self, names: Collection[str]) -> bool:
         """Whether every shield in force lets a function with these names be called. A built-in has no names."""

@@ -7,10 +7,9 @@ from axon.background import acquire
 from axon.engine.admission import KeyStatus
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext, RunMode
+from axon.engine.masks.keys import MaskedArguments, fault_of_masked_key, key_of_first_spelling
 from axon.journal.keys import Attempt, HeldKey, Key, KeyRecord, KeyStore
 from axon.position import Position
-from axon.shields.findings import REDACTABLE
-from axon.shields.masks import RealValues
 from axon.tools.kinds import Keyed, fault_of_key
 from axon.tools.tool import ToolDeclined
 from axon.values import Json, digest_of
@@ -27,11 +26,19 @@ class KeyedCall:
 
     @classmethod
     async def look_up(
-        cls, ctx: RunContext, at: Position, action: Action, arguments: list[Json], *, untrusted: str | None
+        cls,
+        ctx: RunContext,
+        at: Position,
+        action: Action,
+        arguments: list[Json],
+        *,
+        untrusted: str | None,
+        is_on_record: bool,
     ) -> Self:
         """The call with its key's record. Raises `ToolDeclined` if the arguments give no key.
 
         `untrusted` is the call's label, which the key keeps with the arguments.
+        A call that `is_on_record` keeps its key even if that holds a mask, which an older Axon allowed.
         """
         kind = action.tool.kind
         assert isinstance(kind, Keyed)
@@ -41,12 +48,18 @@ class KeyedCall:
         values: dict[str, Json] = {name: named.get(name) for name in kind.parameters}
         if all(value is None for value in values.values()):
             raise ToolDeclined(f"{action.tool.name} needs its key. Give {' or '.join(values)} a value.")
-        real = RealValues()
-        if ctx.may_have_masks:  # A key outlasts its run, and in the next one the same mask stands for another value.
-            real = await ctx.masks.values_in(arguments, REDACTABLE, ctx.log.held)
-        key = Key(ctx.keys.tenant, action.identity, digest_of(real.reveal(values)))
+        key = Key(ctx.keys.tenant, action.identity, digest_of(values))
+        digests: tuple[str, ...] = (digest_of(arguments), digest_of(named))
+        normalized_key = None
+        if ctx.may_have_masks:
+            if not is_on_record and (fault := fault_of_masked_key(action.tool.name, values)):
+                raise ToolDeclined(fault)
+            masked = await MaskedArguments.of(ctx, action, arguments, named)
+            key = replace(key, digest=masked.digest_of_key(kind.parameters))
+            digests = masked.digests
+            normalized_key = masked.normalized_key(key, kind.parameters)
+        key = await key_of_first_spelling(ctx.keys, spelled=key, normalized=normalized_key)
         run = ctx.mode.id if isinstance(ctx.mode, RunMode) else None
-        digests = (digest_of(real.reveal(arguments)), digest_of(real.reveal(named)))
         attempt = Attempt(run, at, digests, arguments, context=_context_digest(ctx, action, key), untrusted=untrusted)
         return await cls(ctx.keys, key, attempt).refreshed()
 

@@ -59,6 +59,8 @@ class Loop:
         self._continuations = continuations
         is_question = thread in (ASK_THREAD, FLOW_STEP_THREAD)
         images = ImageView(self._ctx.log, is_shielded=bool(self._ctx.shields), are_required=is_question)
+        if self._ctx.redacted_kinds:
+            identity = prompts.join(prompts.fill("masks"), identity)
         self._transcript = Transcript(scripts.catalogue, images, identity, history)
         self._exposure = Exposure(self._ctx)
         self._seed: int | None = None

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from axon.engine.binding import ModelBinding
 from axon.engine.context import ActiveShield, RunContext
 from axon.engine.masks.members import turn_to_make_masks
+from axon.engine.masks.table import written_masks_held_at
 from axon.engine.stops import Blocked, Withheld
 from axon.events import Breached, Escalated
 from axon.position import Position
@@ -22,6 +23,7 @@ JudgeAt: TypeAlias = Callable[[Position, ModelBinding, str, Json], Awaitable[flo
 
 _FINAL_POLICIES = ("halt", "deflect", "quarantine")
 _STRICTEST_FIRST = (*_FINAL_POLICIES, "sanitize_and_retry", "escalate")
+_INCOMING = ("input", "result", "memory_read")
 _WRITTEN_BY_THE_MODEL = ("reply", "arguments", "memory_write", "output")
 
 
@@ -65,6 +67,10 @@ class ShieldScreen:
     async def _masked(self, redaction: Redaction) -> Json:
         ctx = self.ctx
         return redaction.with_masks(await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx)))
+
+    async def conceal(self, value: Json) -> Json:
+        """The value with masks for the real values that the run already holds. A scan knows some only by a label."""
+        return await self.ctx.masks.conceal(value, self.ctx.redacted_kinds, self.ctx.log.held)
 
     def with_kinds(self, value: Json) -> Json:
         """As `mask`, but no mask has a number. Runs from before masks had numbers recorded this form."""
@@ -120,9 +126,20 @@ class ShieldScreen:
                 self.ctx.record(breach.event)
         if breaches:
             return await self._apply_policy(breaches, crossing, value, computed=computed, tool=tool)
-        if redaction:
-            return await self._masked(redaction)
-        return value
+        if redaction is None:
+            return value
+        masked = await self._masked(redaction)
+        if crossing == "reply":
+            await self._note_written_values(at, redaction)
+        if crossing in _INCOMING and redaction.secrets():  # A value may stand there a second time, with no label.
+            return await self.conceal(masked)
+        return masked
+
+    async def _note_written_values(self, at: Position, redaction: Redaction) -> None:
+        """Holds the masks of the values that a reply spelled out. In its script, only those can be trusted literals."""
+        ctx = self.ctx
+        if masks := await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx)):
+            await ctx.log.hold(written_masks_held_at(at), list(masks.values()))
 
     async def suspect_items(self, at: Position, value: Json) -> dict[int, Sequence[str]]:
         """By index, what the shields find in the items of a call's quarantined result."""
@@ -157,6 +174,7 @@ class ShieldScreen:
                 await self.ctx.log.hold(event.at, await self.mask(value))
                 return await self._as_reviewed(Escalated(event.at, self.ctx.lane, "breach", message, tool=tool))
             case "sanitize_and_retry" if crossing not in _WRITTEN_BY_THE_MODEL:
+                self.ctx.log.require_scrub()
                 value = await self.mask(value)
                 for breach in breaches:
                     value = breach.shield.scanner.mask(value, await self._own_contacts(breach.shield))

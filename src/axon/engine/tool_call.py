@@ -13,7 +13,6 @@ from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.heartbeats import heartbeats
 from axon.engine.keyed import KeyedCall
-from axon.engine.masks.reveal import ToolMasks
 from axon.engine.script_clock import ScriptClock
 from axon.engine.set_aside import REST, SuspectItems, has_separable_items, rest_held_at
 from axon.engine.shield import Quarantined, ShieldScreen
@@ -187,11 +186,11 @@ class ToolCall:
         return returned
 
     async def _with_own_masks(self, result: ToolResult) -> ToolResult:
-        """The result with no mask that a stranger wrote, and with masks for the real values that the tool got."""
+        """The result with no mask that a stranger wrote, and with masks for the real values that the run holds."""
         if result.has_own_masks or not self.ctx.redacted_kinds:
             return result
-        revealed = await ToolMasks.under(self.ctx, self.action).revealed_in(self.arguments)
-        return replace(result, content=revealed.conceal(self.shields.without_foreign_masks(result.content, "result")))
+        content = self.shields.without_foreign_masks(result.content, "result")
+        return replace(result, content=await self.shields.conceal(content))
 
     @property
     def _images_held_at(self) -> Position:

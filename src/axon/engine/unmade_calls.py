@@ -10,9 +10,11 @@ from axon.engine.admission import (
     PastCall,
     Refuse,
 )
+from axon.engine.context import RunContext
 from axon.engine.proposal import CallWork, Proposal
 from axon.engine.tool_call import ToolCall, ToolResult
 from axon.events import Returned
+from axon.journal.keys import Attempt
 from axon.values import Json
 
 
@@ -35,7 +37,16 @@ async def reuse_keyed(proposal: Proposal) -> Returned:
     proposal.call.action.tool.on_recorded_result()
     if proposal.keyed.is_own_record:  # Its process died before the result reached the journal.
         return await proposal.call.finish(ToolResult("ok", record.result, has_own_masks=True))
-    return await proposal.call.finish(ToolResult("reused", record.result, source=record.attempt.source))
+    has_own_masks = _was_masked_here(proposal.call.ctx, record.attempt)
+    reused = ToolResult("reused", record.result, source=record.attempt.source, has_own_masks=has_own_masks)
+    return await proposal.call.finish(reused)
+
+
+def _was_masked_here(ctx: RunContext, attempt: Attempt) -> bool:
+    """Whether a call was made in this run, under a redacting shield that is still in force."""
+    if attempt.run != ctx.mode.id:
+        return False
+    return any(shield.declaration.redact and attempt.at.is_within(shield.lane) for shield in ctx.shields)
 
 
 def refuse(proposal: Proposal, refusal: Refuse) -> Returned | CallWork:

@@ -6,12 +6,22 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple
 
+from axon.shields.exemptions import normalized
 from axon.shields.findings import MASK, REDACTABLE
+from axon.shields.held_values import HeldValues
 from axon.shields.text import Location, mask_locations, merged, rewrite
 from axon.values import Json
 
-_ANY_MASK = re.compile(rf"\[(?:{'|'.join(REDACTABLE)})(?::\d+)?\]")
-"""A mask with a number, or one with none. No value is held for the second form."""
+_KIND = "|".join(REDACTABLE)
+_MASK_OF_ANY_FORM = re.compile(
+    rf"""
+        \[(?:{_KIND})\]                                                  # It has lost its number.
+      | (?i:(?:\[|%5B)\s?(?:{_KIND})(?:\s?:\s?|%3A)?\d+\s?(?:\]|%5D))    # A script may have changed or encoded it.
+      | (?i:\A(?:\[(?:{_KIND})(?:\]|:\d*) | (?:{_KIND}):\d+\])\Z)        # These are masks only as a whole string.
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_KIND_IN_A_MASK = re.compile(_KIND, re.IGNORECASE | re.ASCII)
 
 
 class Secret(NamedTuple):
@@ -20,10 +30,17 @@ class Secret(NamedTuple):
     kind: str
     text: str
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What all spellings of it share."""
+        return self.kind, normalized(self.kind, self.text)
+
 
 def kind_of(mask: str) -> str:
     """The kind of data that a mask stands for."""
-    return mask.strip("[]").partition(":")[0]
+    kind = _KIND_IN_A_MASK.search(mask)
+    assert kind
+    return kind[0].lower()
 
 
 def masks_in(value: Json) -> list[str]:
@@ -31,9 +48,19 @@ def masks_in(value: Json) -> list[str]:
     return [mask for text in _texts(value) for mask in MASK.findall(text)]
 
 
+def masks_of_any_form_in(value: Json) -> list[str]:
+    """As `masks_in`, with those that have no number, and those that a script has changed, such as `[IBAN:1]`."""
+    return [mask for text in _texts(value) for mask in _MASK_OF_ANY_FORM.findall(text.strip())]
+
+
+def is_changed(mask: str) -> bool:
+    """Whether a mask has a form that no shield gives it."""
+    return not MASK.fullmatch(mask) and mask != f"[{kind_of(mask)}]"
+
+
 def bare_masks_in(value: Json) -> list[str]:
-    """The strings and keys in a value that are nothing but a mask, with or without a number."""
-    return [text.strip() for text in _texts(value) if _ANY_MASK.fullmatch(text.strip())]
+    """The strings and keys in a value that are nothing but a mask, of any form."""
+    return [text.strip() for text in _texts(value) if _MASK_OF_ANY_FORM.fullmatch(text.strip())]
 
 
 def without_numbers(value: Json, kinds: Collection[str] = REDACTABLE) -> Json:
@@ -112,22 +139,19 @@ class RealValues:
             return value
         return rewrite(value, lambda text, key: MASK.sub(lambda mask: self.by_mask.get(mask[0], mask[0]), text))
 
+    def normalized(self) -> "RealValues":
+        """The same values, each in the one form that its spellings share."""
+        return RealValues({mask: normalized(kind_of(mask), text) for mask, text in self.by_mask.items()})
+
     def conceal(self, value: Json) -> Json:
         """The value with these masks in the place of the real values, in whatever case and spacing they stand.
 
         A tool may repeat a value without the label by which a scan knew it, so no scan is used.
         """
-        if not self.by_mask:
-            return value
-        masks = sorted(self.by_mask, key=lambda mask: len(self.by_mask[mask]), reverse=True)
-        spellings = "|".join(f"({_spellings(kind_of(mask), self.by_mask[mask])})" for mask in masks)
-        pattern = re.compile(spellings, re.IGNORECASE)
-
-        def mask_of(found: re.Match[str]) -> str:
-            assert found.lastindex
-            return masks[found.lastindex - 1]
-
-        return rewrite(value, lambda text, key: pattern.sub(mask_of, text))
+        held = HeldValues()
+        for mask, text in self.by_mask.items():
+            held.add(kind=kind_of(mask), text=text, mask=mask)
+        return held.conceal(value, REDACTABLE)
 
     def conceal_all(self, value: Json) -> Json:
         """As `conceal`, and with `[email]` for any other data of these kinds, such as a value that was reformatted."""
@@ -136,13 +160,3 @@ class RealValues:
         from axon.shields import rules
 
         return rewrite(self.conceal(value), partial(rules.redact, set(map(kind_of, self.by_mask))))
-
-
-def _spellings(kind: str, text: str) -> str:
-    """A pattern for the ways to write one value."""
-    if kind == "api_key":
-        return re.escape(text)
-    if kind == "email":
-        return rf"(?<![\w.+-]){re.escape(text)}(?!\.?[\w-])"
-    characters = "[ ()./-]{0,2}".join(filter(str.isalnum, text))
-    return rf"(?<!\d)[+(]?{characters}(?!\d)"

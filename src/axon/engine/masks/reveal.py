@@ -2,14 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Self, TypeVar, cast
 
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.masks.table import MaskTable, ReadHeld
 from axon.lang.program import ShieldBlock
-from axon.shields.findings import MASK, REDACTABLE
-from axon.shields.masks import RealValues, bare_masks_in, kind_of, masks_in
+from axon.shields.findings import REDACTABLE
+from axon.shields.masks import RealValues, bare_masks_in, is_changed, kind_of, masks_in, masks_of_any_form_in
 from axon.tools.tool import LoadedTool
 from axon.values import Json
 
@@ -61,25 +62,44 @@ class ToolMasks:
         """Why the tool must not be called with the masks in these arguments, or None if it may be."""
         if not self._is_tool:
             return None
-        name = self.action.tool.name
         revealed = self._revealed_kinds
-        bare = bare_masks_in(list(arguments))
-        to_reveal = [mask for mask in masks_in(list(arguments)) if kind_of(mask) in revealed]
-        known = (await self.table.values_in([*bare, *to_reveal], REDACTABLE, self.read)).by_mask
-        for mask in [*bare, *to_reveal]:
-            if kind_of(mask) in revealed and mask not in known:
+        to_reveal = [mask for mask in masks_of_any_form_in(list(arguments)) if kind_of(mask) in revealed]
+        hidden = [mask for mask in bare_masks_in(list(arguments)) if kind_of(mask) not in revealed]
+        known = (await self.table.values_in([*to_reveal, *hidden], REDACTABLE, self.read)).by_mask
+        not_called = f"{self.action.tool.name} was not called"
+        for mask in to_reveal:
+            if is_changed(mask):
                 return (
-                    f"{name} was not called: this run has no real value to reveal for {mask}. "
+                    f"{not_called}: {mask} is a mask that has been changed, so it has no real value. "
+                    "Pass a mask on exactly as it is."
+                )
+            if mask not in known:
+                return (
+                    f"{not_called}: this run has no real value to reveal for {mask}. "
                     "A mask from an earlier run or a memory has lost its value. Read the value from its source again."
                 )
-        for mask in bare:
-            is_mask_here = kind_of(mask) in self._redacted_kinds or (MASK.fullmatch(mask) and mask in known)
-            if is_mask_here and kind_of(mask) not in revealed:
+        for mask in hidden:
+            if kind_of(mask) in self._redacted_kinds or mask in known:
                 return (
-                    f"{name} was not called: {mask} is a mask, and not the real value. "
-                    f"A tool gets the real value only if each shield that redacts it lists the tool under `reveal`."
+                    f"{not_called}: {mask} is a mask, and not the real value. "
+                    "A tool gets the real value only if each shield that redacts it lists the tool under `reveal`."
+                )
+            if any(shield.on_breach == "sanitize_and_retry" for shield in self.shields):
+                return (
+                    f"{not_called}: {mask} is a mask, and `sanitize_and_retry` keeps no real value. "
+                    "A tool gets the real value only if the shield has its kind under `redact`, "
+                    "and the tool under `reveal`."
                 )
         return None
+
+    def as_written_by_name(self, arguments: list[Json]) -> dict[str, Json]:
+        """By parameter, the arguments that hold a mask to reveal. A validator may give their values any other form."""
+        revealed = self._revealed_kinds
+        if not revealed:
+            return {}
+        tool = self.action.tool
+        written = {name: _argument_for(tool, name, arguments) for name in tool.parameters}
+        return {name: value for name, value in written.items() if revealed & set(map(kind_of, masks_in(value)))}
 
     def revealing_action(self) -> Action:
         """The action with a tool that puts in the real values whenever it parses arguments or runs.
@@ -111,3 +131,17 @@ class ToolMasks:
             with_decimals=revealing(tool.validated),
             evaluate=evaluate if tool.evaluate else None,
         )
+
+
+def _argument_for(tool: LoadedTool, name: str, arguments: list[Json]) -> Json:
+    """What a call would lack without a parameter. That is a list, if the parameter gathers several arguments."""
+    lacking: list[Json] = []
+    for given, left in zip_longest(arguments, tool.with_changes(arguments, {name: None})):
+        if isinstance(given, dict) and isinstance(left, dict) and given != left:  # It holds parameters by name.
+            rest = {key: value for key, value in given.items() if left.get(key) != value}
+            lacking.append(rest.get(name, rest))
+        elif given != left and given is not None:
+            lacking.append(given)
+    if len(lacking) == 1:
+        return lacking[0]
+    return lacking

@@ -9,13 +9,18 @@ from typing import TypeAlias, cast
 from axon.engine.log import EventLog
 from axon.events import encode
 from axon.position import MASKS, Position
-from axon.shields.exemptions import normalized
 from axon.shields.findings import MASK
+from axon.shields.held_values import HeldValues
 from axon.shields.masks import RealValues, Secret, kind_of, masks_in
 from axon.values import Json
 
 ReadHeld: TypeAlias = Callable[[Position], Awaitable[Json]]
 """Gives the content that a run holds at a position, or None."""
+
+
+def written_masks_held_at(reply: Position) -> Position:
+    """Where a run holds the masks of the real values that the model wrote in a reply."""
+    return reply / "written_masks"
 
 
 class MaskTable:
@@ -29,7 +34,9 @@ class MaskTable:
         self._masks: dict[tuple[str, str], str] = {}
         """By kind and normalized value."""
         self._last_numbers = Counter[str]()
+        self._held_values = HeldValues()
         self._pages_read = 0
+        self._has_read_store = False
         self._earlier_masks: set[str] | None = None
         self._lock = asyncio.Lock()
 
@@ -37,13 +44,13 @@ class MaskTable:
         self, secrets: Sequence[Secret], log: EventLog, turn: AbstractAsyncContextManager[object]
     ) -> dict[Secret, str]:
         """The mask of each secret. New ones are made within `turn`, which keeps other processes from making any."""
-        if not all(_identity(secret) in self._masks for secret in secrets):
+        if not all(secret.identity in self._masks for secret in secrets):
             async with self._lock, turn:
                 await self._read_new_pages(log.held)
                 if page := self._new_page(secrets, log):
                     await log.hold(MASKS / self._pages_read, dict(page))
                     self._add(page)
-        return {secret: self._masks[_identity(secret)] for secret in secrets}
+        return {secret: self._masks[secret.identity] for secret in secrets}
 
     async def values_in(self, value: Json, kinds: Collection[str], read: ReadHeld) -> RealValues:
         """What the masks of these kinds in a value stand for. A mask that the run did not make is left out."""
@@ -59,15 +66,24 @@ class MaskTable:
             await self._read_new_pages(read)
         return [Secret(kind_of(mask), text) for mask, text in self._values.items()]
 
+    async def conceal(self, value: Json, kinds: Collection[str], read: ReadHeld) -> Json:
+        """The value with masks for the run's real values of these kinds, even where no scan would know them."""
+        if not self._has_read_store:
+            async with self._lock:
+                await self._read_new_pages(read)
+        return self._held_values.conceal(value, kinds)
+
     async def _read_new_pages(self, read: ReadHeld) -> None:
         while page := await read(MASKS / self._pages_read):
             self._add(cast(dict[str, str], page))
+        self._has_read_store = True
 
     def _add(self, page: dict[str, str]) -> None:
         for mask, text in page.items():
             kind = kind_of(mask)
             self._values[mask] = text
-            self._masks[_identity(Secret(kind, text))] = mask
+            self._held_values.add(kind=kind, text=text, mask=mask)
+            self._masks[Secret(kind, text).identity] = mask
             self._last_numbers[kind] = int(mask.rstrip("]").partition(":")[2])
         self._pages_read += 1
 
@@ -78,8 +94,8 @@ class MaskTable:
             self._earlier_masks = {mask for text in texts for mask in MASK.findall(text)}
         new: dict[tuple[str, str], Secret] = {}
         for secret in secrets:
-            if _identity(secret) not in self._masks:
-                new.setdefault(_identity(secret), secret)
+            if secret.identity not in self._masks:
+                new.setdefault(secret.identity, secret)
         numbers = self._last_numbers.copy()
         page = {}
         for kind, text in new.values():
@@ -88,7 +104,3 @@ class MaskTable:
                 numbers[kind] += 1
             page[f"[{kind}:{numbers[kind]}]"] = text
         return page
-
-
-def _identity(secret: Secret) -> tuple[str, str]:
-    return secret.kind, normalized(secret.kind, secret.text)

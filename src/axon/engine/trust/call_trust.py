@@ -61,7 +61,7 @@ async def examine_trust(ctx: RunContext, at: Position, action: Action, arguments
 
 async def doubtful_atoms(ctx: RunContext, value: Json) -> list[Atom]:
     """The strings, numbers and keys in a value that have no trusted origin, each once."""
-    return await ctx.origins.doubtful(dict.fromkeys(atoms_of(value)), ctx.log, ctx.caller.data)
+    return await ctx.origins.doubtful(dict.fromkeys(atoms_of(value)), ctx.log, ctx.caller.data, ctx.masks)
 
 
 def label_call(ctx: RunContext, at: Position, action: Action, trust: CallTrust) -> None:
