@@ -75,7 +75,7 @@ def caught(call):
     [
         [("A", PLAIN), ("A", SPACED), ("A", LOWER)],
         [("A", SPACED), ("A", LOWER), ("Open", SPACED), ("Open", PLAIN)],
-        [("Open", SPACED), ("A", SPACED), ("A", LOWER)],
+        [("Open", SPACED), ("A", SPACED)],
         [("Open", PLAIN), ("A", SPACED)],
     ],
 )
@@ -85,6 +85,14 @@ async def test_the_spellings_of_a_revealed_value_share_one_key(office, calls):
         run = await office.open(caught("pay(await read('iban'))")).run(agent, "go")
         assert run.output == "made"
     assert office.effects == [f"pay {calls[0][1]}"]
+
+
+async def test_another_spelling_is_refused_under_a_key_that_was_first_used_with_no_mask(office):
+    for agent, spelling in [("Open", SPACED), ("A", SPACED), ("A", LOWER)]:
+        office.pages["iban"] = spelling
+        run = await office.open(caught("pay(await read('iban'))")).run(agent, "go")
+    assert "other arguments" in run.output
+    assert office.effects == [f"pay {SPACED}"]
 
 
 async def test_spellings_share_a_key_where_the_tool_refuses_the_plain_one(office):

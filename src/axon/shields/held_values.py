@@ -42,6 +42,7 @@ class HeldValues:
 
     def __init__(self) -> None:
         self._addresses: dict[str, _Held] = {}
+        self._domains: set[str] = set()
         self._numbers: dict[str, _Held] = {}
         """By their letters and digits."""
         self._number_shapes: dict[str, set[tuple[int, int]]] = defaultdict(set)
@@ -56,7 +57,9 @@ class HeldValues:
         characters = _letters_and_digits(text)
         digit = _DIGIT.search(characters)
         if kind == "email" and "@" in text:
-            self._addresses[plain(text).lower()] = held
+            address = plain(text).lower()
+            self._addresses[address] = held
+            self._domains.add(address.rpartition("@")[2])
         elif kind not in ("email", "api_key") and digit and len(characters) - digit.start() >= _OPENING_LENGTH:
             from_digit = characters[digit.start() :]
             self._numbers.setdefault(characters, held)
@@ -112,11 +115,12 @@ class HeldValues:
     def _addresses_in(self, text: str) -> Iterator[_Place]:
         for domain in _DOMAIN.finditer(text):
             earliest = max(0, domain.start() - _LONGEST_MAILBOX)
-            starts = [word.start() for word in _START_OF_A_WORD.finditer(text, earliest, domain.start())]
             for last in _END_OF_A_WORD.finditer(text, domain.start(), domain.end()):
-                for start in starts:
-                    if held := self._addresses.get(text[start : last.end()].lower()):
-                        yield _Place(start, last.end(), held)
+                if text[domain.start() + 1 : last.end()].lower() not in self._domains:
+                    continue
+                for first in _START_OF_A_WORD.finditer(text, earliest, domain.start()):
+                    if held := self._addresses.get(text[first.start() : last.end()].lower()):
+                        yield _Place(first.start(), last.end(), held)
 
     def _numbers_in(self, text: str) -> Iterator[_Place]:
         for opening in _OPENING_OF_A_NUMBER.finditer(text):

@@ -34,7 +34,7 @@ def fault_of_masked_key(tool: str, values: Json) -> str | None:
 
 @dataclass(frozen=True)
 class MaskedArguments:
-    """The arguments of a keyed call with real values for all masks. In the next run, a mask stands for another value."""
+    """A keyed call's arguments with real values for all masks, since in the next run a mask has another value."""
 
     written: Json = field(repr=False)
     named: dict[str, Json] = field(repr=False)
