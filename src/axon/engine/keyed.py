@@ -52,8 +52,8 @@ class KeyedCall:
         digests: tuple[str, ...] = (digest_of(arguments), digest_of(named))
         normalized_key = None
         if ctx.may_have_masks:
-            if not is_on_record and (fault := fault_of_masked_key(action.tool.name, values)):
-                raise ToolDeclined(fault)
+            if not is_on_record and (refusal := fault_of_masked_key(action.tool.name, values)):
+                raise ToolDeclined(refusal)
             masked = await MaskedArguments.of(ctx, action, arguments, named)
             key = replace(key, digest=masked.digest_of_key(kind.parameters))
             digests = masked.digests
