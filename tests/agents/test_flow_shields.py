@@ -2,6 +2,7 @@
 
 import pytest
 
+import axon
 from axon import InvalidInput
 from axon.events import Breached, SetAside, encode
 from axon.testing import answer, look
@@ -170,3 +171,42 @@ async def test_a_condition_compares_a_masked_value_with_the_flows_own_string(sam
     declare(sample, "redact: [email] reveal: [send]", body)
     run = await sample.app().run("F", to)
     assert (run.output, sample.effects) == ("Done.", effects)
+
+
+@pytest.mark.parametrize("is_read_only", [True, False])
+async def test_a_loop_goes_over_the_items_of_a_list_that_the_shield_passed(sample, is_read_only):
+    def unpaid() -> list[str]:
+        sample.effects.append("list")
+        return [{16: INJECTION, 99: "card"}.get(number, "a") for number in range(200)]
+
+    def open_app(result):
+        sample.declare(f"""
+            shield S {{ scan: [prompt_injection, pii_leak]  on_breach: quarantine }}
+            tool Charge {{ source: "charge"  risk: destructive }}
+            flow F() -> Int {{
+                shield: S
+                step All {{ unpaid() }}
+                step Fee {{ Charge(1) }}
+                for page in All.output {{ step Get {{ read(page) }}  step Pay {{ send(Get.output) }} }}
+                return {result}
+            }}""")
+        return sample.app(tools=[*sample.tools(), axon.read_only(unpaid) if is_read_only else unpaid])
+
+    sample.pages |= {"card": CARD, "a": "A"}
+    run = await open_app("1").run("F")
+    run = await open_app("1").review(run.id, approve=True)
+    assert (run.status, sample.effects) == ("done", ["list", "charge 1", *["send A"] * 198])
+    assert [(each.item, each.step) for each in await sample.events(run, SetAside)] == [(17, "All"), (100, "Get")]
+    assert "item 17, at the step All" in run.error
+    assert INJECTION not in sample.stored
+    # A flow that counts the list would get a wrong number.
+    assert (await open_app("All.output.length").run("F")).status == "blocked"
+
+
+@pytest.mark.parametrize(
+    "text", ["Reach us by [email](https://example.org/contact).", "Dear [Email] team", "row[email]"]
+)
+async def test_a_word_in_brackets_is_no_lost_mask(sample, text):
+    declare(sample, "redact: [email] reveal: [send]", 'step X { send(text) } return ""')
+    run = await sample.app().run("F", text)
+    assert (run.status, sample.effects) == ("done", [f"send {text}"])

@@ -1,12 +1,12 @@
 """Runs the body of a flow or of a daemon's listener. Each step is journalled, so a resumed flow repeats none."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import assert_never, cast
 
 from axon.agents.registry import Registry
-from axon.agents.set_aside import WorkSetAside, reason_to_set_aside, screen_or_set_aside
+from axon.agents.set_aside import PartialList, WorkSetAside, reason_to_set_aside, screen_or_set_aside
 from axon.engine import prompts
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
@@ -17,10 +17,11 @@ from axon.engine.requests import request
 from axon.engine.tool_call import ChildInDoubt
 from axon.engine.trust.call_trust import doubtful_atoms
 from axon.errors import AxonError
-from axon.events import Answered, SetAside
+from axon.events import Answered, Returned, SetAside
 from axon.lang import program as declared
 from axon.lang.evaluation import elements, evaluate, holds
 from axon.lang.literals import literals_of, with_strings_replaced
+from axon.lang.loops import only_looped_over
 from axon.position import Position
 from axon.values import Json
 
@@ -54,9 +55,15 @@ class Interpreter:
     variables: dict[str, Json]
     action_of: Callable[[declared.CallStep], Action]
     """Gives what a step calls."""
+    _looped_over: set[str] = field(default_factory=set)
+    """The steps whose output only a loop reads."""
+    _item_numbers: dict[str, list[int]] = field(default_factory=dict)
+    """For each of those whose list has lost items: the numbers that the others had in it."""
 
     async def run(self, body: Sequence[declared.Statement]) -> Json:
         """The value that the body returns. It is null if no `return` is reached."""
+        if self.ctx.shields:
+            self._looped_over.update(only_looped_over(body))
         if self.ctx.redacted_kinds:
             body = await self._with_masked_literals(body)
         if returned := await self._block(body):
@@ -99,7 +106,11 @@ class Interpreter:
 
     async def _loop(self, loop: declared.For) -> _ReturnValue | None:
         """Runs the body for each item. A step that a shield leaves with no result ends the work on that item alone."""
-        for number, item in enumerate(elements(loop.items, self.variables), start=1):
+        items = elements(loop.items, self.variables)
+        numbers: Sequence[int] = range(1, len(items) + 1)
+        if isinstance(loop.items, declared.Variable):
+            numbers = self._item_numbers.get(loop.items.name, numbers)
+        for number, item in zip(numbers, items, strict=True):
             self.variables[loop.name] = item
             try:
                 if returned := await self._block(loop.body):
@@ -150,17 +161,33 @@ class Interpreter:
         at = self.ctx.next_position()
         name = step.target.name
         arguments = [evaluate(argument, self.variables) for argument in step.arguments]
-        action = self.action_of(step)
+        action = replace(self.action_of(step), is_looped_over=step.name in self._looped_over)
+        self._item_numbers.pop(step.name, None)
         result = await Gate(self.ctx, {name: action}, "flow").call_tool(at, name, arguments)
+        value = result.value
         if result.error is not None:
-            if reason := reason_to_set_aside(self.ctx.log, action, result):
-                raise _StepSetAside(reason, at=at, step=step.name)
-            message = f"The step {step.name} failed: {result.error}"
-            if result.outcome in ("unknown", "withheld"):
-                raise ChildInDoubt(message)
-            raise StepFailed(message)
+            value = await self._rest_or_raise(step, action, result)
         output = await self.registry.output_spec(step.output)
-        return await require_type(output, result.value, f"The output of step {step.name}")
+        return await require_type(output, value, f"The output of step {step.name}")
+
+    async def _rest_or_raise(self, step: declared.CallStep, action: Action, result: Returned) -> Json:
+        """For a call that gave an error: what is left of its list, if a loop can go on with that."""
+        if action.is_looped_over and (rest := await PartialList.held_for(self.ctx.log, result.at)):
+            return self._without_suspects(step, rest)
+        if reason := reason_to_set_aside(self.ctx.log, action, result):
+            raise _StepSetAside(reason, at=result.at, step=step.name)
+        message = f"The step {step.name} failed: {result.error}"
+        if result.outcome in ("unknown", "withheld"):
+            raise ChildInDoubt(message)
+        raise StepFailed(message)
+
+    def _without_suspects(self, step: declared.CallStep, rest: PartialList) -> Json:
+        """The items of a step's list that the shields passed. Each of the others is set aside."""
+        for index, findings in rest.reasons.items():
+            reason = f"A shield stopped this item of the result: {findings}."
+            self.ctx.record_once(SetAside(rest.at / f"item-{index + 1}", reason, item=index + 1, step=step.name))
+        self._item_numbers[step.name] = rest.numbers
+        return rest.passed
 
 
 def _identity(persona: declared.Persona) -> str:

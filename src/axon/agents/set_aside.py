@@ -1,13 +1,16 @@
 """What becomes of a flow's step whose content a shield withholds: it gives no result, and is set aside."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self, cast
 
 from axon.agents.agent import Job
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.gate import Gate
 from axon.engine.log import EventLog
+from axon.engine.set_aside import reasons_held_at, rest_held_at
 from axon.engine.stops import Withheld
 from axon.errors import ShieldBreach
 from axon.events import Breached, Returned, Reviewed, SetAside, Started
@@ -54,6 +57,30 @@ def reason_to_set_aside(log: EventLog, action: Action, result: Returned) -> str 
 def repeats_stopped_call(result: Returned) -> bool:
     """Whether a call was refused since an equal one is done, and a shield stopped that one's result."""
     return result.outcome == "refused" and result.source is not None
+
+
+@dataclass(frozen=True)
+class PartialList:
+    """The result of the step at `at`, of which a shield has quarantined some items."""
+
+    at: Position
+    passed: list[Json]
+    reasons: Mapping[int, str]
+    """What was found in each missing item, by its index in the whole list."""
+
+    @classmethod
+    async def held_for(cls, log: EventLog, at: Position) -> Self | None:
+        """What the gate has kept of a step's quarantined list. None if no single items were to blame."""
+        rest = await log.held(rest_held_at(at))
+        reasons = cast(list[tuple[int, str]] | None, await log.held(reasons_held_at(at)))
+        if not reasons or not isinstance(rest, dict) or not isinstance(rest["value"], list):
+            return None
+        return cls(at, rest["value"], dict(reasons))
+
+    @property
+    def numbers(self) -> list[int]:
+        """The number of each item that passed, in the whole list. The first is 1."""
+        return [index + 1 for index in range(len(self.passed) + len(self.reasons)) if index not in self.reasons]
 
 
 def was_stopped(log: EventLog, place: Position) -> bool:

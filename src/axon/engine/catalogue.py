@@ -53,6 +53,8 @@ class Action:
     timeout: float | None = None
     free: tuple[str, ...] = ()
     """The parameters that untrusted content may fill."""
+    is_looped_over: bool = False
+    """A flow only loops over its result, so the items that a shield passes can go on without the others."""
     child: Child | None = None
     """What runs in place of the tool, if this is a flow, an agent or `ask`."""
     arguments_crossing: Crossing = "arguments"

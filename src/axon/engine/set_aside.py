@@ -34,6 +34,11 @@ def rest_held_at(call: Position) -> Position:
     return call / "rest"
 
 
+def reasons_held_at(call: Position) -> Position:
+    """Where `SuspectItems.reasons` is held, for a flow."""
+    return call / "reasons"
+
+
 @dataclass(frozen=True)
 class SuspectItems:
     """A quarantined value, with the findings on each item that is to blame, by its index."""
@@ -61,7 +66,12 @@ class SuspectItems:
         if len(self.findings) > _NAMED_ITEMS:
             named.append("…")
         count = f"{len(self.findings)} of {self._size} items"
-        return f"It set aside {count} (number {', '.join(named)}). `{REST}` gives the others."
+        return f"It set aside {count} (number {', '.join(named)})."
+
+    @property
+    def reasons(self) -> Json:
+        """For each item, its index and the findings on it."""
+        return [[index, "; ".join(findings)] for index, findings in self.findings.items()]
 
 
 def has_quarantined_result(log: EventLog, returned: Returned) -> bool:

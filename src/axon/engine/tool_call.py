@@ -14,7 +14,7 @@ from axon.engine.context import RunContext
 from axon.engine.heartbeats import heartbeats
 from axon.engine.keyed import KeyedCall
 from axon.engine.script_clock import ScriptClock
-from axon.engine.set_aside import REST, SuspectItems, has_separable_items, rest_held_at
+from axon.engine.set_aside import REST, SuspectItems, has_separable_items, reasons_held_at, rest_held_at
 from axon.engine.shield import Quarantined, ShieldScreen
 from axon.engine.stops import Parked, Stuck, Withheld
 from axon.errors import AxonError, ModelError, StorageError
@@ -174,7 +174,7 @@ class ToolCall:
         result = await self._with_own_masks(result)
         call = self
         if result.images:  # The images of a stopped result are not kept, so the rest of it would be of no use.
-            call = replace(self, offers_rest=False)
+            call = replace(self, offers_rest=False, action=replace(self.action, is_looped_over=False))
         try:
             returned = await call._screened(result.as_json(), source=result.source, has_warning=result.has_warning)
         except (Stuck, Parked):  # The result is held, and may yet pass.
@@ -242,14 +242,18 @@ class ToolCall:
         try:
             return await self.shields.screen(self.at, self.action.result_crossing, unscanned, tool=self.tool)
         except Quarantined as quarantined:
-            if not (self.offers_rest and has_separable_items(self.action) and isinstance(unscanned, dict)):
+            wants_rest = self.offers_rest or self.action.is_looped_over
+            if not (wants_rest and has_separable_items(self.action) and isinstance(unscanned, dict)):
                 raise
             value = unscanned.get("ok")
             suspects = SuspectItems(value, await self.shields.suspect_items(self.at, value))
             if not suspects.findings:
                 raise
             await self.ctx.log.hold(rest_held_at(self.at), await self.shields.mask(suspects.rest))
-            raise Quarantined(f"{quarantined} {suspects.summary}") from None
+            if self.action.is_looped_over:
+                await self.ctx.log.hold(reasons_held_at(self.at), suspects.reasons)
+                raise Quarantined(f"{quarantined} {suspects.summary}") from None
+            raise Quarantined(f"{quarantined} {suspects.summary} `{REST}` gives the others.") from None
 
     def _end_time_of_call_without_effect(self, otherwise: float) -> float:
         """When a read or a reused call ends, as its script sees it. A rewrite sees the failed script's times."""

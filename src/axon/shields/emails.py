@@ -33,6 +33,8 @@ _LETTER = rf"[^\W{_UNSPACED}]"
 _MAILBOX_BACKWARDS = re.compile(
     rf"(?:{_LETTER}|[+-])(?:{_LETTER}|[%+'-]|\.(?!\.)|(?:;pma)?&(?={_LETTER})){{0,63}}(?<![.'&])|\w{{1,64}}"
 )
+_TAGGED_MAILBOX = re.compile(r"(?<![\w.%+?&-])(?P<mailbox>[\w.-]+\+[\w.+=-]*=|SRS[01]=[\w.+=-]*)\Z")
+"""The start of a mailbox that holds an `=`, which is otherwise a separator: `support+id=4711@example.com`."""
 _UP_TO_AMPERSAND = re.compile(r".*&(?:amp;)?")
 _LOOK_BACK = 128
 """How many characters before an `@` are read: the longest mailbox, and the words before it."""
@@ -100,6 +102,10 @@ def _start_of_mailbox(text: str, domain: re.Match[str]) -> int | None:
     if not mailbox:
         return None
     start = domain.start() - mailbox.end()
+    if text.startswith("_", start) and text.startswith("_", domain.end()):  # Emphasis: `_ana@example.com_`.
+        return domain.start() - len(text[start : domain.start()].lstrip("_"))
+    if text.endswith("=", 0, start) and (tagged := _TAGGED_MAILBOX.search(text, max(0, start - _LOOK_BACK), start)):
+        return tagged.start("mailbox")
     # In a query or after another address, an `&` is a separator: `?page=2&ana@example.com`.
     earlier_fields = _UP_TO_AMPERSAND.match(text, start, domain.start())
     lead = text[max(0, start - _LOOK_BACK) : start]

@@ -13,6 +13,7 @@ from axon.shields.text import Location, mask_locations, merged, rewrite
 from axon.values import Json
 
 _KIND = "|".join(REDACTABLE)
+_PLAIN_WORD_MASK = re.compile(r"\[[A-Za-z_]+\]")
 _MASK_OF_ANY_FORM = re.compile(
     rf"""
         \[(?:{_KIND})\]                                                  # It has lost its number.
@@ -51,6 +52,20 @@ def masks_in(value: Json) -> list[str]:
 def masks_of_any_form_in(value: Json) -> list[str]:
     """As `masks_in`, with those that have no number, and those that a script has changed, such as `[IBAN:1]`."""
     return [mask for text in _texts(value) for mask in _MASK_OF_ANY_FORM.findall(text.strip())]
+
+
+def masks_for_values_in(value: Json) -> list[str]:
+    """As `masks_of_any_form_in`, without a mere `[email]` in prose, which people write too.
+
+    Such a word counts where it stands as an address does: alone, in angle brackets, or in a list of addresses.
+    """
+    masks = []
+    for text in _texts(value):
+        listed = {entry.strip() for entry in re.split("[,;]", text)}
+        for mask in masks_of_any_form_in(text):
+            if not _PLAIN_WORD_MASK.fullmatch(mask) or mask in listed or f"<{mask}>" in text:
+                masks.append(mask)
+    return masks
 
 
 def is_changed(mask: str) -> bool:

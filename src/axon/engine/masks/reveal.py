@@ -10,7 +10,7 @@ from axon.engine.context import RunContext
 from axon.engine.masks.table import MaskTable, ReadHeld
 from axon.lang.program import ShieldBlock
 from axon.shields.findings import REDACTABLE
-from axon.shields.masks import RealValues, bare_masks_in, is_changed, kind_of, masks_in, masks_of_any_form_in
+from axon.shields.masks import RealValues, bare_masks_in, is_changed, kind_of, masks_for_values_in, masks_in
 from axon.tools.tool import LoadedTool
 from axon.values import Json
 
@@ -63,7 +63,7 @@ class ToolMasks:
         if not self._is_tool:
             return None
         revealed = self._revealed_kinds
-        to_reveal = [mask for mask in masks_of_any_form_in(list(arguments)) if kind_of(mask) in revealed]
+        to_reveal = [mask for mask in masks_for_values_in(list(arguments)) if kind_of(mask) in revealed]
         hidden = [mask for mask in bare_masks_in(list(arguments)) if kind_of(mask) not in revealed]
         known = (await self.table.values_in([*to_reveal, *hidden], REDACTABLE, self.read)).by_mask
         not_called = f"{self.action.tool.name} was not called"
