@@ -280,6 +280,13 @@ class Called(Event):
     written: Sequence[Json] | None = None
     """The arguments that the script wrote, if a reviewer changed them."""
 
+    @property
+    def as_written(self) -> list[Json]:
+        """The arguments that the script wrote, whether or not a reviewer changed them."""
+        if self.written is None:
+            return list(self.arguments)
+        return list(self.written)
+
 
 @dataclass(frozen=True)
 class ImageReturned(Event):

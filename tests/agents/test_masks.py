@@ -221,10 +221,10 @@ async def test_a_run_that_parked_before_masks_had_numbers_resumes(office, monkey
     script = "const to = ['ann', 'example.com'].join('@')\nawait dial('to ' + to)\nawait Post(to)\nconst result = 'ok'"
 
     async def unnumbered(self, redaction):
-        return redaction.with_kinds()
+        return {secret: f"[{secret.kind}]" for secret in redaction.secrets()}
 
     with monkeypatch.context() as older:
-        older.setattr(ShieldScreen, "_masked", unnumbered)
+        older.setattr(ShieldScreen, "_masks_for", unnumbered)
         older.setattr("axon.engine.masks.reveal.bare_masks_in", lambda value: [])
         run = await office.open(answer(script)).run("A", "go")
     run = await office.open().review(run.id, approve=True)

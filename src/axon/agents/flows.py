@@ -74,7 +74,8 @@ class Interpreter:
         """The flow's data has masks, so a condition is right only if an address in it has its mask too."""
         texts = [literal for literal in literals_of(*body) if isinstance(literal, str)]
         masked = cast(list[str], await Gate(self.ctx, {}).mask(list(texts)))
-        return [with_strings_replaced(statement, dict(zip(texts, masked, strict=True))) for statement in body]
+        replacements = dict(zip(texts, masked, strict=True))
+        return [with_strings_replaced(statement, replacements) for statement in body]
 
     async def _block(self, body: Sequence[declared.Statement]) -> _ReturnValue | None:
         for statement in body:

@@ -331,8 +331,7 @@ class CallStages:
 
     def _has_arguments(self, called: Called, arguments: list[Json]) -> bool:
         to_record = self._arguments_to_record(arguments, starts_child=called.child)
-        recorded = called.arguments if called.written is None else called.written
-        return canonical(list(recorded)) == canonical(to_record)
+        return canonical(called.as_written) == canonical(to_record)
 
     def _unsettled_attempt(self, call: ToolCall) -> Position | None:
         """The first attempt at an equal call of this lane, which raised or is in doubt."""

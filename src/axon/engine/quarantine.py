@@ -55,13 +55,11 @@ async def _rest(ctx: RunContext, arguments: list[Json]) -> Json:
     """What is held of the agent's latest call with this tool and these arguments."""
     wanted = canonical(arguments)
     for event in reversed(ctx.log.within(ctx.lane)):
-        if isinstance(event, Called) and event.lane == ctx.lane and canonical(_as_written(event)) == wanted:
+        if not isinstance(event, Called) or event.lane != ctx.lane:
+            continue
+        if canonical([event.tool, *event.as_written]) == wanted:
             if rest := await ctx.log.held(rest_held_at(event.at)):
                 ctx.label_untrusted(current_call.get(), ctx.log.labels.source_within(event.at), "derived")
                 return rest
             break
     raise ToolDeclined("No item was set aside from the latest call of that tool with those arguments.")
-
-
-def _as_written(called: Called) -> list[Json]:
-    return [called.tool, *(called.written or called.arguments)]

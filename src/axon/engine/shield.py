@@ -15,7 +15,7 @@ from axon.position import Position
 from axon.shields.exemptions import NO_CONTACTS, Contacts
 from axon.shields.findings import REDACTABLE, Crossing, Evidence, Finding
 from axon.shields.items import find_suspects
-from axon.shields.masks import Redaction, without_numbers
+from axon.shields.masks import Redaction, Secret, without_numbers
 from axon.values import Json
 
 JudgeAt: TypeAlias = Callable[[Position, ModelBinding, str, Json], Awaitable[float]]
@@ -62,11 +62,12 @@ class ShieldScreen:
         """The value with the run's masks for all that the shields' `redact` lists name."""
         if not self.ctx.redacted_kinds:
             return value
-        return await self._masked(Redaction(value, self.ctx.redacted_kinds))
+        redaction = Redaction(value, self.ctx.redacted_kinds)
+        return redaction.with_masks(await self._masks_for(redaction))
 
-    async def _masked(self, redaction: Redaction) -> Json:
+    async def _masks_for(self, redaction: Redaction) -> dict[Secret, str]:
         ctx = self.ctx
-        return redaction.with_masks(await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx)))
+        return await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx))
 
     async def conceal(self, value: Json) -> Json:
         """The value with masks for the real values that the run already holds. A scan knows some only by a label."""
@@ -128,18 +129,13 @@ class ShieldScreen:
             return await self._apply_policy(breaches, crossing, value, computed=computed, tool=tool)
         if redaction is None:
             return value
-        masked = await self._masked(redaction)
-        if crossing == "reply":
-            await self._note_written_values(at, redaction)
-        if crossing in _INCOMING and redaction.secrets():  # A value may stand there a second time, with no label.
+        masks = await self._masks_for(redaction)
+        masked = redaction.with_masks(masks)
+        if masks and crossing == "reply":  # Only the masks of values that it spelled out are trusted literals.
+            await self.ctx.log.hold(written_masks_held_at(at), list(masks.values()))
+        if masks and crossing in _INCOMING:  # A value may stand there a second time, with no label.
             return await self.conceal(masked)
         return masked
-
-    async def _note_written_values(self, at: Position, redaction: Redaction) -> None:
-        """Holds the masks of the values that a reply spelled out. In its script, only those can be trusted literals."""
-        ctx = self.ctx
-        if masks := await ctx.masks.masks_for(redaction.secrets(), ctx.log, turn_to_make_masks(ctx)):
-            await ctx.log.hold(written_masks_held_at(at), list(masks.values()))
 
     async def suspect_items(self, at: Position, value: Json) -> dict[int, Sequence[str]]:
         """By index, what the shields find in the items of a call's quarantined result."""

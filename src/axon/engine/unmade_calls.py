@@ -6,10 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from axon.engine import call_reports
-from axon.engine.admission import (
-    PastCall,
-    Refuse,
-)
+from axon.engine.admission import PastCall, Refuse
 from axon.engine.context import RunContext
 from axon.engine.proposal import CallWork, Proposal
 from axon.engine.tool_call import ToolCall, ToolResult

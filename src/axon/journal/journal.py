@@ -306,6 +306,10 @@ class Journal:
         """What the run, and each agent, flow and ensemble in it, has used of its budgets."""
         return await self._read(lambda sql: lane_usage.read(sql, _checked_id(id)))
 
+    async def has_sealed_rows(self, id: str) -> bool:
+        """Whether the store has sealed content of a run."""
+        return bool(await self._read(lambda sql: sql("SELECT 1 FROM sealed WHERE run = ? LIMIT 1", _checked_id(id))))
+
     async def held(self, id: str, at: Position) -> Json:
         """The content that is held at `at`, such as what waits for a reviewer. None if there is none, or no run."""
         return await self._read(lambda sql: tables.held(sql, id, at))

@@ -47,7 +47,7 @@ class Run(Generic[T_co]):
     """What stopped the run, if anything: a budget's name, `spending`, `no_progress`, `approval`, `doubt`, `breach`,
     `quorum`, `provider` or `sandbox`."""
     error: str | None
-    """Why the run stopped without an output, and which items of a flow's loops a shield set aside, if either holds."""
+    """Why the run stopped without an output, and what a shield set aside or withheld, if either holds."""
     questions: Sequence[Escalated]
     """What a reviewer has to decide, in the order in which to decide it."""
     tenant: str

@@ -367,13 +367,14 @@ def permits(shield: ShieldBlock, names: Collection[str]) -> bool:
     An entry for a namespace covers its members, and `deny_tools` wins over `allow_tools`.
     The checker and the gate both ask this, so that they cannot disagree.
     """
-
-    def covers(entries: tuple[str, ...]) -> bool:
-        return any(name == entry or name.startswith(f"{entry}.") for entry in entries for name in names)
-
-    if covers(shield.deny_tools):
+    if covers(shield.deny_tools, names):
         return False
-    return shield.allow_tools is None or covers(shield.allow_tools)
+    return shield.allow_tools is None or covers(shield.allow_tools, names)
+
+
+def covers(entries: Collection[str], names: Collection[str]) -> bool:
+    """Returns whether one of a shield's lists has a function that is known by `names`, or its namespace."""
+    return any(name == entry or name.startswith(f"{entry}.") for entry in entries for name in names)
 
 
 @dataclass(frozen=True)

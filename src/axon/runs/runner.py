@@ -165,9 +165,9 @@ class Runner:
 
     async def _verdicts(self, id: str) -> Verdicts:
         """What the shields make of the sealed rows of a run that is stopped, as far as they can tell in time."""
-        rows = await self.journal.rows(id, with_hidden=True)
-        if all(row.sealed is None for row in rows):
+        if not await self.journal.has_sealed_rows(id):
             return NO_VERDICTS
+        rows = await self.journal.rows(id, with_hidden=True)
         log = EventLog()
         for row in rows:
             log.append(row.tag, row.event)

@@ -10,17 +10,17 @@ from typing import cast
 
 from axon.agents.registry import Registry
 from axon.agents.set_aside import repeats_stopped_call, was_stopped
-from axon.engine.caller_contacts import inputs_among
+from axon.engine.caller_contacts import contacts_of_caller
 from axon.engine.log import EventLog
 from axon.engine.masks.table import MaskTable, ReadHeld
 from axon.events import Breached, Called, Returned, Started
 from axon.journal.chain import Row
 from axon.journal.sealing import Verdicts
 from axon.lang.program import ShieldBlock
-from axon.position import INPUT, ROOT, STOPPED
+from axon.position import ROOT, STOPPED
 from axon.runs.late_scan import LateScan
 from axon.runs.stopped_texts import Passage, StoppedTexts
-from axon.shields.exemptions import NO_CONTACTS, Contacts
+from axon.shields.exemptions import NO_CONTACTS
 from axon.shields.findings import Crossing
 from axon.shields.masks import Redaction, Secret
 from axon.values import Json
@@ -154,6 +154,6 @@ class StoppedContent:
         if key not in self._scans:
             own = NO_CONTACTS
             if "pii_leak" in shield.scan:
-                own = Contacts.within([await self._held(INPUT), *inputs_among(self._log.within(ROOT))])
+                own = await contacts_of_caller(self._log.within(ROOT), self._held)
             self._scans[key] = LateScan(shield, await self._registry.scanner(shield), crossing, own)
         return self._scans[key]

@@ -7,7 +7,7 @@ from functools import partial
 
 from axon.agents import scripts
 from axon.agents.registry import Registry, models_of, steps_of, targets_of
-from axon.engine.caller_contacts import inputs_among
+from axon.engine.caller_contacts import contacts_of_caller
 from axon.engine.catalogue import require_context
 from axon.engine.gate import Gate
 from axon.engine.masks.reveal import ToolMasks
@@ -17,9 +17,9 @@ from axon.errors import InvalidInput, UnknownName
 from axon.events import Accepted, Counted, Escalated, Event, Reviewed, Started, Verdict
 from axon.lang import types
 from axon.lang.program import ShieldBlock
-from axon.position import INPUT, ROOT, Position
+from axon.position import ROOT, Position
 from axon.runs.decisions import ReviewDecision
-from axon.shields.exemptions import NO_CONTACTS, Contacts
+from axon.shields.exemptions import NO_CONTACTS
 from axon.shields.findings import Crossing
 from axon.suggestions import did_you_mean
 from axon.tools.checks import flaw
@@ -216,7 +216,7 @@ async def _screen(
     scanners = {shield.name: await registry.scanner(shield) for shield in shields}
     own = NO_CONTACTS
     if any("pii_leak" in shield.scan for shield in shields):
-        own = Contacts.within([await held(INPUT), *inputs_among(events)])
+        own = await contacts_of_caller(events, held)
     return await Gate.screen_review(scanners, own, crossing, value)
 
 

@@ -12,7 +12,7 @@ from axon.values import Json, canonical
 
 def without_mask_numbers(called: Called) -> Called:
     """The event with the arguments that the script wrote, and with no numbers in their masks."""
-    return replace(called, arguments=cast(list[Json], without_numbers(_as_written(called))), written=None)
+    return replace(called, arguments=cast(list[Json], without_numbers(called.as_written)), written=None)
 
 
 def as_first_recorded(log: EventLog, at: Position, masked: list[Json]) -> list[Json] | None:
@@ -20,16 +20,10 @@ def as_first_recorded(log: EventLog, at: Position, masked: list[Json]) -> list[J
     for event in log.within(at):
         match event:
             case Called() if event.at == at:
-                return _in_form_of(_as_written(event), masked)
+                return _in_form_of(event.as_written, masked)
             case Escalated(reason="approval" | "doubt") if event.at.is_child_of(at):
                 return _in_form_of(list(event.arguments), masked)
     return None
-
-
-def _as_written(called: Called) -> list[Json]:
-    if called.written is None:
-        return list(called.arguments)
-    return list(called.written)
 
 
 def _in_form_of(recorded: list[Json], masked: list[Json]) -> list[Json]:

@@ -8,7 +8,7 @@ from typing import Self, TypeVar, cast
 from axon.engine.catalogue import Action
 from axon.engine.context import RunContext
 from axon.engine.masks.table import MaskTable, ReadHeld
-from axon.lang.program import ShieldBlock
+from axon.lang.program import ShieldBlock, covers
 from axon.shields.findings import REDACTABLE
 from axon.shields.masks import RealValues, bare_masks_in, is_changed, kind_of, masks_for_values_in, masks_in
 from axon.tools.tool import LoadedTool
@@ -45,12 +45,9 @@ class ToolMasks:
         """The kinds that every shield which redacts them reveals to this tool."""
         if not self._is_tool:
             return set()
-        hidden = {kind for shield in self.shields if not self._is_named_by(shield) for kind in shield.redact}
-        return self._redacted_kinds - hidden
-
-    def _is_named_by(self, shield: ShieldBlock) -> bool:
         names = self.action.names
-        return any(name == entry or name.startswith(f"{entry}.") for entry in shield.reveal for name in names)
+        hidden = {kind for shield in self.shields if not covers(shield.reveal, names) for kind in shield.redact}
+        return self._redacted_kinds - hidden
 
     async def revealed_in(self, arguments: Sequence[Json]) -> RealValues:
         """The real values that the tool gets for these arguments."""
