@@ -6,6 +6,7 @@ A child inherits its parent's memory and descriptors, but only the thread that f
 # Hooks that were registered later run earlier. Ours wait for threads, so they must run before this module locks.
 import concurrent.futures.thread  # noqa: F401
 import os
+import sys
 import threading
 from weakref import WeakSet
 
@@ -36,10 +37,16 @@ def abandon(inherited: object) -> None:
     _abandoned.append(inherited)
 
 
+def was_imported_before_fork(module: str) -> bool:
+    """Returns whether this process is a fork of one that had imported `module`."""
+    return module in _inherited_modules
+
+
 _lock = threading.RLock()
 _followers: WeakSet[ForkAware] = WeakSet()
 _prepared: list[ForkAware] = []
 _abandoned: list[object] = []
+_inherited_modules: set[str] = set()
 
 
 def _before() -> None:
@@ -59,6 +66,7 @@ def _after_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     _prepared.clear()
+    _inherited_modules.update(sys.modules)
     for follower in list(_followers):
         follower.after_fork_in_child()
 

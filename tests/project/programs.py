@@ -33,7 +33,8 @@ def in_fork(work):
         sys.exit()
 
     def wait():
-        assert os.waitpid(child, 0)[1] == 0
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status == 0, f"the child's exit status is {status}"
 
     return wait
 """

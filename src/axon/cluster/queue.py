@@ -1,9 +1,7 @@
 """The queue of a cluster, which tells Temporal that a stored run waits for work."""
 
 import logging
-import os
 import re
-import secrets
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
@@ -16,12 +14,12 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError
 
-from axon.errors import ConfigError, StorageError
+from axon.errors import StorageError
 from axon.runs.interfaces import ProjectParts
-from axon.storage.database import Database, Sql
 
 RUN_WORKFLOW = "axon.run"
 WAKE_SIGNAL = "wake"
+UNREACHABLE_WARNING = "Temporal is unreachable. Run %s is stored, and starts when it is back."
 
 _TIMEOUT = timedelta(seconds=5)
 _CONNECT_TIMEOUT = timedelta(seconds=20)
@@ -49,19 +47,14 @@ class TemporalQueue:
         return queue
 
     @staticmethod
-    async def connect(address: str, database: Database) -> "TemporalQueue":
+    async def connect(address: str, name: str) -> "TemporalQueue":
         """Connects to Temporal. The namespace, key and TLS settings come from Temporal's own variables and files."""
-        address = address.strip()
-        if not re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):\d{1,5}", address):
-            raise ConfigError("AXON_TEMPORAL is not like host:7233. A key goes in TEMPORAL_API_KEY.")
-        await database.migrate("cluster", [_create_table])
-        [(name,)] = await database.read(lambda sql: sql("SELECT queue FROM cluster"))
         key = None
         try:
             settings = ClientConfig.load_client_connect_config()
             settings["target_host"] = address
             key = settings.get("api_key")
-            queue = TemporalQueue(await Client.connect(**settings, runtime=_runtime(os.getpid())), name)
+            queue = TemporalQueue(await Client.connect(**settings, runtime=_runtime()), name)
             await queue.is_served(_CONNECT_TIMEOUT)  # Connecting alone proves neither the namespace nor the key.
         except (RPCError, RuntimeError, ValueError, OSError) as error:
             reason = str(error)
@@ -90,7 +83,7 @@ class TemporalQueue:
                 rpc_timeout=_TIMEOUT,
             )
         except RPCError:
-            _log.warning("Temporal is unreachable. Run %s is stored, and starts when it is back.", run)
+            _log.warning(UNREACHABLE_WARNING, run)
 
     async def warn_if_unserved(self) -> None:
         """Logs a warning if the project has no worker."""
@@ -110,19 +103,13 @@ class TemporalQueue:
 
 
 @cache
-def _runtime(pid: int) -> Runtime:
-    """Returns Temporal's threads for the process with this id, since a forked child cannot use its parent's.
+def _runtime() -> Runtime:
+    """Returns the runtime that holds Temporal's threads in this process.
 
     The default runtime writes its warnings to standard output, among a command's JSON.
     """
     errors = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
     return Runtime(telemetry=TelemetryConfig(logging=errors))
-
-
-def _create_table(sql: Sql) -> None:
-    # The queue's name lives with the runs, so that projects which share a Temporal never take each other's work.
-    sql("CREATE TABLE cluster (queue TEXT NOT NULL)")
-    sql("INSERT INTO cluster VALUES (?)", f"axon-{secrets.token_hex(6)}")
 
 
 def _innermost_message(reason: str) -> str:

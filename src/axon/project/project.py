@@ -146,10 +146,10 @@ class Project(ForkAware):
         """
         if self._cluster_queue is None and (address := temporal_address()):
             # This is the only import that points up. It lets the Python API reach a cluster with no set-up.
-            from axon.cluster.queue import TemporalQueue
+            from axon.cluster.connect import connect_queue
 
             self._require_parts_of_workers()
-            self._cluster_queue = await TemporalQueue.connect(address, self.journal.database)
+            self._cluster_queue = await connect_queue(address, self.journal.database)
         return self._cluster_queue or self.local_queue
 
     def _require_parts_of_workers(self) -> None:
