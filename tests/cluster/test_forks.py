@@ -79,6 +79,28 @@ async def test_runs_that_start_together_share_one_helper_which_ends_when_the_app
     assert await reported(cluster, program) == [[["Hello."] * 10, 1], "Hello."]
 
 
+async def test_the_helper_of_a_forks_own_fork_ends_when_the_app_closes(cluster):
+    await cluster.start()
+    program = """
+        async def run_and_close():
+            async with app:
+                await app.run("Talker", "Hi")
+                report(len(queue_processes()))
+
+        def grandchild():
+            asyncio.run(run_and_close())
+            until(lambda: not queue_processes())
+            report(len(queue_processes()))
+
+        def child():
+            run()
+            in_fork(grandchild)()
+
+        in_fork(child)()
+    """
+    assert await reported(cluster, program) == [1, 0]
+
+
 async def test_a_helper_that_was_killed_is_started_again(cluster):
     await cluster.start()
     program = """

@@ -58,6 +58,7 @@ class ForkedQueue:
 
 
 _queues: WeakValueDictionary[tuple[str, str], ForkedQueue] = WeakValueDictionary()
+os.register_at_fork(after_in_child=_queues.clear)  # A fork never drops an inherited queue, so its process would stay.
 
 
 class _QueueProcess:
