@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary, finalize
 
 from axon.background import pipes, start_detached
 from axon.cluster.queue import UNREACHABLE_WARNING
-from axon.errors import StorageError
+from axon.errors import AxonError, StorageError
 from axon.subprocesses import Subprocess, SubprocessDied
 
 _log = logging.getLogger(__name__)
@@ -69,33 +69,32 @@ class _QueueProcess:
         command = [sys.executable, "-P", "-m", "axon.cluster.queue_process", address, name]
         self.subprocess = Subprocess("The client of Temporal", command, env=os.environ, cwd=os.curdir)
         self._ids = count()
-        self._open_calls: dict[int, asyncio.Event] = {}
-        self._failure: StorageError | SubprocessDied | None = None
+        self._open_calls: dict[int, asyncio.Future[AxonError | None]] = {}
         start_detached(self._read_reports())
 
     async def call(self, method: str, *arguments: str) -> None:
         """Has the process make a call, and waits for its end. Raises what has ended the process, if that is sooner."""
         id = next(self._ids)
-        ended = self._open_calls[id] = asyncio.Event()
+        outcome = self._open_calls[id] = asyncio.get_running_loop().create_future()
         self.subprocess.send(json.dumps([id, method, arguments]).encode() + b"\n")
-        await ended.wait()
-        if id in self._open_calls and self._failure:
-            raise self._failure
+        if failure := await asyncio.shield(outcome):
+            raise failure
 
     async def _read_reports(self) -> None:
+        failure: AxonError
         try:
             while True:
                 match json.loads(await self.subprocess.readline()):
                     case ["done", id]:
-                        self._open_calls.pop(id).set()
+                        self._open_calls.pop(id).set_result(None)
                     case ["warning", message]:
                         _log.warning("%s", message)
                     case ["cannot_connect", message]:
                         raise StorageError(message)
         except (StorageError, SubprocessDied) as error:
-            self._failure = error
+            failure = error
         except ValueError:
-            self._failure = SubprocessDied("The client of Temporal was stopped: it printed a line that is not JSON.")
+            failure = SubprocessDied("The client of Temporal was stopped: it printed a line that is not JSON.")
         self.subprocess.kill()
-        for ended in self._open_calls.values():
-            ended.set()
+        for outcome in self._open_calls.values():
+            outcome.set_result(failure)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from axon.capsule import CallMode
-from axon.engine.admission import (
-    CallFacts,
-)
+from axon.engine.admission import CallFacts
 from axon.engine.approvals import CallQuestions, ShownCall
 from axon.engine.keyed import KeyedCall
 from axon.engine.tool_call import ToolCall

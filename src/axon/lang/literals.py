@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from axon.lang.program import Constant, Entries, Node, TextLiteral, Unary
+from axon.lang.program import Constant, Entries, Node, TextLiteral, Unary, parts_of
 from axon.values import Json
 
 
@@ -22,10 +22,8 @@ def literals_of(*nodes: Node) -> Iterator[Json]:
                 waiting += (value for _, value in entries)
             case TextLiteral():
                 pass
-            case Node() as node:
-                waiting += (getattr(node, field.name) for field in fields(node))
-            case tuple() as items:
-                waiting += items
+            case part:
+                waiting += parts_of(part)
 
 
 def with_strings_replaced(part: Any, replacements: Mapping[str, str]) -> Any:

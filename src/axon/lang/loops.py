@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields
 
-from axon.lang.program import For, Node, Statement, Variable
+from axon.lang.program import For, Statement, Variable, parts_of
 
 
 def only_looped_over(body: Sequence[Statement]) -> set[str]:
@@ -19,8 +18,5 @@ def only_looped_over(body: Sequence[Statement]) -> set[str]:
                 uses[name] += 1
             case For(items=Variable(name)):
                 loops[name] += 1
-        if isinstance(part, Node):
-            waiting += (getattr(part, field.name) for field in fields(part))
-        elif isinstance(part, tuple):
-            waiting += part
+        waiting += parts_of(part)
     return {name for name, count in loops.items() if count == uses[name]}

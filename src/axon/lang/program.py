@@ -4,7 +4,7 @@ A block's fields are the attributes of its class here. The docstring of `axon.la
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
@@ -359,6 +359,15 @@ class ShieldBlock(Node):
     max_retries: int = 2
     confidence_threshold: float = 0.5
     deflect_message: str = "I cannot help with that."
+
+
+def parts_of(part: object) -> tuple[object, ...]:
+    """Returns what a node or a tuple holds directly, for a walk over the tree. Anything else holds nothing."""
+    if isinstance(part, Node):
+        return tuple(getattr(part, each.name) for each in fields(part))
+    if isinstance(part, tuple):
+        return part
+    return ()
 
 
 def permits(shield: ShieldBlock, names: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from axon.agents.set_aside import repeats_stopped_call, was_stopped
 from axon.engine.caller_contacts import contacts_of_caller
 from axon.engine.log import EventLog
 from axon.engine.masks.table import MaskTable, ReadHeld
-from axon.events import Breached, Called, Returned, Started
+from axon.events import Breached, Called, Event, Returned, Started
 from axon.journal.chain import Row
 from axon.journal.sealing import Verdicts
 from axon.lang.program import ShieldBlock
@@ -36,8 +36,9 @@ class StoppedContent:
         self._held = held
         self._sealed: dict[int, Json] = {row.seq: list(row.content.values()) for row in rows if row.sealed is not None}
         """By number, the content of the sealed rows that are to be searched."""
-        self._public: Json = [row.data["input"] for row in rows if isinstance(row.event, Started)]
-        self._key_results = {row.seq for row in rows if self._is_result_of_key(row)}
+        decoded = [(row, row.event) for row in rows]
+        self._public: Json = [row.data["input"] for row, event in decoded if isinstance(event, Started)]
+        self._key_results = {row.seq for row, event in decoded if self._is_result_of_key(event)}
         self._scans: dict[tuple[str, str], LateScan] = {}
         """By the shield's name and the crossing."""
         self._masked_kinds: set[str] = set()
@@ -90,9 +91,9 @@ class StoppedContent:
         results = (event for event in self._log.within(ROOT) if isinstance(event, Returned))
         return bool(self._sealed) and any(map(repeats_stopped_call, results))
 
-    def _is_result_of_key(self, row: Row) -> bool:
-        called = self._log.find(Called, row.event.at)
-        return isinstance(row.event, Returned) and called is not None and called.keyed
+    def _is_result_of_key(self, event: Event) -> bool:
+        called = self._log.find(Called, event.at)
+        return isinstance(event, Returned) and called is not None and called.keyed
 
     def _decide_by_value(self) -> None:
         """Decides the rows that need no scan: copies of what was stopped or masked, and the results of keys.
