@@ -9,14 +9,15 @@ from axon.engine import prompts
 from axon.engine.call_reports import calls_changed
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import TURN_RESULTS, Turn, TurnResult, is_undone
-from axon.engine.execution import ScriptEnding, execute, restore
+from axon.engine.execution import ScriptEnding
 from axon.engine.gate import Gate
 from axon.engine.output import GoodAnswer, SpoiledByMasking, Task, WrongType, accept_answer
 from axon.engine.replies import NATIVE_CALL, Malformed, Prose, ScriptReply, read_reply
 from axon.engine.script_clock import NextScriptStart
+from axon.engine.session_capsule import SessionCapsule
 from axon.engine.set_aside import was_ended_by_quarantine
 from axon.engine.stops import Hold, Withheld
-from axon.events import Answered, Checked, Observed, Rejected, Replied, Returned
+from axon.events import Answered, Checked, Observed, Rejected, Replied
 from axon.position import Position
 from axon.shields.findings import Crossing
 from axon.values import Json
@@ -48,26 +49,22 @@ class ScriptSession:
         """`constants` are in every script's scope. `rewrites` is the first script of the attempt that is retried."""
         self.catalogue = catalogue
         self._gate = gate
-        self._constants = constants
         self._next_start = NextScriptStart(rewrites)
-        self._seed = 0
         self._kept: list[str] = []
         """What the compiler needs to know of each script whose variables are in scope."""
-        self._to_restore: list[Turn] = []
-        self._capsule: capsule.Capsule | None = None
+        self._capsule = SessionCapsule(gate, catalogue, constants)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._capsule:
-            self._capsule.close()
+        self._capsule.close()
 
     # Following the conversation
 
     def seed_with(self, seed: int) -> None:
         """Sets the seed that the capsule opens with."""
-        self._seed = seed
+        self._capsule.seed_with(seed)
 
     def follow(self, turn: Turn) -> None:
         """Takes in a turn that has just ended."""
@@ -77,8 +74,7 @@ class ScriptSession:
     def take_up(self, turn: Turn) -> None:
         """Takes in a turn of an earlier request or run. Its script is replayed once a new one needs the capsule."""
         self._keep_variables(turn)
-        if turn.script and not is_undone(turn.result):
-            self._to_restore.append(turn)
+        self._capsule.take_up(turn)
 
     def continue_after_stall(self) -> None:
         self._next_start.continue_after_stall()
@@ -161,33 +157,11 @@ class ScriptSession:
         recorded = ctx.recorded(TURN_RESULTS, script.at)
         if recorded and is_undone(recorded):
             return recorded
-        sandbox = await self._open_capsule()
         shape = task.output.script_contract.shape if task.output else None
-        ending = await execute(self._gate, sandbox, script, shape)
+        ending = await self._capsule.execute(script, shape)
         result = await ctx.step(TURN_RESULTS, script.at, partial(self._result_of, script, ending, task))
-        if is_undone(result):
-            await sandbox.undo()
-        elif isinstance(result, Rejected):  # Format 1 did not undo a rejected script.
-            await sandbox.forget()
+        await self._capsule.conclude(result)
         return result
-
-    async def _open_capsule(self) -> capsule.Capsule:
-        if self._capsule is None:
-            tools = [*self.catalogue.actions, *self._tools_that_are_gone()]
-            self._capsule = capsule.Capsule(tools, self._seed, self._constants, self._gate.ctx.script_limits)
-            for turn in self._to_restore:
-                assert turn.script
-                await restore(self._capsule, self._gate.actions, turn.script, turn.events)
-                if not turn.keeps_variables:
-                    await self._capsule.forget()
-        return self._capsule
-
-    def _tools_that_are_gone(self) -> list[str]:
-        """The tools that only earlier scripts had. The compiler and the gate refuse them to new ones."""
-        used: set[str] = set()
-        for turn in self._to_restore:
-            used.update(event.tool for event in turn.events if isinstance(event, Returned))
-        return sorted(used - self._gate.actions.keys())
 
     # Judging
 
