@@ -1,21 +1,30 @@
 """A rule applies to the next request or run, wherever its file is and however it got there."""
 
 import asyncio
+import multiprocessing
 import os
 import time
+import warnings
 from types import SimpleNamespace
 
 import pytest
 
 import axon
 from axon import OutputError, ProjectError, stat_cache
-from axon.project import sources
+from axon.project import folder_watch, search, sources
+from axon.project.folder_watch import FolderWatch
 from axon.project.sources import Sources
 from axon.testing import ScriptedModel, answer
 from tests.service.serving import write
 
 RULE = 'tool Pay { source: "charge"  risk: destructive }'
 CHARGE = answer("const result = await charge(5)")
+
+
+@pytest.fixture(autouse=True, params=[search.UNWATCHED_FOLDERS, 1], ids=["looked_at", "watched"])
+def unwatched_folders(request, monkeypatch):
+    """Each claim holds for the folders that a search looks at again, and for those that it leaves to the watch."""
+    monkeypatch.setattr(search, "UNWATCHED_FOLDERS", request.param)
 
 
 @pytest.fixture
@@ -115,14 +124,16 @@ def test_a_declaration_file_that_cannot_be_read_is_an_error(root, make):
         Sources(root).read()
 
 
-def test_a_link_that_breaks_does_not_take_its_rules_away(root, shared):
-    (root / "policies").symlink_to(shared)
+@pytest.mark.parametrize("link", ["policies", "a/policies"])
+def test_a_link_that_breaks_does_not_take_its_rules_away(root, shared, link):
+    (root / "a").mkdir()
+    (root / link).symlink_to(shared)
     loader = warm(root)
     shared.rename(root.parent / "unmounted")
     for _ in range(2):
-        with pytest.raises(ProjectError, match="The link policies is broken"):
+        with pytest.raises(ProjectError, match=f"The link {link} is broken"):
             loader.read()
-    (root / "policies").unlink()
+    (root / link).unlink()
     assert loader.read() == {}
 
 
@@ -172,10 +183,12 @@ def test_changes_within_one_tick_of_the_file_systems_clock_are_seen(root, monkey
 def test_a_warm_loader_lists_only_the_folder_that_changed(root, monkeypatch):
     write(root, {f"{name}/note.txt": "" for name in "abc"})
     loader, listed, scandir = warm(root), [], os.scandir
+    loader.close()
+    loader.read()  # A watched folder's listing is trusted only from its second search.
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     write(root, {"b/money.axon": RULE})
     assert loader.read() == {"b/money.axon": RULE}
-    assert listed == [str(root.resolve() / "b")]
+    assert set(listed) == {str(root.resolve() / "b")}
 
 
 async def test_callers_share_a_search_only_if_it_began_after_they_asked(root, monkeypatch):
@@ -185,3 +198,69 @@ async def test_callers_share_a_search_only_if_it_began_after_they_asked(root, mo
     assert await asyncio.gather(*(loader.current() for _ in range(10))) == [{}] * 10
     write(root, {"money.axon": RULE})
     assert (await loader.current(), len(searches)) == ({"money.axon": RULE}, 2)
+
+
+CHANGES = {
+    "a new file": lambda deep, shared: write(deep, {"money.axon": RULE}),
+    "a new folder": lambda deep, shared: write(deep, {"x/y/money.axon": RULE}),
+    "a folder moved in": lambda deep, shared: shared.rename(deep / "x"),
+    "a file moved in": lambda deep, shared: (shared / "money.axon").rename(deep / "money.axon"),
+    "a renamed file": lambda deep, shared: (deep / "note.txt").rename(deep / "note.axon"),
+    "a new link": lambda deep, shared: (deep / "x").symlink_to(shared),
+    "a removed file": lambda deep, shared: (deep / "old.axon").unlink(),
+    "a folder moved out": lambda deep, shared: deep.rename(shared / "x"),
+    "new settings": lambda deep, shared: write(deep, {"axon.toml": ""}),
+    "a new environment": lambda deep, shared: write(deep, {"pyvenv.cfg": ""}),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_warm_loader_finds_what_a_new_one_does(root, shared, change):
+    write(root, {"a/b/old.axon": "// old", "a/b/note.txt": ""})
+    loader = warm(root)
+    before = loader.read()
+    CHANGES[change](root / "a/b", shared)
+    assert loader.read() == Sources(root).read() != before
+
+
+@pytest.mark.parametrize("replaced", [".", "a", "a/b"])
+def test_a_folder_that_takes_anothers_place_is_searched(root, replaced):
+    write(root, {"a/b/note.txt": ""})
+    loader = warm(root)
+    (root / replaced).rename(root.parent / "old")
+    write(root, {"axon.toml": "", "a/b/money.axon": RULE})
+    assert loader.read() == {"a/b/money.axon": RULE}
+
+
+def test_a_change_is_seen_by_a_forked_process_and_by_its_parent(root):
+    write(root, {"a/note.txt": ""})
+    loader = warm(root)
+    write(root, {"a/money.axon": RULE})
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(len(loader.read())))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # This process has threads.
+        child.start()
+    child.join()
+    assert (child.exitcode, loader.read()) == (1, {"a/money.axon": RULE})
+
+
+def test_a_folder_on_a_network_is_looked_at_each_time(root, monkeypatch):
+    monkeypatch.setattr(folder_watch, "_LOCAL_FILE_SYSTEMS", {})
+    write(root, {"a/note.txt": ""})
+    loader = warm(root)
+    assert not FolderWatch(search.affects_listing).add(str(root / "a"))
+    write(root, {"a/money.axon": RULE})
+    assert loader.read() == {"a/money.axon": RULE}
+
+
+async def test_requests_and_runs_do_not_visit_the_folders_of_data(sample, monkeypatch):
+    if not FolderWatch(search.affects_listing).add(str(sample.root)):
+        pytest.skip("This system cannot watch the folder.")
+    sample.declare("agent A { return: Int }")
+    write(sample.root, {f"data/{number}/note.txt": "" for number in range(300)})
+    app = sample.app(*[answer("const result = 1")] * 3)
+    await app.run("A", "Go.")
+    write(sample.root, {"data/99/more.txt": ""})
+    visited, stat = set(), os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **options: visited.add(str(path)) or stat(path, **options))
+    assert ((await app.run("A", "Go.")).output, await app.request("Go.", output=int)) == (1, 1)
+    assert len([path for path in visited if "/data/" in path]) <= search.UNWATCHED_FOLDERS

@@ -295,6 +295,7 @@ class Project(ForkAware):
         if self._loading:
             self._loading.add_done_callback(_close_tools)
         self._cluster_queue = None
+        self._sources.close()
         await self.notices.close()
         journal_is_open = "journal" in vars(self)
         if journal_is_open:

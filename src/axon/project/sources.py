@@ -1,26 +1,24 @@
-"""Finds and reads a project's `.axon` files and saved scripts, again and again, at one `stat` for each folder."""
+"""Reads a project's `.axon` files and saved scripts, again and again. It searches anew only after a change."""
 
 import asyncio
 import logging
 import os
+import threading
 import time
-from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISREG
 
 from axon.agents.saved import SUFFIX
 from axon.errors import DeclarationError
-from axon.project.files import is_project, read_text
+from axon.forks import ForkAware
+from axon.project.files import read_text
+from axon.project.folder_watch import FolderWatch
+from axon.project.search import Search, affects_listing, list_folder
 from axon.stat_cache import StatCache
 
 UNMARKED_DEPTH = 2
 UNMARKED_FOLDERS = 5000
-
-_NOT_SOURCE = {"node_modules", "__pycache__", "site-packages", "lost+found"}
-_PROJECT_HINTS = {"axon.toml", "src"}
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +28,7 @@ def declaration_files(root: Path) -> list[Path]:
     return [root / name for name in Sources(root).names()]
 
 
-class Sources:
+class Sources(ForkAware):
     """A reader of the declarations under `root`. It leaves out hidden folders, dependencies and other projects.
 
     A root that nothing marks as a project may be a home directory, so the search of it is bounded: by depth or,
@@ -40,10 +38,24 @@ class Sources:
     def __init__(self, root: Path, *, has_tools: bool = False) -> None:
         self._root = str(root.resolve())
         self._searches_deep = has_tools
-        self._listings = StatCache(_list)
+        self._listings = StatCache(list_folder)
         self._texts = StatCache(lambda path: read_text(Path(path), DeclarationError))
         self._known: list[str] = []
         self._shared: tuple[int, Mapping[str, str]] = (-1, {})
+        self._lock = threading.Lock()
+        self._watch = FolderWatch(affects_listing)
+        self._last_search: Search | None = None
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.Lock()
+        self.close()  # An event that the child read from the same watch would be lost to the parent.
+
+    def close(self) -> None:
+        """Ends the watch on the folders. A later use starts it again."""
+        with self._lock:
+            self._watch = FolderWatch(affects_listing)
+            self._last_search = None
 
     async def current(self) -> Mapping[str, str]:
         """Returns what `read` does. Callers that ask together share one search, which begins after each has asked."""
@@ -61,7 +73,7 @@ class Sources:
 
         A file with several paths is given once.
         """
-        search = self._search()
+        search = self._current_search()
         self._refuse_lost_files(search.broken_links)
         sources: dict[str, str] = {}
         seen: set[object] = set()
@@ -81,10 +93,19 @@ class Sources:
 
     def names(self) -> list[str]:
         """Returns the path of each file from the root."""
-        return self._search().files
+        return self._current_search().files
 
-    def _search(self) -> "_Search":
-        search = _Search(self._root, self._listings)
+    def _current_search(self) -> Search:
+        with self._lock:
+            # It is put back only at the end, since the watch reports each change once and a search may raise.
+            search, self._last_search = self._last_search, None
+            if self._watch.has_changed() or search is None or not search.still_holds():
+                search = self._search()
+            self._last_search = search
+            return search
+
+    def _search(self) -> Search:
+        search = Search(self._root, self._listings, self._watch)
         marked = search.is_marked()
         if marked:
             search.run()
@@ -101,6 +122,7 @@ class Sources:
                 UNMARKED_DEPTH,
             )
             self._searches_deep = False
+            self._watch = FolderWatch(affects_listing)
             return self._search()
         if search.unreadable and (marked or search.files):
             raise DeclarationError(
@@ -118,120 +140,6 @@ class Sources:
                     raise DeclarationError(
                         f"The link {link} is broken, so {name} cannot be read. Mend or remove the link."
                     )
-
-
-@dataclass(frozen=True, slots=True)
-class _Listing:
-    """The names in one folder that matter to a search."""
-
-    files: list[str]
-    folders: list[str]
-    links: list[str]
-    is_environment: bool
-    may_be_project: bool
-
-
-def _list(folder: str) -> _Listing:
-    with os.scandir(folder) as found:
-        entries = {entry.name: entry for entry in found}
-    files, folders, links = [], [], []
-    for name, entry in entries.items():
-        if name.startswith(".") or name in _NOT_SOURCE:
-            continue
-        if entry.is_symlink():
-            links.append(name)
-        elif entry.is_dir():
-            folders.append(name)
-        elif _is_source(name):
-            files.append(name)
-    return _Listing(
-        files=sorted(files),
-        folders=sorted(folders),
-        links=sorted(links),
-        is_environment="pyvenv.cfg" in entries,
-        may_be_project=not _PROJECT_HINTS.isdisjoint(entries),
-    )
-
-
-class _Search:
-    """One pass over the folders. Links come last, so that a file keeps its own path if it has one in the project."""
-
-    def __init__(self, root: str, listings: StatCache[_Listing]) -> None:
-        self._root = root
-        self._listings = listings
-        self._folders = [(root, "", 0)]
-        """For each folder to visit: its real path, the start of its files' names, and its depth."""
-        self._links: deque[tuple[str, str, int]] = deque()
-        self.files: list[str] = []
-        self.visited: set[str] = set()
-        self.broken_links: list[str] = []
-        self.unreadable: list[str] = []
-        self.gave_up = False
-
-    def is_marked(self) -> bool:
-        """Returns whether the root has settings, tools or an `.axon` file of its own."""
-        with suppress(OSError):
-            listing = self._listings.get(self._root, os.stat(self._root))  # noqa: PTH116
-            if any(name.endswith(".axon") for name in (*listing.files, *listing.links)):
-                return True
-        return is_project(self._root)
-
-    def run(self, max_depth: float = float("inf"), max_folders: float = float("inf")) -> None:
-        """Visits the folders down to `max_depth`, and gives up if there are more than `max_folders`."""
-        while self._folders or self._links:
-            if not self._folders:
-                self._follow(*self._links.popleft())
-                continue
-            path, prefix, depth = self._folders.pop()
-            if depth > max_depth or path in self.visited:
-                continue
-            if len(self.visited) >= max_folders:
-                self.gave_up = True
-                return
-            self._visit(path, prefix, depth)
-
-    def _visit(self, path: str, prefix: str, depth: int) -> None:
-        self.visited.add(path)
-        try:
-            listing = self._listings.get(path, os.stat(path))  # noqa: PTH116 (pathlib would double the time)
-        except (FileNotFoundError, NotADirectoryError):  # It has just been removed.
-            return
-        except OSError as error:
-            self.unreadable.append(f"{path}: {error.strerror}")
-            return
-        if depth and (listing.is_environment or (listing.may_be_project and is_project(path))):
-            return
-        for name in listing.files:
-            self.files.append(prefix + name)
-        for name in reversed(listing.folders):
-            self._folders.append((f"{path}/{name}", f"{prefix}{name}/", depth + 1))
-        for name in listing.links:
-            self._links.append((f"{path}/{name}", prefix + name, depth + 1))
-
-    def _follow(self, path: str, name: str, depth: int) -> None:
-        """Follows a link. Its target can change while its folder does not, so each pass looks at it."""
-        try:
-            is_folder = S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
-        except PermissionError as error:
-            self.unreadable.append(f"{path}: {error.strerror}")
-            return
-        except OSError:
-            self.broken_links.append(name)
-            is_folder = False
-        if is_folder:
-            target = os.path.realpath(path)
-            if not (_contains(target, path) or _contains(target, self._root)):  # Either would be a loop.
-                self._folders.append((target, f"{name}/", depth))
-        elif _is_source(name):
-            self.files.append(name)
-
-
-def _is_source(name: str) -> bool:
-    return name.endswith((".axon", SUFFIX))
-
-
-def _contains(folder: str, path: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _file_status(path: str) -> os.stat_result:
