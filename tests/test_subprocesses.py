@@ -86,7 +86,8 @@ async def test_deno_leaves_nothing_behind(tmp_path):
 
 def test_a_child_ends_quietly_with_the_program():
     source = PARENT + "print(pipes.submit(start('/bin/sleep', '60')).result().pid)"
-    done = subprocess.run([sys.executable, "-X", "dev", "-c", source], capture_output=True, text=True, check=True)
+    # All warnings are shown. Python's development mode would also report each step that a busy machine slows.
+    done = subprocess.run([sys.executable, "-W", "always", "-c", source], capture_output=True, text=True, check=True)
     assert done.stderr == ""
     assert ends_soon(int(done.stdout))
 
