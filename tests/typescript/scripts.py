@@ -49,6 +49,9 @@ class Conversation:
     async def run(self, source, **options):
         script = await check(source, self.output, kept=self.kept, **options)
         assert isinstance(script, CompiledScript), script
+        return await self.execute(script)
+
+    async def execute(self, script):
         self.kept.append(script.kept)
         shape = self.output and (await typescript.contract(self.output, SCOPE)).shape
         progress = await self.capsule.run(ScriptCode(script.js, script.variables, script.lines), shape, 0)

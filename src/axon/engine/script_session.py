@@ -53,6 +53,9 @@ class ScriptSession:
         self._kept: list[str] = []
         """What the compiler needs to know of each script whose variables are in scope."""
         self._capsule = SessionCapsule(gate, catalogue, constants)
+        self._has_used_capsule = False
+        self._literals: dict[Position, Json] = {}
+        """The value of each script that is only a literal and needs no capsule, until its turn ends."""
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +73,9 @@ class ScriptSession:
         """Takes in a turn that has just ended."""
         self._keep_variables(turn)
         self._next_start.follow(turn)
+        if turn.reply.at in self._literals:
+            del self._literals[turn.reply.at]
+            self._capsule.take_up(turn)  # A later script may need its `result`.
 
     def take_up(self, turn: Turn) -> None:
         """Takes in a turn of an earlier request or run. Its script is replayed once a new one needs the capsule."""
@@ -107,12 +113,21 @@ class ScriptSession:
     async def _compile(self, at: Position, reply: ScriptReply, task: Task) -> CheckResult:
         may_look = bool(self.catalogue.actions) and not reply.done
         draft = typescript.Draft(reply.source, reply.expression, may_look=may_look)
+        if literal := self._check_literal(draft, task):
+            if not self._has_used_capsule:  # Or else it must take its place after the scripts that have run.
+                self._literals[at] = literal.value
+            return self.checked_event(at, literal.script)
         compiled = await self._run_compiler(draft, task, self._kept)
         if isinstance(compiled, typescript.CompileErrors):
             return Rejected(at, compiled.diagnostics)
         if task.wants_script and compiled.answers:
             return await self._as_saved_script(at, reply, task)
         return self.checked_event(at, compiled)
+
+    def _check_literal(self, draft: typescript.Draft, task: Task) -> typescript.LiteralAnswer | None:
+        if task.output is None or task.wants_script:
+            return None
+        return typescript.check_literal(draft, self.catalogue.scope, task.output.script_contract, self._kept)
 
     async def _as_saved_script(self, at: Position, reply: ScriptReply, task: Task) -> Answered | Rejected:
         """The script's source as the answer, if it compiles with no template and no earlier variables."""
@@ -157,6 +172,10 @@ class ScriptSession:
         recorded = ctx.recorded(TURN_RESULTS, script.at)
         if recorded and is_undone(recorded):
             return recorded
+        if script.at in self._literals:
+            ending = ScriptEnding(capsule.ScriptValue(self._literals[script.at]), logs="")
+            return await ctx.step(TURN_RESULTS, script.at, partial(self._result_of, script, ending, task))
+        self._has_used_capsule = True
         shape = task.output.script_contract.shape if task.output else None
         ending = await self._capsule.execute(script, shape)
         result = await ctx.step(TURN_RESULTS, script.at, partial(self._result_of, script, ending, task))

@@ -8,8 +8,10 @@ There are three ways in:
 - `exports` reads the functions that TypeScript tool files export.
 
 All three run as jobs on one `compiler` process, which stays warm.
+An answer that is only a literal can do without it: see `literal_answer`.
 """
 
+from axon.typescript.literal_answer import LiteralAnswer, check_literal
 from axon.typescript.output import Contract, contract, json_schema, spelled_out
 from axon.typescript.scope import Scope
 from axon.typescript.script import CompiledScript, CompileErrors, Draft, check, warm
@@ -19,8 +21,10 @@ __all__ = [
     "CompiledScript",
     "Contract",
     "Draft",
+    "LiteralAnswer",
     "Scope",
     "check",
+    "check_literal",
     "contract",
     "json_schema",
     "spelled_out",

@@ -16,7 +16,7 @@ from axon.typescript.edits import Edit, EditedText, apply, clean, insert
 from axon.typescript.emit import emit
 from axon.typescript.kept import KeptScript, needed, nest
 from axon.typescript.kept import load as load_kept
-from axon.typescript.output import Contract, OutputDeclarations, declarations
+from axon.typescript.output import Contract, OutputDeclarations
 from axon.typescript.probes import TypedCall
 from axon.typescript.program import CompilerDiagnostic, CompilerProgram
 from axon.typescript.rules import Fault
@@ -144,9 +144,7 @@ async def _check(
     if answers and not parsed.template and not has_result:
         return CompileErrors((_NO_RESULT,))
 
-    output = OutputDeclarations()
-    if contract:
-        output = await declarations(compiler, contract.text)
+    output = contract.declarations if contract else OutputDeclarations()
     loaded = await load(compiler, scope)
     chosen, mentions = needed(earlier, tree.identifiers)
     before, after = nest(chosen, output.code)

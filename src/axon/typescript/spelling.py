@@ -16,6 +16,12 @@ def as_typescript(shape: Shape) -> str:
     writer = _TypeScriptWriter(shape)
     if not writer.named:
         return writer.spell(shape[0])
+    return as_declarations(shape)
+
+
+def as_declarations(shape: Shape) -> str:
+    """Returns the shape as statements that declare `Output`, and that name nothing outside themselves."""
+    writer = _TypeScriptWriter(shape)
     return "\n".join(f"type {_name(index)} = {writer.spell(shape[index])}" for index in sorted({0, *writer.named}))
 
 
