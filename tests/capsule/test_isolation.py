@@ -23,7 +23,7 @@ async def all_end(processes):
 
 
 async def test_a_script_has_no_globals_that_lead_out():
-    names = "Deno process fetch require eval setTimeout WebAssembly WeakRef FinalizationRegistry Atomics"
+    names = "Deno process fetch require eval WebAssembly WeakRef FinalizationRegistry Atomics"
     assert await value_of(f"'{names}'.split(' ').filter((name) => name in globalThis)") == []
 
 
@@ -48,7 +48,7 @@ async def test_errors_on_a_full_stack_belong_to_the_scripts_own_realm(capsule):
     script = """let foreign = 0, caught = 0;
         function dive() {
             try { dive() } catch {}
-            for (const act of [() => again(() => 1), () => new Error().stack])
+            for (const act of [() => again(() => 1), () => new Error().stack, () => btoa('a')])
                 if (caught < 500) try { act() } catch (error) { caught++; if (!(error instanceof Error)) foreign++ }
             if (caught >= 500 || ++dive.done > 300) caught = 500;
         }
@@ -102,6 +102,26 @@ async def test_a_script_past_its_time_is_undone(new_capsule, runaway):
     assert "time limit of 0.3 seconds" in outcome.message
     await capsule.forget()
     assert await finish(capsule, "__answer(n)") == ScriptValue(1)
+
+
+async def test_time_in_which_a_script_does_not_run_does_not_count(new_capsule):
+    capsule = new_capsule(limits=ScriptLimits(seconds=1))
+    await value_of("1")
+    for process in (earlier := sandboxes()):  # Collecting other tests' garbage would hide this script's growth.
+        process.kill()
+    assert await all_end(earlier)
+    await capsule.run(code(f"{HEAVY} __answer(await echo())", "heavy"), None, NOW)
+    assert capsule.has_own_process
+    suspended = sandboxes()
+    for process in suspended:
+        process.suspend()
+    try:
+        settling = asyncio.create_task(capsule.settle([Settled(0, NOW, 7)]))
+        await asyncio.sleep(3.5)
+    finally:
+        for process in suspended:
+            process.resume()
+    assert (await settling).outcome == ScriptValue(7)
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,14 @@
 
 A script is a pure function of the messages sent to it, so a capsule can always be rebuilt by replay.
 capsule.py keeps those messages, process.py sends them to Deno, and host.js receives them there.
-The other JavaScript files run inside each capsule.
+services.js lends Deno's parsers to the capsules. The other JavaScript files run inside each capsule.
 """
 
 from axon.capsule.capsule import Capsule, conform
 from axon.capsule.messages import (
     CallMode,
     Finished,
+    Fired,
     Misshapen,
     Outcome,
     Progress,
@@ -18,13 +19,16 @@ from axon.capsule.messages import (
     ScriptValue,
     Settled,
     Threw,
+    Timer,
 )
 from axon.capsule.process import warm
+from axon.capsule.script_text import may_change_globals, outer_names
 
 __all__ = [
     "CallMode",
     "Capsule",
     "Finished",
+    "Fired",
     "Misshapen",
     "Outcome",
     "Progress",
@@ -34,6 +38,9 @@ __all__ = [
     "ScriptValue",
     "Settled",
     "Threw",
+    "Timer",
     "conform",
+    "may_change_globals",
+    "outer_names",
     "warm",
 ]

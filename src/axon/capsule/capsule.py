@@ -9,8 +9,19 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from axon.background import pipes
-from axon.capsule.messages import MAX_CALLS, Misshapen, Progress, ScriptCode, ScriptLimits, ScriptValue, Settled, Threw
+from axon.capsule.messages import (
+    MAX_CALLS,
+    Fired,
+    Misshapen,
+    Progress,
+    ScriptCode,
+    ScriptLimits,
+    ScriptValue,
+    Settled,
+    Threw,
+)
 from axon.capsule.process import CapsuleLost, LossCause, SandboxProcess, shared_process
+from axon.capsule.script_text import may_change_globals, outer_names
 from axon.values import MAX_SAFE_INTEGER, MAX_VALUE_DEPTH, Json
 
 # A script that wants more than this of the shared process moves to one of its own.
@@ -48,6 +59,8 @@ class Capsule:
         self._ended_steps: list[str] = []  # The steps of the scripts that have ended.
         self._last_script_start = 0  # Where its steps begin among those.
         self._current_steps: list[str] = []
+        self._declared = set(constants or ())  # Every name that a script may find a value under.
+        self._last_js: str | None = None  # That of the last script, unless it names a variable of an earlier one.
         self._open_calls: set[int] = set()
         self._seconds_spent = 0.0
         self._is_undone = False
@@ -56,11 +69,22 @@ class Capsule:
         self._id = -1
         self._lock = asyncio.Lock()
 
+    @property
+    def has_own_process(self) -> bool:
+        """Whether its scripts took too much time or memory for the process that capsules share."""
+        return self._needs_own_process
+
     async def run(self, code: ScriptCode, shape: str | None, now: float) -> Progress:
         """Starts a script. Its answer, if it gives one, must have `shape`; `None` stands for any JSON."""
+        names = []
+        if self._declared:
+            names = sorted(self._declared.intersection(outer_names(code.js, code.variables)))
+        self._declared.update(code.variables)
+        self._last_js = None if names else code.js
         script = {
             "js": code.js,
             "variables": list(code.variables),
+            "names": names,
             "lines": list(code.lines),
             "shape": shape,
             "now": now,
@@ -68,10 +92,10 @@ class Capsule:
         }
         return await pipes.call(self._run(_encode(["run", script])))
 
-    async def settle(self, results: Sequence[Settled]) -> Progress:
-        """Ends open calls, one after another, and returns what the script did next."""
-        steps = [_settle_step(result) for result in results]
-        return await pipes.call(self._settle([result.id for result in results], steps))
+    async def settle(self, results: Sequence[Settled | Fired]) -> Progress:
+        """Ends open calls and fires pending timers, one after another, and returns what the script did next."""
+        calls = [result.id for result in results if isinstance(result, Settled)]
+        return await pipes.call(self._settle(calls, [_step_for(result) for result in results]))
 
     async def undo(self) -> None:
         """Puts the variables and the random numbers back to where they stood before the last script."""
@@ -104,9 +128,16 @@ class Capsule:
 
     async def _undo_last_script(self) -> None:
         async with self._lock:
-            if not self._current_steps and not self._is_undone:
-                del self._ended_steps[self._last_script_start :]
-            self._undo()
+            if self._current_steps or self._is_undone:
+                self._undo()
+                return
+            del self._ended_steps[self._last_script_start :]
+            # A script that reached nothing of the earlier ones is dropped in place, which saves their replay.
+            if self._ended_steps and self._last_js is not None and not may_change_globals(self._last_js):
+                self._is_undone = True
+                await self._tell_process(_encode(["discard", {}]))
+            else:
+                self._undo()
 
     async def _forget(self) -> None:
         async with self._lock:
@@ -116,11 +147,19 @@ class Capsule:
                 return
             step = _encode(["forget", {}])
             self._ended_steps.append(step)
-            if self._process:
-                try:
-                    await self._process.play(self._id, [step], _SHARED_SECONDS, self._limits.megabytes)
-                except CapsuleLost:
-                    self._leave_process()
+            await self._tell_process(step)
+
+    async def _tell_process(self, step: str) -> None:
+        """Plays a step that runs no script. If that fails, the next script starts from a replay."""
+        if self._process is None:
+            return
+        try:
+            await self._process.play(self._id, [step], _SHARED_SECONDS, self._limits.megabytes)
+        except CapsuleLost:
+            self._leave_process()
+        except BaseException:
+            self._leave_process()
+            raise
 
     async def _close(self) -> None:
         async with self._lock:
@@ -197,7 +236,7 @@ class Capsule:
     def _replay_seconds(self, steps: list[str]) -> float:
         if not self._needs_own_process:
             return _SHARED_SECONDS
-        # These steps kept to the limit once, and must not fail now because the machine is busier.
+        # These steps kept to the limit once, and must not fail now on a slower processor.
         scripts = sum(step.startswith('["run"') for step in steps)
         return _REPLAY_TIME_FACTOR * scripts * self._limits.seconds
 
@@ -255,11 +294,14 @@ def _refuse_if_rounded(digits: str) -> None:
         raise ValueError("an integer past 2^53 would be rounded. Write it as a string.")
 
 
-def _settle_step(result: Settled) -> str:
-    step: dict[str, Json] = {"id": result.id, "now": result.now}
+def _step_for(result: Settled | Fired) -> str:
+    step: dict[str, Json] = {"id": result.id}
     if result.error is not None:
         step["error"] = result.error
-    elif not result.undefined:
+    if isinstance(result, Fired):
+        return _encode(["wake", step])
+    step["now"] = result.now
+    if result.error is None and not result.undefined:
         step["value"] = result.value
     return _encode(["settle", step])
 

@@ -1,6 +1,6 @@
 // Inside a capsule: takes away whatever could make a script act differently when it is replayed, or round an id unseen.
 
-// Returns the two functions that set the random numbers' state and the clock.
+// Returns the functions that read and set the random numbers' state and the clock.
 function makeDeterministic() {
   guardJsonParse();
   let now = 0;
@@ -51,8 +51,11 @@ function makeDeterministic() {
   Now.plainTimeISO = (zone) => Now.zonedDateTimeISO(zone).toPlainTime();
 
   return {
+    randomWord,
+    randomState: () => [a, b, c, counter],
     seed: (words) => void ([a, b, c, counter] = words),
-    setClock: (seconds) => void (now = Math.round(seconds * 1000)),
+    now: () => now,
+    setClock: (milliseconds) => void (now = milliseconds),
   };
 }
 

@@ -4,25 +4,25 @@
 // Nothing here reads a property of a script's value, since a getter would run outside the time limit.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { cpuUsage } from "node:process";
 import { setImmediate } from "node:timers";
 import { isProxy } from "node:util/types";
 import { getHeapStatistics } from "node:v8";
 import vm from "node:vm";
+import { serve } from "./services.js";
 
 const requests = readLines();
-const { sources, limits } = JSON.parse(requests.next().value);
-const conformSource = `(() => { "use strict"; ${sources.conform}\nreturn conform; })()`;
+const { conformCode, preludeCode, limits } = JSON.parse(requests.next().value);
+const conformSource = `(() => { "use strict"; ${conformCode}\nreturn conform; })()`;
 const conform = vm.runInThisContext(conformSource);
 const prelude = new vm.Script(
-  `(function (callMode) { "use strict";
+  `(function (callMode, serve) { "use strict";
     // A tool may take one of these names.
     const { Array, Error, JSON, Map, Math, Number, Object, Promise, Reflect, Set, String, Symbol } = globalThis;
     const LIMITS = ${JSON.stringify(limits)};
     const conform = ${conformSource};
-    ${sources.text}
-    ${sources.determinism}
-    ${sources.runtime}
-    return install(callMode);
+    ${preludeCode}
+    return install(callMode, serve);
   })`,
   { filename: "prelude" },
 );
@@ -51,7 +51,7 @@ class Capsule {
     codeGeneration: { strings: false, wasm: false },
     microtaskMode: "afterEvaluate",
   });
-  #port = prelude.runInContext(this.#context)(callMode);
+  #port = prelude.runInContext(this.#context)(callMode, serve);
   #scripts = 0;
   #shape = null;
   #deadline = 0;
@@ -61,11 +61,12 @@ class Capsule {
     byPromisePrototype.set(this.#port.promisePrototype, this);
   }
 
-  // Plays the steps of one request, and returns the reply's line.
-  async play(steps, seconds, megabytes) {
-    const start = performance.now();
+  // Plays the steps of one request, and returns the reply's line. `seconds` is processor time.
+  // In a process that `isShared`, it is time on the wall too, so that no capsule keeps the others waiting.
+  async play(steps, { seconds, megabytes, isShared }) {
+    const start = processorSeconds();
     const before = bytesInUse();
-    this.#deadline = start + seconds * 1000;
+    this.#deadline = isShared ? performance.now() + seconds * 1000 : Infinity;
     let outcome = null;
     steps.reverse();
     while (steps.length > 0) {
@@ -74,18 +75,24 @@ class Capsule {
     this.running = outcome === null;
     this.#bytes = Math.max(0, this.#bytes + bytesInUse() - before);
     if (this.#bytes > megabytes * 2 ** 20) throw new LimitExceeded("memory");
-    const { calls, logs } = this.#port;
-    this.#port.calls = this.#port.logs = "";
-    const spent = (performance.now() - start) / 1000;
-    return `{"calls":[${calls.slice(1)}],"logs":[${logs.slice(1)}],"outcome":${outcome},"seconds":${spent}}`;
+    const spent = processorSeconds() - start;
+    if (spent > seconds) throw new LimitExceeded("time");
+    const lists = ["calls", "timers", "cleared", "logs"].map((name) => `"${name}":[${this.#takeList(name)}]`);
+    return `{${lists},"drops_timers":${this.#port.dropsTimers},"outcome":${outcome},"seconds":${spent}}`;
   }
 
-  #compile({ js, variables, shape }) {
+  #takeList(name) {
+    const items = this.#port[name].slice(1);
+    this.#port[name] = "";
+    return items;
+  }
+
+  #compile({ js, variables, names, shape }) {
     this.#shape = shape;
     const filename = `script-${this.#scripts++}`;
     const accessors = variables.map((name) => `get ${name}() { return ${name} }, set ${name}(__v) { ${name} = __v }`);
-    // `with` slows the look-up of globals, and a first script has no earlier variables to find.
-    const scope = this.#scripts > 1 ? "with (__scope)" : "";
+    // `with` slows the look-up of globals, and most scripts have no earlier variables to find.
+    const scope = names.length > 0 ? "with (__scope)" : "";
     const opening = `__step(function (__scope, __keep) { ${scope} return async function () { "use strict";`;
     try {
       return new vm.Script(`${opening} __keep({ ${accessors} });\n${js}\n} })`, { filename, lineOffset: -1 });
@@ -120,6 +127,7 @@ class Capsule {
     if (timeout <= 0) throw new LimitExceeded("time");
     timeoutContext.work = work;
     try {
+      if (this.#deadline === Infinity) return work(); // process.py watches the processor time.
       return WORK.runInContext(timeoutContext, { timeout, displayErrors: false });
     } catch {
       if (callMode.get() !== "plain") callMode.set("plain");
@@ -150,6 +158,11 @@ class Capsule {
 // Written in digits, a large float would reach Python as an exact integer.
 function keepExponent(_, value) {
   return typeof value === "number" && Math.abs(value) > 2 ** 53 ? JSON.rawJSON(value.toExponential()) : value;
+}
+
+function processorSeconds() {
+  const { user, system } = cpuUsage();
+  return (user + system) / 1e6;
 }
 
 function bytesInUse() {
@@ -198,7 +211,7 @@ let spare = new Capsule();
 writeLine("ready");
 for (const request of requests) {
   const [header, ...steps] = request.split("\t");
-  const { drop, capsule: id, seconds, megabytes } = JSON.parse(header);
+  const { drop, capsule: id, ...allowed } = JSON.parse(header);
   if (drop !== undefined) {
     capsules.delete(drop);
     continue;
@@ -208,7 +221,7 @@ for (const request of requests) {
     spare = null;
   }
   try {
-    writeLine(await capsules.get(id).play(steps, seconds, megabytes));
+    writeLine(await capsules.get(id).play(steps, allowed));
   } catch (error) {
     if (!(error instanceof LimitExceeded)) throw error;
     capsules.delete(id);

@@ -21,10 +21,14 @@ class ScriptLimits:
     """The time and the memory that one script may use, and how much of its log the model is shown."""
 
     seconds: float = 30
-    """Computing time for one script. Waiting for a tool does not count."""
+    """Processor time for one script. Waiting for a tool, a timer or a busy machine does not count."""
     megabytes: int = 1024
     log_characters: int | None = None
     """None leaves it to the window and the budgets. The capsule never reads it, so it cannot change a replay."""
+    waiting_seconds: float = 300
+    """How long one script may wait for timers while none of its calls is open."""
+    timers: int = 10_000
+    """How many timers of one script may fire."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +68,25 @@ class Settled:
 
 
 @dataclass(frozen=True, slots=True)
+class Timer:
+    """A timer that a script has set, and that is pending until it is fired or cleared."""
+
+    id: int
+    """Counts from 0 in each script, apart from the calls."""
+    seconds: float
+    due: float
+    """On the script's clock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    """The end of a timer's wait. With an `error`, the script has passed a limit, and fails with that."""
+
+    id: int
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ScriptValue:
     """The outcome of a script that gave an answer of the right shape."""
 
@@ -96,8 +119,13 @@ Outcome: TypeAlias = ScriptValue | Finished | Threw | Misshapen
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """What a script did until it could go no further. It has an outcome once no call is open."""
+    """What a script did until it could go no further. It has an outcome once it waits for nothing."""
 
     calls: tuple[ScriptCall, ...] = ()
     logs: tuple[str, ...] = ()
     outcome: Outcome | None = None
+    timers: tuple[Timer, ...] = ()
+    cleared: tuple[int, ...] = ()
+    """The ids of the timers that it has cleared, which may be among the new `timers`."""
+    drops_timers: bool = False
+    """The script's own code has ended with timers pending. None of them may be fired."""

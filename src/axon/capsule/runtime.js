@@ -1,14 +1,43 @@
-// Inside a capsule: the built-ins, the tools and the variables that scripts share.
+// Inside a capsule: the steps that run a script, and the globals and tools that it finds.
 // The host and this code speak through `port`, which no script can reach.
 
-function install(callMode) {
-  const { create, defineProperty, entries, getOwnPropertyDescriptor, keys, setPrototypeOf } = Object;
-  const { parse } = JSON;
+// Taken before any script runs, since a script can replace them.
+const { create, defineProperty, entries, getOwnPropertyDescriptor, keys, setPrototypeOf } = Object;
+const { ceil, max, min, round } = Math;
+const { parse } = JSON;
+
+const define = (object, name, value) =>
+  defineProperty(object, name, { __proto__: null, value, enumerable: true, configurable: true, writable: true });
+const lock = (object, name, value) =>
+  defineProperty(object, name, { __proto__: null, value, configurable: false, writable: false });
+
+// Defines the globals with these names. `make` returns them all, and is called when a script first names one.
+function defineLazily(names, make) {
+  let made;
+  for (const name of names) {
+    const get = () => (made ??= make())[name];
+    const set = (value) => void define(globalThis, name, value);
+    defineProperty(globalThis, name, { get, set, enumerable: true, configurable: true });
+  }
+}
+
+// Calls one of the host's functions. An error that it throws, as on a full stack, would lead to the host's realm.
+function fromHost(action, argument) {
+  try {
+    return action(argument);
+  } catch {
+    throw new RangeError("Maximum call stack size exceeded");
+  }
+}
+
+function install(callMode, serve) {
   const port = {
     __proto__: null,
     promisePrototype: Promise.prototype,
     step: undefined,
-    calls: "", // JSON, with a comma before each item, as are the logs.
+    calls: "", // JSON, with a comma before each item, as are the next three.
+    timers: "",
+    cleared: "",
     logs: "",
     idle: false,
     tooManyCalls: false,
@@ -17,27 +46,16 @@ function install(callMode) {
     answer: undefined,
   };
   const determinism = makeDeterministic();
-  let scope = create(null);
-  let earlierScope = scope;
+  const variables = new SharedVariables();
   let scripts = 0;
   let script = null;
   let lastSeed = null;
 
-  const define = (object, name, value) =>
-    defineProperty(object, name, { __proto__: null, value, enumerable: true, configurable: true, writable: true });
-  const lock = (object, name, value) =>
-    defineProperty(object, name, { __proto__: null, value, configurable: false, writable: false });
-
   // Returns the mode of calls, and sets a new one if it is given.
-  // An error thrown in the host's functions, as on a full stack, would lead a script to the host's realm.
   function swapMode(mode) {
-    try {
-      const before = callMode.get();
-      if (mode !== undefined) callMode.set(mode);
-      return before;
-    } catch {
-      throw new RangeError("Maximum call stack size exceeded");
-    }
+    const before = fromHost(callMode.get);
+    if (mode !== undefined) fromHost(callMode.set, mode);
+    return before;
   }
 
   function inMode(mode, action) {
@@ -86,9 +104,9 @@ function install(callMode) {
     return made.get("");
   }
 
-  function log(...values) {
+  function log(values, indent = "") {
     if (script.room < 0) return;
-    const line = show(values, script.room);
+    const line = indent + show(values, script.room);
     script.room -= line.length + 1;
     port.logs += `,${quote(line)}`;
     if (script.room < 0) port.logs += `,${quote(`[The log was cut at ${LIMITS.log} characters.]`)}`;
@@ -126,7 +144,7 @@ function install(callMode) {
     }
   }
 
-  async function start(body) {
+  async function start(body, scope) {
     const own = script;
     const keep = (accessors) => (own.accessors = accessors);
     try {
@@ -138,24 +156,18 @@ function install(callMode) {
     }
   }
 
-  function keepVariables() {
-    earlierScope = scope;
-    scope = create(scope);
-    const names = keys(script.accessors);
-    for (let i = 0; i < names.length; i++) {
-      try {
-        script.accessors[names[i]];
-      } catch {
-        continue; // The script threw before it set this one.
-      }
-      // A descriptor must not inherit a `value` that a script gave to Object.prototype.
-      defineProperty(scope, names[i], setPrototypeOf(getOwnPropertyDescriptor(script.accessors, names[i]), null));
-    }
+  // A script goes on while a call is open. A timer keeps it going only until its own code has ended.
+  function isIdle() {
+    if (script === null || !script.running || script.open > 0) return false;
+    return script.timers.count === 0 || !firesTimers();
   }
+
+  const firesTimers = () => script.state === "waiting" && !script.passedLimit;
 
   const threw = (message) => `{"threw":${quote(message)}}`;
 
   function outcome() {
+    if (script.passedLimit) return threw(describe(script.passedLimit));
     if (script.state === "threw") return threw(describe(script.error));
     if (script.state === "waiting") return threw("The script waits for a promise that can never settle.");
     if (!script.answered) return "{}";
@@ -174,20 +186,17 @@ function install(callMode) {
       determinism.seed(seed);
       for (const [name, value] of entries(constants)) define(globalThis, name, value);
       // A script uses few of its tools, so a namespace is built when it is first named.
-      for (const name in tools) {
-        let built;
-        const get = () => (built ??= namespace(tools[name].split(" "))[name]);
-        defineProperty(globalThis, name, { get, enumerable: true, configurable: true });
-      }
+      for (const name in tools) defineLazily([name], () => namespace(tools[name].split(" ")));
     },
 
-    run({ lines, shape, now, seed }, body) {
+    run({ lines, names, shape, now, seed }, body) {
+      const before = { randomState: determinism.randomState(), lastSeed };
       refuseRoundedIntegers(seed !== null); // Only a script of format 1 has no seed.
       if (seed !== null && stringify(seed) !== lastSeed) {
         lastSeed = stringify(seed);
         determinism.seed(seed);
       }
-      determinism.setClock(now);
+      determinism.setClock(round(now * 1000));
       script = {
         __proto__: null,
         file: `script-${scripts++}`,
@@ -200,13 +209,16 @@ function install(callMode) {
         made: 0,
         open: 0,
         room: LIMITS.log,
+        timers: new Timers(port, determinism.now),
+        wokeAt: -Infinity,
+        before,
       };
-      start(body);
+      start(body, variables.scopeFor(names));
     },
 
     settle(result) {
       const { id, now, value, error } = setPrototypeOf(result, null);
-      determinism.setClock(now);
+      determinism.setClock(max(round(now * 1000), script.wokeAt));
       const waiting = script.waiting[id];
       script.waiting[id] = undefined;
       script.open--;
@@ -215,25 +227,50 @@ function install(callMode) {
       waiting.reject(waiting.error);
     },
 
+    // Fires a timer. With an `error`, the script has passed a limit on waiting, which it cannot catch.
+    wake(result) {
+      const { id, error } = setPrototypeOf(result, null);
+      const timer = script.timers.take(id);
+      if (error !== undefined) {
+        timer.error.message = error;
+        script.passedLimit = timer.error;
+        return;
+      }
+      script.wokeAt = max(determinism.now(), timer.due);
+      determinism.setClock(script.wokeAt);
+      timer.fire();
+    },
+
     // The answer is read only now, so it holds what calls that were not awaited have added to it.
     finish() {
       script.running = false;
-      keepVariables();
+      variables.keep(script.accessors);
+      if (script.state === "returned" && script.timers.count > 0) {
+        log(["[The script ended before all its timers had fired. Those that were left never will.]"]);
+      }
       port.outcome = outcome();
     },
 
     reject() {
-      if (script.state === "threw") return;
+      if (script.state === "threw" || script.passedLimit) return;
       port.answer = undefined;
       port.outcome = threw(`${describe(port.reason)} (in a promise that was not awaited)`);
     },
 
     forget() {
-      scope = earlierScope;
+      variables.forgetLast();
+    },
+
+    // Undoes the last script, if that has reached nothing of the earlier ones.
+    discard() {
+      variables.forgetLast();
+      determinism.seed(script.before.randomState);
+      lastSeed = script.before.lastSeed;
     },
   };
 
-  defineProperty(port, "idle", { get: () => script !== null && script.running && script.open === 0 });
+  defineProperty(port, "idle", { get: isIdle });
+  defineProperty(port, "dropsTimers", { get: () => script !== null && script.timers.count > 0 && !firesTimers() });
   lock(Error, "prepareStackTrace", formatStack);
   lock(globalThis, "Error", Error);
   lock(globalThis, "__step", (body) => {
@@ -250,6 +287,11 @@ function install(callMode) {
   lock(globalThis, "__ask", (type, prompt, data) => call("ask", [type, prompt, data ?? null]));
   define(globalThis, "again", (action) => inMode("again", action));
   define(globalThis, "earlier", (action) => inMode("earlier", action));
-  define(globalThis, "console", { log, error: log, warn: log, info: log, debug: log });
+  define(globalThis, "structuredClone", structuredClone);
+  defineLazily(["console"], () => ({ console: makeConsole(log, () => script, determinism.now) }));
+  defineLazily(["crypto"], () => ({ crypto: makeCrypto(determinism.randomWord) }));
+  defineLazily(["URL", "URLSearchParams", "TextEncoder", "TextDecoder", "atob", "btoa"], () => makeWeb(serve));
+  const timerNames = ["sleep", "setTimeout", "setInterval", "clearTimeout", "clearInterval"];
+  defineLazily(timerNames, () => makeTimerFunctions(() => script));
   return port;
 }

@@ -150,6 +150,7 @@ function show(values, room) {
     else if (kind === "Promise") put("[Promise: await it to get its value]");
     else if (kind === "Date") put(value.toJSON() ?? "Invalid Date");
     else if (kind === "Error" || kind === "RegExp" || kind.startsWith("Temporal.")) put(`${value}`);
+    else if (kind === "URL" || kind === "URLSearchParams") put(`${value}`);
     else if (ArrayBuffer.isView(value) && kind !== "DataView") list(`${kind} [`, value, "]");
     else if (kind === "Object") list("{", Object.keys(value), "}", (key) => putPair(key, ": ", value[key]));
     else put(`[${kind}]`);

@@ -1,16 +1,15 @@
 """Runs one checked script in a capsule: first against the results on record, in their order, and then for real."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from axon.capsule import Capsule, Outcome, Progress, ScriptCall, ScriptCode, Settled, Threw
-from axon.engine.catalogue import Action
+from axon.capsule import Capsule, Fired, Outcome, Progress, ScriptCall, ScriptCode, Settled, Threw
 from axon.engine.gate import Gate
 from axon.engine.scheduler import CallScheduler
-from axon.engine.script_clock import results_of
 from axon.engine.stops import Diverged, Hold
-from axon.events import Checked, Event, Returned
+from axon.engine.timers import PendingTimers, deliveries_to, is_of_timer
+from axon.events import Checked, Returned
 
 
 @dataclass(frozen=True)
@@ -30,33 +29,39 @@ async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | No
         if ctx.recorded(Returned, at):
             gate.calls.confirm_replay(at, call.tool, call.arguments)
 
-    running = _RunningScript(capsule, gate.actions, script)
+    running = _RunningScript(capsule, gate, script)
     await running.start(shape)
-    if not await running.replay(ctx.log.within(script.at), on_call=confirm):
+    if not await running.replay(deliveries_to(script.at, ctx.log.within(script.at)), on_call=confirm):
         raise ctx.latch.trip(Diverged(f"The script at {script.at} no longer makes the calls on record."))
     outcome: Outcome | Hold | None = running.outcome
     if outcome is None:
-        outcome = await _make_calls(running, CallScheduler(gate, script))
+        outcome = await _make_calls(running, CallScheduler(gate, script, running.timers))
     return ScriptEnding(outcome, "\n".join(running.logs))
 
 
-async def restore(capsule: Capsule, actions: Mapping[str, Action], script: Checked, events: Sequence[Event]) -> None:
-    """Brings back the variables of a script from an earlier request or run. Nothing is called."""
-    running = _RunningScript(capsule, actions, script)
+async def restore(capsule: Capsule, gate: Gate, script: Checked, deliveries: Sequence[Returned]) -> bool:
+    """Brings back the variables of a script that has ended, with no call and no wait. Says whether it could."""
+    running = _RunningScript(capsule, gate, script)
     await running.start(shape=None)
-    await running.replay(events, on_call=lambda call: None)
+    await running.replay(deliveries, on_call=lambda call: None)
+    return running.outcome is not None and not running.is_lost
 
 
 class _RunningScript:
-    """A script in mid-run: the calls that it waits for, and what it has logged."""
+    """A script in mid-run: the calls and the timers that it waits for, and what it has logged."""
 
-    def __init__(self, capsule: Capsule, actions: Mapping[str, Action], script: Checked) -> None:
+    def __init__(self, capsule: Capsule, gate: Gate, script: Checked) -> None:
         self._capsule = capsule
-        self._actions = actions
+        self._actions = gate.actions
         self._script = script
         self.open_calls: dict[int, ScriptCall] = {}
+        self.timers = PendingTimers(script.at, gate.ctx.script_limits)
         self.logs: list[str] = []
         self.outcome: Outcome | None = None
+
+    @property
+    def is_lost(self) -> bool:
+        return isinstance(self.outcome, Threw) and self.outcome.lost
 
     async def start(self, shape: str | None) -> None:
         script = self._script
@@ -65,17 +70,21 @@ class _RunningScript:
 
     async def deliver(self, results: Iterable[Returned]) -> Sequence[ScriptCall]:
         """Hands results to the script, and gives the calls that it makes next."""
-        settled = []
+        settled: list[Settled | Fired] = []
         for result in results:
-            del self.open_calls[result.at.number]
-            settled.append(self._settled(result))
+            self.timers.note_delivery(result)
+            if is_of_timer(result):
+                settled.append(Fired(result.at.number, result.error))
+            else:
+                del self.open_calls[result.at.number]
+                settled.append(self._settled(result))
         progress = await self._capsule.settle(settled)
         self._take(progress)
         return progress.calls
 
-    async def replay(self, events: Sequence[Event], on_call: Callable[[ScriptCall], None]) -> bool:
-        """Hands the script its results among `events`, and says whether it asked for all of them."""
-        recorded = deque(results_of(self._script.at, events))
+    async def replay(self, deliveries: Sequence[Returned], on_call: Callable[[ScriptCall], None]) -> bool:
+        """Hands the script what is on record, and says whether it asked for all of it."""
+        recorded = deque(deliveries)
         for call in self.open_calls.values():
             on_call(call)
         while recorded and not self.outcome:
@@ -85,17 +94,22 @@ class _RunningScript:
             for call in await self.deliver(due):
                 on_call(call)
         # A script that passes a limit is gone before its last calls end.
-        return not recorded or (isinstance(self.outcome, Threw) and self.outcome.lost)
+        return not recorded or self.is_lost
 
     def _take_due(self, recorded: deque[Returned]) -> list[Returned]:
         """Takes from the front of `recorded` the results that the script is waiting for."""
         due = []
-        while recorded and recorded[0].at.number in self.open_calls:
+        while recorded and self._waits_for(recorded[0]):
             result = recorded.popleft()
             due.append(result)
-            if action := self._actions.get(result.tool):
+            if not is_of_timer(result) and (action := self._actions.get(result.tool)):
                 action.tool.on_recorded_result()
         return due
+
+    def _waits_for(self, result: Returned) -> bool:
+        if is_of_timer(result):
+            return result.at.number in self.timers
+        return result.at.number in self.open_calls
 
     def _settled(self, result: Returned) -> Settled:
         action = self._actions.get(result.tool)
@@ -104,6 +118,7 @@ class _RunningScript:
 
     def _take(self, progress: Progress) -> None:
         self.open_calls.update((call.id, call) for call in progress.calls)
+        self.timers.follow(progress)
         self.logs += progress.logs
         self.outcome = progress.outcome
 

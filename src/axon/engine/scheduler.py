@@ -1,4 +1,4 @@
-"""Takes one script's calls through the gate, makes them side by side, and gathers their results."""
+"""Takes one script's calls through the gate, makes them side by side, and gathers their results and its timers."""
 
 import asyncio
 import time
@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
 
+from axon.background import sleep_unless
 from axon.capsule import ScriptCall
 from axon.engine.admission import HoldBack, Reuse, ReuseKeyed
 from axon.engine.gate import Gate
 from axon.engine.proposal import CallWork, Proposal
 from axon.engine.script_clock import ScriptClock
 from axon.engine.stops import Hold, Parked
+from axon.engine.timers import PendingTimers
 from axon.events import Called, Checked, Escalated, Returned
 
 MAX_PARALLEL_CALLS = 32
@@ -21,6 +23,7 @@ MATCHING_SECONDS = 2.0
 """How long a rewrite's new effects wait for its reads to lead to a further call that can be reused."""
 
 _CANCELLING_SECONDS = 1.0
+_STOP_CHECK_SECONDS = 0.1
 
 
 class CallScheduler:
@@ -30,11 +33,12 @@ class CallScheduler:
     matched in whatever order they come, before a new effect makes their results too old to reuse.
     """
 
-    def __init__(self, gate: Gate, script: Checked) -> None:
+    def __init__(self, gate: Gate, script: Checked, timers: PendingTimers) -> None:
         self._ctx = gate.ctx
         self._stages = gate.calls
         self._script = script.at
         self._clock = ScriptClock(gate.ctx.log, script)
+        self._timers = timers
         self._slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
         self._undecided: dict[int, Proposal] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -66,8 +70,7 @@ class CallScheduler:
                 await asyncio.wait_for(self._next_ending(), self._matching_until - time.monotonic())
         if not self._may_match_more():
             self._admit_undecided()
-        while self._tasks and not (self._results or self._is_stopped):
-            await self._next_ending()
+        await self._wait_for_a_result()
         if self._is_stopped:
             return []
         results, self._results = self._results, []
@@ -92,6 +95,30 @@ class CallScheduler:
         if not self._undecided or self._is_stopped or time.monotonic() >= self._matching_until:
             return False
         return bool(self._results or self._tasks_with_no_effect) and self._stages.is_rewriting
+
+    async def _wait_for_a_result(self) -> None:
+        """A timer fires only while no result waits to be handed over, since that result may clear it."""
+        while not (self._results or self._is_stopped):
+            seconds = self._timers.seconds_to_next(has_open_calls=bool(self._tasks))
+            if seconds is not None:
+                await self._wait_for_timer(seconds)
+            elif self._tasks:
+                await self._next_ending()
+            else:
+                return
+
+    async def _wait_for_timer(self, seconds: float) -> None:
+        """Fires the next timer if it is due. If not, waits for it or for a call, and briefly, to notice a stop."""
+        try:
+            self._ctx.raise_if_stopped()
+        except BaseException as stop:
+            self._note_failure(stop)
+            return
+        if seconds == 0:
+            self._results.append(self._ctx.record(self._timers.fire_next(has_open_calls=bool(self._tasks))))
+            return
+        await sleep_unless(self._task_ended, min(seconds, _STOP_CHECK_SECONDS))
+        self._task_ended.clear()
 
     async def _next_ending(self) -> None:
         await self._task_ended.wait()
@@ -169,5 +196,8 @@ class CallScheduler:
         except Parked as parked:
             self._parked[number] = parked
         except BaseException as stop:
-            if self._failure is None:
-                self._failure = self._ctx.latch.trip(stop)
+            self._note_failure(stop)
+
+    def _note_failure(self, stop: BaseException) -> None:
+        if self._failure is None:
+            self._failure = self._ctx.latch.trip(stop)

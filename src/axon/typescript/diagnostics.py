@@ -24,7 +24,7 @@ _USED_TOO_EARLY = re.compile(r"Block-scoped variable '(.+)' used before its decl
 _OWN_INITIALIZER = re.compile(r"'(.+)' implicitly has type 'any' because it does not have a type annotation and is ref")
 _WRAPPER_PREFIX = re.compile(r'import\("/axon/scope"[^)]*\)\.|__axonScope\.')
 _LISTED_TOOLS = 12
-_HOST_NAMES = frozenset({"Buffer", "Bun", "Deno", "document", "fetch", "process", "require", "setTimeout", "window"})
+_HOST_NAMES = frozenset({"Buffer", "Bun", "Deno", "document", "fetch", "process", "require", "window"})
 
 
 class _CommonMistake(NamedTuple):

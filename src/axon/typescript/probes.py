@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from axon.typescript.bindings import declared, is_value, uses
+from axon.typescript.delays import typed_delays
 from axon.typescript.edits import Edit, Role, apply, insert, without_exports
 from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree, outermost
 
@@ -44,7 +45,7 @@ def base_edits(tree: SyntaxTree, calls: list[TypedCall]) -> list[Edit]:
 
     They make the script fit in a block of its own, and put each typed call's T where it can be read.
     """
-    edits = without_exports(tree)
+    edits = [*without_exports(tree), *typed_delays(tree)]
     for statement in tree.statements:
         if statement.kind == Kind.VARIABLE_STATEMENT and (variables := statement.children[-1]).is_var:
             edits.append(Edit(variables.start, variables.start + len("var"), "let"))
