@@ -1,6 +1,7 @@
 """A conversation replays only the scripts that a new one can need, and gives the answers of replaying them all."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -10,6 +11,7 @@ from axon.capsule.process import SandboxProcess
 from axon.engine import idle_capsules
 from axon.engine.conversation import Turn, is_undone, main_thread
 from axon.engine.timers import deliveries_to
+from axon.journal.journal import Journal
 from axon.testing import answer, look
 
 TURNS = 12
@@ -56,6 +58,19 @@ async def test_a_running_total_replays_each_script_at_most_once(sample, started,
     later = answer("total += await charge(1)\nconst result = total")
     assert await chat(sample, [first, *[later] * TURNS], TURNS + 1) == [n * (n + 1) // 2 for n in range(TURNS + 1)]
     assert len(started) == TURNS + 2
+
+
+async def test_a_chat_does_not_read_its_earlier_runs_at_each_message(sample, monkeypatch):
+    reads = Counter()
+    rows = Journal.rows
+
+    async def spy(self, id, *arguments, **options):
+        reads[id] += 1
+        return await rows(self, id, *arguments, **options)
+
+    monkeypatch.setattr(Journal, "rows", spy)
+    assert await chat_of_runs(sample, [answer("const result = 1")] * TURNS, TURNS) == [1] * TURNS
+    assert max(reads.values()) < TURNS / 2
 
 
 async def test_a_variable_that_is_declared_again_is_freed(sample):

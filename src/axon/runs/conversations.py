@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
+from axon.cache import LruCache
 from axon.engine import prompts
 from axon.engine.call_reports import calls_made, spelled
 from axon.engine.conversation import MAIN_THREAD
 from axon.engine.trust.labels import first_source
-from axon.events import Accepted, Escalated, Event, Posed, Reviewed
+from axon.events import Accepted, Ended, Escalated, Event, Posed, Reviewed
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
 from axon.journal.runs import WITH_OUTPUT, Run
@@ -16,6 +18,11 @@ from axon.runs.decisions import describe_decision
 from axon.runs.reading import accepted_in
 
 _ANSWER_CHARACTERS = 2_000
+_CACHED_RUNS = 1_024
+_CACHED_RUN_CHARACTERS = 64_000
+
+_ended_runs: WeakKeyDictionary[Journal, LruCache[str, Sequence[Row]]] = WeakKeyDictionary()
+"""For each journal, the rows of runs that can no longer change, so that a chat does not read them at each message."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ async def read_earlier_runs(journal: Journal, accepted: Accepted) -> EarlierRuns
     last_told = ""
     """A later run has given the model all the news up to this time."""
     while accepted.after:
-        rows = await journal.rows(accepted.after)
+        rows = await _rows_of(journal, accepted.after, has_ended=accepted.after_rows is None)
         seen = rows[: accepted.after_rows]
         events.append([row.event for row in seen])
         if accepted.after_rows is not None:
@@ -49,6 +56,24 @@ async def read_earlier_runs(journal: Journal, accepted: Accepted) -> EarlierRuns
         last_told = max(last_told, _time_of_news(seen))
         accepted = accepted_in(rows, accepted.after)
     return EarlierRuns(events[::-1], prompts.join(*news[::-1]), source_of_news)
+
+
+async def _rows_of(journal: Journal, id: str, *, has_ended: bool) -> Sequence[Row]:
+    """The rows of an earlier run. Sealed content may yet be hidden or erased, so a run with any is always read anew."""
+    cache = _ended_runs.setdefault(journal, LruCache(_CACHED_RUNS))
+    if cached := cache.get(id):
+        return cached
+    rows = await journal.rows(id)
+    is_small = sum(len(row.text) for row in rows) <= _CACHED_RUN_CHARACTERS
+    if has_ended and is_small and _has_ended_with_nothing_sealed(rows):
+        cache.put(id, rows)
+    return rows
+
+
+def _has_ended_with_nothing_sealed(rows: Sequence[Row]) -> bool:
+    if not rows or not isinstance(rows[-1].event, Ended):
+        return False
+    return not any("sealed" in row.data for row in rows)
 
 
 def _time_of_news(rows: Sequence[Row]) -> str:
