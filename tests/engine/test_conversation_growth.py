@@ -81,6 +81,13 @@ async def test_a_variable_that_is_declared_again_is_freed(sample):
     assert await chat_of_requests(sample, replies, TURNS + 2) == [*range(TURNS + 1), 4_000_000]
 
 
+async def test_a_variable_keeps_the_random_number_that_it_drew_after_another_script(sample):
+    drawing = answer("const drawn = Math.random()\nconst result = drawn")
+    app, chat = sample.app(look("console.log(Math.random())"), drawing, answer("const result = drawn")), Conversation()
+    first, second = [await app.request("go", output=float, conversation=chat) for _ in range(2)]
+    assert first == second
+
+
 async def test_two_branches_of_a_conversation_keep_their_own_variables(sample):
     scripts = ["const seen = [1]", "seen.push(2)", "seen.push(3)", "seen.push(4)", "seen.push(5)"]
     app, chat = sample.app(*(answer(f"{script}\nconst result = seen") for script in scripts)), Conversation()
