@@ -13,8 +13,9 @@ An answer that is only a literal can do without it: see `literal_answer`.
 
 from axon.typescript.literal_answer import LiteralAnswer, check_literal
 from axon.typescript.output import Contract, contract, json_schema, spelled_out
+from axon.typescript.parsed_script import CompileErrors, Draft
 from axon.typescript.scope import Scope
-from axon.typescript.script import CompiledScript, CompileErrors, Draft, check, warm
+from axon.typescript.script import CompiledScript, check, warm
 
 __all__ = [
     "CompileErrors",

@@ -14,8 +14,9 @@ from axon.typescript.kept import load as load_kept
 from axon.typescript.literal_fit import fitted
 from axon.typescript.literal_reader import InDoubt, LiteralScript, read_literal
 from axon.typescript.output import Contract, OutputDeclarations
+from axon.typescript.parsed_script import Draft
 from axon.typescript.scope import Scope
-from axon.typescript.script import CompiledScript, Draft
+from axon.typescript.script import CompiledScript
 from axon.typescript.shape import load as load_shape
 from axon.values import Json
 

@@ -79,7 +79,7 @@ def answer_checks(tree: SyntaxTree, template: SyntaxNode | None, base: list[Edit
     is_const = next(variable.ancestors()).is_const
     is_annotated = variable.get("type") is not None
     is_otherwise_unused = len(mentions) == 1 + bool(template)  # Its declaration, and the template.
-    if is_const and is_otherwise_unused and not is_annotated and _is_data(value):
+    if is_const and is_otherwise_unused and not is_annotated and is_data(value):
         yield in_context  # Data holds no `any`, so the costly search can be spared.
         return
 
@@ -115,7 +115,7 @@ def _final_check(tree: SyntaxTree, template: SyntaxNode | None, base: list[Edit]
     return [insert(end, "\n;", "final"), *_no_any(end, f"({answer}\n) satisfies Output", "final")]
 
 
-def _is_data(value: SyntaxNode) -> bool:
+def is_data(value: SyntaxNode) -> bool:
     """Whether it is made of literals alone, as most answers with no tools are."""
     queue = [value]
     for node in queue:

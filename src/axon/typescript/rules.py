@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from axon.typescript.bindings import bindings, declaration, declared, is_value
-from axon.typescript.tree import TEXT_LITERALS, Kind, SyntaxNode, SyntaxTree
+from axon.typescript.tree import TEXT_LITERALS, Kind, SyntaxTree
 from axon.values import loses_digits
 
 _RESERVED_NAME = re.compile(r"__(answer|ask|parse|keep|scope|step|axon.*)")
 _IMPORTS = frozenset(
     {Kind.IMPORT, Kind.IMPORT_DECLARATION, Kind.IMPORT_EQUALS, Kind.IMPORT_TYPE},
 )
-_NARROW = "Annotate the variable (`const x: T = …`), or check an untyped value with `parse<T>(value)`."
 _ROUNDED = (
     "This integer is past 2^53, so it would be rounded. Write an id as a string, in quotes. "
     "For exact arithmetic, write a bigint such as `123n`, and answer with its `String(…)`."
@@ -62,25 +61,8 @@ def ambient(tree: SyntaxTree) -> Iterator[Fault]:
             yield Fault(node.start, "`export default` is not allowed. Write `const result = …`.")
 
 
-def unverified_types(tree: SyntaxTree) -> Iterator[Fault]:
-    """Yields a fault for each way to tell the compiler something about the output that it has not verified."""
-    for node in tree.find(Kind.AS, Kind.TYPE_ASSERTION, Kind.SATISFIES):
-        if node.kind == Kind.TYPE_ASSERTION:
-            type, value = node.children
-        else:
-            value, type = node.children
-        if type.text == "const":
-            continue
-        name = _brief(type)
-        if node.kind == Kind.SATISFIES:
-            yield Fault(type.start, f"`satisfies {name}` is not allowed. Remove it, or write `const x: {name} = …`.")
-            continue
-        written = f"as {name}" if node.kind == Kind.AS else f"<{name}>"
-        if method := _fold_seeded_by(node):
-            advice = f"Write `{method}<{name}>(…, {_brief(value)})` instead."
-        else:
-            advice = _NARROW
-        yield Fault(type.start, f"The type assertion `{written}` is not allowed. {advice}")
+def second_outputs(tree: SyntaxTree) -> Iterator[Fault]:
+    """Yields a fault for each type named `Output`, which would take the place of the given one."""
     for one in bindings(tree):
         if one.name == "Output" and declaration(one).kind in (Kind.TYPE_ALIAS, Kind.INTERFACE, Kind.CLASS, Kind.ENUM):
             yield Fault(one.start, "`Output` is declared already. Remove this declaration, and use the given one.")
@@ -110,21 +92,3 @@ def shadows(tree: SyntaxTree, tools: frozenset[str]) -> Iterator[Fault]:
 def hidden_tool(name: str) -> str:
     """Returns the message for a variable that has the name of a tool."""
     return f"The variable `{name}` hides the tool of that name. Give it another name, such as `{name}Result`."
-
-
-def _fold_seeded_by(seed: SyntaxNode) -> str | None:
-    """The method's name, if `seed` is an argument of `reduce` or `reduceRight`."""
-    callee = next(seed.ancestors()).get("callee")
-    if callee is None or callee is seed:
-        return None
-    method = callee.get("name")
-    if method and method.name in ("reduce", "reduceRight"):
-        return method.name
-    return None
-
-
-def _brief(node: SyntaxNode) -> str:
-    text = " ".join(node.text.split())
-    if len(text) > 80:
-        return "…"
-    return text

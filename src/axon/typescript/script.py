@@ -1,22 +1,25 @@
 """Checks a script before it runs."""
 
 import asyncio
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from axon.background import pipes
 from axon.typescript import probes, rules
+from axon.typescript.assertion_advice import Repair, advice, find_repair
+from axon.typescript.assertions import Assertion, assertions_in
 from axon.typescript.bindings import declaration, declared, is_constant, is_value
 from axon.typescript.compiler import Compiler, run
 from axon.typescript.connection import CompilerFailed
-from axon.typescript.diagnostics import HAS_ANY, explain, report
-from axon.typescript.edits import Edit, EditedText, apply, clean, insert
+from axon.typescript.diagnostics import HAS_ANY, explain
+from axon.typescript.edits import Edit, EditedText, apply, insert
 from axon.typescript.emit import emit
 from axon.typescript.kept import KeptScript, needed, nest
 from axon.typescript.kept import load as load_kept
 from axon.typescript.output import Contract, OutputDeclarations
+from axon.typescript.parsed_script import CompileErrors, Draft, ParsedScript, parse_script
 from axon.typescript.probes import TypedCall
 from axon.typescript.program import CompilerDiagnostic, CompilerProgram
 from axon.typescript.rules import Fault
@@ -24,25 +27,15 @@ from axon.typescript.scope import SCRIPT_FILE, Scope, load
 from axon.typescript.shape import dump
 from axon.typescript.shape_reader import NotJson, shape_of
 from axon.typescript.spelling import as_typescript
-from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree, from_units, to_units
+from axon.typescript.tree import Kind, SyntaxTree, from_units, to_units
 
 MAX_SCRIPT_CHARS = 1_000_000
 
+_MAX_REWRITTEN_CHARS = 50_000
+"""To find what to write in place of an assertion, a script is checked several times."""
+
 _NO_RESULT = "The script defines no `result`. Put the answer in it, at the top level: `const result = …`."
-_NOT_ONE_EXPRESSION = "template: The interpolation must be one expression, such as `{{ result }}`."
-_UNFINISHED = "The script's last statement is not finished."
 _NO_SUCH_PROPERTY = 2339
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A script that has not been checked yet."""
-
-    source: str
-    expression: str | None = None
-    """The template's interpolation. With one, the script is an answer and this is its value."""
-    may_look: bool = False
-    """Whether the script may be a look, which gives no answer."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +55,6 @@ class CompiledScript:
     """Whether it is an answer and not a look."""
 
 
-@dataclass(frozen=True)
-class CompileErrors:
-    """Why a script was rejected, in lines for the model to read."""
-
-    diagnostics: tuple[str, ...]
-
-
 async def check(
     draft: Draft, scope: Scope, contract: Contract | None, kept: Sequence[str] = ()
 ) -> CompiledScript | CompileErrors:
@@ -80,9 +66,17 @@ async def check(
     size = len(draft.source) + len(draft.expression or "")
     if size > MAX_SCRIPT_CHARS:
         return CompileErrors((f"The script has {size:,} characters. The limit is {MAX_SCRIPT_CHARS:,}.",))
-    earlier = [load_kept(one) for one in kept]
+    job = partial(_check, scope=scope, contract=contract, earlier=[load_kept(one) for one in kept])
+
+    async def errors_of(rewritten: Draft) -> tuple[str, ...]:
+        verdict = await run(partial(job, draft=rewritten, applies_rules=False))
+        return verdict.diagnostics if isinstance(verdict, CompileErrors) else ()
+
     try:
-        return await run(partial(_check, draft=draft, scope=scope, contract=contract, earlier=earlier))
+        verdict = await run(partial(job, draft=draft))
+        if isinstance(verdict, _HasAssertions):
+            return await _refuse_assertions(draft, verdict, errors_of)
+        return verdict
     except CompilerFailed as error:
         return CompileErrors((f"{error} Write a shorter script, with simpler types.",))
 
@@ -90,24 +84,6 @@ async def check(
 def warm() -> None:
     """Starts the compiler and has it read its library. A failure will show in the first real check."""
     pipes.submit(run(partial(load, scope=Scope())))
-
-
-@dataclass(frozen=True)
-class _ParsedScript:
-    """A script that parses on its own, with the template's expression as its last statement."""
-
-    tree: SyntaxTree
-    length: int
-    """The length of the script itself, without what was put after it."""
-    template: SyntaxNode | None
-
-    @property
-    def last_line(self) -> int:
-        """The number of the script's last line that is not blank."""
-        return self.tree.source[: self.length].rstrip().count("\n") + 1
-
-    def reject(self, faults: Sequence[Fault]) -> CompileErrors:
-        return CompileErrors(report(faults, self.tree.source, template_at=self.length + 1))
 
 
 @dataclass(frozen=True)
@@ -130,17 +106,36 @@ class _WellTyped:
     """What each call of `parse` or `ask` needs of its T at run time."""
 
 
+@dataclass(frozen=True)
+class _HasAssertions:
+    """A script that is refused for its type assertions, and perhaps for other `faults`."""
+
+    parsed: ParsedScript
+    assertions: list[Assertion]
+    faults: list[Fault]
+
+
 async def _check(
-    compiler: Compiler, *, draft: Draft, scope: Scope, contract: Contract | None, earlier: list[KeptScript]
-) -> CompiledScript | CompileErrors:
-    parsed = await _parse(compiler, draft)
+    compiler: Compiler,
+    *,
+    draft: Draft,
+    scope: Scope,
+    contract: Contract | None,
+    earlier: list[KeptScript],
+    applies_rules: bool = True,
+) -> CompiledScript | CompileErrors | _HasAssertions:
+    parsed = await parse_script(compiler, draft)
     if isinstance(parsed, CompileErrors):
         return parsed
     tree = parsed.tree
     has_result = probes.answer_variable(tree, None) is not None
     answers = parsed.template is not None or not draft.may_look or (has_result and not _logs(tree))
-    if faults := _broken_rules(tree, scope, is_typed=contract is not None, answers=answers):
-        return parsed.reject(faults)
+    if applies_rules:
+        faults = _broken_rules(tree, scope, is_typed=contract is not None, answers=answers)
+        if contract and (assertions := assertions_in(tree)):
+            return _HasAssertions(parsed, assertions, faults)
+        if faults:
+            return parsed.reject(faults)
     if answers and not parsed.template and not has_result:
         return CompileErrors((_NO_RESULT,))
 
@@ -184,36 +179,21 @@ async def _check(
     )
 
 
-async def _parse(compiler: Compiler, draft: Draft) -> _ParsedScript | CompileErrors:
-    # A `#!` line is a comment only at the very start of a file, where the script will not be.
-    source = re.sub("^#!", "//", to_units(clean(draft.source)))
-    expression = ""
-    if draft.expression is not None:
-        expression = f"({clean(draft.expression)}\n);"
-    # Only in a module is `await` at the top level read as a keyword.
-    tree = await compiler.parse(f"{source}\n;{expression}export {{}}")
-    if not tree.broken:
-        if not expression:
-            return _ParsedScript(tree, len(source), template=None)
-        if template := _template_at(tree, len(source) + len("\n;")):
-            return _ParsedScript(tree, len(source), template)
-
-    # What follows a syntax error is mostly its echo, so the first of each line is plenty.
-    transpiled = await compiler.transpile(source)
-    by_line = {error.line: Fault(error.position, error.text) for error in reversed(transpiled.diagnostics)}
-    if by_line:
-        return CompileErrors(report(by_line.values(), source))
-    if expression:
-        return CompileErrors((_NOT_ONE_EXPRESSION,))
-    return CompileErrors((_UNFINISHED,))
-
-
-def _template_at(tree: SyntaxTree, position: int) -> SyntaxNode | None:
-    """The expression in the parentheses at `position`, if nothing but `export {}` follows them."""
-    statement = next((node for node in tree.statements if node.pos == position), None)
-    if statement and statement is tree.statements[-2] and statement.children[0].kind == Kind.PARENTHESES:
-        return statement.children[0].children[0]
-    return None
+async def _refuse_assertions(
+    draft: Draft, refused: _HasAssertions, errors_of: Callable[[Draft], Awaitable[tuple[str, ...]]]
+) -> CompileErrors:
+    """The errors for a script with assertions, which give its lines as they should be written."""
+    parsed = refused.parsed
+    repair = Repair({}, errors=())
+    if parsed.length <= _MAX_REWRITTEN_CHARS:
+        with suppress(CompilerFailed):
+            repair = await find_repair(refused.assertions, lambda edits: errors_of(parsed.edited(draft, edits)))
+    source = parsed.tree.source
+    errors = parsed.reject([*refused.faults, *advice(refused.assertions, repair, source, parsed.template_span)])
+    keeps_line_numbers = apply(source, repair.edits).text.count("\n") == source.count("\n")
+    if keeps_line_numbers and not refused.faults:
+        return CompileErrors(errors.diagnostics + repair.errors)
+    return errors
 
 
 def _logs(tree: SyntaxTree) -> bool:
@@ -223,7 +203,7 @@ def _logs(tree: SyntaxTree) -> bool:
 def _broken_rules(tree: SyntaxTree, scope: Scope, *, is_typed: bool, answers: bool) -> list[Fault]:
     faults = [*rules.escapes(tree), *rules.ambient(tree), *rules.rounded_integers(tree)]
     if is_typed:
-        faults += rules.unverified_types(tree)
+        faults += rules.second_outputs(tree)
     if not answers:
         faults += rules.shadows(tree, scope.names)
     return faults
@@ -236,7 +216,7 @@ def _builtins(scope: Scope) -> frozenset[str]:
 
 
 async def _first_to_pass(
-    parsed: _ParsedScript, surroundings: _Surroundings, variants: Iterable[list[Edit]], calls: list[TypedCall]
+    parsed: ParsedScript, surroundings: _Surroundings, variants: Iterable[list[Edit]], calls: list[TypedCall]
 ) -> _WellTyped | CompileErrors:
     """Type-checks the script under each list of edits. If none passes, the one with the fewest faults is reported."""
     failures = []
@@ -260,7 +240,7 @@ async def _first_to_pass(
 
 
 def _faults(
-    errors: list[CompilerDiagnostic], parsed: _ParsedScript, edited: EditedText, surroundings: _Surroundings
+    errors: list[CompilerDiagnostic], parsed: ParsedScript, edited: EditedText, surroundings: _Surroundings
 ) -> list[Fault]:
     """Turns the compiler's errors in the edited text into faults of the script as it was written."""
     if not errors:
@@ -298,7 +278,7 @@ async def _type_argument(program: CompilerProgram, tree: SyntaxTree, call: Typed
     return from_units(call.type.text)
 
 
-def _answering(parsed: _ParsedScript) -> list[Edit]:
+def _answering(parsed: ParsedScript) -> list[Edit]:
     """The edits that hand the answer to the capsule."""
     if parsed.template and (parentheses := parsed.template.parent):
         return [insert(parentheses.pos, "__answer("), insert(parentheses.end, ")")]

@@ -58,6 +58,7 @@ class Kind(IntEnum):
     DELETE = 221
     AWAIT = 224
     PREFIX_UNARY = 225
+    POSTFIX_UNARY = 226
     CLASS_EXPRESSION = 232
     BINARY = 227
     SPREAD = 231
@@ -168,6 +169,16 @@ class SyntaxNode:
     def is_const(self) -> bool:
         """Whether it is the list of variables after `const`."""
         return self.kind == Kind.VARIABLE_LIST and bool(self.flags & _CONST)
+
+    @property
+    def is_assigned(self) -> bool:
+        """Whether it is what an assignment, a `++`, a `--` or a `delete` changes."""
+        parent = next(self.ancestors(), self)
+        if operator := parent.get("operator"):
+            return parent.get("left") is self and Kind.EQUALS <= operator.kind <= Kind.LAST_ASSIGNMENT
+        if parent.kind == Kind.PREFIX_UNARY:
+            return parent.text.startswith(("++", "--"))
+        return parent.kind in (Kind.POSTFIX_UNARY, Kind.DELETE)
 
     def get(self, name: str) -> "SyntaxNode | None":
         """Returns the child with this name in `_FIELDS`, such as a variable's `initializer`, if there is one."""
