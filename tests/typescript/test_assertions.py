@@ -47,9 +47,12 @@ CASES = {
                   "const result = pairs[0][1]", 1),
     "on an error": ("string", "let result = ''\ntry { throw new Error('no') } catch (e) {\n"
                     "  result = (e as Error).message\n}", "no"),
+    "on an error, as any": ("string", "let result = ''\ntry { throw new Error('no') } catch (e) {\n"
+                            "  result = String((e as any).message)\n}", "no"),
     "on a long line": ("number[]", f"const result = [{'1, ' * 300}JSON.parse('2') as number, {'1, ' * 300}]",
                        [*[1] * 300, 2, *[1] * 300]),
 }  # fmt: skip
+WHOLE_LINES = re.compile(r"Write (?:the line as|this in place of the line and the next (\d+)): (.*)", re.DOTALL)
 
 
 def as_advised(source, diagnostics):
@@ -57,9 +60,7 @@ def as_advised(source, diagnostics):
     lines = source.split("\n")
     for message in reversed(diagnostics):
         at = int(re.match(r"line (\d+): ", message)[1]) - 1
-        if whole := re.search(
-            r"Write (?:the line as|this in place of the line and the next (\d+)): (.*)", message, re.S
-        ):
+        if whole := WHOLE_LINES.search(message):
             lines[at : at + 1 + int(whole[1] or 0)] = [whole[2]]
         else:
             lines[at] = lines[at].replace(*re.search(r"Replace `(.*)` with `(.*)`\.$", message).groups())

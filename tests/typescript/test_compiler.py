@@ -54,6 +54,7 @@ def test_the_compiler_is_the_pinned_one():
         ("a.b[c]()", {"PROPERTY_ACCESS": "a.b", "ELEMENT_ACCESS": "a.b[c]", "CALL": "a.b[c]()"}),
         ("delete a``; new B", {"DELETE": "delete a``", "TAGGED_TEMPLATE": "a``", "NEW": "new B"}),
         ("a as B; <C>d; e satisfies F", {"AS": "a as B", "TYPE_ASSERTION": "<C>d", "SATISFIES": "e satisfies F"}),
+        ("a++; typeof b; c!", {"POSTFIX_UNARY": "a++", "TYPEOF": "typeof b", "NON_NULL": "c!"}),
         ("export default class {}", {"EXPORT": "export", "DEFAULT": "default", "CLASS": "export default class {}"}),
         ("export = 1; export {}", {"EXPORT_ASSIGNMENT": "export = 1;", "EXPORT_DECLARATION": "export {}"}),
         ("import 'a'; import b = c", {"IMPORT_DECLARATION": "import 'a';", "IMPORT_EQUALS": "import b = c"}),

@@ -5,6 +5,7 @@ There are three ways in:
 - `output` compiles an output type before a model is called. Its `shape` is what answers are checked against.
 - `script` checks a script before it runs. It parses the script into a `tree`, applies the `rules`, adds `probes`,
   has the compiler type it in its `scope`, and then gives either `diagnostics` or the JavaScript from `emit`.
+  Later scripts see it as `kept`, with a `summary` where the scripts behind it have grown many.
 - `exports` reads the functions that TypeScript tool files export.
 
 All three run as jobs on one `compiler` process, which stays warm.

@@ -64,6 +64,11 @@ def reach(name: SyntaxNode) -> SyntaxNode:
     return owner.nearest(_BLOCKS)
 
 
+def is_in_function(node: SyntaxNode) -> bool:
+    """Returns whether a node lies in a function, and so may run at any time."""
+    return node.nearest(_FUNCTIONS).kind != Kind.SOURCE_FILE
+
+
 def uses(tree: SyntaxTree, name: str, *, top_level: bool) -> list[SyntaxNode]:
     """Returns the identifiers spelled `name` that no inner declaration hides.
 

@@ -11,11 +11,11 @@ class KeptScript:
     """What later checks need to know of a script that has passed."""
 
     code: str
-    """The script as it was checked."""
+    """The script as it was checked. A `summary` of earlier variables may stand in front of it."""
     output: str
     """The declarations of the output type that it was written for."""
     declares: Sequence[str]
-    """Its top-level variables. Types are apart, as a type and a variable may share a name."""
+    """The top-level variables of `code`. Types are apart, as a type and a variable may share a name."""
     types: Sequence[str]
     mutable: Sequence[str]
     """The names that a later script may assign, or whose types it may settle."""

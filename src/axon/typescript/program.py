@@ -14,6 +14,7 @@ HIDDEN_PREFIXES = ("__@", "__#")
 _METHOD_SYMBOL = 1 << 13
 _OPTIONAL_SYMBOL = 1 << 24
 _THROUGH_ITS_ALIAS = 1 << 23
+_IN_FULL = 1
 _OPTIONAL_ELEMENT = 2
 _REST_ELEMENT = 4
 
@@ -184,6 +185,11 @@ class CompilerProgram:
     async def spell(self, type: Type) -> str:
         """Returns the type as the compiler would write it."""
         return str(await self.request("typeToString", type=type.id, flags=_THROUGH_ITS_ALIAS))
+
+    async def spell_at(self, file: str, positions: Sequence[int]) -> list[str]:
+        """Returns the type of the token at each position, written in full and with the names of its aliases."""
+        types = await self.batch(*(("getTypeAtPosition", {"file": file, "position": at}) for at in positions))
+        return await self.batch(*(("typeToString", {"type": type["id"], "flags": _IN_FULL}) for type in types))
 
     async def parts(self, type: Type) -> list[Type]:
         """Returns the members of a union or an intersection, or the holes of a template literal."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from axon.background import pipes
-from axon.typescript import probes, rules
+from axon.typescript import probes, rules, summary
 from axon.typescript.assertion_advice import Repair, advice, find_repair
 from axon.typescript.assertions import Assertion, assertions_in
 from axon.typescript.bindings import declaration, declared, is_constant, is_value
@@ -168,11 +168,15 @@ async def _check(
         javascript = await to_javascript(verdict.types)
 
     kept = _keep(tree, verdict.code, output, scope)
+    variables = tuple(kept.declares)
+    if applies_rules and summary.is_due(scripts_read=len(chosen)):
+        with suppress(CompilerFailed):  # The script has passed, and can be kept as it is.
+            kept = await summary.with_summary(compiler, kept, earlier, loaded)
     last_line = parsed.last_line
     return CompiledScript(
         source=draft.source,
         js=javascript.code,
-        variables=tuple(kept.declares),
+        variables=variables,
         lines=tuple(min(line, last_line) for line in javascript.lines),
         kept=kept.dump(),
         answers=answers,

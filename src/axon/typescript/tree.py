@@ -56,6 +56,7 @@ class Kind(IntEnum):
     FUNCTION_EXPRESSION = 219
     ARROW_FUNCTION = 220
     DELETE = 221
+    TYPEOF = 222
     AWAIT = 224
     PREFIX_UNARY = 225
     POSTFIX_UNARY = 226
@@ -63,6 +64,7 @@ class Kind(IntEnum):
     BINARY = 227
     SPREAD = 231
     AS = 235
+    NON_NULL = 236
     META_PROPERTY = 237
     SATISFIES = 239
     BLOCK = 242
