@@ -16,6 +16,7 @@ from axon.engine.stall_detector import DEFAULT_RETRIES
 from axon.errors import InvalidInput, ProjectError, UnknownName
 from axon.events import Event, Status, Verdict
 from axon.journal.chain import Row
+from axon.journal.lease import Lease
 from axon.journal.runs import WITH_OUTPUT, Run
 from axon.models.model import Model
 from axon.project.arguments import (
@@ -146,9 +147,9 @@ class Axon:
             with self._in_use() as project:
                 runner = Runner(project, RunTracing())
                 output_type = CallerType.of_output(options.pop("output", None))
-                run = await _submit(project, runner, agent, prompt, output=output_type, streams=True, **options)
+                run, lease = await _submit(project, runner, agent, prompt, output=output_type, streams=True, **options)
                 on_run(run)
-                run = await runner.finish(run, watch)
+                run = await runner.finish(run, watch, lease=lease)
                 on_run(run)
                 return await self._for_caller(project, run, output_type)
 
@@ -225,8 +226,8 @@ class Axon:
         with self._in_use() as project:
             runner = Runner(project, RunTracing())
             output_type = CallerType.of_output(output)
-            run = await _submit(project, runner, name, input, output=output_type, streams=False, **options)
-            return await self._for_caller(project, await runner.finish(run, watch), output_type)
+            run, lease = await _submit(project, runner, name, input, output=output_type, streams=False, **options)
+            return await self._for_caller(project, await runner.finish(run, watch, lease=lease), output_type)
 
     async def _for_caller(self, project: Project, run: Run[Json], given: CallerType) -> Run[Any]:
         """The run with its output, if it has one, as an instance of the type that was given or declared in Python."""
@@ -444,8 +445,8 @@ async def _submit(
     after: str | None = None,
     attachments: Paths = (),
     **budgets: Any,
-) -> Run[Json]:
-    """Checks a caller's arguments, and stores the run that they ask for."""
+) -> tuple[Run[Json], Lease | None]:
+    """Checks a caller's arguments, and stores the run that they ask for. Unless a cluster has it, it is leased too."""
     project.warm()
     request = RunRequest(
         name_of(project, name),
@@ -460,9 +461,9 @@ async def _submit(
         python_type=output.name,
         streams=streams,
     )
-    run = await runner.submit(await project.declarations(), request)
+    run, lease = await runner.submit_leased(await project.declarations(), request)
     project.types_of_runs.keep(run.id, output)
-    return run
+    return run, lease
 
 
 class _InCurrentFolder(Axon):

@@ -46,9 +46,10 @@ class Rewindable:
                 save_state()
                 await append(lease, [entry], seconds)
 
-        async def save_and_end(lease, *arguments, **options):
+        async def save_and_end(lease, ended, questions, seconds, *, last_entries=(), **options):
+            await append_singly(lease, last_entries, seconds)
             save_state()
-            return await end(lease, *arguments, **options)
+            return await end(lease, ended, questions, seconds, **options)
 
         with patch.object(Lease, "append", append_singly), patch.object(Lease, "end", save_and_end):
             return await work, crashes

@@ -15,7 +15,7 @@ import pytest
 
 from axon.journal.runs import Waiting
 from axon.project.project import Project
-from axon.runs import crashes
+from axon.runs import crashes, reading
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
 from axon.service import processes, supervisor
@@ -255,6 +255,15 @@ async def test_a_process_that_hangs_is_replaced(supervised, tmp_path, monkeypatc
     while not (run := await journal.run(run.id)).finished:
         await asyncio.sleep(0.05)
     assert run.output == "thawed"
+
+
+async def test_a_follower_is_woken_when_a_process_leaves_its_run(supervised, monkeypatch):
+    _, submit, journal = supervised
+    monkeypatch.setattr(reading, "_FIRST_POLL_SECONDS", 3600)
+    monkeypatch.setattr(reading, "_LONGEST_POLL_SECONDS", 3600)
+    run = await submit(job('look("x")'))
+    updates = [update async for update in reading.follow(journal, run.id, after=None)]
+    assert updates[-1].run.output == "x"
 
 
 async def test_runs_past_a_process_s_limit_wait_their_turn(supervised, tmp_path, monkeypatch):

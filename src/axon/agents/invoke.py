@@ -112,7 +112,9 @@ async def _open_job(registry: Registry, caller: RunContext, agent: AgentBlock, i
     actions = [action for action in listed if ctx.permits(action.names)]
     memory = await AgentMemory.open(registry, agent, ctx)
     if memory:
-        actions += map(registry.resources.intercept, memory.actions())
+        catalogue = Catalogue([*actions, *map(registry.resources.intercept, memory.actions())], registry.types)
+    else:
+        catalogue = registry.catalogue_of(agent, actions)
     job_type = StepJob if invocation.is_step else Job
     return job_type(
         registry=registry,
@@ -121,7 +123,7 @@ async def _open_job(registry: Registry, caller: RunContext, agent: AgentBlock, i
         input=invocation.input,
         output=invocation.output,
         budgets=budgets,
-        catalogue=Catalogue(actions, registry.types),
+        catalogue=catalogue,
         memory=memory,
     )
 

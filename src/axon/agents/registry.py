@@ -100,6 +100,7 @@ class Registry:
     scripts: Mapping[str, SavedScript]
     resources: Resources
     _scanners: dict[str, Scanner] = field(default_factory=dict)
+    _catalogues: dict[tuple[str, ...], Catalogue] = field(default_factory=dict)
 
     def model(self, choice: ModelName | None = None) -> ModelBinding:
         """The model that a declaration chooses or, if it chooses none, the project's default."""
@@ -197,6 +198,13 @@ class Registry:
                 raise InvalidInput(f"Each call of {name} needs an approval, which a request cannot wait for.")
             actions += (action for action in named if not action.destructive)
         return Catalogue(actions, self.types)
+
+    def catalogue_of(self, agent: AgentBlock, actions: Sequence[Action]) -> Catalogue:
+        """The catalogue of an agent with no memory. `actions` are those of its `tools:` that the shields permit."""
+        names = (agent.name, *(action.tool.name for action in actions))
+        if names not in self._catalogues:
+            self._catalogues[names] = Catalogue(actions, self.types)
+        return self._catalogues[names]
 
     @cached_property
     def types_only(self) -> Catalogue:

@@ -15,12 +15,14 @@ from axon.journal import bills, chain, images, lane_usage, outbox, pruning, seal
 from axon.journal.chain import Row
 from axon.journal.images import held_beside
 from axon.journal.lane_usage import LaneUsage
-from axon.journal.lease import Lease, RowWatcher
+from axon.journal.lease import Given, Lease, RowWatcher
 from axon.journal.listing import RunFilter
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
+from axon.journal.signals import run_changed
 from axon.journal.tables import NO_LIMIT, Entry
+from axon.journal.time_keeper import TimeKeeper
 from axon.position import CONTEXT, INPUT, ROOT, Position
 from axon.storage.database import Database, Sql
 from axon.values import Json
@@ -59,6 +61,7 @@ class Journal:
 
     def __init__(self, database: Database, presence: Presence | None, on_notice: NoticeWatcher | None = None) -> None:
         self.database = database
+        self.time_keeper = TimeKeeper(self.store_time_worked)
         self._presence = presence
         self._on_notice = on_notice
         self._is_migrated = False
@@ -97,19 +100,47 @@ class Journal:
         """
 
         def work(sql: Sql) -> Run:
-            id = secrets.token_hex(8)
+            id = _new_id()
             if earlier := _use_key(sql, request_key, id):
                 return tables.run(sql, earlier)
-            if accepted.after:
-                tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
-            tables.insert_run(sql, id, accepted, sources)
-            tables.hold(sql, id, INPUT, input)
-            if context is not None:
-                tables.hold(sql, id, CONTEXT, context)
-            tables.append(sql, id, [Entry.of("run:accepted", event) for event in (accepted, *attached)])
+            _insert(sql, id, accepted, sources=sources, given=Given(input, context))
+            tables.append(sql, id, _first_entries(accepted, attached))
             return tables.run(sql, id)
 
         return await self._write(work)
+
+    async def accept_leased(
+        self,
+        accepted: Accepted,
+        attached: Sequence[Attached],
+        *,
+        given: Given,
+        sources: Mapping[str, str],
+        on_rows: RowWatcher | None = None,
+    ) -> tuple[Run, Lease]:
+        """Does `accept` and `lease` in one transaction, so that no other process can take the new run first."""
+
+        def work(sql: Sql) -> tuple[Run, Lease]:
+            id = _new_id()
+            _insert(sql, id, accepted, sources=sources, given=given)
+            owner = self._add_owner(sql, id, ROOT)
+            rows = tables.append(sql, id, [*_first_entries(accepted, attached), _claim_of(ROOT)])
+            lease = Lease(
+                self.database,
+                run=id,
+                lane=ROOT,
+                owner=owner,
+                rows=rows,
+                measured=timing.Timing(seconds=0.0, lane_starts={}),
+                given=_read_given(sql, id),
+                on_rows=on_rows,
+                on_notice=self._on_notice,
+            )
+            return tables.run(sql, id), lease
+
+        taken = await acquire(self._write(work), lambda taken: taken[1].release())
+        assert taken, "the work always gives a lease"
+        return taken
 
     async def lease(self, id: str, lane: Position = ROOT, on_rows: RowWatcher | None = None) -> Lease | None:
         """Takes a run that waits for work, or one member's `lane` of it. None if it has parked or finished meanwhile.
@@ -121,15 +152,12 @@ class Journal:
             tables.lock(sql, _checked_id(id))
             if tables.run(sql, id).status != "running":
                 return None
-            process = ""
             if self._presence:
                 self._refuse_owned(sql, id)
-                process = self._presence.name
-            owner = _new_owner(process)
             # Whoever takes the whole run takes it from its members' owners too.
             sql("DELETE FROM owners WHERE run = ? AND (lane IN (?, '') OR ? = '')", id, lane, lane)
-            sql("INSERT INTO owners VALUES (?, ?, ?)", id, lane, owner)
-            tables.append(sql, id, [Entry.of("run:claimed", Claimed(lane))])
+            owner = self._add_owner(sql, id, lane)
+            tables.append(sql, id, [_claim_of(lane)])
             return Lease(
                 self.database,
                 run=id,
@@ -137,6 +165,7 @@ class Journal:
                 owner=owner,
                 rows=tables.rows(sql, id, with_hidden=True),
                 measured=timing.read(sql, id),
+                given=_read_given(sql, id),
                 on_rows=on_rows,
                 on_notice=self._on_notice,
             )
@@ -208,10 +237,12 @@ class Journal:
             stopped = tables.run(sql, id)
             if self._on_notice:
                 outbox.add(sql, stopped, rows[-1])
+            self.database.notify(sql, id)
             return stopped, rows
 
         await self.run(id)  # A write would create the store, even for an id that it cannot hold.
         run, rows = await self._write(work)
+        run_changed.send(id)
         if self._on_notice:
             self._on_notice()
         if rows and on_stopped:
@@ -385,6 +416,12 @@ class Journal:
             return bool(owners)
         return any(self._presence.is_alive(_process_of(owner)) for (owner,) in owners)
 
+    def _add_owner(self, sql: Sql, id: str, lane: Position) -> str:
+        """Stores a new lease of this process, and returns its `owner`."""
+        owner = _new_owner(self._presence.name if self._presence else "")
+        sql("INSERT INTO owners VALUES (?, ?, ?)", id, lane, owner)
+        return owner
+
     def _refuse_owned(self, sql: Sql, id: str) -> None:
         if self.is_owned(sql, id):
             raise Conflict(f"Run {id} is already running. `axon cancel {id}` stops it.")
@@ -396,6 +433,32 @@ class Journal:
     async def _write(self, work: Callable[[Sql], T]) -> T:
         database = await self.open_database()
         return await database.write(work)
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def _insert(sql: Sql, id: str, accepted: Accepted, *, sources: Mapping[str, str], given: Given) -> None:
+    """Adds a run with an empty chain, and holds what it was given."""
+    if accepted.after:
+        tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
+    tables.insert_run(sql, id, accepted, sources)
+    tables.hold(sql, id, INPUT, given.input)
+    if given.context is not None:
+        tables.hold(sql, id, CONTEXT, given.context)
+
+
+def _read_given(sql: Sql, id: str) -> Given:
+    return Given(input=tables.held(sql, id, INPUT), context=tables.held(sql, id, CONTEXT))
+
+
+def _first_entries(accepted: Accepted, attached: Sequence[Attached]) -> list[Entry]:
+    return [Entry.of("run:accepted", event) for event in (accepted, *attached)]
+
+
+def _claim_of(lane: Position) -> Entry:
+    return Entry.of("run:claimed", Claimed(lane))
 
 
 def _entry_for_decision(sql: Sql, run: str, event: Event) -> Entry:

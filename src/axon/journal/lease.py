@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from axon.background import pipes
@@ -15,6 +15,7 @@ from axon.journal import images, outbox, sealing, tables
 from axon.journal.chain import Row
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.runs import Run
+from axon.journal.signals import run_changed
 from axon.journal.tables import Entry
 from axon.journal.timing import Timing, store_lane_starts, time_worked
 from axon.position import Position
@@ -36,6 +37,15 @@ class LeaseLost(AxonError):
     """A lease is no longer valid: the run was cancelled, or another process has it now."""
 
 
+@dataclass(frozen=True)
+class Given:
+    """What the caller gave a run, which is held outside its chain."""
+
+    input: Json = None
+    """None once a shield has had it deleted."""
+    context: Json = None
+
+
 class Lease:
     """One owner's right to write a run, or one member's lane of it. `Journal.lease` gives one.
 
@@ -53,6 +63,7 @@ class Lease:
         measured: Timing | None = None,
         on_rows: RowWatcher | None = None,
         on_notice: NoticeWatcher | None = None,
+        given: Given | None = None,
     ) -> None:
         self._database = database
         self.run = run
@@ -63,6 +74,8 @@ class Lease:
         """A name that no other lease has."""
         self.rows = rows
         """The chain as it stood when the lease was taken."""
+        self.given = given or Given()
+        """The input and the context, as they were held then."""
         self.timing = time_worked(rows, measured)
         """The time worked until then."""
         self._taken_at = time.monotonic()
@@ -133,21 +146,27 @@ class Lease:
         *,
         scrub: bool,
         verdicts: sealing.Verdicts | None = None,
+        last_entries: Sequence[Entry] = (),
     ) -> Run:
         """Records that the run has finished or parked, ends every lease on it, and returns the run.
 
+        `last_entries` join the chain before the ending.
         `verdicts` say which sealed content becomes readable. With None, all of it stays hidden.
         A run that cannot be resumed loses what is held or stopped. With `scrub`, the store's files are cleared of it.
         """
+        starts, self._unwritten_starts = self._unwritten_starts, {}
 
         def work(sql: Sql) -> tuple[list[Row], Run]:
             ending = ended
             if verdicts is not None:
                 sealing.record(sql, self.run, verdicts)
                 ending = replace(ended, error=sealing.with_note_on_unscanned(sql, self.run, ended.error))
-            rows = tables.append(sql, self.run, [Entry.of(f"run:{ended.status}", ending)], seconds)
-            stored_questions = json.dumps([vars(question) for question in questions])
-            sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
+            store_lane_starts(sql, self.run, starts)
+            entries = [*last_entries, Entry.of(f"run:{ended.status}", ending)]
+            rows = tables.append(sql, self.run, entries, seconds)
+            if questions:
+                stored_questions = json.dumps([vars(question) for question in questions])
+                sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
             sql("DELETE FROM owners WHERE run = ?", self.run)
             run = tables.run(sql, self.run)
             if not run.resumable:
@@ -155,6 +174,7 @@ class Lease:
                 sealing.erase_stopped(sql, self.run)
             if self._on_notice:
                 outbox.add(sql, run, rows[-1])
+            self._database.notify(sql, self.run)
             return rows, run
 
         self.ending = True
@@ -185,7 +205,9 @@ class Lease:
             self._check_still_owner(sql)
             return work(sql)
 
-        return await self._database.write(work_if_still_owner)
+        result = await self._database.write(work_if_still_owner)
+        run_changed.send(self.run)
+        return result
 
     def _check_still_owner(self, sql: Sql) -> None:
         if not sql("SELECT 1 FROM owners WHERE run = ? AND lane = ? AND owner = ?", self.run, self.lane, self.owner):

@@ -12,7 +12,7 @@ from axon.agents.saved import SavedScript
 from axon.agents.set_aside import WorkSetAside
 from axon.agents.stalls import forging_stall
 from axon.engine.context import EnterSpan, RunContext, RunMode
-from axon.engine.log import EventLog, JournalLog, Watch
+from axon.engine.log import EventLog, Watch
 from axon.engine.output import Validator
 from axon.engine.stops import Blocked, Diverged, Latch, Parked, Stop
 from axon.engine.trust.origins import Origins
@@ -25,11 +25,12 @@ from axon.journal.lease import Lease, LeaseLost
 from axon.journal.runs import Run
 from axon.journal.spending import SpendingStore
 from axon.lang.program import Type
-from axon.position import CONTEXT, INPUT, ROOT
+from axon.position import ROOT
 from axon.runs.conversations import EarlierRuns
 from axon.runs.drafts import DraftWriter
 from axon.runs.endings import explained
 from axon.runs.reading import accepted_in
+from axon.runs.run_log import RunLog
 from axon.runs.stopped_content import StoppedContent
 from axon.subprocesses import SubprocessDied
 from axon.tools.context import Context
@@ -49,13 +50,14 @@ async def execute_run(
     watch: Watch | None,
     validator: Validator | None,
     enter_span: EnterSpan,
-) -> None:
+) -> Run | None:
     """Works on a run from its start. Each step that the journal holds gives its recorded result, and is not repeated.
 
     `earlier` is the conversation that this run continues. `validator` adds the caller's checks of the answer.
-    A run that is drained or interrupted is left as it stands, for another process to take up.
+    Returns the run once it has finished or parked. One that is drained or interrupted is left as it stands, for
+    another process to take up.
     """
-    log = JournalLog(lease, watch, earlier.events)
+    log = RunLog(lease, watch, earlier.events)
     accepted = log.find(Accepted, ROOT)
     assert accepted, "it is the first event of every run"
     # An earlier owner may have masked something, which leaves no event.
@@ -76,23 +78,23 @@ async def execute_run(
         log=log,
         binding=registry.model(),
         script_limits=registry.resources.limits,
-        keys=KeyStore(lease.open_database, accepted.tenant),
+        keys=KeyStore(log.open_database, accepted.tenant),
         spending=SpendingStore(lease.open_database, accepted.tenant, registry.resources.spending_limits),
         reader=reader,
         origins=Origins(registry.literals_reached(accepted.name)),
+        caller=Context(lease.given.context, accepted.tenant, accepted.session, lease.run),
         latch=latch,
         enter_span=enter_span,
     )
     run = None
     try:
-        ctx = replace(ctx, caller=Context(await log.held(CONTEXT), accepted.tenant, accepted.session, lease.run))
         _charge_interrupted_calls(log, lease)
-        invocation = await _invocation(registry, log, accepted, validator)
+        invocation = await _invocation(registry, accepted, input=lease.given.input, validator=validator)
         if not lease.lane.is_root:
             with enter_span(ROOT), suppress(Diverged):  # The count of the votes meets it again, and fails the run.
                 await invoke_member(registry, ctx, invocation, lease.lane)
             await log.flush()
-            return
+            return None
 
         questions: Sequence[Escalated] = ()
         try:
@@ -108,7 +110,6 @@ async def execute_run(
         if reader:
             reader.end_with(ended.output)
         await drafts.finish()
-        await log.flush()
         run = await _end(registry, lease, log, ended, questions=questions)
     except (Drained, LeaseLost):
         pass
@@ -118,9 +119,10 @@ async def execute_run(
             drafts.abandon()
     if run and not run.resumable and registry.program.memories:
         await forget_run(registry.resources.memories(), lease.run)
+    return run
 
 
-async def _end(registry: Registry, lease: Lease, log: EventLog, ended: Ended, *, questions: Sequence[Escalated]) -> Run:
+async def _end(registry: Registry, lease: Lease, log: RunLog, ended: Ended, *, questions: Sequence[Escalated]) -> Run:
     """Records the ending, and keeps from it and from the sealed rows whatever the shields have stopped or masked."""
     name = accepted_in(lease.rows, lease.run).name
     is_cut_short = ended.status in ("exhausted", "failed")
@@ -128,6 +130,7 @@ async def _end(registry: Registry, lease: Lease, log: EventLog, ended: Ended, *,
         log.require_scrub()  # No shield may have seen the input.
     rows: Sequence[Row] = ()
     if log.has_sealed_rows:
+        await log.flush()
         rows = await lease.rows_now()
     stopped = StoppedContent(registry, log, rows, log.held)
     await stopped.search(name, is_cut_short=is_cut_short and log.has_sealed_rows)
@@ -137,7 +140,11 @@ async def _end(registry: Registry, lease: Lease, log: EventLog, ended: Ended, *,
         verdicts = stopped.verdicts()
         if verdicts.stopped:
             log.require_scrub()
-    return await lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub, verdicts=verdicts)
+    last_entries = await log.take_unwritten()
+    ending = lease.end(
+        ended, questions, log.seconds(), scrub=log.needs_scrub, verdicts=verdicts, last_entries=last_entries
+    )
+    return await asyncio.shield(ending)  # An interruption must not lose the entries.
 
 
 def _had_earlier_owner(lease: Lease) -> bool:
@@ -151,7 +158,9 @@ def _charge_interrupted_calls(log: EventLog, lease: Lease) -> None:
             log.append("run:recovered", bills.of_reservation(asked, "Its process died."))
 
 
-async def _invocation(registry: Registry, log: EventLog, accepted: Accepted, validator: Validator | None) -> Invocation:
+async def _invocation(
+    registry: Registry, accepted: Accepted, *, input: Json, validator: Validator | None
+) -> Invocation:
     runnable = registry.runnables[accepted.name]
     declared: Type | str | None = registry.returns(accepted.name)
     if isinstance(runnable, SavedScript):
@@ -162,7 +171,7 @@ async def _invocation(registry: Registry, log: EventLog, accepted: Accepted, val
     return Invocation(
         runnable=runnable,
         lane=ROOT,
-        input=await log.held(INPUT),
+        input=input,
         output=output,
         budgets=accepted.budgets,
         listener=accepted.listener,

@@ -4,14 +4,17 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
+from axon.background import sleep_unless
 from axon.errors import DamagedRun
 from axon.events import Accepted, Event, Resumed, Reviewed
 from axon.journal.chain import Row
 from axon.journal.journal import Journal
 from axon.journal.lease import Lease
 from axon.journal.runs import Run
+from axon.journal.signals import run_changed
 
-_POLL_SECONDS = 0.2
+_FIRST_POLL_SECONDS = 0.01
+_LONGEST_POLL_SECONDS = 0.2
 _PAGE_ROWS = 50
 
 
@@ -66,22 +69,33 @@ class RunUpdate:
 
 
 async def follow(journal: Journal, id: str, after: int | None) -> AsyncGenerator[RunUpdate]:
-    """Yields an update at each poll, also an empty one, until the run has finished or parked.
+    """Yields an update at each look, also an empty one, until the run has finished or parked.
 
+    It looks when the run's change is signalled, and otherwise after a pause that grows while nothing is new.
     The rows are those whose `seq` is above `after`. With None, only the run's status is read.
     Each follower reads the journal at its own pace, so none holds up the run.
     """
-    while True:
-        # The status is read first, so that no row can come between the last one read and the end.
-        run = await journal.run(id)
-        rows: Sequence[Row] = ()
-        if after is not None:
-            rows = await journal.rows(id, after, _PAGE_ROWS)
-        if rows:
-            after = rows[-1].seq
-        update = RunUpdate(run, rows)
-        yield update
-        if update.is_last:
-            return
-        if update.caught_up:
-            await asyncio.sleep(_POLL_SECONDS)
+    changed = asyncio.Event()
+    pause = _FIRST_POLL_SECONDS
+    with run_changed.receiving(id, changed.set):
+        await journal.database.listen(run_changed.send)
+        while True:
+            changed.clear()
+            update = await _look(journal, id, after)
+            yield update
+            if update.is_last:
+                return
+            if update.rows:
+                after = update.rows[-1].seq
+                pause = _FIRST_POLL_SECONDS
+            if update.caught_up:
+                await sleep_unless(changed, pause)
+                pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+
+
+async def _look(journal: Journal, id: str, after: int | None) -> RunUpdate:
+    # The status is read first, so that no row can come between the last one read and the end.
+    run = await journal.run(id)
+    if after is None:
+        return RunUpdate(run, rows=())
+    return RunUpdate(run, await journal.rows(id, after, _PAGE_ROWS))

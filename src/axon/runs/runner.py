@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
@@ -12,9 +12,10 @@ from axon.engine.stops import Latch
 from axon.errors import AxonError, Conflict, DamagedRun, UnknownRun
 from axon.events import Accepted, Ended, Event, Resumed, Reviewed, Status, Text, Withdrawn
 from axon.journal.journal import RequestKey
-from axon.journal.lease import Lease
+from axon.journal.lease import Given, Lease
 from axon.journal.runs import Run
 from axon.journal.sealing import NO_VERDICTS, Verdicts
+from axon.journal.signals import run_stopped
 from axon.position import ROOT, Position
 from axon.runs import validation
 from axon.runs.conversations import read_earlier_runs
@@ -67,6 +68,19 @@ class Runner:
             )
         )
 
+    async def submit_leased(self, declarations: ProgramVersion, request: RunRequest) -> tuple[Run, Lease | None]:
+        """As `submit`, for a caller that gives the run and its lease to `finish` at once. A cluster gives no lease."""
+        if (await self.project.queue()).workers_only:
+            return await self.submit(declarations, request), None
+        accepted, input = await check_request(self.journal, declarations, request, needs_model=True)
+        return await self.journal.accept_leased(
+            accepted,
+            request.attached,
+            given=Given(input, request.context),
+            sources=declarations.stored,
+            on_rows=self._observer.on_rows,
+        )
+
     async def work(
         self,
         id: str,
@@ -80,19 +94,21 @@ class Runner:
         The work goes on until the run finishes or parks, the lease is lost, or `latch` is tripped with `Drained`.
         A `lane` such as `/1` is one member of an ensemble. `Conflict` says that a living process has the run.
         """
+        ended = None
         async with self._executing(id, lane, latch=latch, watch=watch) as execution:
-            await execution
-        return await self.journal.run(id)
+            ended = await execution
+        return ended or await self.journal.run(id)
 
-    async def finish(self, run: Run, watch: Watch | None = None) -> Run:
+    async def finish(self, run: Run, watch: Watch | None = None, *, lease: Lease | None = None) -> Run:
         """Returns the run once it has finished or parked. It works on the run here, unless another process does."""
         queue = await self.project.queue()
         await queue.warn_if_unserved()
         if not queue.workers_only:
             with suppress(Conflict):  # A service on this machine was quicker.
-                async with self._executing(run.id, ROOT, latch=None, watch=watch) as execution:
-                    await execution
-                run = await self.journal.run(run.id)
+                ended = None
+                async with self._executing(run.id, ROOT, latch=None, watch=watch, lease=lease) as execution:
+                    ended = await execution
+                run = ended or await self.journal.run(run.id)
         if run.status == "running":
             return await self._wait_for(run, watch, may_take_over=not queue.workers_only)
         return run
@@ -161,6 +177,7 @@ class Runner:
             verdicts=await self._verdicts(id),
         )
         await forget_run(self.project.memories, id)
+        run_stopped.send(id)
         return run
 
     async def _verdicts(self, id: str) -> Verdicts:
@@ -184,42 +201,41 @@ class Runner:
 
     @asynccontextmanager
     async def _executing(
-        self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None
-    ) -> AsyncIterator[Awaitable[None]]:
-        """Takes the lease on a run, and starts to execute it. The block awaits what it is given.
+        self, id: str, lane: Position, *, latch: Latch | None, watch: Watch | None, lease: Lease | None = None
+    ) -> AsyncIterator[Awaitable[Run | None]]:
+        """Takes the lease on a run unless it is given one, and starts to execute it. The block awaits what it gets.
 
         The run has a task of its own, so that its context variables and its cancellations are not the caller's.
         """
-        accepted = await self.accepted(id)
+        with self.project.in_use():
+            try:
+                accepted = accepted_in(lease.rows, id) if lease else await self.accepted(id)
+                execute = await self._prepare(id, accepted)
+                if watch:
+                    watch = partial(_call_within, contextvars.copy_context(), watch)
+                lease = lease or await self.journal.lease(id, lane, self._observer.on_rows)
+                if lease is None:  # The run has finished or parked.
+                    yield _do_nothing()
+                    return
+                with self._observer.on_lease(lease):
+                    enter_span = partial(self._observer.enter_span, lease)
+                    execution = execute(lease, latch=latch or Latch(), watch=watch, enter_span=enter_span)
+                    task = asyncio.create_task(execution, context=_context_variables_for(lease))
+                    with self._leases.watching(lease, task):
+                        yield task
+            except (Exception, asyncio.CancelledError):
+                if lease:  # Work that never began has released nothing.
+                    await asyncio.shield(lease.release())
+                raise
+
+    async def _prepare(self, id: str, accepted: Accepted) -> partial[Coroutine[None, None, Run | None]]:
+        """Returns `execute_run` with all that it needs of the project. Raises if this process lacks any of that."""
         registry = (await self.project.stored_declarations(accepted.program)).registry
         validation.require_tools(registry, accepted.name)
         await validation.require_types(registry, accepted.name)
         validator = self.project.validator_for(id, accepted)
         earlier = await read_earlier_runs(self.journal, accepted)
-        if watch:
-            watch = partial(_call_within, contextvars.copy_context(), watch)
-        with self.project.in_use():
-            lease = await self.journal.lease(id, lane, self._observer.on_rows)
-            if lease is None:  # The run has finished or parked.
-                yield _do_nothing()
-                return
-            try:
-                with self._observer.on_lease(lease):
-                    execution = execute_run(
-                        registry,
-                        lease,
-                        earlier=earlier,
-                        latch=latch or Latch(),
-                        watch=watch,
-                        validator=validator,
-                        enter_span=partial(self._observer.enter_span, lease),
-                    )
-                    task = asyncio.create_task(execution, context=_context_variables_for(lease))
-                    with self._leases.watching(lease, task):
-                        yield task
-            except asyncio.CancelledError:  # A task that is cancelled before its first step releases nothing.
-                await asyncio.shield(lease.release())
-                raise
+        return partial(execute_run, registry, earlier=earlier, validator=validator)
 
     async def _wait_for(self, run: Run, watch: Watch | None, *, may_take_over: bool) -> Run:
         """Follows a run that another process has, until it has finished or parked."""

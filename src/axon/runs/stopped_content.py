@@ -25,6 +25,8 @@ from axon.shields.findings import Crossing
 from axon.shields.masks import Redaction, Secret
 from axon.values import Json
 
+_NO_TEXTS = StoppedTexts()
+
 
 class StoppedContent:
     """What the shields of one run have stopped or masked. Call `search` first."""
@@ -44,7 +46,7 @@ class StoppedContent:
         self._masked_kinds: set[str] = set()
         self._secrets: set[Secret] = set()
         self._passages: set[Passage] = set()
-        self._texts = StoppedTexts()
+        self._texts = _NO_TEXTS
         self._found: set[int] = set()
         """The rows that are known to hold stopped or masked content."""
         self._spared: set[int] = set()
@@ -108,7 +110,7 @@ class StoppedContent:
 
     def _texts_so_far(self) -> StoppedTexts:
         if not (self._secrets or self._passages):
-            return StoppedTexts()
+            return _NO_TEXTS
         return StoppedTexts(self._secrets, self._passages, sealed=list(self._sealed.values()), public=self._public)
 
     async def _read_breaches(self) -> None:

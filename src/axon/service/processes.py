@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from axon.journal.signals import run_changed
 from axon.subprocesses import Subprocess, SubprocessDied
 
 HEARTBEAT_SECONDS = 1.0
@@ -62,6 +63,8 @@ class WorkerProcess:
         """Takes in a heartbeat, or the id of a run that the process has left."""
         self._missed_heartbeats = 0
         left_a_run = self.runs.pop(report, None) is not None
+        if left_a_run:
+            run_changed.send(report)
         if left_a_run or not self.up:
             self.up = True
             self._on_change()

@@ -36,6 +36,9 @@ _POLL_SECONDS = 0.5
 _PAUSE_FACTOR = 10
 """How many times longer the supervisor pauses than it looked, so that a long queue leaves the API its time."""
 
+_QUICK_LOOK_SECONDS = 0.005
+"""A look that takes no longer earns no pause, so that the next run is handed out at once."""
+
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 30.0
 _STEADY_SECONDS = 60.0
@@ -140,7 +143,9 @@ class Supervisor:
                 if str(error) != last_error:
                     last_error = str(error)
                     _log.error("Runs wait: %s", last_error)
-            await asyncio.sleep(min(_PAUSE_FACTOR * (time.monotonic() - began), _POLL_SECONDS))
+            looked = time.monotonic() - began
+            if looked > _QUICK_LOOK_SECONDS:
+                await asyncio.sleep(min(_PAUSE_FACTOR * looked, _POLL_SECONDS))
             await sleep_unless(self._changed, _POLL_SECONDS)
 
     async def _hand_out(self) -> None:

@@ -39,6 +39,15 @@ class Database(Protocol):
         PostgreSQL runs `work` again if its transaction was undone, so `work` must change nothing but the store.
         """
 
+    def notify(self, sql: Sql, text: str) -> None:
+        """Sends `text` to each process that listens, once the write that `sql` belongs to is durable."""
+
+    async def listen(self, receive: Callable[[str], None]) -> None:
+        """Has `receive` called, on any thread, with what `notify` sends from now until `close`.
+
+        A text may be lost, and SQLite passes on none. So this can shorten the wait for a poll, but not replace it.
+        """
+
     async def migrate(self, part: str, steps: Sequence[Migration]) -> None:
         """Brings the tables of `part`, such as the journal, to format version `len(steps)`.
 

@@ -22,6 +22,8 @@ try:
     from psycopg.conninfo import conninfo_to_dict
     from psycopg.pq import TransactionStatus
     from psycopg_pool import ConnectionPool, PoolTimeout
+
+    from axon.storage.postgres_listener import CHANNEL, Listener
 except ImportError as error:
     raise ConfigError("PostgreSQL needs an extra. Run `pip install 'axon-runtime[cluster]'`.") from error
 
@@ -72,6 +74,7 @@ class Postgres(ForkAware):
         self._place = f"PostgreSQL at {self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
         self._idle_seconds = idle_seconds
         self._threads = ThreadPool(_CONNECTIONS, "axon-postgres")
+        self._listener = Listener(self._settings)
         self._pool_lock = threading.Lock()
         self._pool: ConnectionPool | None = None
         self._free_receipt_slots: list[str] = []
@@ -124,6 +127,12 @@ class Postgres(ForkAware):
         self._free_receipt_slots.append(slot)
         return result
 
+    def notify(self, sql: Sql, text: str) -> None:
+        sql("SELECT pg_notify(?, ?)", CHANNEL, text)
+
+    async def listen(self, receive: Callable[[str], None]) -> None:
+        await self._listener.start(receive)
+
     async def migrate(self, part: str, steps: Sequence[Migration]) -> None:
         def lock_and_upgrade(sql: Sql) -> None:
             sql(_LOCK_SCHEMA)
@@ -135,6 +144,7 @@ class Postgres(ForkAware):
         """Does nothing: no statement erases a row from the server's files, log and backups. Vacuum frees the space."""
 
     async def close(self) -> None:
+        await self._listener.close()
         pool, self._pool = self._pool, None
         if pool:
             await asyncio.to_thread(pool.close)

@@ -118,6 +118,12 @@ class Sqlite(ForkAware):
         outcome: Future[T] = write.outcome
         return await asyncio.wrap_future(outcome)
 
+    def notify(self, sql: Sql, text: str) -> None:
+        """Does nothing: SQLite has no way to tell another process."""
+
+    async def listen(self, receive: Callable[[str], None]) -> None:
+        """Does nothing, as `notify` does."""
+
     async def migrate(self, part: str, steps: Sequence[Migration]) -> None:
         def is_up_to_date(sql: Sql) -> bool:
             if not sql("SELECT 1 FROM sqlite_schema WHERE name = 'formats'"):
