@@ -10,6 +10,7 @@ from benchmarks.peers.provider import serving
 
 PARTS = {
     "warm": speed.warm,
+    "run": speed.durable_run,
     "cold": speed.cold,
     "files": tokens.files,
     "growth": tokens.growth,
@@ -18,6 +19,7 @@ PARTS = {
     "request": request.measure,
     "catalogue": lambda provider: catalogue.measure(),
 }
+SPEED = ("warm", "run", "cold")
 PANELS = {
     "warm": ("A warm request, ms", ".1f"),
     "cold": ("A cold process, s", ".2f"),
@@ -27,7 +29,9 @@ PANELS = {
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    choice.add_argument("--speed", dest="only", action="store_const", const=SPEED, help=f"run only {', '.join(SPEED)}")
     parts = parser.parse_args().only
     harness.install()
     print(

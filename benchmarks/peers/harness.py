@@ -58,10 +58,13 @@ INSTRUCTOR = Contender("instructor", "instructor", "instructor", "answers", outp
 CODE_MODE = Contender(
     "pydantic-ai, code mode", "code_mode", "pydantic-ai-harness", "code_mode", output_tool="final_result"
 )
+LANGGRAPH = Contender("LangGraph", "langgraph", "langgraph", "calls")
+OPENAI_AGENTS = Contender("OpenAI Agents", "agents", "openai-agents", "calls")
+PYDANTIC_AI = Contender("pydantic-ai", "pydantic_ai", "pydantic-ai-slim", "calls", output_tool="final_result")
 AGENT_LIBRARIES = (
-    Contender("LangGraph", "langgraph", "langgraph", "calls"),
-    Contender("OpenAI Agents", "agents", "openai-agents", "calls"),
-    Contender("pydantic-ai", "pydantic_ai", "pydantic-ai-slim", "calls", output_tool="final_result"),
+    LANGGRAPH,
+    OPENAI_AGENTS,
+    PYDANTIC_AI,
     CODE_MODE,
     Contender("smolagents", "smolagents", "smolagents", "smolagents"),
 )

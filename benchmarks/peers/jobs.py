@@ -111,6 +111,7 @@ JOBS = {
     "logs": Job("How many ERROR lines do the logs hold, and which file has the most?", Errors, (list_files, read_file)),
     "orders": Job("List the paid orders.", Orders, (list_orders,)),
     "payment": Job("Charge 500 cents, then read 00.log.", Receipt, (charge, read_file)),
+    "numbered payment": Job("For ticket #{n}, charge 500 cents and read 00.log.", Receipt, (charge, read_file)),
     "invoice": Job("Pay the invoice I-1, then read 00.log.", Receipt, (pay, read_file)),
     "keyed invoice": Job("Pay the invoice I-1, then read 00.log.", Receipt, (pay, read_file), key="invoice"),
 }

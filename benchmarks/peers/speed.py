@@ -1,10 +1,11 @@
-"""One typed request with no tools: its time when warm and when cold, and the memory after many."""
+"""The time of a typed request when warm and when cold, that of a durable run, and the memory after many requests."""
 
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -14,14 +15,18 @@ from benchmarks.peers.harness import (
     CODE_MODE,
     EVERYONE,
     INSTRUCTOR,
+    LANGGRAPH,
+    OPENAI_AGENTS,
+    PYDANTIC_AI,
     SDK,
     WorkerProcess,
     print_who_is_ahead,
 )
-from benchmarks.peers.replies import Answer, Script
+from benchmarks.peers.replies import Answer, Calls, Script
 from benchmarks.tables import table, target
 
 WARM_UP, ROUNDS, TURN = 50, 20, 25
+RUN_WARM_UP, RUN_ROUNDS, RUN_TURN = 20, 10, 20
 COLD_ROUNDS = 5
 MARKS = (100, 1_000, 2_500, 5_000, 7_500, 10_000)
 PEERS_LAST_MARK = 1_000
@@ -31,6 +36,19 @@ TICKET = Script(
     'answer(id={n}, title="Printer on fire", urgent=True, tags=["printer", "fire"])',
 )
 TICKET_JSON = Answer('{"id":{n},"title":"Printer on fire","urgent":true,"tags":["printer","fire"]}')
+PAYMENT = Script(
+    'const cents{n} = await charge(500)\nawait read_file("00.log")\nconst result = { cents: cents{n} }',
+    'cents{n} = await charge(cents=500)\nawait read_file(name="00.log")\nanswer(cents=cents{n})',
+)
+PAYMENT_CALLS = [Calls([("charge", {"cents": 500}), ("read_file", {"name": "00.log"})]), Answer('{"cents":500}')]
+
+DURABILITY = {
+    AXON: "Its journal. Each call of the model and each effect waits until its row is synced to the disk.",
+    LANGGRAPH: '`SqliteSaver`, with the default `durability="async"`: a checkpoint is synced while the next step runs.',
+    OPENAI_AGENTS: "`SQLiteSession`. It syncs the conversation after each turn, and resumes no interrupted run.",
+    PYDANTIC_AI: "DBOS on SQLite. The result of each step is synced before the next step, but not that a step began.",
+}
+"""Those that can store a run in SQLite, and what each stores with its default settings."""
 
 
 def ticket(number):
@@ -38,42 +56,59 @@ def ticket(number):
     return {"id": number, "title": "Printer on fire", "urgent": True, "tags": ["printer", "fire"]}
 
 
-def _file_tickets(worker, numbers):
+def _file_tickets(worker, numbers, **options):
     # Code mode may answer without a script, which is quicker.
     scripted = worker.contender.writes_scripts and worker.contender is not CODE_MODE
-    return worker.time_job("ticket", [TICKET if scripted else TICKET_JSON], map(ticket, numbers), numbers=numbers)
+    steps = [TICKET if scripted else TICKET_JSON]
+    return worker.time_job("ticket", steps, map(ticket, numbers), numbers=numbers, **options)
 
 
-def _in_turn(round):
+def _make_payments(worker, numbers, **options):
+    (worker.folder / "logs").mkdir(exist_ok=True)
+    (worker.folder / "logs" / "00.log").write_text("09:00 INFO request served")
+    steps = [PAYMENT] if worker.contender.writes_scripts else PAYMENT_CALLS
+    return worker.time_job("numbered payment", steps, [{"cents": 500}] * len(numbers), numbers=numbers, **options)
+
+
+def _in_turn(round, contenders=EVERYONE):
     """The contenders' order in a round. Each round starts with another, so that none always follows the same one."""
-    first = round % len(EVERYONE)
-    return EVERYONE[first:] + EVERYONE[:first]
+    first = round % len(contenders)
+    return contenders[first:] + contenders[:first]
+
+
+def _time_warm(provider, contenders, do_jobs, *, warm_up, rounds, turn):
+    """Times `do_jobs` in interleaved turns. Returns the ms of each contender's jobs, and its processor ms for a job."""
+    times = {each: [] for each in contenders}
+    with ExitStack() as stack:
+        workers = {each: stack.enter_context(WorkerProcess(each, provider)) for each in contenders}
+        for worker in workers.values():
+            do_jobs(worker, range(warm_up))
+        before = {each: worker.processor_seconds() for each, worker in workers.items()}
+        for round in range(rounds):
+            first = warm_up + round * turn
+            for each in _in_turn(round, contenders):
+                times[each] += [1000 * seconds for seconds in do_jobs(workers[each], range(first, first + turn))]
+        used = {each: workers[each].processor_seconds() - before[each] for each in contenders}
+    return times, {each: 1000 * used[each] / len(times[each]) for each in contenders}
+
+
+def _time_rows(times, processor):
+    return [
+        [each.name, *(f"{ms:.1f}" for ms in (median(all), quantiles(all)[2], processor[each]))]
+        for each, all in times.items()
+    ]
 
 
 def warm(provider):
     """Reports the time of a request in a warm process, and returns each contender's median."""
-    times = {each: [] for each in EVERYONE}
-    with ExitStack() as stack:
-        workers = {each: stack.enter_context(WorkerProcess(each, provider)) for each in EVERYONE}
-        for worker in workers.values():
-            _file_tickets(worker, range(WARM_UP))
-        before = {each: worker.processor_seconds() for each, worker in workers.items()}
-        for round in range(ROUNDS):
-            first = WARM_UP + round * TURN
-            for each in _in_turn(round):
-                times[each] += [1000 * seconds for seconds in _file_tickets(workers[each], range(first, first + TURN))]
-        processor = {each: 1000 * (workers[each].processor_seconds() - before[each]) for each in EVERYONE}
+    times, processor = _time_warm(provider, EVERYONE, _file_tickets, warm_up=WARM_UP, rounds=ROUNDS, turn=TURN)
     medians = {each: median(times[each]) for each in EVERYONE}
-    rows = [
-        [each.name, *(f"{ms:.1f}" for ms in (medians[each], quantiles(all)[2], processor[each] / len(all)))]
-        for each, all in times.items()
-    ]
     table(
         "A warm request",
         f"{ROUNDS * TURN} typed requests each, in interleaved turns of {TURN}. Every reply is new. Axon's time has the "
         "compiler's check, the capsule and the value check in it. Processor time counts every process.",
         ["", "Median, ms", "Upper quartile, ms", "Processor, ms"],
-        rows,
+        _time_rows(times, processor),
     )
     fastest = min(AGENT_LIBRARIES, key=medians.get)
     target(f"Axon's time over the fastest agent library's ({fastest.name})", medians[AXON] / medians[fastest], 1)
@@ -81,6 +116,36 @@ def warm(provider):
     print_who_is_ahead("time", medians)
     print_who_is_ahead("processor time", processor)
     return medians
+
+
+def durable_run(provider):
+    """Reports the time of a new run that is stored in SQLite, in a warm process, with no tools and with two."""
+    table(
+        "What a durable run stores",
+        "Each library has its default settings, and its SQLite file in the same temporary folder.",
+        ["", "Stores"],
+        [[each.name, stored] for each, stored in DURABILITY.items()],
+    )
+    _report_durable_run(provider, "with no tools", "Each is one call of the model.", _file_tickets)
+    method = "Each charges a card and reads a file: in one script, or in one reply of tool calls and then the answer."
+    _report_durable_run(provider, "with an effect", method, _make_payments)
+
+
+def _report_durable_run(provider, kind, method, do_jobs):
+    do_durably = partial(do_jobs, durable=True)
+    times, processor = _time_warm(
+        provider, tuple(DURABILITY), do_durably, warm_up=RUN_WARM_UP, rounds=RUN_ROUNDS, turn=RUN_TURN
+    )
+    table(
+        f"A durable run {kind}",
+        f"{RUN_ROUNDS * RUN_TURN} new runs each, in interleaved turns of {RUN_TURN}. {method} Every script is new.",
+        ["", "Median, ms", "Upper quartile, ms", "Processor, ms"],
+        _time_rows(times, processor),
+    )
+    medians = {each: median(all) for each, all in times.items()}
+    fastest = min((each for each in medians if each is not AXON), key=medians.get)
+    target(f"Axon's time over the fastest peer's ({fastest.name})", medians[AXON] / medians[fastest], 1)
+    print_who_is_ahead("processor time", processor)
 
 
 def cold(provider):

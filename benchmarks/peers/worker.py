@@ -32,6 +32,7 @@ async def attempt(work):
 async def serve(library, answers):
     """Runs each command on stdin with the module `library`, and writes the outcomes to the file `answers`."""
     prepare = cache(library.prepare)
+    prepare_durable = cache(lambda job: library.prepare_durable(job))
     # A blocking read would stall whatever a library leaves running on the loop.
     while line := await asyncio.to_thread(sys.stdin.readline):
         command = json.loads(line)
@@ -39,7 +40,7 @@ async def serve(library, answers):
         if "resuming" in command:
             outcomes = [await attempt(partial(library.durably, job, command["resuming"]))]
         else:
-            ask = prepare(job, command["limit"])
+            ask = prepare_durable(job) if command.get("durable") else prepare(job, command["limit"])
             outcomes = [await attempt(partial(ask, job.prompt.format(n=n))) for n in command["numbers"]]
         print(json.dumps(outcomes), file=answers, flush=True)
 

@@ -1,6 +1,8 @@
 """The OpenAI Agents SDK, with tracing off. It has no limit on tokens, so a hook stops it before the next call."""
 
-from agents import Agent, RunHooks, Runner, function_tool, set_default_openai_api, set_tracing_disabled
+from uuid import uuid4
+
+from agents import Agent, RunHooks, Runner, SQLiteSession, function_tool, set_default_openai_api, set_tracing_disabled
 
 from benchmarks.peers.jobs import MODEL
 
@@ -24,10 +26,24 @@ def prepare(job, limit, runner=Runner, wrap=lambda tool: tool):
     agent = Agent(name="job", model=MODEL, output_type=job.output, tools=tools)
     hooks = TokenLimitHooks(limit) if limit else None
 
-    async def ask(prompt):
-        return (await runner.run(agent, prompt, hooks=hooks, max_turns=25)).final_output
+    async def ask(prompt, **options):
+        return (await runner.run(agent, prompt, hooks=hooks, max_turns=25, **options)).final_output
 
     return ask
+
+
+def prepare_durable(job):
+    ask = prepare(job, None)
+    latest = []
+
+    async def ask_in_new_session(prompt):
+        latest.append(SQLiteSession(uuid4().hex, "sessions.sqlite"))
+        answer = await ask(prompt, session=latest[-1])
+        if len(latest) > 1:  # One stays open, since closing a file's last connection costs a checkpoint.
+            latest.pop(0).close()
+        return answer
+
+    return ask_in_new_session
 
 
 async def durably(job, resuming):

@@ -24,10 +24,23 @@ def prepare(job, limit):
     return lambda prompt: app.request(prompt, output=job.output, max_tokens=limit)
 
 
-async def durably(job, resuming):
+def _app_with_agent(job):
     names = ", ".join(tool.__name__ for tool in job.tools)
     Path("job.axon").write_text(f'agent Worker {{ goal: "Do the job." tools: [{names}] }}')
-    app = _app(job)
+    return _app(job)
+
+
+def prepare_durable(job):
+    app = _app_with_agent(job)
+
+    async def ask(prompt):
+        return (await app.run("Worker", prompt, output=job.output)).result()
+
+    return ask
+
+
+async def durably(job, resuming):
+    app = _app_with_agent(job)
     if resuming:
         run = await app.resume((await app.runs())[0].id, output=job.output)
     else:

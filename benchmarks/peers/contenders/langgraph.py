@@ -1,5 +1,8 @@
 """LangGraph, through LangChain's `create_agent`. It has no limit on tokens, so middleware stops it before a call."""
 
+import sqlite3
+from uuid import uuid4
+
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_model
 from langchain.agents.structured_output import ProviderStrategy
@@ -27,6 +30,17 @@ def prepare(job, limit):
 
     agent = _agent(job, middleware=[budget] if limit else [])
     return lambda prompt: agent.invoke(_opening(prompt))["structured_response"]
+
+
+def prepare_durable(job):
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    agent = _agent(job, checkpointer=SqliteSaver(sqlite3.connect("checkpoints.sqlite", check_same_thread=False)))
+
+    def ask(prompt):
+        return agent.invoke(_opening(prompt), {"configurable": {"thread_id": uuid4().hex}})["structured_response"]
+
+    return ask
 
 
 def durably(job, resuming):

@@ -16,6 +16,14 @@ def prepare(job, limit, capabilities=(), wrap=lambda tool: tool):
     return ask
 
 
+def prepare_durable(job):
+    from pydantic_ai.durable_exec.dbos import DBOSDurability
+
+    from benchmarks.peers.contenders.workflows import as_step, launch
+
+    return launch(prepare(job, None, [DBOSDurability()], as_step))
+
+
 async def durably(job, resuming, capabilities=()):
     from pydantic_ai.durable_exec.dbos import DBOSDurability
 
