@@ -32,8 +32,8 @@ SCRIPTS = {
 STAGES = {
     events.Asked: "The prompt and the budget",
     events.Billed: "The model call",
-    events.Checked: "The compiler's check",
-    events.Answered: "The capsule and the value check",
+    events.Checked: "The script's check",
+    events.Answered: "Its run and the value check",
 }
 REST, WHOLE, BARE = "The return", "The whole request", "The bare SDK's call"
 
@@ -84,7 +84,7 @@ async def _measure(provider, folder):
     )
     for name, ms in columns.items():
         share = ms[STAGES[events.Checked]] + ms[STAGES[events.Answered]]
-        target(f"for {name.lower()}, the check, capsule and value check over the bare SDK's call", share / ms[BARE], 2)
+        target(f"for {name.lower()}, the check, run and value check over the bare SDK's call", share / ms[BARE], 2)
 
     numbers, start = range(10**6, 10**6 + AT_ONCE), time.perf_counter()
     values = await asyncio.gather(*(app.request(JOB.prompt.format(n=n), output=JOB.output) for n in numbers))

@@ -13,7 +13,7 @@ from axon.models.endpoint import Endpoint
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from httpx2 import AsyncClient, Limits, Response
+    from httpx2 import URL, AsyncClient, Limits, Response
 
 CALLS_PER_CLIENT = 32
 """A client goes over all of its connections for each call, so one client for all would take quadratic time."""
@@ -47,6 +47,7 @@ class _PlainClient:
         import httpx2
 
         self._base = httpx2.URL(base_url)
+        self._urls: dict[str, URL] = {}
         self._headers = {"content-type": "application/json", "accept": "application/json", **headers}
         self._with_reuse = self._open(connection_limits())
         self._without_reuse: AsyncClient | None = None
@@ -56,8 +57,9 @@ class _PlainClient:
         from httpx2 import Limits
 
         http = self._without_reuse or self._with_reuse
-        url = self._base.copy_with(path=self._base.path.rstrip("/") + path)
-        async with http.stream("POST", url, content=body) as response:
+        if path not in self._urls:
+            self._urls[path] = self._base.copy_with(path=self._base.path.rstrip("/") + path)
+        async with http.stream("POST", self._urls[path], content=body) as response:
             if self._without_reuse is None and response.headers.get("server") == "llama.cpp":
                 self._without_reuse = self._open(Limits(max_connections=CALLS_PER_CLIENT, max_keepalive_connections=0))
             yield response
