@@ -238,9 +238,10 @@ class Axon:
         output_type = given
         if given.text is None:
             output_type = await declared_python_type(project, run.id)
-        if faults := output_type.faults_of(run.output):  # A run of format 1 does not record that it has a Python type.
-            raise ProjectError("\n".join([f"Run {run.id} is done, but its output fails your validators:", *faults]))
-        return replace(run, output=output_type.build(run.output))
+        try:
+            return replace(run, output=output_type.build(run.output))
+        except ValueError as fault:  # A run of format 1 does not record that it has a Python type.
+            raise ProjectError(f"Run {run.id} is done, but its output fails your validators:\n{fault}") from None
 
     async def resume(
         self,

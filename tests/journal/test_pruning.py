@@ -70,10 +70,10 @@ async def test_a_prune_spares_what_a_run_being_accepted_needs(connect, postgres_
     await other.prepare()
     inserted, may_commit, append = threading.Event(), threading.Event(), tables.append
 
-    def append_slowly(*arguments):
+    def append_slowly(*arguments, **options):
         inserted.set()
         may_commit.wait(60)
-        return append(*arguments)
+        return append(*arguments, **options)
 
     monkeypatch.setattr(tables, "append", append_slowly)
     accepting = asyncio.create_task(accept(journal, after=old if continues else None))

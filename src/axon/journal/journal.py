@@ -21,7 +21,7 @@ from axon.journal.outbox import NoticeWatcher
 from axon.journal.presence import Presence
 from axon.journal.runs import Run, Waiting
 from axon.journal.signals import run_changed
-from axon.journal.tables import NO_LIMIT, Entry
+from axon.journal.tables import NO_LIMIT, Entry, Tip
 from axon.journal.time_keeper import TimeKeeper
 from axon.position import CONTEXT, INPUT, ROOT, Position
 from axon.storage.database import Database, Sql
@@ -103,8 +103,8 @@ class Journal:
             id = _new_id()
             if earlier := _use_key(sql, request_key, id):
                 return tables.run(sql, earlier)
-            _insert(sql, id, accepted, sources=sources, given=Given(input, context))
-            tables.append(sql, id, _first_entries(accepted, attached))
+            tip = _insert(sql, id, accepted, sources=sources, given=Given(input, context))
+            tables.append(sql, id, _first_entries(accepted, attached), tip=tip)
             return tables.run(sql, id)
 
         return await self._write(work)
@@ -122,9 +122,9 @@ class Journal:
 
         def work(sql: Sql) -> tuple[Run, Lease]:
             id = _new_id()
-            _insert(sql, id, accepted, sources=sources, given=given)
+            tip = _insert(sql, id, accepted, sources=sources, given=given)
             owner = self._add_owner(sql, id, ROOT)
-            rows = tables.append(sql, id, [*_first_entries(accepted, attached), _claim_of(ROOT)])
+            rows = tables.append(sql, id, [*_first_entries(accepted, attached), _claim_of(ROOT)], tip=tip)
             lease = Lease(
                 self.database,
                 run=id,
@@ -439,14 +439,15 @@ def _new_id() -> str:
     return secrets.token_hex(8)
 
 
-def _insert(sql: Sql, id: str, accepted: Accepted, *, sources: Mapping[str, str], given: Given) -> None:
-    """Adds a run with an empty chain, and holds what it was given."""
+def _insert(sql: Sql, id: str, accepted: Accepted, *, sources: Mapping[str, str], given: Given) -> Tip:
+    """Adds a run with an empty chain, holds what it was given, and returns its tip."""
     if accepted.after:
         tables.lock(sql, accepted.after)  # A prune either sees the new run, or has made this fail.
-    tables.insert_run(sql, id, accepted, sources)
+    tip = tables.insert_run(sql, id, accepted, sources)
     tables.hold(sql, id, INPUT, given.input)
     if given.context is not None:
         tables.hold(sql, id, CONTEXT, given.context)
+    return tip
 
 
 def _read_given(sql: Sql, id: str) -> Given:

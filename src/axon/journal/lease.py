@@ -16,7 +16,7 @@ from axon.journal.chain import Row
 from axon.journal.outbox import NoticeWatcher
 from axon.journal.runs import Run
 from axon.journal.signals import run_changed
-from axon.journal.tables import Entry
+from axon.journal.tables import Entry, Tip
 from axon.journal.timing import Timing, store_lane_starts, time_worked
 from axon.position import Position
 from axon.storage.database import Database, Sql
@@ -102,9 +102,9 @@ class Lease:
         """Adds `entries` to the chain, durably. `seconds` is the run's time at work so far."""
         starts, self._unwritten_starts = self._unwritten_starts, {}
 
-        def work(sql: Sql) -> list[Row]:
+        def work(sql: Sql, tip: Tip) -> list[Row]:
             store_lane_starts(sql, self.run, starts)
-            return tables.append(sql, self.run, entries, seconds)
+            return tables.append(sql, self.run, entries, seconds, tip=tip)
 
         began = time.monotonic()
         rows = await self._write(work)
@@ -119,7 +119,7 @@ class Lease:
 
     async def hold(self, at: Position, content: Json) -> None:
         """Keeps content outside the chain, where it can be deleted."""
-        await self._write(lambda sql: tables.hold(sql, self.run, at, content))
+        await self._write(lambda sql, _: tables.hold(sql, self.run, at, content))
 
     async def held(self, at: Position) -> Json:
         """The content that is held at `at`, or None."""
@@ -127,12 +127,12 @@ class Lease:
 
     async def drop(self, at: Position) -> None:
         """Deletes the content that is held at `at`, and scrubs it from the store's files."""
-        await self._write(lambda sql: tables.drop(sql, self.run, at))
+        await self._write(lambda sql, _: tables.drop(sql, self.run, at))
         await self._database.scrub()
 
     async def store_image(self, image: Image) -> None:
         """Keeps an image outside the chain, until the run is pruned."""
-        await self._write(lambda sql: images.store(sql, self.run, image))
+        await self._write(lambda sql, _: images.store(sql, self.run, image))
 
     async def image(self, id: str) -> Image | None:
         """The image with this id, of this run or of one that it continues."""
@@ -156,14 +156,14 @@ class Lease:
         """
         starts, self._unwritten_starts = self._unwritten_starts, {}
 
-        def work(sql: Sql) -> tuple[list[Row], Run]:
+        def work(sql: Sql, tip: Tip) -> tuple[list[Row], Run]:
             ending = ended
             if verdicts is not None:
                 sealing.record(sql, self.run, verdicts)
                 ending = replace(ended, error=sealing.with_note_on_unscanned(sql, self.run, ended.error))
             store_lane_starts(sql, self.run, starts)
             entries = [*last_entries, Entry.of(f"run:{ended.status}", ending)]
-            rows = tables.append(sql, self.run, entries, seconds)
+            rows = tables.append(sql, self.run, entries, seconds, tip=tip)
             if questions:
                 stored_questions = json.dumps([vars(question) for question in questions])
                 sql("UPDATE runs SET questions = ? WHERE id = ?", stored_questions, self.run)
@@ -199,11 +199,11 @@ class Lease:
         await asyncio.sleep(_RETRY_SECONDS)
         await self.release()
 
-    async def _write(self, work: Callable[[Sql], T]) -> T:
+    async def _write(self, work: Callable[[Sql, Tip], T]) -> T:
         def work_if_still_owner(sql: Sql) -> T:
-            tables.lock(sql, self.run)
+            tip = tables.lock(sql, self.run)
             self._check_still_owner(sql)
-            return work(sql)
+            return work(sql, tip)
 
         result = await self._database.write(work_if_still_owner)
         run_changed.send(self.run)

@@ -22,7 +22,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from axon.errors import UnknownRun
 from axon.events import Accepted, Billed, Ended, Escalated, Event, Replied, Started, encode
@@ -149,33 +149,43 @@ class Entry:
         return Entry(chain.now(), tag, blank, encode(blank, sealed=sealing.digest_of(content)), sealed=content)
 
 
-def insert_run(sql: Sql, id: str, accepted: Accepted, sources: Mapping[str, str]) -> None:
-    """Adds a run with an empty chain, and stores the `sources` of its program unless another run has."""
-    # The update locks the row against a prune that would find it unused.
-    keep = "INSERT INTO programs VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest"
+class Tip(NamedTuple):
+    """What the next row of a run builds on: the head of its chain, and its cost so far."""
+
+    head: Head
+    cost: Decimal
+
+
+def insert_run(sql: Sql, id: str, accepted: Accepted, sources: Mapping[str, str]) -> Tip:
+    """Adds a run with an empty chain, and returns its tip. The `sources` of its program are stored only once."""
+    # The update writes nothing, but it locks the row against a prune that would find it unused.
+    keep = "INSERT INTO programs VALUES (?, ?) ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest WHERE false"
     sql(keep, accepted.program, json.dumps(sources))
     insert = """INSERT INTO runs (id, name, tenant, session, program, follows, created, updated, status, head_seq,
                 head_hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', 0, ?)"""
     now = chain.now()
     columns = (id, accepted.name, accepted.tenant, accepted.session, accepted.program, accepted.after, now, now)
-    sql(insert, *columns, Head.empty(id).hash)
+    head = Head.empty(id)
+    sql(insert, *columns, head.hash)
+    return Tip(head, cost=Decimal(0))
 
 
-def lock(sql: Sql, run: str) -> tuple[Head, Decimal]:
-    """Keeps other writers off the run until the transaction ends. Returns its head and its cost so far."""
+def lock(sql: Sql, run: str) -> Tip:
+    """Keeps other writers off the run until the transaction ends, and returns its tip."""
     found = sql("UPDATE runs SET head_seq = head_seq WHERE id = ? RETURNING head_seq, head_hash, cost", run)
     if not found:
         raise UnknownRun(run)
     [(seq, head_hash, cost)] = found
-    return Head(seq, head_hash), Decimal(cost)
+    return Tip(Head(seq, head_hash), Decimal(cost))
 
 
-def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0) -> list[Row]:
+def append(sql: Sql, run: str, entries: Sequence[Entry], seconds: float = 0.0, *, tip: Tip | None = None) -> list[Row]:
     """Adds `entries` to a run's chain, brings the run's summary up to date, and returns the new rows.
 
     `seconds` is the run's total time at work. The stored total never falls.
+    A caller that has just locked or inserted the run gives its `tip`.
     """
-    head, cost = lock(sql, run)
+    head, cost = tip or lock(sql, run)
     new_rows = []
     used = Usage(cost=cost)
     for entry in entries:

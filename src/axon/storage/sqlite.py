@@ -213,7 +213,10 @@ class Sqlite(ForkAware):
             with connection.transaction("BEGIN IMMEDIATE") as sql:
                 for part, steps in deferred.items():
                     upgrade(sql, part, steps, self.path)
-                notifications = [connection.run_in_savepoint(write) for write in batch]
+                if len(batch) == 1 and not deferred:  # A savepoint would copy each page, and has nothing to protect.
+                    notifications: list[Callable[[], None]] = [partial(batch[0].outcome.set_result, batch[0].work(sql))]
+                else:
+                    notifications = [connection.run_in_savepoint(write) for write in batch]
             for part in deferred:
                 del self._deferred_migrations[part]
         except BaseException as error:
