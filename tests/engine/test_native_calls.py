@@ -100,3 +100,33 @@ def test_a_script_wins_over_a_call_beside_it():
 def test_the_longest_reply_of_one_repeated_piece_is_read(piece):
     reply = (piece * (MAX_REPLY_CHARACTERS // len(piece) - 1) + "x").strip()
     assert read_reply(reply, typed=False, tools=TOOLS) == Prose(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```ts\nconsole.log(await read('a'))\n```",
+        "```\r\nconst page = await shop.find({ id: 1 })\r\nconsole.log(page)\r\n```\r\n",
+        "```js\nawait read('a')\n```\n\n```js\nawait read('b')\n```",
+        "```typescript\nawait read('a')",
+        "console.log(await read('a'));",
+        "`await read('a')`",
+    ],
+)
+def test_a_reply_that_is_only_code_with_a_call_is_sent_back(reply):
+    assert is_sent_back(reply, TOOLS)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "You would write:\n```ts\nawait read('a')\n```",
+        "```ts\nawait file.read('a')\n```",
+        "```js\nfunction read(page) {}\nread('a')\n```",
+        "```sql\nSELECT read(1)\n```",
+        "read(page) gives the text of a page.",
+        "read(page) gives its text (in English)",
+    ],
+)
+def test_other_code_is_prose(reply):
+    assert read_reply(reply, typed=False, tools=TOOLS) == Prose(reply)

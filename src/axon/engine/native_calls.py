@@ -1,4 +1,4 @@
-"""Recognises a tool call that a model wrote as text, in the format that it was trained on and not as a script."""
+"""Recognises a tool call that a model wrote as text, in the format that it was trained on or as bare code."""
 
 import json
 import re
@@ -20,6 +20,11 @@ _STRIPPED_CHANNEL_CALL = re.compile(r"(?:analysis.*?assistant)?(?:commentary|ana
 _FENCE = re.compile(r"^[ \t]*+(?P<mark>```++|~~~++)(?P<language>[^`\n]*+)$", re.MULTILINE)
 _PYTHON_CALL = re.compile(r"\s*+(?:print\()?(?P<name>[\w.]++)\(")
 _PYTHON_LANGUAGES = ("", "py", "python")
+_SCRIPT_LANGUAGES = ("", "ts", "typescript", "js", "javascript", "script")
+_CALLEE = r"(?<![\w$.])(?P<name>[\w$.]++)\("
+_CALL = re.compile(_CALLEE)
+_DEFINITION = re.compile(r"\b(?:def|function|const|let|var)[ \t]++(?P<name>[\w$]++)")
+_AWAITED_CALL = re.compile(rf"`?(?:(?:const|let) [\w$]++ = )?(?:console\.log\()?await {_CALLEE}.*\);?`?", re.DOTALL)
 _GEMINI_NAMESPACE = "default_api."
 _BETWEEN_VALUES = re.compile(r"[\s;,]*")
 _WRAPPER_KEYS = ("tool_calls", "tool_call", "function", "function_call", "functionCall")
@@ -34,6 +39,8 @@ class _FencedBlock:
     content: str
     opens_reply: bool
     ends_reply: bool
+    size: int
+    """Its characters that are not space, with those of its fences."""
 
 
 def reasoning_holds_call(reasoning: str) -> bool:
@@ -45,7 +52,28 @@ def is_call(prose: str, tools: Collection[str]) -> bool:
     """Whether a reply that has no script, and no space at its ends, is meant as a call. `tools` are those in scope."""
     if _STRIPPED_CHANNEL_CALL.match(prose) or _is_json_call(prose, tools):
         return True
+    if _is_only_code_that_calls(prose, tools):
+        return True
     return any(_is_fenced_call(block, tools) for block in _fenced_blocks(prose))
+
+
+def _is_only_code_that_calls(prose: str, tools: Collection[str]) -> bool:
+    """Whether the reply is code that calls a tool, with no sentence around it that would make it an illustration."""
+    blocks = list(_fenced_blocks(prose))
+    if not blocks:
+        line = _AWAITED_CALL.fullmatch(prose)
+        return line is not None and line["name"] in tools
+    if sum(block.size for block in blocks) < _size(prose):
+        return False
+    code = "\n".join(block.content for block in blocks if block.language in _SCRIPT_LANGUAGES)
+    called = {found["name"] for found in _CALL.finditer(code)}
+    defined = {found["name"] for found in _DEFINITION.finditer(code)}
+    return any(name in tools for name in called - defined)
+
+
+def _size(text: str) -> int:
+    """The number of characters that are not space."""
+    return sum(map(len, text.split()))
 
 
 def _is_fenced_call(block: _FencedBlock, tools: Collection[str]) -> bool:
@@ -75,6 +103,7 @@ def _fenced_blocks(text: str) -> Iterator[_FencedBlock]:
             content=text[opening.end() : content_end],
             opens_reply=opening.start() == 0,
             ends_reply=end == len(text),
+            size=_size(text[opening.start() : end]),
         )
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from axon.engine.bare_json import script_for_json
 from axon.engine.lexer import marks
 from axon.engine.native_calls import CHANNEL_CALL, is_call, reasoning_holds_call
 
@@ -109,11 +110,14 @@ class _Parts:
     """The name of a tag that is never closed."""
 
 
-def read_reply(text: str, *, typed: bool, tools: Collection[str] = ()) -> Prose | ScriptReply | Malformed:
+def read_reply(
+    text: str, *, typed: bool, tools: Collection[str] = (), takes_json: bool = False
+) -> Prose | ScriptReply | Malformed:
     """What a reply means.
 
     `typed` says that an output type is in force, so that the model cannot have meant prose.
     `tools` are the names in scope. They tell a call that is written as JSON from an answer in JSON.
+    `takes_json` says that the model has no tools to consult, so that bare JSON can only be its answer.
     """
     if len(text) > MAX_REPLY_CHARACTERS:
         return Malformed(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters. Compute the data instead.")
@@ -123,7 +127,10 @@ def read_reply(text: str, *, typed: bool, tools: Collection[str] = ()) -> Prose 
     if not text and not called_in_reasoning:
         return Malformed("The reply holds no answer. End the reasoning, and then reply.")
     aside = _ASIDE.match(text)
-    parts = _split(text, aside.end() if aside else 0, _Parts(0))
+    start = aside.end() if aside else 0
+    if typed and takes_json and not called_in_reasoning and (script := script_for_json(text[start:])):
+        return ScriptReply(script, "result", done=False)
+    parts = _split(text, start, _Parts(0))
     if (parts.has_native_call or called_in_reasoning) and not parts.scripts:
         return Malformed(NATIVE_CALL)
     if _is_prose(parts, typed):

@@ -98,7 +98,8 @@ class ScriptSession:
             return Rejected(at, [NATIVE_CALL])
         if reply.spoiled:
             return Rejected(at, [reply.text or _CUT_OFF], free=reply.spoiled in ("starved", "sanitized"))
-        match read_reply(reply.text, typed=task.output is not None, tools=self._gate.actions):
+        has_tools = bool(self.catalogue.actions)
+        match read_reply(reply.text, typed=task.output is not None, tools=self._gate.actions, takes_json=not has_tools):
             case Malformed(reason):
                 return Rejected(at, [reason])
             case Prose() if task.output:
