@@ -33,9 +33,11 @@ class _CommonMistake(NamedTuple):
     compiler_says: str
     """A regular expression."""
     advice: str
+    """It may name the groups of `compiler_says`, as in `\\1`."""
     script_holds: str = ""
 
 
+_TYPE_THE_RECORD = "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."
 _COMMON_MISTAKES = (
     _CommonMistake(
         r"(?:^Type|^Argument of type|on type|of type|types|and|\. Type) '\(?Promise<",
@@ -50,11 +52,27 @@ _COMMON_MISTAKES = (
         "Give the value itself, with no `{ }` around it.",
     ),
     _CommonMistake(
+        r"^Type '\{ .*\}' is not assignable to type 'Output'\.$",
+        "Give the value itself, with no `{ }` around it.",
+        script_holds="= {",
+    ),
+    _CommonMistake(r"index type '\{\}'", _TYPE_THE_RECORD, script_holds="= {}"),
+    _CommonMistake(
         r"index type '\{\}'",
         "Change `.reduce(` to `.reduce<Record<string, number>>(`, or the like.",
         script_holds=".reduce(",
     ),
-    _CommonMistake(r"index type '\{\}'", "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."),
+    _CommonMistake(r"index type '\{\}'", _TYPE_THE_RECORD),
+    _CommonMistake(
+        r"^'(\w+)' is possibly 'undefined'",
+        r'After the line that sets it, add `if (!\1) throw new Error("no \1")`.',
+        script_holds=".find(",
+    ),
+    _CommonMistake(
+        r"^This expression is not callable\.\s+Type '(?:Number|String|Boolean)'"
+        r"|^Type '\{ \[\w+: string\].*' must have a '\[Symbol.iterator\]",
+        "A record is no list. Write `Object.entries(record)` for its [key, value] pairs.",
+    ),
     _CommonMistake(
         r"^Type 'null' is not assignable",
         "Add `| null` to the variable's type, or give another value.",
@@ -87,8 +105,9 @@ def explain(diagnostic: CompilerDiagnostic, scope: Scope, source: str = "") -> s
         return hidden_tool(used_early[1])
     text = _shorten(text, MAX_DIAGNOSTIC_CHARS)  # First, so that the patterns never search a huge type.
     for mistake in _COMMON_MISTAKES:
-        if re.search(mistake.compiler_says, text) and mistake.script_holds in source:
-            return f"{_shorten(text, MAX_DIAGNOSTIC_CHARS - 100)} {mistake.advice}"
+        found = re.search(mistake.compiler_says, text)
+        if found and mistake.script_holds in source:
+            return f"{_shorten(text, MAX_DIAGNOSTIC_CHARS - 100)} {found.expand(mistake.advice)}"
     return text
 
 
