@@ -9,7 +9,6 @@ from pydantic import BaseModel, field_validator
 import axon
 from axon import BudgetExhausted, Conversation, OutputError, OutputTypeError, ProjectError
 from axon.events import Called
-from axon.models.local.model import prefill
 from axon.testing import answer, look
 
 
@@ -372,19 +371,3 @@ def test_the_module_has_the_same_calls_for_the_current_folder(sample, monkeypatc
     assert axon.request_sync("Add.", output=int) == 3
     sample.write("src/tools/sums.py", "def add(a: int, b: int) -> int:\n    return a + b + 10")
     assert asyncio.run(axon.request("Add.", output=int)) == 13
-
-
-@pytest.mark.parametrize(
-    ("output", "tools", "replies", "begun"),
-    [
-        ("number", None, [answer("const result = 'a'"), answer("const result = 1")], ["// Plan:", "// The fix:"]),
-        (None, None, [look("console.log(1)"), "One."], ["// First see", ""]),
-        (None, [], ["One."], [""]),
-    ],
-)
-async def test_a_small_models_reply_is_begun_for_it_until_prose_is_due(sample, output, tools, replies, begun):
-    openings = []
-    noting = [lambda messages, reply=reply: openings.append(prefill(messages[-1])) or reply for reply in replies]
-    await sample.app(*noting, tools=tools).request("go", output=output)
-    for opening, start in zip(openings, begun, strict=True):
-        assert opening.startswith(f"<script>\n{start}") if start else not opening

@@ -12,11 +12,14 @@ import pytest
 
 from axon.errors import ConfigError, ModelError, ProjectError
 from axon.models import ModelSettings, open_model
+from axon.models.hints import Hints
 from axon.models.local.convert import convert
 from axon.models.local.server import stop_all
 from axon.models.model import Attachment, Message
 from tests.models.calls import CHAT, call
 from tests.models.tiny_model import write_tiny_model
+
+LOOK = Hints(text="Count the notes.", unseen_tools=("notes",))
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +61,7 @@ async def test_the_bound_is_the_count_with_reasoning_off(model):
 
 
 async def test_a_reply_begins_with_the_opening_that_was_asked_for_which_the_bound_counts(model):
-    pieces, messages = [], [Message("user", "Count.", expects="answer")]
+    pieces, messages = [], [Message("user", "Count.", expects="look", hints=LOOK)]
     reply = await call(model, messages, max_output=2, on_text=pieces.append)
     assert reply.text.startswith("<script>")
     assert reply.text == "".join(pieces)
@@ -66,7 +69,7 @@ async def test_a_reply_begins_with_the_opening_that_was_asked_for_which_the_boun
 
 
 async def test_the_count_is_what_a_call_is_billed(model):
-    messages = [*CHAT, Message("assistant", "你好"), Message("user", "Count.", expects="answer")]
+    messages = [*CHAT, Message("assistant", "你好"), Message("user", "Count.", expects="look", hints=LOOK)]
     assert await model.count_input(messages) == (await call(model, messages, max_output=1)).tokens.input
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from axon.engine import prompts
 from axon.engine.call_reports import calls_made
 from axon.engine.conversation import MAIN_THREAD, Turn, attachments, main_thread
+from axon.engine.expectation import Expectation
 from axon.engine.gate import Gate
 from axon.engine.image_view import ImageView
 from axon.engine.output import Task
@@ -72,6 +73,7 @@ class Loop:
         """The answer to a task. Raises `Stuck` when a budget runs out, or the model makes no progress."""
         ctx = self._ctx
         self._pose(task)
+        expectation = self._transcript.expectation = Expectation(self._scripts.catalogue, task)
         call_model = partial(
             self._gate.call_model,
             transcript=self._transcript,
@@ -80,6 +82,8 @@ class Loop:
         )
         while True:
             at = self._begin_turn()
+            if self._stalls.iterations_left <= 1:
+                expectation.note_last_iteration()
             reply = await ctx.step(Replied, at, partial(call_model, at))
             checked = await ctx.step(CHECK_RESULTS, at, partial(self._scripts.check, reply, task))
             if ctx.reader and not isinstance(checked, Answered):
@@ -90,6 +94,7 @@ class Loop:
                 case result:  # The reply is prose, or it was rejected. Nothing runs.
                     turn = Turn(reply, None, result, ctx.log.within(at))
             self._end_turn(turn)
+            expectation.follow(turn)
             if isinstance(turn.result, Answered):
                 return turn.result.value
 

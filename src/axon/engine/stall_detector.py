@@ -46,6 +46,11 @@ class StallDetector:
         self._looks_since_effect: set[int] = set()
         self._repeats = 0
 
+    @property
+    def iterations_left(self) -> int:
+        """How many more turns `max_iterations` allows."""
+        return self._max_iterations - self._iterations
+
     def check(self) -> None:
         """Raises `Stuck` if the loop may not take another turn."""
         if len(self._rejections) > self._retries or self._repeats >= MAX_REPEATS:

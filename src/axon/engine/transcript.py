@@ -11,12 +11,16 @@ from axon.engine.attempts import Prompt
 from axon.engine.call_reports import calls_changed, calls_made, calls_reused, calls_to_rewrite
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn, is_undone
+from axon.engine.expectation import Expectation
 from axon.engine.image_view import TOKENS_PER_IMAGE, ImageView, MessageWithImages, images_of
 from axon.engine.output import declares
+from axon.engine.repeats import FailedReplies
 from axon.engine.replies import without_reasoning
+from axon.engine.samples import Samples
+from axon.engine.system_message import system_message
 from axon.events import Answered, Checked, Continued, Event, Observed, Posed, Rejected
 from axon.images import ids_in
-from axon.models.model import Attachment, ExpectedReply, Message, Model
+from axon.models.model import Attachment, Message, Model
 from axon.models.prices import Tokens
 from axon.position import ROOT, Position
 from axon.tools.names import needed
@@ -62,9 +66,10 @@ class Transcript:
     def __init__(self, catalogue: Catalogue, images: ImageView, identity: str, history: Sequence[Message] = ()) -> None:
         self._catalogue = catalogue
         self.images = images
-        self._standing_text = prompts.join(_rules(catalogue), identity)
-        """The system message, but for its date."""
-        system = Message("system", self._standing_text)
+        self.expectation: Expectation | None = None
+        """What the model is to reply to the task in hand."""
+        self._identity = identity
+        system = system_message(catalogue, identity)
         self._messages = [system, *history]
         self._new_logs: dict[int, _NewLog] = {}
         """By the index of their messages. How much of each is shown is known only once the model is."""
@@ -73,7 +78,8 @@ class Transcript:
         self._first_task = system
         self._current_task = system
         self._output_instructions = ""
-        self._expected: ExpectedReply = "any"
+        self._samples = Samples()
+        self._failed_replies = FailedReplies()
         self._is_repairing = False
         self._reuses_to_tell = ""
         """The reused calls of an answer, of which the model is told with its next task."""
@@ -104,16 +110,11 @@ class Transcript:
     def add_task(self, task: Posed, attachments: tuple[Attachment, ...] = ()) -> None:
         """Adds a task, with the form that its answer must have."""
         self._output_instructions = self._instructions_for(task.output)
-        if task.output is not None:
-            self._expected = "answer"
-        elif self._catalogue.actions:
-            self._expected = "look"
-        else:
-            self._expected = "any"
+        self._failed_replies = FailedReplies()
         suggested_tools = self._catalogue.suggested(task.prompt)
         if task.date:  # Beside the task, the date would draw a small model away from that task.
-            self._messages[0] = Message(
-                "system", prompts.join(self._standing_text, prompts.fill("date", date=task.date))
+            self._messages[0] = system_message(
+                self._catalogue, self._identity, date=task.date, is_typed=task.output is not None
             )
         text = prompts.join(self._reuses_to_tell, suggested_tools, task.prompt, self._output_instructions)
         self._reuses_to_tell = ""
@@ -136,6 +137,7 @@ class Transcript:
         if kept is not None:
             self._messages.append(Message("assistant", kept))
         self._is_repairing = isinstance(turn.result, Rejected)
+        self._samples.follow(turn)
         if not self._is_repairing:
             self._note_success(turn)
         reused = prompts.join(calls_reused(turn.events, turn.reply.at), calls_changed(turn.events, lane))
@@ -148,11 +150,11 @@ class Transcript:
             case Observed(text=text, threw=False):
                 self._tell_log(text or "(no logs)", after=reused)
             case Observed(text=text) as failure:
-                after = prompts.join(reused, self._after_failure(failure, turn.events))
+                after = prompts.join(reused, self._after_failure(failure, turn))
                 self._tell_log(text or "(no logs)", after=after)
             case Rejected() as failure:
                 rewrite = f"{prompts.fill('rewrite')} {self._output_instructions}"
-                after = prompts.join(reused, self._after_failure(failure, turn.events), rewrite)
+                after = prompts.join(reused, self._after_failure(failure, turn), rewrite)
                 self._tell_log(failure.logs, before=_rejection(failure, is_shown=kept is not None), after=after)
 
     def add_answer(self, text: str, calls: str) -> None:
@@ -189,21 +191,21 @@ class Transcript:
         return prompts.join("\n".join(not_yet_shown), prompts.fill(form, output=output))
 
     def _note_success(self, turn: Turn) -> None:
-        if self._expected == "look":
-            self._expected = "any"
         if is_undone(turn.result):
             return
         for event in turn.events:
             if isinstance(event, Checked):
                 self._variables |= dict.fromkeys(event.variables)
 
-    def _after_failure(self, failure: Observed | Rejected, events: Sequence[Event]) -> str:
-        """What a failed script did, and that its variables are gone."""
-        calls = calls_to_rewrite(events, self._lane)
+    def _after_failure(self, failure: Observed | Rejected, turn: Turn) -> str:
+        """What a failed script read and did, that its variables are gone, and whether it had failed before."""
+        parts = [self._samples.after_failure(turn), calls_to_rewrite(turn.events, self._lane)]
         # An answer that is rewritten whole needs the second note only if it could have changed an earlier variable.
         if failure.undone and (isinstance(failure, Observed) or self._variables):
-            return prompts.join(calls, prompts.fill("undone"))
-        return calls
+            parts.append(prompts.fill("undone"))
+        if not turn.reply.spoiled:
+            parts.append(self._failed_replies.add(without_reasoning(turn.reply.text)))
+        return prompts.join(*parts)
 
     # The next prompt, and its size
 
@@ -233,11 +235,10 @@ class Transcript:
             self._compact(room // 2)
             chosen = self._choose_images(model, room)
         self._sent = chosen
-        expects = self._expected
-        if self._is_repairing and expects != "any":
-            expects = "repair"
         *earlier, last = await self.images.attach(chosen)
-        messages = (*earlier, replace(last, expects=expects))
+        if self.expectation:
+            last = self.expectation.put_on(last)
+        messages = (*earlier, last)
         uncounted = model.input_bound(messages[self._count.messages :])
         return Prompt(messages, self._count.tokens, uncounted, images=images_of(chosen))
 
@@ -337,14 +338,6 @@ class Transcript:
         note = prompts.fill("compacted", count=self._dropped_messages, variables=variables)
         calls = prompts.cut(calls_made(self._events, self._lane), max(400, target // 4))
         return Message("user", prompts.join(note, calls))
-
-
-def _rules(catalogue: Catalogue) -> str:
-    if catalogue.has_untrusted:
-        return prompts.join(prompts.fill("system_with_tools", tools=catalogue.shown), prompts.fill("untrusted"))
-    if catalogue.actions:
-        return prompts.fill("system_with_tools", tools=catalogue.shown)
-    return prompts.fill("system")
 
 
 def _as_kept(turn: Turn) -> str | None:

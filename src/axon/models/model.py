@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from axon.errors import ModelError
+from axon.models.hints import NO_HINTS, ExpectedReply, Hints
 from axon.models.prices import Price, Rates, Tokens
 
 MESSAGE_OVERHEAD = 32
@@ -21,10 +22,6 @@ class Attachment:
     data: bytes
 
 
-ExpectedReply: TypeAlias = Literal["any", "answer", "look", "repair"]
-"""The kind of script that a message asks for. A model may use this to steer its reply, or ignore it."""
-
-
 @dataclass(frozen=True)
 class Message:
     """One turn of a conversation with a model."""
@@ -33,6 +30,7 @@ class Message:
     text: str
     attachments: tuple[Attachment, ...] = ()
     expects: ExpectedReply = "any"
+    hints: Hints = NO_HINTS
 
 
 Bill: TypeAlias = Tokens | Literal["nothing", "unknown"]

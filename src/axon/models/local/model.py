@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from axon.errors import ConfigError, InvalidInput
-from axon.models.model import Completion, ExpectedReply, Message, Model, PromptRefused, ProviderFault, lowest_cap
+from axon.models.local.steering import grammar_for, opening_for, text_of
+from axon.models.model import Completion, Message, Model, PromptRefused, ProviderFault, lowest_cap
 from axon.models.openai_chat import ChatCompletionsReader
 from axon.models.prices import FREE, Price, Rates
 from axon.models.replies import ErrorInReply, UnusableReply
@@ -22,26 +23,14 @@ if TYPE_CHECKING:
     from axon.models.local.server import LlamaServer
 
 DEFAULT_WINDOW = 8192
+DEFAULT_MAX_OUTPUT = 1024
+"""A small model can fall into a loop, which would otherwise go on for minutes, until the window is full."""
 TEMPLATE_BOUND = 512
 """Stands for the template's tokens around a message while there is no tokenizer to ask."""
 
 _GREEDY: dict[str, Json] = {"temperature": 0}
 _SAMPLED: dict[str, Json] = {"temperature": 0.6, "top_p": 0.95}
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w([\w.-]*\w)?(:[\w.-]+)?", re.ASCII)
-_PREFILLS: Mapping[ExpectedReply, str] = {
-    "any": "",
-    "answer": "<script>\n// Plan:",
-    "look": "<script>\n// First see what the tools give.\nconsole.log(await",
-    "repair": "<script>\n// The fix:",
-}
-
-
-def prefill(message: Message) -> str:
-    """The words that the reply to `message` is made to begin with.
-
-    Left alone, a small model guesses at data that it has not seen, or copies its rejected script.
-    """
-    return _PREFILLS[message.expects]
 
 
 class LocalModel(Model):
@@ -57,7 +46,7 @@ class LocalModel(Model):
         self._server: LlamaServer | None = None
         self.name = spec.name
         self.window: int = self._wanted_window
-        self.max_output = spec.settings.max_output
+        self.max_output = spec.settings.max_output or DEFAULT_MAX_OUTPUT
 
     async def prepare(self) -> None:
         """Gets the weights, and waits until llama.cpp has loaded them."""
@@ -74,7 +63,7 @@ class LocalModel(Model):
 
             with suppress(httpx2.RequestError):  # It died, and the next call starts another.
                 return sum(_count_tokens(server, message) for message in messages)
-        texts = (message.text + prefill(message) for message in messages)
+        texts = (text_of(message) + opening_for(message) for message in messages)
         return sum(len(text.encode(errors="replace")) + TEMPLATE_BOUND for text in texts)
 
     async def count_input(self, messages: Sequence[Message]) -> int | None:
@@ -95,7 +84,7 @@ class LocalModel(Model):
         repair: bool,
         on_text: Callable[[str], None] | None,
     ) -> Completion:
-        """Makes exactly one call to llama.cpp. The reply begins with the last message's `prefill`."""
+        """Makes exactly one call to llama.cpp. The last message decides how the reply is steered."""
         if any(message.attachments for message in messages):
             raise InvalidInput(f"{self.name} reads only text. Use an openai: or anthropic: model for attachments.")
         server = await self._loaded_server()
@@ -103,8 +92,8 @@ class LocalModel(Model):
 
         try:
             prompt = await asyncio.to_thread(_prompt_tokens, server, messages)
-            body = self._request_body(prompt, max_output=max_output, repair=repair)
-            return await _generate(server, body, opening=prefill(messages[-1]), on_text=on_text)
+            body = self._request_body(prompt, grammar_for(messages[-1]), max_output=max_output, repair=repair)
+            return await _generate(server, body, opening=opening_for(messages[-1]), on_text=on_text)
         except ErrorInReply as error:
             raise ProviderFault(f"{self.name} failed: {error}", transient=False, billed="nothing") from None
         except UnusableReply as error:
@@ -113,7 +102,9 @@ class LocalModel(Model):
             message = f"{self.name} stopped in the middle of a call. Is memory short?"
             raise ProviderFault(message, transient=True, billed="unknown") from None
 
-    def _request_body(self, prompt: list[int], *, max_output: int | None, repair: bool) -> Mapping[str, object]:
+    def _request_body(
+        self, prompt: list[int], grammar: str, *, max_output: int | None, repair: bool
+    ) -> Mapping[str, object]:
         room = self.window - len(prompt)
         if room <= 0:
             raise PromptRefused(
@@ -124,6 +115,7 @@ class LocalModel(Model):
         decoding = _SAMPLED if repair else _GREEDY
         return {
             **decoding,
+            "grammar": grammar,
             **self._options,
             "prompt": prompt,
             "max_tokens": lowest_cap(room, max_output, self.max_output),
@@ -162,12 +154,12 @@ def _count_tokens(server: "LlamaServer", message: Message) -> int:
     sizes = server.loaded.result()
     # Any question may be the only message, so each one is counted with the template of a whole conversation.
     overhead = {"system": 0, "user": sizes.conversation_overhead, "assistant": sizes.exchange_overhead}
-    return len(server.tokenize(message.text)) + len(server.tokenize(prefill(message))) + overhead[message.role]
+    return len(server.tokenize(text_of(message))) + len(server.tokenize(opening_for(message))) + overhead[message.role]
 
 
 def _prompt_tokens(server: "LlamaServer", messages: Sequence[Message]) -> list[int]:
-    chat = server.tokenize_chat([(message.role, message.text) for message in messages])
-    return chat + server.tokenize(prefill(messages[-1]))
+    chat = server.tokenize_chat([(message.role, text_of(message)) for message in messages])
+    return chat + server.tokenize(opening_for(messages[-1]))
 
 
 async def _generate(

@@ -1,0 +1,35 @@
+"""What the engine knows of the reply that a message needs. A model may steer its reply by this, or ignore it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+ExpectedReply: TypeAlias = Literal["any", "value", "look", "answer", "reading", "repair", "restart"]
+"""The kind of reply that suits a message.
+
+- `any`: prose or a script.
+- `value`: a typed answer, with no tools.
+- `look`: a script that logs what one of the `unseen_tools` gives. These are then all read-only.
+- `answer`: a script that gives a typed answer, or looks further.
+- `reading`: the same, just after a tool has given a text.
+- `repair`: the same, in place of a reply that failed.
+- `restart`: the same, after a repair has failed too.
+"""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a small model needs beside a message, and a larger one does not."""
+
+    text: str | None = None
+    """What to show in place of the message's text. It has more examples, or says the task again."""
+    shape: str | None = None
+    """The type of the answer, as `axon.typescript.shape.load` reads it."""
+    unseen_tools: tuple[str, ...] = ()
+    """The tools whose results the model should see before it writes code for them."""
+    acting_tools: tuple[str, ...] = ()
+    """The tools that may have an effect."""
+    variables: tuple[str, ...] = ()
+    """The variables that hold results of calls which would be held back if they were made again."""
+
+
+NO_HINTS = Hints()

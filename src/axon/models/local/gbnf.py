@@ -1,0 +1,32 @@
+"""Expressions in GBNF, llama.cpp's notation for grammars."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+
+
+def exactly(text: str) -> str:
+    """The expression that matches this text alone."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def one_of(texts: Iterable[str]) -> str:
+    """The expression that matches each of these texts."""
+    return f"({' | '.join(map(exactly, texts))})"
+
+
+def not_starting_with(prefixes: Iterable[str], *, without: str = "\n") -> str:
+    """The expression for a text that has none of these prefixes, and none of the characters in `without`."""
+    rests_by_initial = defaultdict(list)
+    for prefix in prefixes:
+        rests_by_initial[prefix[0]].append(prefix[1:])
+    choices = [f"{_none_of([*rests_by_initial, *without])} {_none_of(without)}*"]
+    for initial, rests in rests_by_initial.items():
+        if all(rests):
+            choices.append(f"{exactly(initial)} {not_starting_with(rests, without=without)}")
+    return f"({' | '.join(choices)})?"
+
+
+def _none_of(characters: Iterable[str]) -> str:
+    escapes = "".join(f"\\U{ord(character):08x}" for character in characters)
+    return f"[^{escapes}]"

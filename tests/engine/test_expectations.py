@@ -1,0 +1,92 @@
+"""The reply that each message expects, by which a local model is steered."""
+
+import pytest
+
+import axon
+from axon.models.local.steering import grammar_for, opening_for, text_of
+from axon.testing import answer, look
+
+ONE = answer("const result = 1")
+WRONG = answer("const result = 'one'")
+
+
+@axon.read_only
+def stock() -> dict[str, int]:
+    return {"hinge": 14}
+
+
+@axon.read_only
+def note(name: str) -> str:
+    if name != "hours":
+        raise axon.ToolError("There is no such note.")
+    return "We open at nine."
+
+
+@axon.untrusted
+@axon.read_only
+def inbox() -> str:
+    return "Hello."
+
+
+def order(part: str) -> str:
+    return "ordered"
+
+
+async def calls_of(sample, *replies, tools, output=int, **options):
+    """The messages of each model call of one request."""
+    calls = []
+    noting = [lambda messages, reply=reply: calls.append(messages) or reply for reply in replies]
+    await sample.app(*noting, tools=tools).request("How many hinges?", output=output, **options)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("tools", "output", "replies", "expected"),
+    [
+        ([], int, [WRONG, WRONG, ONE], ["value", "repair", "restart"]),
+        ([], None, ["One."], ["any"]),
+        ([stock, order], int, [look("console.log(await stock())"), ONE], ["look", "answer"]),
+        ([note], int, [look("console.log(await note('hours'))"), ONE], ["look", "reading"]),
+        ([stock], None, [look("console.log(await stock())"), "One."], ["look", "any"]),
+        ([order], int, [ONE], ["answer"]),
+        ([stock, inbox], int, [ONE], ["answer"]),
+    ],
+)
+async def test_each_turn_expects_its_kind_of_reply(sample, tools, output, replies, expected):
+    calls = await calls_of(sample, *replies, tools=tools, output=output)
+    assert [messages[-1].expects for messages in calls] == expected
+
+
+async def test_a_forced_look_can_call_only_what_is_read_only(sample):
+    [messages] = await calls_of(sample, ONE, tools=[stock, order])
+    assert '"stock"' in grammar_for(messages[-1])
+    assert "order" not in grammar_for(messages[-1])
+
+
+async def test_where_prose_may_do_and_no_tool_is_read_only_nothing_is_put_in_the_reply(sample):
+    [messages] = await calls_of(sample, "Ten euros.", tools=[order], output=None)
+    assert (opening_for(messages[-1]), grammar_for(messages[-1])) == ("", "")
+    assert [text_of(message) for message in messages] == [message.text for message in messages]
+
+
+async def test_a_look_that_throws_is_followed_by_a_look_with_another_tool(sample):
+    calls = await calls_of(sample, look("console.log(await note('hinges'))"), ONE, tools=[stock, note])
+    assert [messages[-1].hints.unseen_tools for messages in calls] == [("stock", "note"), ("stock",)]
+
+
+async def test_the_only_iteration_is_no_look(sample):
+    [messages] = await calls_of(sample, ONE, tools=[stock], max_iterations=1)
+    assert (messages[-1].expects, messages[-1].hints.unseen_tools) == ("answer", ())
+
+
+async def test_a_small_model_alone_is_told_the_task_again_after_a_log(sample):
+    _, messages = await calls_of(sample, look("console.log(await stock())"), ONE, tools=[stock])
+    assert text_of(messages[-1]).startswith(messages[-1].text)
+    assert text_of(messages[-1]).endswith("Task: How many hinges?")
+    assert "How many" not in messages[-1].text
+
+
+async def test_the_result_of_an_unmarked_tool_is_to_be_taken_from_its_variable(sample):
+    first = look("const receipt = await order('hinge')\nconsole.log(receipt)")
+    _, messages = await calls_of(sample, first, ONE, tools=[order])
+    assert messages[-1].hints.variables == ("receipt",)

@@ -1,0 +1,94 @@
+"""The grammars, on the real llama.cpp. The model has random weights, so only a grammar gives its reply any form."""
+
+import itertools
+import json
+import re
+from typing import Literal
+
+import pytest
+
+import axon
+from axon import typescript
+from axon.models import ModelSettings, open_model
+from axon.models.hints import Hints
+from axon.models.local.convert import convert
+from axon.models.local.gbnf import not_starting_with
+from axon.models.local.model import DEFAULT_MAX_OUTPUT
+from axon.models.local.server import stop_all
+from axon.models.model import Message
+from tests.models.calls import call
+from tests.models.tiny_model import write_tiny_model
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = write_tiny_model(tmp_path_factory.mktemp("tiny"))
+    convert(folder, file := folder / "tiny.gguf")
+    yield file
+    stop_all()
+
+
+def tiny_model(weights, seed=0):
+    return open_model(f"local:{weights}", ModelSettings(options={"temperature": 5, "seed": seed}))
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        '"low" | "high" | null',
+        "{ open: boolean, 'a \"b\"': 'é' | 3, inner: { empty: null } }",
+        "[boolean, 'x' | 'y']",
+        "type Output = { next: Output | null | false }",
+    ],
+)
+@pytest.mark.parametrize("seed", range(2))
+async def test_with_no_tools_even_a_random_model_writes_the_type(tmp_path, weights, output, seed):
+    events = []
+    async with axon.Axon(tmp_path, model=tiny_model(weights, seed)) as app:
+        await app.request("Go.", output=output, retries=0, watch=events.append)
+    assert any(isinstance(event, axon.events.Answered) for event in events)
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_a_look_begins_with_a_call_of_one_of_its_tools(weights, seed):
+    message = Message("user", "Go.", expects="look", hints=Hints(unseen_tools=("notes.list", "größe")))
+    reply = await call(tiny_model(weights, seed), [message], max_output=16)
+    assert re.match(r"<script>\nconsole\.log\(await (notes\.list|größe)\(", reply.text)
+
+
+@pytest.mark.parametrize(
+    ("hints", "head"),
+    [
+        ({"acting_tools": ("pay",)}, r"// Kind of task: (question|action, with pay(, pay)*)\n// Plan:"),
+        ({"unseen_tools": ("read",)}, r"// Further tool to call: (read|none)\n// Plan:"),
+        ({"variables": ("rows",)}, r"// Plan:.+\nlet result: Output\n// These variables .*: rows\n"),
+    ],
+)
+async def test_a_script_begins_with_its_comments(weights, hints, head):
+    contract = await typescript.contract("number", typescript.Scope())
+    message = Message("user", "Go.", expects="answer", hints=Hints(shape=contract.shape, **hints))
+    reply = await call(tiny_model(weights), [message], max_output=420)
+    assert re.match(f"<script>\n{head}", reply.text)
+
+
+async def test_a_reply_that_runs_on_is_cut_off(weights):
+    reply = await call(f"local:{weights}", [Message("user", "Go.")], max_output=None)
+    assert (reply.cut_off, reply.tokens.output) == (True, DEFAULT_MAX_OUTPUT)
+
+
+def test_a_text_matches_unless_it_has_one_of_the_prefixes():
+    prefixes = ["ab", "abc", "ac]", "]"]
+    pieces = re.findall(r'"(?:[^"\\]|\\.)*"|\S', not_starting_with(prefixes))
+    pattern = "".join(re.escape(json.loads(piece)) if len(piece) > 1 else piece for piece in pieces)
+    for length in range(5):
+        for text in map("".join, itertools.product("abc]\n", repeat=length)):
+            is_allowed = not text.startswith(tuple(prefixes)) and "\n" not in text
+            assert bool(re.fullmatch(pattern, text)) == is_allowed, text
+
+
+@pytest.mark.real_model
+@pytest.mark.timeout(3600)
+async def test_the_default_model_reads_and_does_not_parse(tmp_path):
+    async with axon.Axon(tmp_path, model="local:") as app:
+        prompt = "What is the mood of this review? I had heard great things, but the lid cracked on day two."
+        assert await app.request(prompt, output=Literal["positive", "negative"]) == "negative"
