@@ -84,6 +84,14 @@ async def test_any_from_a_look_is_still_any():
         assert "contains `any`" in await refusal("const result = rows", kept=talk.kept)
 
 
+async def test_an_empty_object_beside_null_and_undefined_is_not_any():
+    output = "{ a: {}; b: null; c?: number }"
+    source = "const made: Output = { a: {}, b: null }\nconst result = "
+    with Conversation(output) as talk:
+        assert await talk.run(source + "made") == ScriptValue({"a": {}, "b": None})
+    assert "contains `any`" in await refusal(source + "{ ...made, c: await db.query('') }", output)
+
+
 async def test_emoji_in_a_look_do_not_shift_later_diagnostics():
     with Conversation() as talk:
         await talk.look(f"const faces = '{'😀' * 40}'")

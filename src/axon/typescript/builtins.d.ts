@@ -104,7 +104,8 @@ declare const __axonBuiltins: (type: unknown) => {
 declare const __axonSearch: <T>(value: T) => __axonLevel<__axonKnown<T>, "">;
 
 // T is the union of all the types at one depth. An `any` swallows the others, which is what we look for.
-type __axonLevel<T, Depth extends string> = unknown extends T ? {}
+// Only `any` takes both branches of the first test. `unknown extends T` would hold for `{} | null | undefined` too.
+type __axonLevel<T, Depth extends string> = 1 extends (T extends never ? 1 : 0) ? {}
   : (T extends object ? 1 : 0) extends 0 ? { clean: 0 }
   : Depth extends "................................" ? { clean: 0 }
   : __axonLevel<__axonInside<T>, `${Depth}.`>;
