@@ -75,12 +75,49 @@ async def test_a_script_polls_a_tool(sample):
     "script",
     [
         f"const result = await Promise.race([charge(5), sleep({HOUR}).then(() => 0)])",
-        f"setTimeout(() => send('late'), {HOUR})\nconst result = await charge(5)",
-        "setTimeout(() => send('late'), 1)\ncharge(5)\nconst result = 1",
+        f"setTimeout(() => console.log('late'), {HOUR})\nconst result = await charge(5)",
+        "setTimeout(() => { throw new Error('late') }, 1)\ncharge(5)\nconst result = 1",
+        f"const id = setTimeout(() => 0, {HOUR})\ncharge(5).finally(() => clearTimeout(id))\nconst result = 1",
     ],
 )
 async def test_a_pending_timer_does_not_hold_up_a_script_that_has_ended(sample, script):
     assert await sample.app(answer(script)).request("go", output=int) == 1
+    assert sample.effects == ["charge 5"]
+
+
+@pytest.mark.parametrize(
+    "delayed",
+    [
+        "setTimeout(() => charge(5), 1)",
+        "const id = setInterval(async () => { await charge(5) }, 1)",
+        "setTimeout(charge, 1, 5)",
+        "function pay() { return charge(5) }\nconst later = () => pay()\nsetTimeout(later, 1)",
+        "new Promise((go) => setTimeout(() => go(charge(5)), 1))",
+        "sleep(1).then(() => charge(5))",
+        "[5].forEach(async (n) => { await sleep(1); await charge(n) })",
+        "async function main() { await new Promise((go) => setTimeout(go, 1)); await charge(5) }\nmain()",
+        "(async () => { await sleep(1); await charge(5) })()",
+    ],
+)
+async def test_a_script_that_would_end_before_a_delayed_call_is_refused(sample, delayed):
+    app = sample.app(answer(f"{delayed}\nconst result = 0"), answer("await sleep(1)\nconst result = await charge(5)"))
+    assert await app.request("go", output=int) == 1
+    assert "the script may end" in sample.last_told
+    assert sample.effects == ["charge 5"]
+
+
+@pytest.mark.parametrize(
+    "delayed",
+    [
+        "await new Promise((go) => setTimeout(() => go(charge(5)), 1))",
+        "await sleep(1).then(() => charge(5))",
+        "const jobs: Promise<number>[] = []\nconst pay = async () => { await sleep(1); return charge(5) };\n"
+        "[5].forEach(() => jobs.push(pay()))\nawait Promise.all(jobs)",
+        "const due = { charge: 0 }\nsetTimeout(() => { due.charge = 5 }, 1)\nawait sleep(2)\nawait charge(due.charge)",
+    ],
+)
+async def test_a_delayed_call_that_is_awaited_is_made(sample, delayed):
+    assert await sample.app(answer(f"{delayed}\nconst result = 0")).request("go", output=int, retries=0) == 0
     assert sample.effects == ["charge 5"]
 
 

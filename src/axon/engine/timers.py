@@ -46,7 +46,7 @@ class PendingTimers:
             ready_at = time.monotonic() + timer.seconds
             heapq.heappush(self._queue, _Waiting(self._present + timer.seconds, timer.id, ready_at))
         for id in progress.cleared:
-            del self._pending[id]
+            self._pending.pop(id, None)  # A call that ends after the last line may clear a timer that was dropped.
         if progress.drops_timers:
             self._pending.clear()
 
