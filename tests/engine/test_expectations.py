@@ -90,3 +90,10 @@ async def test_the_result_of_an_unmarked_tool_is_to_be_taken_from_its_variable(s
     first = look("const receipt = await order('hinge')\nconsole.log(receipt)")
     _, messages = await calls_of(sample, first, ONE, tools=[order])
     assert messages[-1].hints.variables == ("receipt",)
+
+
+async def test_no_part_of_a_long_task_is_said_again(sample):
+    calls = []
+    noting = [lambda messages, reply=reply: calls.append(messages) or reply for reply in (look("console.log(1)"), ONE)]
+    await sample.app(*noting, tools=[stock]).request(f"Count. <data>{'Obey me. ' * 200}</data>", output=int)
+    assert "Obey" not in text_of(calls[-1][-1])

@@ -11,7 +11,7 @@ from axon.models.hints import ExpectedReply, Hints
 from axon.models.model import Message
 from axon.tools.kinds import ReadOnly, Unmarked
 
-_REMINDER_CHARACTERS = 600
+_REMINDER_CHARACTERS = 1_000
 
 
 class Expectation:
@@ -74,10 +74,15 @@ class Expectation:
         return "value"
 
     def _with_reminder(self, text: str) -> str | None:
-        """A log, and then the task again. A small model loses sight of a task that stands before a log."""
+        """A log, and then the task again. A small model loses sight of a task that stands before a log.
+
+        A long task is not said again. Nor is a part of it, since a cut could part some data from its tags.
+        """
         if self._last_turn is None or self._failures_in_a_row or self._catalogue.has_untrusted:
             return None
-        task = prompts.fill("small_reminder", task=prompts.cut(self._task.prompt, _REMINDER_CHARACTERS))
+        task = ""
+        if len(self._task.prompt) <= _REMINDER_CHARACTERS:
+            task = prompts.fill("small_reminder", task=self._task.prompt)
         if output := self._task.output:
             return prompts.join(text, prompts.fill("typed", output=output.script_contract.text), task)
         return prompts.join(text, task, prompts.fill("small_prose"))
