@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from axon.events import Claimed
-from tests.cluster.clustering import Cluster, play, until
+from tests.cluster.clustering import Cluster, scripted_reply, until
 from tests.provider import Provider
 from tests.servers import PostgresServer, TemporalServer
 
@@ -98,7 +98,7 @@ async def failover(cluster, concurrency):
         cluster.provider.replies, calls = [{"text": "", "delay": 600}], len(cluster.provider.prompts) + concurrency
         ids = await submit(cluster, concurrency)
         await until(lambda calls=calls: len(cluster.provider.prompts) >= calls)
-        cluster.provider.replies = [play]
+        cluster.provider.replies = [scripted_reply]
         await cluster.start(1, concurrency)
         first_worker.send_signal(how)
         signalled, claims = time.time(), []
@@ -115,7 +115,7 @@ async def main(concurrency):
         tempfile.TemporaryDirectory() as folder,
         PostgresServer() as postgres,
         TemporalServer() as temporal,
-        Provider([lambda prompt: {"text": play(prompt), "delay": 1}], repeat=True) as provider,
+        Provider([lambda prompt: {"text": scripted_reply(prompt), "delay": 1}], repeat=True) as provider,
         Path(folder, "errors.log").open("w") as log,
         redirect_stderr(log),
     ):

@@ -105,8 +105,8 @@ def warm(provider):
     medians = {each: median(times[each]) for each in EVERYONE}
     table(
         "A warm request",
-        f"{ROUNDS * TURN} typed requests each, in interleaved turns of {TURN}. Every reply is new. Axon's time has the "
-        "compiler's check, the capsule and the value check in it. Processor time counts every process.",
+        f"{ROUNDS * TURN} typed requests each, in interleaved turns of {TURN}. Every reply is new. Axon's is a "
+        "literal, which it checks against the type with no compiler or capsule. Processor time counts every process.",
         ["", "Median, ms", "Upper quartile, ms", "Processor, ms"],
         _time_rows(times, processor),
     )
