@@ -1,6 +1,7 @@
 """Whoever waits on a run is woken when it changes. Here no poll ever comes, so a missed signal would never end."""
 
 import asyncio
+import gc
 
 import pytest
 
@@ -9,6 +10,7 @@ from axon.runs import leases, reading
 from axon.runs.reading import follow
 from axon.runs.runner import Runner
 from axon.runs.submission import RunRequest
+from axon.storage.postgres import Postgres
 from axon.testing import look
 from tests.journal.test_journal import accept, finished
 
@@ -56,6 +58,16 @@ async def test_postgres_tells_another_process_of_each_run_that_ends(connect, pos
     while cancelled.id not in received:
         await asyncio.sleep(0.01)
     assert received[-2:] == [done.id, cancelled.id]
+
+
+async def test_a_database_that_is_dropped_with_no_close_stops_listening(connect, postgres_url):
+    observer, dropped = connect(postgres_url), Postgres(postgres_url)
+    query = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND starts_with(query, 'LISTEN')"
+    while not await observer.read(lambda sql: sql(query)):
+        await dropped.listen(print)
+    del dropped
+    while await observer.read(lambda sql: sql(query)):
+        gc.collect()
 
 
 async def test_the_polls_start_short_and_back_off(database, monkeypatch):

@@ -5,6 +5,7 @@ import logging
 import re
 import secrets
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
@@ -75,6 +76,7 @@ class Postgres(ForkAware):
         self._idle_seconds = idle_seconds
         self._threads = ThreadPool(_CONNECTIONS, "axon-postgres")
         self._listener = Listener(self._settings)
+        weakref.finalize(self, self._listener.close_soon).atexit = False  # Its task would keep it alive.
         self._pool_lock = threading.Lock()
         self._pool: ConnectionPool | None = None
         self._free_receipt_slots: list[str] = []

@@ -35,6 +35,11 @@ class Listener(ForkAware):
         if self._task:
             await pipes.call(_cancel(self._task))
 
+    def close_soon(self) -> None:
+        """As `close`, but it does not wait and takes no lock, so the collector may call it."""
+        if self._task:
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
     async def _start(self, receive: Callable[[str], None]) -> None:
         self._receivers.add(receive)
         if self._task is None or self._task.done():
