@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import time
 import warnings
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -252,9 +253,42 @@ def test_a_folder_on_a_network_is_looked_at_each_time(root, monkeypatch):
     assert loader.read() == {"a/money.axon": RULE}
 
 
-async def test_requests_and_runs_do_not_visit_the_folders_of_data(sample, monkeypatch):
-    if not FolderWatch(search.affects_listing).add(str(sample.root)):
+@pytest.fixture
+def watchable(tmp_path, monkeypatch):
+    """Folders can be watched, whatever earlier tests hold and other programs mount."""
+    monkeypatch.setattr(folder_watch, "_instances", weakref.WeakValueDictionary())
+    monkeypatch.setattr(folder_watch, "_MOUNTS", os.devnull)
+    if not FolderWatch(search.affects_listing).add(str(tmp_path)):
         pytest.skip("This system cannot watch the folder.")
+
+
+@pytest.mark.parametrize(("instances", "watches"), [(8, 400), (400, 8)])
+def test_many_projects_keep_to_one_share_of_inotify_and_miss_nothing(root, watchable, monkeypatch, instances, watches):
+    write(root.parent, {"max_user_instances": str(instances), "max_user_watches": str(watches)})
+    monkeypatch.setattr(folder_watch, "_LIMITS", root.parent)
+    write(root, {"a/note.txt": ""})
+    others = [FolderWatch(search.affects_listing) for _ in range(3)]
+    assert [watch.add(str(root)) for watch in others] == [True, True, False]
+    loader = warm(root)
+    write(root, {"a/money.axon": RULE})
+    assert loader.read() == {"a/money.axon": RULE}
+    others.clear()
+    assert FolderWatch(search.affects_listing).add(str(root))
+
+
+def test_a_change_is_seen_though_its_event_was_lost(root, watchable):
+    queued = int((folder_watch._LIMITS / "max_queued_events").read_text())
+    if queued > 100_000:
+        pytest.skip("The queue is too long to fill.")
+    write(root, {"a/0.txt": "", "a/1.txt": ""})
+    loader = warm(root)
+    for number in range(queued + 1):  # Equal events in a row would count as one.
+        os.utime(f"{root}/a/{number % 2}.txt")
+    write(root, {"a/money.axon": RULE})
+    assert loader.read() == {"a/money.axon": RULE}
+
+
+async def test_requests_and_runs_do_not_visit_the_folders_of_data(sample, watchable, monkeypatch):
     sample.declare("agent A { return: Int }")
     write(sample.root, {f"data/{number}/note.txt": "" for number in range(300)})
     app = sample.app(*[answer("const result = 1")] * 3)

@@ -38,8 +38,11 @@ _LOCAL_FILE_SYSTEMS = {
 _STATFS_WORDS = 32
 _READ_BYTES = 2**16
 
-_SHARE_OF_WATCHES = 4
-"""All of a user's programs draw on one supply of watches, so a `FolderWatch` takes at most one in this many."""
+_LIMITS = Path("/proc/sys/fs/inotify")
+_MOUNTS = "/proc/self/mounts"
+
+_SHARE = 4
+"""All of a user's programs draw on one supply of instances and of watches. A process takes one in this many."""
 
 EntryFilter = Callable[[str, str, bool], bool]
 """A function that is given a folder, a name in it, and whether that is a subfolder. It says if the entry matters."""
@@ -77,11 +80,14 @@ class _Inotify:
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
-        self._max_folders = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) // _SHARE_OF_WATCHES
+        if len(_instances) >= _share_of("max_user_instances"):
+            raise OSError("This process has its share of inotify instances.")
+        self._max_folders = _share_of("max_user_watches")
         self._folders: dict[int, str] = {}
         self._events = self._own(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         self._mounts = select.poll()
-        self._mounts.register(self._own(os.open("/proc/self/mounts", os.O_RDONLY)), select.POLLPRI)
+        self._mounts.register(self._own(os.open(_MOUNTS, os.O_RDONLY)), select.POLLPRI)
+        _instances[self._events] = self
 
     def _own(self, descriptor: int) -> int:
         if descriptor < 0:
@@ -91,13 +97,18 @@ class _Inotify:
 
     def add(self, folder: str) -> bool:
         path = os.fsencode(folder)
-        if len(self._folders) >= self._max_folders or not self._is_local(path):
+        if self._watches_in_process() >= self._max_folders or not self._is_local(path):
             return False
         watch = self._libc.inotify_add_watch(self._events, path, _CREATE | _DELETE | _MOVED_FROM | _MOVED_TO | _ATTRIB)
         if watch < 0:
             return False
         self._folders[watch] = folder
         return True
+
+    @staticmethod
+    def _watches_in_process() -> int:
+        living = (reference() for reference in _instances.valuerefs())  # A copy, as another thread may add one.
+        return sum(len(instance._folders) for instance in living if instance)
 
     def _is_local(self, path: bytes) -> bool:
         status = (ctypes.c_ulong * _STATFS_WORDS)()
@@ -123,3 +134,11 @@ class _Inotify:
                     watch, mask, _, length = _EVENT.unpack_from(data, offset)
                     offset += _EVENT.size + length
                     yield watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
+
+
+_instances: weakref.WeakValueDictionary[int, _Inotify] = weakref.WeakValueDictionary()
+"""Those of this process, by descriptor."""
+
+
+def _share_of(limit: str) -> int:
+    return int((_LIMITS / limit).read_text()) // _SHARE
