@@ -8,6 +8,7 @@ import pytest
 
 from axon.errors import ConfigError
 from axon.events import Returned
+from axon.journal.lease import Lease
 from axon.runs import leases, run_log
 from axon.storage.sqlite import Sqlite
 from axon.testing import answer
@@ -31,7 +32,12 @@ async def test_a_run_of_one_model_call_takes_three_writes_and_no_read(sample, mo
     used = []
 
     def counted(method):
-        return lambda database, work: used.append(method.__name__) or method(database, work)
+        def count_and_call(database, work):
+            if database is app.project.journal.database:  # An earlier test's store may still be retrying a write.
+                used.append(method.__name__)
+            return method(database, work)
+
+        return count_and_call
 
     monkeypatch.setattr(leases, "_POLL_SECONDS", 3600)
     monkeypatch.setattr("axon.journal.time_keeper.HEARTBEAT_SECONDS", 3600)
@@ -88,3 +94,22 @@ async def test_a_new_run_whose_work_cannot_begin_is_left_for_a_resume(sample, mo
         await app.run("A", "Go.")
     [run] = await app.runs()
     assert (await app.resume(run.id)).output == "Hello."
+
+
+async def test_an_interruption_does_not_lose_the_reply_that_is_stored_with_the_ending(sample, monkeypatch):
+    sample.declare("agent A { }")
+    app = sample.app("Hello.")
+    end = Lease.end
+
+    async def end_late(lease, *arguments, **options):
+        running.cancel()
+        for _ in range(20):  # On PostgreSQL, a later write can overtake this one.
+            await asyncio.sleep(0)
+        return await end(lease, *arguments, **options)
+
+    monkeypatch.setattr(Lease, "end", end_late)
+    running = asyncio.create_task(app.run("A", "Go."))
+    await asyncio.wait([running])
+    [run] = await app.runs()
+    assert (running.cancelled(), run.status) == (True, "done")
+    assert "replied" in stored_kinds(sample)

@@ -1,15 +1,18 @@
 """`TimeKeeper`, which stores the time at work of leased runs while they write no rows, as during a long call."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from axon.background import pipes
 from axon.errors import StorageError
 from axon.forks import ForkAware
 from axon.journal.keys import HEARTBEAT_SECONDS
 from axon.journal.lease import Lease
+
+_log = logging.getLogger(__name__)
 
 
 class TimeKeeper(ForkAware):
@@ -52,5 +55,9 @@ class TimeKeeper(ForkAware):
                 self._is_beating = bool(leases)
             if not leases:
                 return
-            with suppress(StorageError):
+            try:
                 await self._store(leases)
+            except StorageError:
+                pass  # The runs' own writes meet it too, and report it.
+            except Exception:  # This task serves every later run as well.
+                _log.exception("The time at work could not be stored.")

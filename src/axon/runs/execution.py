@@ -141,10 +141,15 @@ async def _end(registry: Registry, lease: Lease, log: RunLog, ended: Ended, *, q
         if verdicts.stopped:
             log.require_scrub()
     last_entries = await log.take_unwritten()
-    ending = lease.end(
-        ended, questions, log.seconds(), scrub=log.needs_scrub, verdicts=verdicts, last_entries=last_entries
+    ending = asyncio.create_task(
+        lease.end(ended, questions, log.seconds(), scrub=log.needs_scrub, verdicts=verdicts, last_entries=last_entries)
     )
-    return await asyncio.shield(ending)  # An interruption must not lose the entries.
+    try:
+        return await asyncio.shield(ending)
+    except asyncio.CancelledError:
+        # The lease is released next. If that overtook the ending, the last entries would be lost.
+        await asyncio.gather(ending, return_exceptions=True)
+        raise
 
 
 def _had_earlier_owner(lease: Lease) -> bool:
