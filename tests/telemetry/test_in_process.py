@@ -258,3 +258,8 @@ points = {metric.name: metric.data.data_points for metric in scope.metrics}
 print([point.count for point in points["gen_ai.client.token.usage"]], [point.value for point in points["axon.runs"]])
 """
     assert printed_by(set_up + WORK + report, tmp_path) == "[2, 2] [1]\n"
+
+
+async def test_a_timer_is_no_tool_span(traced):
+    await traced.app(answer('await sleep(1)\nconst result = await find("a")')).request("Wait, and find it.")
+    assert [span.name for span in traced.spans if span.name.startswith("execute_tool")] == ["execute_tool find"]
