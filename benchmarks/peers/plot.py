@@ -23,7 +23,7 @@ def draw(panels):
             length, colour = _BAR * values[each] / max(values.values()), "#2563eb" if each is AXON else "#9ca3af"
             parts.append(f'<rect x="{x}" y="{y}" width="{length:.1f}" height="18" fill="{colour}"/>')
             parts.append(_text(x + length + 6, y + 13, format(values[each], form)))
-    note = "Shorter is better. One run of make bench, against an instant provider with scripted replies."
+    note = "Shorter is better. From make bench, against an instant provider with scripted replies."
     parts.append(_text(_LABELS, height - 12, note, 'fill="#6b7280"'))
     font = 'font-family="sans-serif" font-size="13"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" {font}>'

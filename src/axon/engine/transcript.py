@@ -199,11 +199,14 @@ class Transcript:
 
     def _after_failure(self, failure: Observed | Rejected, turn: Turn) -> str:
         """What a failed script read and did, that its variables are gone, and whether it had failed before."""
-        parts = [self._samples.after_failure(turn), calls_to_rewrite(turn.events, self._lane)]
+        calls = calls_to_rewrite(turn.events, self._lane)
+        parts = [self._samples.after_failure(turn), calls]
         # An answer that is rewritten whole needs the second note only if it could have changed an earlier variable.
         if failure.undone and (isinstance(failure, Observed) or self._variables):
             parts.append(prompts.fill("undone"))
-        if not turn.reply.spoiled:
+        # A model that is told to take another way, after an effect or a held-back call, may reword that call.
+        is_held_back = isinstance(failure, Rejected) and failure.held_back
+        if not (turn.reply.spoiled or is_held_back or calls_made(self._events, self._lane)):
             parts.append(self._failed_replies.add(without_reasoning(turn.reply.text)))
         return prompts.join(*parts)
 
