@@ -3,7 +3,10 @@ import re
 import pytest
 
 from axon.models import anthropic, openai, openai_models
+from axon.models.local.convert import convert
+from axon.models.local.server import stop_all
 from axon.models.openai import OpenAIModel
+from tests.models.tiny_model import write_tiny_model
 from tests.provider import Provider
 
 
@@ -38,3 +41,12 @@ def spec(request, monkeypatch):
         monkeypatch.setattr(OpenAIModel, "_may_choose_api", lambda _: True)
         monkeypatch.setattr(openai_models, "needs_responses_api", lambda _: True)
     return name
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    """The GGUF file of a tiny model with random weights."""
+    folder = write_tiny_model(tmp_path_factory.mktemp("tiny"))
+    convert(folder, file := folder / "tiny model.gguf")
+    yield file
+    stop_all()

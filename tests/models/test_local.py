@@ -13,21 +13,10 @@ import pytest
 from axon.errors import ConfigError, ModelError, ProjectError
 from axon.models import ModelSettings, open_model
 from axon.models.hints import Hints
-from axon.models.local.convert import convert
-from axon.models.local.server import stop_all
 from axon.models.model import Attachment, Message
 from tests.models.calls import CHAT, call
-from tests.models.tiny_model import write_tiny_model
 
 LOOK = Hints(text="Count the notes.", unseen_tools=("notes",))
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    folder = write_tiny_model(tmp_path_factory.mktemp("tiny"))
-    convert(folder, file := folder / "tiny model.gguf")
-    yield file
-    stop_all()
 
 
 @pytest.fixture

@@ -11,21 +11,10 @@ import axon
 from axon import typescript
 from axon.models import ModelSettings, open_model
 from axon.models.hints import Hints
-from axon.models.local.convert import convert
 from axon.models.local.gbnf import not_starting_with
 from axon.models.local.model import DEFAULT_MAX_OUTPUT
-from axon.models.local.server import stop_all
 from axon.models.model import Message
 from tests.models.calls import call
-from tests.models.tiny_model import write_tiny_model
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    folder = write_tiny_model(tmp_path_factory.mktemp("tiny"))
-    convert(folder, file := folder / "tiny.gguf")
-    yield file
-    stop_all()
 
 
 def tiny_model(weights, seed=0):

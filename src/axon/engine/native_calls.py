@@ -52,14 +52,12 @@ def is_call(prose: str, tools: Collection[str]) -> bool:
     """Whether a reply that has no script, and no space at its ends, is meant as a call. `tools` are those in scope."""
     if _STRIPPED_CHANNEL_CALL.match(prose) or _is_json_call(prose, tools):
         return True
-    if _is_only_code_that_calls(prose, tools):
-        return True
-    return any(_is_fenced_call(block, tools) for block in _fenced_blocks(prose))
-
-
-def _is_only_code_that_calls(prose: str, tools: Collection[str]) -> bool:
-    """Whether the reply is code that calls a tool, with no sentence around it that would make it an illustration."""
     blocks = list(_fenced_blocks(prose))
+    return _is_only_code_that_calls(prose, blocks, tools) or any(_is_fenced_call(block, tools) for block in blocks)
+
+
+def _is_only_code_that_calls(prose: str, blocks: list[_FencedBlock], tools: Collection[str]) -> bool:
+    """Whether the reply is code that calls a tool, with no sentence around it that would make it an illustration."""
     if not blocks:
         line = _AWAITED_CALL.fullmatch(prose)
         return line is not None and line["name"] in tools

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from axon.typescript.edits import Edit, insert
 from axon.typescript.probes import is_data
-from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree
+from axon.typescript.tree import ACCESSES, Kind, SyntaxNode, SyntaxTree, without_parentheses
 
 _ASSERTIONS = (Kind.AS, Kind.TYPE_ASSERTION, Kind.SATISFIES)
-_ACCESSES = (Kind.PROPERTY_ACCESS, Kind.ELEMENT_ACCESS)
-_NEED_NO_PARENTHESES = (Kind.IDENTIFIER, Kind.CALL, Kind.PARENTHESES, *_ACCESSES)
+_NEED_NO_PARENTHESES = (Kind.IDENTIFIER, Kind.CALL, Kind.PARENTHESES, *ACCESSES)
 _FRESH_VALUES = (Kind.OBJECT_LITERAL, Kind.ARRAY_LITERAL, Kind.NEW, Kind.STRING, Kind.NULL)
 _CHANGING_METHODS = frozenset({"push", "unshift", "pop", "shift", "splice", "fill"})
 
@@ -52,7 +51,7 @@ def assertions_in(tree: SyntaxTree) -> list[Assertion]:
         if node in in_a_series or not _is_refused(node):
             continue
         value, type = _parts(node)
-        while _is_refused(inner := _without_parentheses(value)):
+        while _is_refused(inner := without_parentheses(value)):
             in_a_series.add(inner)
             value, _ = _parts(inner)
         found.append(Assertion(node, value, type))
@@ -146,7 +145,7 @@ def _access_of(assertion: Assertion) -> SyntaxNode | None:
     """The `(x as T).name` or `(x as T)[key]` that the assertion starts."""
     parentheses = next(assertion.node.ancestors())
     access = parentheses.parent
-    if parentheses.kind == Kind.PARENTHESES and access and access.kind in _ACCESSES:
+    if parentheses.kind == Kind.PARENTHESES and access and access.kind in ACCESSES:
         return access if access.children[0] is parentheses else None
     return None
 
@@ -156,7 +155,7 @@ def _is_changed(assertion: Assertion) -> bool:
     target = _access_of(assertion)
     if target is None:
         return False
-    while (parent := next(target.ancestors())).kind in _ACCESSES and parent.children[0] is target:
+    while (parent := next(target.ancestors())).kind in ACCESSES and parent.children[0] is target:
         target = parent
     if parent.get("callee") is target:
         return target.children[-1].name in _CHANGING_METHODS
@@ -179,9 +178,3 @@ def _parts(node: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode]:
     if node.kind == Kind.TYPE_ASSERTION:
         return second, first
     return first, second
-
-
-def _without_parentheses(node: SyntaxNode) -> SyntaxNode:
-    while node.kind == Kind.PARENTHESES:
-        node = node.children[0]
-    return node

@@ -37,6 +37,7 @@ class _CommonMistake(NamedTuple):
     script_holds: str = ""
 
 
+_UNWRAP = "Give the value itself, with no `{ }` around it."
 _TYPE_THE_RECORD = "Give the `{}` a type, as in `const counts: Record<string, number> = {}`."
 _COMMON_MISTAKES = (
     _CommonMistake(
@@ -49,11 +50,11 @@ _COMMON_MISTAKES = (
     _CommonMistake(
         r"^Type '\{ .*\}' is not assignable to type '(?:number|string|boolean|\".*|.*\])(?: \| null)?'\.$"
         r"|^Object literal may only specify known properties, and '.*' does not exist in type '.*\]'\.$",
-        "Give the value itself, with no `{ }` around it.",
+        _UNWRAP,
     ),
     _CommonMistake(
         r"^Type '\{ .*\}' is not assignable to type 'Output'\.$",
-        "Give the value itself, with no `{ }` around it.",
+        _UNWRAP,
         script_holds="= {",
     ),
     _CommonMistake(r"index type '\{\}'", _TYPE_THE_RECORD, script_holds="= {}"),

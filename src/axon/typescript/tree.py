@@ -95,6 +95,7 @@ class Kind(IntEnum):
     LIST = 0xFFFFFFFF
 
 
+ACCESSES = (Kind.PROPERTY_ACCESS, Kind.ELEMENT_ACCESS)
 TEXT_LITERALS = (
     *(Kind.STRING, Kind.REGULAR_EXPRESSION, Kind.PLAIN_TEMPLATE),
     *(Kind.TEMPLATE_HEAD, Kind.TEMPLATE_MIDDLE, Kind.TEMPLATE_TAIL),
@@ -303,3 +304,10 @@ def to_units(text: str) -> str:
 def from_units(text: str) -> str:
     """Joins the halves that `to_units` made. A half that stands alone becomes U+FFFD."""
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def without_parentheses(node: SyntaxNode) -> SyntaxNode:
+    """Returns the expression inside any parentheses."""
+    while node.kind == Kind.PARENTHESES:
+        node = node.children[0]
+    return node

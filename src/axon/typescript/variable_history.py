@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from axon.typescript.bindings import declaration, declared, is_in_function, is_value, uses
-from axon.typescript.tree import Kind, SyntaxNode, SyntaxTree
+from axon.typescript.tree import ACCESSES, Kind, SyntaxNode, SyntaxTree, without_parentheses
 
-_ACCESSES = (Kind.PROPERTY_ACCESS, Kind.ELEMENT_ACCESS)
 _TRANSPARENT = (Kind.PARENTHESES, Kind.NON_NULL)
 _KEYS = (Kind.STRING, Kind.PLAIN_TEMPLATE, Kind.NUMBER, Kind.IDENTIFIER)
 _TESTS = frozenset({"===", "!==", "==", "!=", "instanceof", "in", "&&", "||", "??", ","})
@@ -78,7 +77,7 @@ def _open_start(variable: SyntaxNode) -> str | None:
         return " = []"
     if next(variable.ancestors()).is_const:
         return None
-    if value is None or _unwrapped(value).text in ("null", "undefined"):
+    if value is None or without_parentheses(value).text in ("null", "undefined"):
         return ""
     return None
 
@@ -91,7 +90,7 @@ def _paths_from(use: SyntaxNode) -> Iterator[str]:
     """Each path of properties and plain keys that starts at a use, except one that is only called."""
     path = ""
     node = use
-    while (parent := next(node.ancestors())).kind in (*_ACCESSES, *_TRANSPARENT) and parent.children[0] is node:
+    while (parent := next(node.ancestors())).kind in (*ACCESSES, *_TRANSPARENT) and parent.children[0] is node:
         node = parent
         key = node.children[-1]
         if node.kind in _TRANSPARENT:
@@ -116,7 +115,7 @@ def _kept_test(variable: SyntaxNode) -> SyntaxNode | None:
     value = variable.get("initializer")
     if not value or variable.get("type") or not next(variable.ancestors()).is_const or not any(_tested_names(value)):
         return None
-    return _unwrapped(value)
+    return without_parentheses(value)
 
 
 def _tested_names(value: SyntaxNode) -> Iterator[str]:
@@ -126,7 +125,7 @@ def _tested_names(value: SyntaxNode) -> Iterator[str]:
         operator = node.get("operator")
         if node.name:
             yield node.name
-        elif node.kind in (*_TRANSPARENT, *_ACCESSES, Kind.TYPEOF, Kind.PREFIX_UNARY, Kind.SATISFIES):
+        elif node.kind in (*_TRANSPARENT, *ACCESSES, Kind.TYPEOF, Kind.PREFIX_UNARY, Kind.SATISFIES):
             queue.append(node.children[0])
         elif operator and operator.text in _TESTS:
             queue += node.children
@@ -137,9 +136,3 @@ def _tested_names(value: SyntaxNode) -> Iterator[str]:
 def _may_be_predicate(callee: SyntaxNode) -> bool:
     method = callee.get("name")
     return method is None or _PREDICATE_METHOD.fullmatch(method.name) is not None
-
-
-def _unwrapped(node: SyntaxNode) -> SyntaxNode:
-    while node.kind == Kind.PARENTHESES:
-        node = node.children[0]
-    return node
