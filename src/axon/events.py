@@ -20,6 +20,9 @@ CallOutcome: TypeAlias = Literal["ok", "reused", "declined", "raised", "withheld
 SpoiledBy: TypeAlias = Literal["cut_off", "starved", "withheld", "sanitized", "tool_call"]
 LabelReason: TypeAlias = Literal["tool", "input", "derived", "steered"]
 
+TIMERS = "timers"
+"""Below a script, the segment under which its timers are numbered. So they shift the position of no call."""
+
 
 @dataclass(frozen=True)
 class Event:
@@ -325,6 +328,11 @@ class Returned(Event):
 
     One found by its key starts with its run's id, or with `request`.
     """
+
+    @property
+    def is_timer(self) -> bool:
+        """Whether it says that a script's timer fired, and not that a call ended."""
+        return self.at.parent.name == TIMERS
 
 
 @dataclass(frozen=True)

@@ -97,13 +97,36 @@ async def test_a_pending_timer_does_not_hold_up_a_script_that_has_ended(sample, 
         "[5].forEach(async (n) => { await sleep(1); await charge(n) })",
         "async function main() { await new Promise((go) => setTimeout(go, 1)); await charge(5) }\nmain()",
         "(async () => { await sleep(1); await charge(5) })()",
+        "const till = { async pay() { await sleep(1); await charge(5) } }\ntill.pay()",
+        "class Till { async pay() { await sleep(1); await charge(5) } }\nnew Till().pay()",
+        f"const never = sleep({HOUR}).then(() => charge(5))",
+        "const end = Date.now() + 500\nconst poll = async () => { while (Date.now() < end) await sleep(10) }\n"
+        "poll().then(() => charge(5))",
     ],
 )
-async def test_a_script_that_would_end_before_a_delayed_call_is_refused(sample, delayed):
+async def test_a_script_that_ends_before_a_delayed_call_fails(sample, delayed):
     app = sample.app(answer(f"{delayed}\nconst result = 0"), answer("await sleep(1)\nconst result = await charge(5)"))
     assert await app.request("go", output=int) == 1
-    assert "the script may end" in sample.last_told
+    assert "a call of `charge` still waited for a timer" in sample.last_told
     assert sample.effects == ["charge 5"]
+
+
+async def test_a_call_that_an_earlier_scripts_function_delays_is_not_lost(sample):
+    app = sample.app(
+        look("async function payLater() { await sleep(1); await charge(5) }\nconsole.log('ready')"),
+        answer("await send('paying')\npayLater()\nconst result = 0"),
+        answer("await send('paying')\nawait payLater()\nconst result = 1"),
+    )
+    assert await app.request("go", output=int) == 1
+    assert sample.effects == ["send paying", "charge 5"]
+
+
+@pytest.mark.parametrize("timer", ["setTimeout", "setInterval"])
+async def test_a_timer_that_is_left_changes_no_variable(sample, timer):
+    app = sample.app(
+        look(f"let ticks = 0\n{timer}(() => ticks++, 5)\nconsole.log('set')"), answer("const result = ticks")
+    )
+    assert await app.request("go", output=int, retries=0) == 0
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from axon.capsule.messages import (
     Fired,
     Misshapen,
     Progress,
+    ScriptCall,
     ScriptCode,
     ScriptLimits,
     ScriptValue,
@@ -30,6 +31,7 @@ _SHARED_MEGABYTES = 64
 
 _GARBAGE_MEGABYTES = 64  # What V8 may not have collected yet, and must not count against a script.
 _REPLAY_TIME_FACTOR = 4
+_PROBED_WAITS = 1_000  # How many waits in a row `delayed_call` follows. An interval never runs out of them.
 
 _ids = itertools.count()
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -97,6 +99,13 @@ class Capsule:
         calls = [result.id for result in results if isinstance(result, Settled)]
         return await pipes.call(self._settle(calls, [_step_for(result) for result in results]))
 
+    async def delayed_call(self) -> ScriptCall | None:
+        """The first call that the script which has just ended would make, if its pending timers fired.
+
+        The timers fire at once, and all that they change is undone.
+        """
+        return await pipes.call(self._delayed_call())
+
     async def undo(self) -> None:
         """Puts the variables and the random numbers back to where they stood before the last script."""
         await pipes.call(self._undo_last_script())
@@ -125,6 +134,19 @@ class Capsule:
             if not steps:
                 return Progress()
             return await self._advance(steps)
+
+    async def _delayed_call(self) -> ScriptCall | None:
+        async with self._lock:
+            try:
+                for _ in range(_PROBED_WAITS):
+                    progress = await self._play_or_move([_encode(["probe", {}])])
+                    if progress.calls or not progress.timers:
+                        break
+            except CapsuleLost:
+                return None
+            finally:
+                self._leave_process()
+            return next(iter(progress.calls), None)
 
     async def _undo_last_script(self) -> None:
         async with self._lock:

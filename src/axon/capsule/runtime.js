@@ -69,7 +69,7 @@ function install(callMode, serve) {
 
   // Queues a tool call for the host, and returns the promise that a `settle` step ends.
   function call(tool, values) {
-    if (!script?.running) throw new Error(`${tool} was called after the script had ended.`);
+    if (!script?.running && !script?.isProbed) throw new Error(`${tool} was called after the script had ended.`);
     let count = values.length;
     while (count > 0 && values[count - 1] === undefined) count--;
     const text = encodeArguments(values, count, tool);
@@ -249,6 +249,15 @@ function install(callMode, serve) {
         log(["[The script ended before all its timers had fired. Those that were left never will.]"]);
       }
       port.outcome = outcome();
+    },
+
+    // Fires the timers that an ended script has left, to show which calls wait for them. The host makes none of those.
+    probe() {
+      script.isProbed = true;
+      for (const timer of script.timers.takeAll()) {
+        determinism.setClock(max(determinism.now(), timer.due));
+        timer.fire();
+      }
     },
 
     reject() {

@@ -36,6 +36,13 @@ class Timers {
     return timer;
   }
 
+  // Removes all pending timers, and returns them in the order in which they are due.
+  takeAll() {
+    return keys(this.#pending)
+      .map((id) => this.take(id))
+      .sort((one, other) => one.due - other.due);
+  }
+
   clear(timer) {
     if (!this.#pending[timer.id]) return;
     this.take(timer.id);

@@ -270,6 +270,8 @@ def _describe_billed(billed: events.Billed, currency: str) -> EventDescription:
 
 
 def _describe_returned(returned: events.Returned) -> EventDescription:
+    if returned.outcome == "ok" and returned.is_timer:
+        return EventDescription("a timer fired")
     if returned.outcome == "ok":
         return EventDescription(f"← {returned.tool}: {format_value(returned.value)}")
     if returned.outcome == "reused":

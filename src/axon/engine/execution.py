@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from axon.capsule import Capsule, Fired, Outcome, Progress, ScriptCall, ScriptCode, Settled, Threw
+from axon.engine.conversation import TURN_RESULTS
 from axon.engine.gate import Gate
 from axon.engine.scheduler import CallScheduler
 from axon.engine.stops import Diverged, Hold
-from axon.engine.timers import PendingTimers, deliveries_to, is_of_timer
+from axon.engine.timers import PendingTimers, deliveries_to
 from axon.events import Checked, Returned
 
 
@@ -36,7 +37,20 @@ async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | No
     outcome: Outcome | Hold | None = running.outcome
     if outcome is None:
         outcome = await _make_calls(running, CallScheduler(gate, script, running.timers))
+    if running.has_left_timers and not isinstance(outcome, Hold | Threw) and not ctx.recorded(TURN_RESULTS, script.at):
+        outcome = await _failure_for_delayed_call(capsule) or outcome
     return ScriptEnding(outcome, "\n".join(running.logs))
+
+
+async def _failure_for_delayed_call(capsule: Capsule) -> Threw | None:
+    """A timer that a script has left never fires. If a call waits for one, the script fails, so that none is lost."""
+    call = await capsule.delayed_call()
+    if call is None:
+        return None
+    return Threw(
+        f"The script ended while a call of `{call.tool}` still waited for a timer, so that call was not made. "
+        "Write `await sleep(ms)` and then await the call. In place of `forEach`, write a `for` loop."
+    )
 
 
 async def restore(capsule: Capsule, gate: Gate, script: Checked, deliveries: Sequence[Returned]) -> bool:
@@ -58,6 +72,7 @@ class _RunningScript:
         self.timers = PendingTimers(script.at, gate.ctx.script_limits)
         self.logs: list[str] = []
         self.outcome: Outcome | None = None
+        self.has_left_timers = False
 
     @property
     def is_lost(self) -> bool:
@@ -73,7 +88,7 @@ class _RunningScript:
         settled: list[Settled | Fired] = []
         for result in results:
             self.timers.note_delivery(result)
-            if is_of_timer(result):
+            if result.is_timer:
                 settled.append(Fired(result.at.number, result.error))
             else:
                 del self.open_calls[result.at.number]
@@ -102,12 +117,12 @@ class _RunningScript:
         while recorded and self._waits_for(recorded[0]):
             result = recorded.popleft()
             due.append(result)
-            if not is_of_timer(result) and (action := self._actions.get(result.tool)):
+            if not result.is_timer and (action := self._actions.get(result.tool)):
                 action.tool.on_recorded_result()
         return due
 
     def _waits_for(self, result: Returned) -> bool:
-        if is_of_timer(result):
+        if result.is_timer:
             return result.at.number in self.timers
         return result.at.number in self.open_calls
 
@@ -121,6 +136,7 @@ class _RunningScript:
         self.timers.follow(progress)
         self.logs += progress.logs
         self.outcome = progress.outcome
+        self.has_left_timers = progress.drops_timers
 
 
 async def _make_calls(script: _RunningScript, scheduler: CallScheduler) -> Outcome | Hold:

@@ -11,7 +11,6 @@ from axon.engine.earlier_scripts import PastScript, ScriptGroups
 from axon.engine.execution import ScriptEnding, execute, restore
 from axon.engine.gate import Gate
 from axon.engine.idle_capsules import LoadedCapsule
-from axon.engine.timers import is_of_timer
 from axon.events import Checked, Observed, Rejected
 from axon.values import Json
 
@@ -128,4 +127,4 @@ class SessionCapsule:
 
 
 def _tools_called_by(scripts: Iterable[PastScript]) -> set[str]:
-    return {result.tool for past in scripts for result in past.deliveries if not is_of_timer(result)}
+    return {result.tool for past in scripts for result in past.deliveries if not result.is_timer}

@@ -6,11 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from axon.capsule import Progress, ScriptLimits, Timer
-from axon.events import Event, Returned
+from axon.events import TIMERS, Event, Returned
 from axon.position import Position
-
-_TIMERS = "timers"
-"""Below a script, the segment under which its timers are numbered. So they shift the position of no call."""
 
 
 class _Waiting(NamedTuple):
@@ -52,7 +49,7 @@ class PendingTimers:
 
     def note_delivery(self, result: Returned) -> None:
         """Takes in a result that the script is about to be handed, of a timer or of a call."""
-        if is_of_timer(result):
+        if result.is_timer:
             del self._pending[result.at.number]
             self._fired += 1
         else:
@@ -72,7 +69,7 @@ class PendingTimers:
         waiting = self._next()
         assert waiting
         timer = self._pending[waiting.id]
-        at = self._script / _TIMERS / timer.id
+        at = self._script / TIMERS / timer.id
         if error := self._passed_limit(waiting, has_open_calls=has_open_calls):
             return Returned(at, "timer", "refused", timer.due, error=error)
         if not has_open_calls:
@@ -99,12 +96,7 @@ class PendingTimers:
         return None
 
 
-def is_of_timer(result: Returned) -> bool:
-    """Whether this event says that a timer fired, and not that a call ended."""
-    return result.at.parent.name == _TIMERS
-
-
 def deliveries_to(script: Position, events: Sequence[Event]) -> list[Returned]:
     """All that a script was handed, in order: the results of its calls, and its timers as they fired."""
-    parents = (script, script / _TIMERS)
+    parents = (script, script / TIMERS)
     return [event for event in events if isinstance(event, Returned) and event.at.parent in parents]

@@ -15,7 +15,6 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from axon import events
 from axon.engine import prompts
-from axon.engine.timers import is_of_timer
 from axon.events import Accepted, Asked, Billed, Called, Ended, Event, Replied, Returned, Started, Voted
 from axon.journal.chain import Row
 from axon.journal.lease import Lease
@@ -172,7 +171,7 @@ class SpanTree:
                 self._on_replied(event, now)
             case Called():
                 self._start_tool_span(event.at, event.tool, event.arguments, now)
-            case Returned() if not is_of_timer(event):
+            case Returned() if not event.is_timer:
                 self._on_returned(event, now)
             case Voted():
                 self._on_voted(event, now)

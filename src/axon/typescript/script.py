@@ -28,7 +28,6 @@ from axon.typescript.shape import dump
 from axon.typescript.shape_reader import NotJson, shape_of
 from axon.typescript.spelling import as_typescript
 from axon.typescript.tree import Kind, SyntaxTree, from_units, to_units
-from axon.typescript.unawaited_timers import unawaited_timers
 
 MAX_SCRIPT_CHARS = 1_000_000
 
@@ -207,7 +206,6 @@ def _logs(tree: SyntaxTree) -> bool:
 
 def _broken_rules(tree: SyntaxTree, scope: Scope, *, is_typed: bool, answers: bool) -> list[Fault]:
     faults = [*rules.escapes(tree), *rules.ambient(tree), *rules.rounded_integers(tree)]
-    faults += unawaited_timers(tree, scope.tools)
     if is_typed:
         faults += rules.second_outputs(tree)
     if not answers:
