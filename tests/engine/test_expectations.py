@@ -28,6 +28,16 @@ def inbox() -> str:
     return "Hello."
 
 
+@axon.read_only
+def note_names() -> list[str]:
+    return ["hours"]
+
+
+@axon.read_only
+def reviews(count: int) -> list[dict[str, str]]:
+    return [{"text": "The lid cracked on the second day."}] * count
+
+
 def order(part: str) -> str:
     return "ordered"
 
@@ -48,6 +58,8 @@ async def calls_of(sample, *replies, tools, output=int, **options):
         ([stock, order], int, [look("console.log(await stock())"), ONE], ["look", "answer"]),
         ([note], int, [look("console.log(await note('hours'))"), ONE], ["look", "reading"]),
         ([stock], None, [look("console.log(await stock())"), "One."], ["look", "any"]),
+        ([reviews], int, [look("console.log(await reviews(3))"), ONE], ["look", "records"]),
+        ([reviews], int, [look("console.log(await reviews(300))"), ONE], ["look", "answer"]),
         ([order], int, [ONE], ["answer"]),
         ([stock, inbox], int, [ONE], ["answer"]),
     ],
@@ -72,6 +84,18 @@ async def test_where_prose_may_do_and_no_tool_is_read_only_nothing_is_put_in_the
 async def test_a_look_that_throws_is_followed_by_a_look_with_another_tool(sample):
     calls = await calls_of(sample, look("console.log(await note('hinges'))"), ONE, tools=[stock, note])
     assert [messages[-1].hints.unseen_tools for messages in calls] == [("stock", "note"), ("stock",)]
+
+
+async def test_before_prose_a_list_of_names_is_followed_by_a_look_at_one_of_them(sample):
+    replies = look("console.log(await note_names())"), look("console.log(await note('hours'))"), "At nine."
+    calls = await calls_of(sample, *replies, tools=[note_names, note, stock, order], output=None)
+    assert [messages[-1].expects for messages in calls] == ["look", "look", "any"]
+    assert calls[1][-1].hints.unseen_tools == ("note",)
+
+
+async def test_the_task_is_said_again_once_a_repair_has_failed(sample):
+    calls = await calls_of(sample, WRONG, WRONG, ONE, tools=[order])
+    assert [text_of(messages[-1]).endswith("Task: How many hinges?") for messages in calls[1:]] == [False, True]
 
 
 async def test_the_only_iteration_is_no_look(sample):

@@ -49,8 +49,8 @@ async def test_a_look_begins_with_a_call_of_one_of_its_tools(weights, seed):
     ("hints", "head"),
     [
         ({"acting_tools": ("pay",)}, r"// Kind of task: (question|action, with pay(, pay)*)\n// Plan:"),
-        ({"unseen_tools": ("read",)}, r"// Further tool to call: (read|none)\n// Plan:"),
-        ({"variables": ("rows",)}, r"// Plan:.+\nlet result: Output\n// These variables .*: rows\n"),
+        ({"unseen_tools": ("read",)}, r"// Further tool to call: (read\n// Plan: call read|none\n// Plan:)"),
+        ({"variables": ("rows",)}, r"// Plan:.+\nlet result: Output.*\n// These variables .*: rows\n"),
     ],
 )
 async def test_a_script_begins_with_its_comments(weights, hints, head):
@@ -58,6 +58,14 @@ async def test_a_script_begins_with_its_comments(weights, hints, head):
     message = Message("user", "Go.", expects="answer", hints=Hints(shape=contract.shape, **hints))
     reply = await call(tiny_model(weights), [message], max_output=420)
     assert re.match(f"<script>\n{head}", reply.text)
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_after_records_with_prose_a_script_begins_with_a_choice_of_method(weights, seed):
+    contract = await typescript.contract("number", typescript.Scope())
+    message = Message("user", "Go.", expects="records", hints=Hints(shape=contract.shape, tools=("reviews",)))
+    reply = await call(tiny_model(weights, seed), [message], max_output=100)
+    assert re.match(r"<script>\n// This needs (code .*\n// Plan:|my judgement .*\n// The text says that)", reply.text)
 
 
 async def test_a_reply_that_runs_on_is_cut_off(weights):

@@ -1,17 +1,24 @@
 """`Expectation`, which says what kind of reply suits the next message. A small model is steered by it."""
 
 from dataclasses import replace
+from itertools import islice
 
 from axon.engine import prompts
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn
 from axon.engine.output import Task
+from axon.engine.trust.known_values import atoms_of
 from axon.events import Rejected, Returned
 from axon.models.hints import ExpectedReply, Hints
 from axon.models.model import Message
 from axon.tools.kinds import ReadOnly, Unmarked
+from axon.values import Json
 
 _REMINDER_CHARACTERS = 1_000
+_WORDS_OF_A_SENTENCE = 6
+_NAME_CHARACTERS = 200
+_SHORT_RESULT = 200
+"""The most keys, strings and numbers in a result that a small model can judge by reading it."""
 
 
 class Expectation:
@@ -23,6 +30,7 @@ class Expectation:
         # Beside untrusted tools, a model that logs what it reads is no longer clean.
         self._may_look = not task.wants_script and not catalogue.has_untrusted
         self._last_turn: Turn | None = None
+        self._last_values: list[Json] = []
         self._failures_in_a_row = 0
         self._tried_tools: set[str] = set()
         self._seen_tools: set[str] = set()
@@ -32,6 +40,7 @@ class Expectation:
         """Takes in a turn that has just ended."""
         self._last_turn = turn
         results = _results(turn)
+        self._last_values = [result.value for result in results]
         self._tried_tools.update(result.tool for result in results)
         self._seen_tools.update(result.tool for result in results if result.error is None)
         if turn.failed or isinstance(turn.result, Rejected):
@@ -47,8 +56,8 @@ class Expectation:
 
     def put_on(self, message: Message) -> Message:
         """The last message of a prompt, with the reply that it expects."""
-        if tools := self._tools_for_first_look():
-            return replace(message, expects="look", hints=Hints(unseen_tools=tools))
+        if tools := self._tools_for_first_look() or self._tools_to_open_a_name():
+            return replace(message, expects="look", hints=Hints(self._with_reminder(message.text), unseen_tools=tools))
         output = self._task.output
         if output is None:
             # A model that is made to write a script, where it might have written prose, finds a tool to call.
@@ -56,8 +65,10 @@ class Expectation:
         hints = Hints(
             text=self._with_reminder(message.text),
             shape=output.script_contract.shape,
+            tools=tuple(self._catalogue.actions),
             unseen_tools=self._unseen_tools(),
             acting_tools=self._acting_tools(),
+            names=self._names(),
             variables=tuple(self._variables),
         )
         return replace(message, expects=self._kind_of_reply(), hints=hints)
@@ -67,8 +78,10 @@ class Expectation:
             return "restart"
         if self._failures_in_a_row:
             return "repair"
-        if self._last_turn and any(isinstance(result.value, str) for result in _results(self._last_turn)):
+        if any(isinstance(value, str) for value in self._last_values):
             return "reading"
+        if _is_short_and_has_prose(self._last_values):
+            return "records"
         if self._catalogue.actions or self._task.wants_script:
             return "answer"
         return "value"
@@ -76,9 +89,10 @@ class Expectation:
     def _with_reminder(self, text: str) -> str | None:
         """A log, and then the task again. A small model loses sight of a task that stands before a log.
 
-        A long task is not said again. Nor is a part of it, since a cut could part some data from its tags.
+        A first repair is to stay close to its script, so it gets no reminder. A long task is not said again.
+        Nor is a part of it, since a cut could part some data from its tags.
         """
-        if self._last_turn is None or self._failures_in_a_row or self._catalogue.has_untrusted:
+        if self._last_turn is None or self._failures_in_a_row == 1 or self._catalogue.has_untrusted:
             return None
         task = ""
         if len(self._task.prompt) <= _REMINDER_CHARACTERS:
@@ -93,6 +107,24 @@ class Expectation:
         is_due = turn is None or (turn.failed and not self._seen_tools)
         if not (is_due and self._may_look):
             return ()
+        return self._untried_reads()
+
+    def _tools_to_open_a_name(self) -> tuple[str, ...]:
+        """Before prose, the tools for a second look, if the first gave only a list of names, such as those of files."""
+        if self._task.output or len(self._tried_tools) != 1 or not self._names():
+            return ()
+        return tuple(name for name in self._untried_reads() if self._catalogue.actions[name].tool.parameters)
+
+    def _names(self) -> tuple[str, ...]:
+        """The last script's only result, if that is a short list of strings that are no sentences."""
+        match self._last_values:
+            case [list(items)] if len(items) <= _SHORT_RESULT and self._may_look:
+                names = tuple(item for item in items if isinstance(item, str) and _is_name(item))
+                if len(names) == len(items):
+                    return names
+        return ()
+
+    def _untried_reads(self) -> tuple[str, ...]:
         return tuple(name for name in self._tools_of_kind(ReadOnly) if name not in self._tried_tools)
 
     def _unseen_tools(self) -> tuple[str, ...]:
@@ -110,6 +142,19 @@ class Expectation:
         """Those of this kind that never wait for an approval."""
         actions = self._catalogue.actions.items()
         return [name for name, action in actions if isinstance(action.tool.kind, kind) and not action.may_need_approval]
+
+
+def _is_short_and_has_prose(value: Json) -> bool:
+    atoms = list(islice(atoms_of(value), _SHORT_RESULT + 1))
+    return len(atoms) <= _SHORT_RESULT and any(_is_sentence(atom.value) for atom in atoms)
+
+
+def _is_name(text: str) -> bool:
+    return len(text) <= _NAME_CHARACTERS and text.isprintable() and not _is_sentence(text)
+
+
+def _is_sentence(value: Json) -> bool:
+    return isinstance(value, str) and value.count(" ") + 1 >= _WORDS_OF_A_SENTENCE
 
 
 def _results(turn: Turn) -> list[Returned]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-ExpectedReply: TypeAlias = Literal["any", "value", "look", "answer", "reading", "repair", "restart"]
+ExpectedReply: TypeAlias = Literal["any", "value", "look", "answer", "reading", "records", "repair", "restart"]
 """The kind of reply that suits a message.
 
 - `any`: prose or a script.
@@ -11,6 +11,7 @@ ExpectedReply: TypeAlias = Literal["any", "value", "look", "answer", "reading", 
 - `look`: a script that logs what one of the `unseen_tools` gives. These are then all read-only.
 - `answer`: a script that gives a typed answer, or looks further.
 - `reading`: the same, just after a tool has given a text.
+- `records`: the same, just after a tool has given a few records with prose in them.
 - `repair`: the same, in place of a reply that failed.
 - `restart`: the same, after a repair has failed too.
 """
@@ -24,10 +25,14 @@ class Hints:
     """What to show in place of the message's text. It has more examples, or says the task again."""
     shape: str | None = None
     """The type of the answer, as `axon.typescript.shape.load` reads it."""
+    tools: tuple[str, ...] = ()
+    """The tools that the model has been shown."""
     unseen_tools: tuple[str, ...] = ()
     """The tools whose results the model should see before it writes code for them."""
     acting_tools: tuple[str, ...] = ()
     """The tools that may have an effect."""
+    names: tuple[str, ...] = ()
+    """What the last script was given, if that was a short list of names, such as those of files."""
     variables: tuple[str, ...] = ()
     """The variables that hold results of calls which would be held back if they were made again."""
 

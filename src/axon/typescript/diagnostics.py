@@ -20,6 +20,7 @@ HAS_ANY = (
     "`Number(x)`, `String(x)`, or `parse<T>(x)` with the type that you expect."
 )
 _UNKNOWN_NAME = re.compile(r"Cannot find name '([^']+)'\.|No value exists in scope for the shorthand property '(.+?)'")
+_SUGGESTION = re.compile(r"Did you mean .*?'(.+?)'")
 _USED_TOO_EARLY = re.compile(r"Block-scoped variable '(.+)' used before its declaration\.")
 _OWN_INITIALIZER = re.compile(r"'(.+)' implicitly has type 'any' because it does not have a type annotation and is ref")
 _WRAPPER_PREFIX = re.compile(r'import\("/axon/scope"[^)]*\)\.|__axonScope\.')
@@ -69,6 +70,7 @@ _COMMON_MISTAKES = (
         r'After the line that sets it, add `if (!\1) throw new Error("no \1")`.',
         script_holds=".find(",
     ),
+    _CommonMistake(r"^Object is possibly 'undefined'", "Put `!` after the call: `.find(…)!.id`.", script_holds=".find("),
     _CommonMistake(
         r"^This expression is not callable\.\s+Type '(?:Number|String|Boolean)'"
         r"|^Type '\{ \[\w+: string\].*' must have a '\[Symbol.iterator\]",
@@ -88,6 +90,11 @@ _COMMON_MISTAKES = (
         r"^Type 'string' is not assignable",
         "Answer with the value itself, not its `JSON.stringify`.",
         script_holds="JSON.stringify(",
+    ),
+    _CommonMistake(
+        r"^Type '\w+' is not assignable to type '(?:number|string|boolean)'\.$",
+        "If the tool's result is not the answer, keep the call on a line of its own, and then set `result`.",
+        script_holds="result = await ",
     ),
     _CommonMistake(r"'unknown", "Change `new Set()` to `new Set<string>()`, or the like.", script_holds="new Set()"),
     _CommonMistake(r"is of type 'unknown'", "Give it a type with `parse<T>`, as in `parse<string>(await tool())`."),
@@ -127,7 +134,9 @@ def _explain_unknown_name(text: str, scope: Scope, source: str) -> str | None:
             return f"Cannot find name '{name}'. Write `{tool}`."
 
     is_from_a_host = name in _HOST_NAMES or "Do you need to" in text
-    is_invented_tool = f"await {name}(" in source and "Did you" not in text
+    suggestion = _SUGGESTION.search(text)
+    is_misspelled = suggestion and f" {suggestion[1]} = await {name}(" not in source
+    is_invented_tool = f"await {name}(" in source and not is_misspelled
     if not is_from_a_host and not is_invented_tool:
         return None
     message = f"Cannot find name '{name}'. A script has only standard JavaScript and its tools"

@@ -14,10 +14,11 @@ _SHARED_RULES = r"""
 comment ::= [^\n]{1,300} "\n"
 rest ::= [^\n]* "\n"
 end ::= ";"? "\n"
+arguments ::= ([^()"\n] | string | "(" arguments ")")*
 template ::= "\n<template lang=\"json\">{{ result }}</template>"
 """
 
-_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const ", "let result", "result =")
+_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const", "let ", "var ", "result =")
 
 
 def look_grammar(tools: Sequence[str]) -> str:
@@ -39,6 +40,17 @@ def answer_grammar(hints: Hints, shape: Shape, *, has_lead: bool, has_plan: bool
     return _grammar(f"root ::= {head} body", *_body_rules(hints, shape))
 
 
+def records_grammar(hints: Hints, shape: Shape) -> str:
+    """What follows `// This needs`: the model's choice between code and its own judgement, and a script to match."""
+    by_code = [exactly(" code that filters or counts.\n"), _head(hints, has_lead=False, has_plan=True)]
+    by_judgement = [
+        exactly(" my judgement of what each text means.\n// The text says that"),
+        _head(hints, has_lead=True, has_plan=True),
+        exactly("// I write what I found as a literal, with no search.\n"),
+    ]
+    return _grammar(f"root ::= ({' '.join(by_code)} | {' '.join(by_judgement)}) body", *_body_rules(hints, shape))
+
+
 def _grammar(*rules: str) -> str:
     return "\n".join([*rules, _SHARED_RULES, VALUE_RULES])
 
@@ -51,11 +63,11 @@ def _head(hints: Hints, *, has_lead: bool, has_plan: bool) -> str:
     if hints.acting_tools:
         tool = one_of(hints.acting_tools)
         parts.append(rf'"// Kind of task: " ("question" | "action, with " {tool} (", " {tool}){{0,3}}) "\n"')
-    elif hints.unseen_tools:
-        parts.append(rf'"// Further tool to call: " ({one_of(hints.unseen_tools)} | "none") "\n"')
-    if has_plan:
+    if hints.unseen_tools and not hints.acting_tools:
+        parts.append(_further_tool(hints, has_plan=has_plan))
+    elif has_plan:
         parts.append('"// Plan:" comment')
-    parts.append(exactly("let result: Output\n"))
+    parts.append(r'"let result: Output" (" = " ("[]" | "{}" | "0"))? "\n"')
     if hints.variables:
         parts.append(
             exactly(f"// These variables are already set, and need no new call: {', '.join(hints.variables)}\n")
@@ -63,26 +75,58 @@ def _head(hints: Hints, *, has_lead: bool, has_plan: bool) -> str:
     return " ".join(parts)
 
 
+def _further_tool(hints: Hints, *, has_plan: bool) -> str:
+    """The comment that names an unseen tool, or none. No tool may have an effect, since the plan is made to call it.
+
+    After a list of names, the plan is for one of those or for each. A small model would make up another.
+    """
+    tools = hints.unseen_tools
+    if not has_plan:
+        return rf'"// Further tool to call: " {one_of([*tools, "none"])} "\n"'
+    call = one_of(f"{tool}\n// Plan: call {tool}" for tool in tools)
+    if hints.names:
+        call += " " + one_of([" on each", *(f" on {exactly(name)}" for name in hints.names)])
+    return rf'"// Further tool to call: " ({call} | "none\n// Plan:") comment'
+
+
 def _body_rules(hints: Hints, shape: Shape) -> list[str]:
     """The rule `body`: statements that set `result`, and the end of the reply.
 
-    Where the script puts the result of an unseen tool into a top-level constant, it must log that and stop.
+    Where the script puts the result of an unseen tool into a top-level variable, it must log that and stop.
     So the model writes no code for data that it has not seen.
+    Such variables are declared with `let`, since a small model writes `const total = 0` and then adds to it.
     """
-    unseen_calls = [f"await {tool}(" for tool in hints.unseen_tools]
-    endings = ['assignment (line | assignment){0,30} "</script>" template']
+    unseen_calls = _awaited(hints.unseen_tools)
+    endings = ['(assignment line*){1,4} "</script>" template']
     if unseen_calls:
-        endings.append(f'"const " variable "= " {one_of(unseen_calls)} rest "console.log(" rest "</script>"')
-    tools = [tool.partition(".")[0] for tool in (*hints.unseen_tools, *hints.acting_tools)]
-    taken = [name + after for name in ("result", *hints.variables, *tools) for after in " :"]
+        endings.append(f'"let " variable "= " {one_of(unseen_calls)} rest "console.log(" rest "</script>"')
+    namespaces = [tool.partition(".")[0] for tool in hints.tools]
+    taken = [name + after for name in ("result", *hints.variables, *namespaces) for after in " :"]
     return [
         f"body ::= line{{0,30}} ({' | '.join(endings)})",
         rf'assignment ::= (" "* | "if (" [^\n]+) "result" (" = " {_start_of_value(shape)} | " += " | "." | "[") rest',
         r'line ::= (declaration | statement | " " [^\n]*) "\n"',
-        f'declaration ::= "const " variable "= " {not_starting_with(unseen_calls)}',
+        f'declaration ::= "let " variable ("= " {_initializer(hints)})?',
         "variable ::= " + not_starting_with(taken, without="=\n"),
         f"statement ::= {not_starting_with(_STARTS_NO_STATEMENT)}",
     ]
+
+
+def _initializer(hints: Hints) -> str:
+    """The value of a variable that is not logged at once, and so is not the result of an unseen tool.
+
+    The call of a read-only tool ends its statement, since `await read().filter(…)` would filter a promise.
+    """
+    others = {*hints.unseen_tools, *hints.acting_tools}
+    seen_reads = _awaited([tool for tool in hints.tools if tool not in others])
+    any_other = not_starting_with([*_awaited(hints.unseen_tools), *seen_reads])
+    if not seen_reads:
+        return any_other
+    return f'({any_other} | {one_of(seen_reads)} arguments ");")'
+
+
+def _awaited(tools: Sequence[str]) -> list[str]:
+    return [f"await {tool}(" for tool in tools]
 
 
 def _start_of_value(shape: Shape) -> str:

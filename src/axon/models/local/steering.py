@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from axon.models.hints import ExpectedReply
-from axon.models.local.script_grammar import answer_grammar, look_grammar, value_grammar
+from axon.models.local.script_grammar import answer_grammar, look_grammar, records_grammar, value_grammar
 from axon.models.model import Message
 from axon.typescript import shape
 
@@ -25,8 +25,9 @@ class _Comments:
 _COMMENTS: Mapping[ExpectedReply, _Comments] = {
     "answer": _Comments("", has_plan=True),
     "reading": _Comments("// The text says that", has_plan=True),
+    "records": _Comments("// This needs", has_plan=True),
     "repair": _Comments("// The fix:", has_plan=False),
-    "restart": _Comments("// That failed twice. A simpler way is", has_plan=False),
+    "restart": _Comments("// That failed twice. A simpler way is", has_plan=True),
 }
 
 
@@ -54,6 +55,8 @@ def grammar_for(message: Message) -> str:
         return look_grammar(hints.unseen_tools)
     if message.expects == "value" and hints.shape:
         return value_grammar(shape.load(hints.shape))
+    if message.expects == "records" and hints.shape:
+        return records_grammar(hints, shape.load(hints.shape))
     comments = _COMMENTS.get(message.expects)
     if comments is None or hints.shape is None:
         return ""
