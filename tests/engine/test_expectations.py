@@ -93,6 +93,26 @@ async def test_before_prose_a_list_of_names_is_followed_by_a_look_at_one_of_them
     assert calls[1][-1].hints.unseen_tools == ("note",)
 
 
+@pytest.mark.parametrize(
+    ("given", "logged", "names"),
+    [
+        (["a.txt", "größe.md"], "found", ("a.txt", "größe.md")),
+        (["a.txt", "b.txt"], "found[1]", ("b.txt",)),
+        (["a.txt", "b</script>"], "found", ()),
+        (["a.txt", "b\nawait order('hinge')"], "found", ()),
+        (["a.txt"] * 1000, "found", ()),
+    ],
+)
+async def test_a_plan_is_offered_only_plain_names_that_were_logged(sample, given, logged, names):
+    @axon.read_only
+    def files() -> list[str]:
+        return given
+
+    first = look(f"const found = await files()\nconsole.log({logged})")
+    _, messages = await calls_of(sample, first, ONE, tools=[files, note])
+    assert messages[-1].hints.names == names
+
+
 async def test_the_task_is_said_again_once_a_repair_has_failed(sample):
     calls = await calls_of(sample, WRONG, WRONG, ONE, tools=[order])
     assert [text_of(messages[-1]).endswith("Task: How many hinges?") for messages in calls[1:]] == [False, True]

@@ -76,6 +76,8 @@ async def test_a_script_polls_a_tool(sample):
     [
         f"const result = await Promise.race([charge(5), sleep({HOUR}).then(() => 0)])",
         f"setTimeout(() => console.log('late'), {HOUR})\nconst result = await charge(5)",
+        "const id = setTimeout(() => charge(9), 5000)\nsetTimeout(() => clearTimeout(id), 4000)\n"
+        "charge(5)\nconst result = 1",
         "setTimeout(() => { throw new Error('late') }, 1)\ncharge(5)\nconst result = 1",
         f"const id = setTimeout(() => 0, {HOUR})\ncharge(5).finally(() => clearTimeout(id))\nconst result = 1",
     ],
@@ -109,6 +111,13 @@ async def test_a_script_that_ends_before_a_delayed_call_fails(sample, delayed):
     assert await app.request("go", output=int) == 1
     assert "a call of `charge` still waited for a timer" in sample.last_told
     assert sample.effects == ["charge 5"]
+
+
+async def test_more_delayed_calls_than_a_script_may_make_are_not_lost_in_silence(sample):
+    app = sample.app(answer("sleep(1).then(() => { for (;;) charge(5) })\nconst result = 0"))
+    with pytest.raises(OutputError, match="A timer was left pending"):
+        await app.request("go", output=int, retries=0)
+    assert sample.effects == []
 
 
 async def test_a_call_that_an_earlier_scripts_function_delays_is_not_lost(sample):

@@ -50,6 +50,10 @@ async def test_a_look_begins_with_a_call_of_one_of_its_tools(weights, seed):
     [
         ({"acting_tools": ("pay",)}, r"// Kind of task: (question|action, with pay(, pay)*)\n// Plan:"),
         ({"unseen_tools": ("read",)}, r"// Further tool to call: (read\n// Plan: call read|none\n// Plan:)"),
+        (
+            {"unseen_tools": ("read",), "names": ('a "b"\\',)},
+            r'// Further tool to call: (read\n// Plan: call read on (each|"a \\"b\\"\\\\")|none\n// Plan:)',
+        ),
         ({"variables": ("rows",)}, r"// Plan:.+\nlet result: Output.*\n// These variables .*: rows\n"),
     ],
 )

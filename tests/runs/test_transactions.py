@@ -65,6 +65,25 @@ async def test_a_model_call_and_an_effect_are_stored_before_they_begin(sample):
     assert last_stored == ["asked", "called"]
 
 
+async def test_the_result_of_an_effect_is_stored_with_the_next_call_and_before_it_begins(sample, monkeypatch):
+    monkeypatch.setattr(run_log, "_EFFECT_GATHER_SECONDS", 3600)
+    sample.declare("agent A { tools: [pay]  return: Int }")
+    batches = []
+    append = Lease.append
+
+    async def note_and_append(lease, entries, seconds):
+        await append(lease, entries, seconds)
+        batches.append([type(entry.event).__name__ for entry in entries])
+
+    def pay(cents: int) -> list[str]:
+        return batches[-1]
+
+    monkeypatch.setattr(Lease, "append", note_and_append)
+    script = answer("await pay(1)\nconst result = await pay(2)")
+    run = await sample.app(script, tools=[pay]).run("A", "Go.", output=list[str])
+    assert run.output == ["Returned", "Called"]
+
+
 async def test_the_result_of_an_effect_is_stored_while_other_work_goes_on(sample):
     sample.declare("agent A { tools: [pay, wait_for_result]  return: Int }")
     began = asyncio.Event()

@@ -14,7 +14,6 @@ from axon.capsule.messages import (
     Fired,
     Misshapen,
     Progress,
-    ScriptCall,
     ScriptCode,
     ScriptLimits,
     ScriptValue,
@@ -31,7 +30,12 @@ _SHARED_MEGABYTES = 64
 
 _GARBAGE_MEGABYTES = 64  # What V8 may not have collected yet, and must not count against a script.
 _REPLAY_TIME_FACTOR = 4
-_PROBED_WAITS = 1_000  # How many waits in a row `delayed_call` follows. An interval never runs out of them.
+_PROBED_WAITS = 1_000  # How many waits `probe_timers` follows. An interval never runs out of them.
+
+_DELAYED_CALL = (
+    "The script ended while a call of `{tool}` still waited for a timer, so that call was not made. "
+    "Write `await sleep(ms)` and then await the call. In place of `forEach`, write a `for` loop."
+)
 
 _ids = itertools.count()
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -99,12 +103,12 @@ class Capsule:
         calls = [result.id for result in results if isinstance(result, Settled)]
         return await pipes.call(self._settle(calls, [_step_for(result) for result in results]))
 
-    async def delayed_call(self) -> ScriptCall | None:
-        """The first call that the script which has just ended would make, if its pending timers fired.
+    async def probe_timers(self) -> Threw | None:
+        """The failure of the script that has just ended, if a call of a tool waits for a timer that it has left.
 
-        The timers fire at once, and all that they change is undone.
+        To find that out, the timers fire at once. No call is made, and all that they change is undone.
         """
-        return await pipes.call(self._delayed_call())
+        return await pipes.call(self._probe_timers())
 
     async def undo(self) -> None:
         """Puts the variables and the random numbers back to where they stood before the last script."""
@@ -135,18 +139,22 @@ class Capsule:
                 return Progress()
             return await self._advance(steps)
 
-    async def _delayed_call(self) -> ScriptCall | None:
+    async def _probe_timers(self) -> Threw | None:
         async with self._lock:
             try:
                 for _ in range(_PROBED_WAITS):
                     progress = await self._play_or_move([_encode(["probe", {}])])
-                    if progress.calls or not progress.timers:
+                    if progress.calls:
+                        return Threw(_DELAYED_CALL.format(tool=progress.calls[0].tool))
+                    if not progress.drops_timers:
                         break
-            except CapsuleLost:
-                return None
+            except CapsuleLost as loss:
+                if loss.start_failure:
+                    raise loss.start_failure from None
+                return Threw(f"A timer was left pending. {_explain(loss.cause, self._limits)}")
             finally:
                 self._leave_process()
-            return next(iter(progress.calls), None)
+            return None
 
     async def _undo_last_script(self) -> None:
         async with self._lock:

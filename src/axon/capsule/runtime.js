@@ -251,10 +251,10 @@ function install(callMode, serve) {
       port.outcome = outcome();
     },
 
-    // Fires the timers that an ended script has left, to show which calls wait for them. The host makes none of those.
+    // Fires the next timers that an ended script has left, to show the calls that wait for them. None of those is made.
     probe() {
       script.isProbed = true;
-      for (const timer of script.timers.takeAll()) {
+      for (const timer of script.timers.takeNext()) {
         determinism.setClock(max(determinism.now(), timer.due));
         timer.fire();
       }

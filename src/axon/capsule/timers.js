@@ -36,11 +36,11 @@ class Timers {
     return timer;
   }
 
-  // Removes all pending timers, and returns them in the order in which they are due.
-  takeAll() {
-    return keys(this.#pending)
-      .map((id) => this.take(id))
-      .sort((one, other) => one.due - other.due);
+  // Removes the pending timers that are due first, and returns them.
+  takeNext() {
+    const timers = keys(this.#pending).map((id) => this.#pending[id]);
+    const due = timers.reduce((earliest, timer) => min(earliest, timer.due), Infinity);
+    return timers.filter((timer) => timer.due === due).map((timer) => this.take(timer.id));
   }
 
   clear(timer) {

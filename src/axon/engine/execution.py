@@ -37,20 +37,10 @@ async def execute(gate: Gate, capsule: Capsule, script: Checked, shape: str | No
     outcome: Outcome | Hold | None = running.outcome
     if outcome is None:
         outcome = await _make_calls(running, CallScheduler(gate, script, running.timers))
-    if running.has_left_timers and not isinstance(outcome, Hold | Threw) and not ctx.recorded(TURN_RESULTS, script.at):
-        outcome = await _failure_for_delayed_call(capsule) or outcome
+    is_judged = ctx.recorded(TURN_RESULTS, script.at) is not None  # A replay follows the result on record.
+    if running.has_left_timers and not is_judged and not isinstance(outcome, Hold | Threw):
+        outcome = await capsule.probe_timers() or outcome
     return ScriptEnding(outcome, "\n".join(running.logs))
-
-
-async def _failure_for_delayed_call(capsule: Capsule) -> Threw | None:
-    """A timer that a script has left never fires. If a call waits for one, the script fails, so that none is lost."""
-    call = await capsule.delayed_call()
-    if call is None:
-        return None
-    return Threw(
-        f"The script ended while a call of `{call.tool}` still waited for a timer, so that call was not made. "
-        "Write `await sleep(ms)` and then await the call. In place of `forEach`, write a `for` loop."
-    )
 
 
 async def restore(capsule: Capsule, gate: Gate, script: Checked, deliveries: Sequence[Returned]) -> bool:

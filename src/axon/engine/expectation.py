@@ -1,13 +1,12 @@
 """`Expectation`, which says what kind of reply suits the next message. A small model is steered by it."""
 
 from dataclasses import replace
-from itertools import islice
 
 from axon.engine import prompts
 from axon.engine.catalogue import Catalogue
 from axon.engine.conversation import Turn
 from axon.engine.output import Task
-from axon.engine.trust.known_values import atoms_of
+from axon.engine.short_results import has_prose, names_in
 from axon.events import Rejected, Returned
 from axon.models.hints import ExpectedReply, Hints
 from axon.models.model import Message
@@ -15,10 +14,6 @@ from axon.tools.kinds import ReadOnly, Unmarked
 from axon.values import Json
 
 _REMINDER_CHARACTERS = 1_000
-_WORDS_OF_A_SENTENCE = 6
-_NAME_CHARACTERS = 200
-_SHORT_RESULT = 200
-"""The most keys, strings and numbers in a result that a small model can judge by reading it."""
 
 
 class Expectation:
@@ -56,7 +51,7 @@ class Expectation:
 
     def put_on(self, message: Message) -> Message:
         """The last message of a prompt, with the reply that it expects."""
-        if tools := self._tools_for_first_look() or self._tools_to_open_a_name():
+        if tools := self._tools_for_first_look() or self._tools_to_open_a_name(message):
             return replace(message, expects="look", hints=Hints(self._with_reminder(message.text), unseen_tools=tools))
         output = self._task.output
         if output is None:
@@ -68,7 +63,7 @@ class Expectation:
             tools=tuple(self._catalogue.actions),
             unseen_tools=self._unseen_tools(),
             acting_tools=self._acting_tools(),
-            names=self._names(),
+            names=self._names_shown_in(message),
             variables=tuple(self._variables),
         )
         return replace(message, expects=self._kind_of_reply(), hints=hints)
@@ -80,7 +75,7 @@ class Expectation:
             return "repair"
         if any(isinstance(value, str) for value in self._last_values):
             return "reading"
-        if _is_short_and_has_prose(self._last_values):
+        if has_prose(self._last_values):
             return "records"
         if self._catalogue.actions or self._task.wants_script:
             return "answer"
@@ -109,20 +104,17 @@ class Expectation:
             return ()
         return self._untried_reads()
 
-    def _tools_to_open_a_name(self) -> tuple[str, ...]:
+    def _tools_to_open_a_name(self, message: Message) -> tuple[str, ...]:
         """Before prose, the tools for a second look, if the first gave only a list of names, such as those of files."""
-        if self._task.output or len(self._tried_tools) != 1 or not self._names():
+        if self._task.output or len(self._tried_tools) != 1 or not self._names_shown_in(message):
             return ()
         return tuple(name for name in self._untried_reads() if self._catalogue.actions[name].tool.parameters)
 
-    def _names(self) -> tuple[str, ...]:
-        """The last script's only result, if that is a short list of strings that are no sentences."""
-        match self._last_values:
-            case [list(items)] if len(items) <= _SHORT_RESULT and self._may_look:
-                names = tuple(item for item in items if isinstance(item, str) and _is_name(item))
-                if len(names) == len(items):
-                    return names
-        return ()
+    def _names_shown_in(self, message: Message) -> tuple[str, ...]:
+        """The names that the last script was given and has logged. A shield may have kept others from the log."""
+        if not self._may_look or len(self._last_values) != 1:
+            return ()
+        return tuple(name for name in names_in(self._last_values[0]) if name in message.text)
 
     def _untried_reads(self) -> tuple[str, ...]:
         return tuple(name for name in self._tools_of_kind(ReadOnly) if name not in self._tried_tools)
@@ -142,19 +134,6 @@ class Expectation:
         """Those of this kind that never wait for an approval."""
         actions = self._catalogue.actions.items()
         return [name for name, action in actions if isinstance(action.tool.kind, kind) and not action.may_need_approval]
-
-
-def _is_short_and_has_prose(value: Json) -> bool:
-    atoms = list(islice(atoms_of(value), _SHORT_RESULT + 1))
-    return len(atoms) <= _SHORT_RESULT and any(_is_sentence(atom.value) for atom in atoms)
-
-
-def _is_name(text: str) -> bool:
-    return len(text) <= _NAME_CHARACTERS and text.isprintable() and not _is_sentence(text)
-
-
-def _is_sentence(value: Json) -> bool:
-    return isinstance(value, str) and value.count(" ") + 1 >= _WORDS_OF_A_SENTENCE
 
 
 def _results(turn: Turn) -> list[Returned]:

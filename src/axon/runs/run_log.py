@@ -13,10 +13,12 @@ from axon.storage.database import Database
 from axon.values import Json
 
 _GATHER_SECONDS = 0.01
+_EFFECT_GATHER_SECONDS = 0.001
+"""How long the result of an effect waits for the script's next call. Until it is stored, a crash leaves a doubt."""
 
 
 class RunLog(JournalLog):
-    """A `JournalLog` whose events wait a moment for others, unless a `flush` or the result of an effect comes first."""
+    """A `JournalLog` whose events wait a moment for others, unless a `flush` comes first."""
 
     def __init__(self, lease: Lease, watch: Watch | None, earlier: Sequence[Sequence[Event]]) -> None:
         super().__init__(lease, watch, earlier)
@@ -48,7 +50,12 @@ class RunLog(JournalLog):
 
     def _store(self, tag: str, event: Event) -> None:
         super()._store(tag, event)
-        if self._is_result_of_effect(event):  # Until it is stored, a crash leaves the call in doubt.
+        if self._is_result_of_effect(event):
+            asyncio.get_running_loop().call_later(_EFFECT_GATHER_SECONDS, self._write_if_waiting, self._unwritten)
+
+    def _write_if_waiting(self, entries: Sequence[Entry]) -> None:
+        """Each write starts a new list of entries, so a list that is still the current one has not been written."""
+        if entries is self._unwritten:
             self._write_now()
 
     def _is_result_of_effect(self, event: Event) -> bool:

@@ -70,7 +70,9 @@ _COMMON_MISTAKES = (
         r'After the line that sets it, add `if (!\1) throw new Error("no \1")`.',
         script_holds=".find(",
     ),
-    _CommonMistake(r"^Object is possibly 'undefined'", "Put `!` after the call: `.find(…)!.id`.", script_holds=".find("),
+    _CommonMistake(
+        r"^Object is possibly 'undefined'", "Put `!` after the call: `.find(…)!.id`.", script_holds=".find("
+    ),
     _CommonMistake(
         r"^This expression is not callable\.\s+Type '(?:Number|String|Boolean)'"
         r"|^Type '\{ \[\w+: string\].*' must have a '\[Symbol.iterator\]",

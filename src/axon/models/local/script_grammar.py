@@ -3,6 +3,7 @@
 The examples in the prompt `small_system.md` have the form that these grammars give.
 """
 
+import json
 from collections.abc import Sequence
 
 from axon.models.hints import Hints
@@ -18,7 +19,7 @@ arguments ::= ([^()"\n] | string | "(" arguments ")")*
 template ::= "\n<template lang=\"json\">{{ result }}</template>"
 """
 
-_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const", "let ", "var ", "result =")
+_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const ", "const[", "const{", "let ", "var ", "result =")
 
 
 def look_grammar(tools: Sequence[str]) -> str:
@@ -67,7 +68,7 @@ def _head(hints: Hints, *, has_lead: bool, has_plan: bool) -> str:
         parts.append(_further_tool(hints, has_plan=has_plan))
     elif has_plan:
         parts.append('"// Plan:" comment')
-    parts.append(r'"let result: Output" (" = " ("[]" | "{}" | "0"))? "\n"')
+    parts.append(r'"let result: Output" (" = " ("[]" | "{}"))? "\n"')
     if hints.variables:
         parts.append(
             exactly(f"// These variables are already set, and need no new call: {', '.join(hints.variables)}\n")
@@ -85,7 +86,8 @@ def _further_tool(hints: Hints, *, has_plan: bool) -> str:
         return rf'"// Further tool to call: " {one_of([*tools, "none"])} "\n"'
     call = one_of(f"{tool}\n// Plan: call {tool}" for tool in tools)
     if hints.names:
-        call += " " + one_of([" on each", *(f" on {exactly(name)}" for name in hints.names)])
+        quoted = [json.dumps(name, ensure_ascii=False) for name in hints.names]
+        call += f' " on " {one_of(["each", *quoted])}'
     return rf'"// Further tool to call: " ({call} | "none\n// Plan:") comment'
 
 
@@ -104,7 +106,8 @@ def _body_rules(hints: Hints, shape: Shape) -> list[str]:
     taken = [name + after for name in ("result", *hints.variables, *namespaces) for after in " :"]
     return [
         f"body ::= line{{0,30}} ({' | '.join(endings)})",
-        rf'assignment ::= (" "* | "if (" [^\n]+) "result" (" = " {_start_of_value(shape)} | " += " | "." | "[") rest',
+        r'assignment ::= " "* ("if (" [^\n]+)? "result" change rest',
+        f'change ::= " = " {_start_of_value(shape)} | " += " | "++" | "." | "["',
         r'line ::= (declaration | statement | " " [^\n]*) "\n"',
         f'declaration ::= "let " variable ("= " {_initializer(hints)})?',
         "variable ::= " + not_starting_with(taken, without="=\n"),

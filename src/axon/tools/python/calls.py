@@ -88,6 +88,11 @@ class TypedParameter:
         return default is not Parameter.empty
 
     @property
+    def is_plain_data(self) -> bool:
+        """Whether neither its type nor its default runs any of the user's code."""
+        return self.type.codec.is_plain_data and not isinstance(self.parameter.default, FieldInfo)
+
+    @property
     def takes_none(self) -> bool:
         return not self.type.check.complaints(None, self.name)
 
@@ -176,6 +181,7 @@ class FunctionCaller:
                     self._others = typed
                 case _:
                     self._positional.append(typed)
+        self._is_plain_data = all(typed.is_plain_data for typed in parameters)
         self._has_options = bool(self._keywords or self._others)
         self._not_options = {*bound, *(typed.name for typed in self._positional)}
         if context:
@@ -262,9 +268,9 @@ class FunctionCaller:
         return await call_by_name(function, named)
 
     async def _named(self, arguments: list[Json], read: _Read) -> dict[str, Any]:
-        """Parses where a call would, since a validator may block."""
+        """Parses where a call would, since a validator may block. Plain data has none, and needs no thread."""
         await fetch_images(arguments)
-        if inspect.iscoroutinefunction(self._function):
+        if self._is_plain_data or inspect.iscoroutinefunction(self._function):
             return self._read_all(arguments, read)
         return await _in_new_thread(functools.partial(self._read_all, arguments, read))
 

@@ -28,6 +28,7 @@ from axon.tools.context import Context
 from axon.tools.python.images import allowing_pillow, as_handle_node, dump_image, is_image_node
 from axon.tools.python.losses import LossDetector
 from axon.tools.python.nodes import (
+    SCALARS,
     Node,
     body_of,
     computed_names,
@@ -44,6 +45,7 @@ from axon.tools.python.result_form import with_result_names, with_result_values
 from axon.values import Json
 
 _CONFIG: Any = {"ser_json_inf_nan": "constants", "ser_json_bytes": "base64"}
+_PLAIN_DATA = SCALARS | {"nullable", "union", "list", "dict"}
 _pydantic_patch_lock = threading.RLock()
 
 
@@ -85,6 +87,11 @@ class Codec:
     def has_computed_fields(self) -> bool:
         """Whether the type has a computed field, at any depth."""
         return any(map(computed_names, nodes_in(self.schema)))
+
+    @cached_property
+    def is_plain_data(self) -> bool:
+        """Whether the type is only scalars, lists and dicts, so that `load` runs none of the user's code."""
+        return all(node["type"] in _PLAIN_DATA for node in nodes_in(self.schema))
 
     def load(self, value: Json, name: str) -> object:
         """Returns the Python value for a script's JSON.
