@@ -75,6 +75,19 @@ async def test_a_forced_look_can_call_only_what_is_read_only(sample):
     assert "order" not in grammar_for(messages[-1])
 
 
+async def test_a_forced_look_is_only_for_tools_that_give_data(sample):
+    sample.declare(
+        """shield S { scan: [prompt_injection]  on_breach: quarantine }
+        memory M { retrieval: exact }
+        agent Child { goal: "Help."  memory: M }
+        agent A { tools: [note_names, Child]  shield: S  memory: M }"""
+    )
+    calls = []
+    await sample.app(lambda messages: calls.append(messages) or "Done.", tools=[note_names]).run("A", "Go.")
+    assert all(name in calls[0][0].text for name in ("restAfterQuarantine", "remember", "Child"))
+    assert set(calls[0][-1].hints.unseen_tools) == {"note_names", "memory.recall"}
+
+
 async def test_where_prose_may_do_and_no_tool_is_read_only_nothing_is_put_in_the_reply(sample):
     [messages] = await calls_of(sample, "Ten euros.", tools=[order], output=None)
     assert (opening_for(messages[-1]), grammar_for(messages[-1])) == ("", "")

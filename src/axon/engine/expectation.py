@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from axon.engine import prompts
-from axon.engine.catalogue import Catalogue
+from axon.engine.catalogue import Action, Catalogue
 from axon.engine.conversation import Turn
 from axon.engine.output import Task
+from axon.engine.set_aside import REST
 from axon.engine.short_results import has_prose, names_in
 from axon.events import Rejected, Returned
 from axon.models.hints import ExpectedReply, Hints
@@ -131,9 +132,16 @@ class Expectation:
         return tuple(name for name, action in actions if not isinstance(action.tool.kind, ReadOnly))
 
     def _tools_of_kind(self, kind: type[ReadOnly | Unmarked]) -> list[str]:
-        """Those of this kind that never wait for an approval."""
+        """Those of this kind that a look may use."""
         actions = self._catalogue.actions.items()
-        return [name for name, action in actions if isinstance(action.tool.kind, kind) and not action.may_need_approval]
+        return [name for name, action in actions if isinstance(action.tool.kind, kind) and _suits_a_look(action)]
+
+
+def _suits_a_look(action: Action) -> bool:
+    """Whether it only gives data. `remember` counts as read-only though it stores, and so does a child with it."""
+    if action.may_need_approval or action.tool.name == REST:
+        return False
+    return not (action.stores_arguments or action.starts_child)
 
 
 def _results(turn: Turn) -> list[Returned]:
