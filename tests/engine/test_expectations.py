@@ -19,7 +19,7 @@ def stock() -> dict[str, int]:
 def note(name: str) -> str:
     if name != "hours":
         raise axon.ToolError("There is no such note.")
-    return "We open at nine."
+    return "We open at nine on each weekday."
 
 
 @axon.untrusted
@@ -36,6 +36,20 @@ def note_names() -> list[str]:
 @axon.read_only
 def reviews(count: int) -> list[dict[str, str]]:
     return [{"text": "The lid cracked on the second day."}] * count
+
+
+@axon.read_only
+def policy() -> str:
+    return "You may send back most goods within 30 days."
+
+
+@axon.read_only
+def on_call() -> str:
+    return "noor"
+
+
+def temperature(city: str) -> float:
+    return 3.5
 
 
 def order(part: str) -> str:
@@ -55,9 +69,12 @@ async def calls_of(sample, *replies, tools, output=int, **options):
     [
         ([], int, [WRONG, WRONG, ONE], ["value", "repair", "restart"]),
         ([], None, ["One."], ["any"]),
-        ([stock, order], int, [look("console.log(await stock())"), ONE], ["look", "answer"]),
+        ([stock, order], int, [look("console.log(await stock())"), ONE], ["look_at_each", "answer"]),
+        ([on_call], int, [look("console.log(await on_call())"), ONE], ["look_at_each", "answer"]),
+        ([policy], int, [look("console.log(await policy())"), ONE], ["look_at_each", "reading"]),
+        ([policy, note], int, [look("console.log(await policy())"), ONE], ["look_at_each", "choice"]),
         ([note], int, [look("console.log(await note('hours'))"), ONE], ["look", "reading"]),
-        ([stock], None, [look("console.log(await stock())"), "One."], ["look", "any"]),
+        ([stock], None, [look("console.log(await stock())"), "One."], ["look_at_each", "unfenced"]),
         ([reviews], int, [look("console.log(await reviews(3))"), ONE], ["look", "records"]),
         ([reviews], int, [look("console.log(await reviews(300))"), ONE], ["look", "answer"]),
         ([order], int, [ONE], ["answer"]),
@@ -70,9 +87,53 @@ async def test_each_turn_expects_its_kind_of_reply(sample, tools, output, replie
 
 
 async def test_a_forced_look_can_call_only_what_is_read_only(sample):
-    [messages] = await calls_of(sample, ONE, tools=[stock, order])
-    assert '"stock"' in grammar_for(messages[-1])
+    [messages] = await calls_of(sample, ONE, tools=[note, order])
+    assert '"note"' in grammar_for(messages[-1])
     assert "order" not in grammar_for(messages[-1])
+
+
+async def test_the_first_look_calls_each_read_only_tool_with_no_parameters(sample):
+    def restock() -> None: ...
+
+    calls = []
+
+    def obey(messages):
+        calls.append(messages)
+        return opening_for(messages[-1]) + "</script>" if len(calls) == 1 else ONE
+
+    await sample.app(obey, obey, tools=[stock, policy, note, restock]).request("How many hinges?", output=int)
+    message = calls[1][-1]
+    assert 'stock: {"hinge": 14}\npolicy: You may send back' in message.text
+    assert (message.expects, message.hints.sources) == ("choice", (("stock", "answer"), ("policy", "reading")))
+    assert message.hints.unseen_tools == ("note",)
+
+
+async def test_among_many_tools_the_model_chooses_its_first_look(sample):
+    [messages] = await calls_of(sample, ONE, tools=[stock, policy, on_call, note_names])
+    assert messages[-1].expects == "look"
+
+
+async def test_an_unmarked_tool_needs_no_look_if_its_type_says_enough(sample):
+    [messages] = await calls_of(sample, ONE, tools=[temperature, order])
+    assert messages[-1].hints.unseen_tools == ("order",)
+
+
+async def test_a_script_that_is_shown_again_as_the_answer_is_followed_by_prose_alone(sample):
+    script = look("console.log(await order('hinge'))")
+    calls = await calls_of(sample, script, f"I did this:\n\n{script}", "Ordered.", tools=[order], output=None)
+    assert [messages[-1].expects for messages in calls] == ["unfenced", "unfenced", "prose"]
+
+
+async def test_a_new_script_that_is_held_back_may_be_mended(sample):
+    first, second = look("await order('hinge')"), look("await order('hinge')\nawait order('bolt')")
+    calls = await calls_of(sample, first, second, "Ordered.", tools=[order], output=None)
+    assert calls[-1][-1].expects == "unfenced"
+
+
+async def test_before_prose_a_small_model_is_told_if_nothing_has_been_changed(sample):
+    replies = look("console.log(await stock())"), look("await order('hinge')"), "Ordered."
+    calls = await calls_of(sample, *replies, tools=[stock, order], output=None)
+    assert ["Nothing has been changed" in text_of(messages[-1]) for messages in calls] == [False, True, False]
 
 
 async def test_a_forced_look_is_only_for_tools_that_give_data(sample):
@@ -80,29 +141,31 @@ async def test_a_forced_look_is_only_for_tools_that_give_data(sample):
         """shield S { scan: [prompt_injection]  on_breach: quarantine }
         memory M { retrieval: exact }
         agent Child { goal: "Help."  memory: M }
-        agent A { tools: [note_names, Child]  shield: S  memory: M }"""
+        agent A { tools: [reviews, Child]  shield: S  memory: M }"""
     )
     calls = []
-    await sample.app(lambda messages: calls.append(messages) or "Done.", tools=[note_names]).run("A", "Go.")
+    await sample.app(lambda messages: calls.append(messages) or "Done.", tools=[reviews]).run("A", "Go.")
     assert all(name in calls[0][0].text for name in ("restAfterQuarantine", "remember", "Child"))
-    assert set(calls[0][-1].hints.unseen_tools) == {"note_names", "memory.recall"}
+    assert calls[0][-1].expects == "look"
+    assert set(calls[0][-1].hints.unseen_tools) == {"reviews", "memory.recall"}
 
 
 async def test_where_prose_may_do_and_no_tool_is_read_only_nothing_is_put_in_the_reply(sample):
     [messages] = await calls_of(sample, "Ten euros.", tools=[order], output=None)
-    assert (opening_for(messages[-1]), grammar_for(messages[-1])) == ("", "")
+    assert opening_for(messages[-1]) == ""
+    assert "order" not in grammar_for(messages[-1])
     assert [text_of(message) for message in messages] == [message.text for message in messages]
 
 
 async def test_a_look_that_throws_is_followed_by_a_look_with_another_tool(sample):
     calls = await calls_of(sample, look("console.log(await note('hinges'))"), ONE, tools=[stock, note])
-    assert [messages[-1].hints.unseen_tools for messages in calls] == [("stock", "note"), ("stock",)]
+    assert [messages[-1].hints.unseen_tools for messages in calls] == [("stock",), ("stock",)]
 
 
 async def test_before_prose_a_list_of_names_is_followed_by_a_look_at_one_of_them(sample):
     replies = look("console.log(await note_names())"), look("console.log(await note('hours'))"), "At nine."
     calls = await calls_of(sample, *replies, tools=[note_names, note, stock, order], output=None)
-    assert [messages[-1].expects for messages in calls] == ["look", "look", "any"]
+    assert [messages[-1].expects for messages in calls] == ["look_at_each", "look", "unfenced"]
     assert calls[1][-1].hints.unseen_tools == ("note",)
 
 

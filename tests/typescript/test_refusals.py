@@ -1,7 +1,8 @@
 import pytest
 
+from axon import typescript
 from axon.capsule import Misshapen, ScriptValue
-from axon.typescript import CompiledScript
+from axon.typescript import CompiledScript, Draft, Scope
 from axon.typescript.diagnostics import HAS_ANY
 from axon.typescript.script import MAX_SCRIPT_CHARS
 from tests.typescript.scripts import check, outcome, refusal
@@ -206,3 +207,12 @@ async def test_a_lie_that_the_compiler_believes_is_caught_in_the_value(script):
 async def test_with_no_output_type_assertions_and_any_are_fine():
     assert await outcome("const result = (await db.query('')) as number", None) == ScriptValue(7)
     assert "`@ts-ignore` is not allowed" in await refusal("// @ts-ignore\nconst result = missing", None)
+
+
+@pytest.mark.parametrize(("name", "is_advised"), [("days_left", True), ("hours_left", False)])
+async def test_a_tool_that_is_taken_for_a_field_is_named_as_a_tool(name, is_advised):
+    declaration = "declare function days_left(id: number): Promise<number>;"
+    scope = Scope(declaration, frozenset({"days_left"}), ask=False, tools=("days_left",))
+    draft = Draft(f"const person = {{ id: 1 }}\nconst result = person.{name}", "result", False)
+    verdict = await typescript.check(draft, scope, await typescript.contract("number", scope), ())
+    assert (f"It is a tool, so write `await {name}(…)`." in verdict.diagnostics[0]) == is_advised

@@ -15,6 +15,11 @@ def has_prose(value: Json) -> bool:
     return _is_short(value) and any(_is_sentence(atom.value) for atom in atoms_of(value))
 
 
+def is_text(value: Json) -> bool:
+    """Whether a value is a text to be read, and not a name or an id."""
+    return isinstance(value, str) and (_is_sentence(value) or not _is_short(value) or "\n" in value)
+
+
 def names_in(value: Json) -> list[str]:
     """The items of a short list of names, such as those of files. Any other value has none."""
     if not isinstance(value, list) or not _is_short(value):

@@ -20,6 +20,7 @@ HAS_ANY = (
     "`Number(x)`, `String(x)`, or `parse<T>(x)` with the type that you expect."
 )
 _UNKNOWN_NAME = re.compile(r"Cannot find name '([^']+)'\.|No value exists in scope for the shorthand property '(.+?)'")
+_UNKNOWN_PROPERTY = re.compile(r"Property '(\w+)' does not exist on type ")
 _SUGGESTION = re.compile(r"Did you mean .*?'(.+?)'")
 _USED_TOO_EARLY = re.compile(r"Block-scoped variable '(.+)' used before its declaration\.")
 _OWN_INITIALIZER = re.compile(r"'(.+)' implicitly has type 'any' because it does not have a type annotation and is ref")
@@ -114,6 +115,8 @@ def explain(diagnostic: CompilerDiagnostic, scope: Scope, source: str = "") -> s
     if used_early and used_early[1] in scope.names:
         return hidden_tool(used_early[1])
     text = _shorten(text, MAX_DIAGNOSTIC_CHARS)  # First, so that the patterns never search a huge type.
+    if (unknown := _UNKNOWN_PROPERTY.match(text)) and unknown[1] in scope.tools:
+        return f"{_shorten(text, MAX_DIAGNOSTIC_CHARS - 100)} It is a tool, so write `await {unknown[1]}(…)`."
     for mistake in _COMMON_MISTAKES:
         found = re.search(mistake.compiler_says, text)
         if found and mistake.script_holds in source:

@@ -27,6 +27,21 @@ def not_starting_with(prefixes: Iterable[str], *, without: str = "\n") -> str:
     return f"({' | '.join(choices)})?"
 
 
+def other_than(words: Iterable[str], *, without: str) -> str:
+    """The expression for a text that is none of these words, and has none of the characters in `without`."""
+    may_be_empty = True
+    rests_by_initial = defaultdict(list)
+    for word in words:
+        if word:
+            rests_by_initial[word[0]].append(word[1:])
+        else:
+            may_be_empty = False
+    choices = [f"{_none_of([*rests_by_initial, *without])} {_none_of(without)}*"]
+    for initial, rests in rests_by_initial.items():
+        choices.append(f"{exactly(initial)} {other_than(rests, without=without)}")
+    return f"({' | '.join(choices)}){'?' if may_be_empty else ''}"
+
+
 def _none_of(characters: Iterable[str]) -> str:
     escapes = "".join(f"\\U{ord(character):08x}" for character in characters)
     return f"[^{escapes}]"

@@ -6,8 +6,8 @@ The examples in the prompt `small_system.md` have the form that these grammars g
 import json
 from collections.abc import Sequence
 
-from axon.models.hints import Hints
-from axon.models.local.gbnf import exactly, not_starting_with, one_of
+from axon.models.hints import AnswerKind, Hints
+from axon.models.local.gbnf import exactly, not_starting_with, one_of, other_than
 from axon.models.local.literal_grammar import VALUE_RULES, literal_rules
 from axon.typescript.shape import Object, Plain, Shape, Union
 
@@ -16,16 +16,30 @@ comment ::= [^\n]{1,300} "\n"
 rest ::= [^\n]* "\n"
 end ::= ";"? "\n"
 arguments ::= ([^()"\n] | string | "(" arguments ")")*
+rest-of-look ::= "(" (unknown (", " unknown)*)? "))" end "</script>"
 template ::= "\n<template lang=\"json\">{{ result }}</template>"
 """
 
-_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const ", "const[", "const{", "let ", "var ", "result =")
+# The whole word `const` is barred. A model that may write it, but no space after it, joins it to the name.
+_STARTS_NO_STATEMENT = (" ", "/", "<", "`", "{{", "const", "let ", "var ", "result =")
+_FIRST_VALUES = ("[]", "{}", "0", '""', "false", "null")
+
+READING_LEAD = "// The text says that"
+RECORDS_LEAD = "// This needs"
+
+UNFENCED_GRAMMAR = r'root ::= [^`] ([^`] | "`" [^`\n]+ "`")*'
+"""A reply with no fence."""
+
+PROSE_GRAMMAR = r"root ::= [^<`]+"
+"""A reply with no tag and no fence."""
+
+END_GRAMMAR = 'root ::= "</script>"'
+"""What follows an opening that is a whole script."""
 
 
 def look_grammar(tools: Sequence[str]) -> str:
     """What follows `console.log(await`: one call of one of these tools, with literals for its arguments."""
-    call = f'{one_of(tools)} "(" (unknown (", " unknown)*)? ")"'
-    return _grammar(f'root ::= " " {call} ")" end "</script>"')
+    return _grammar(f'root ::= " " {one_of(tools)} rest-of-look')
 
 
 def value_grammar(shape: Shape) -> str:
@@ -43,13 +57,31 @@ def answer_grammar(hints: Hints, shape: Shape, *, has_lead: bool, has_plan: bool
 
 def records_grammar(hints: Hints, shape: Shape) -> str:
     """What follows `// This needs`: the model's choice between code and its own judgement, and a script to match."""
+    return _grammar(f"root ::= {_head_after_records(hints)} body", *_body_rules(hints, shape))
+
+
+def choice_grammar(hints: Hints, shape: Shape) -> str:
+    """The name of the tool that has the task's data, and then a script to suit its result, or a look at it."""
+    heads: dict[AnswerKind, str] = {
+        "answer": _head(hints, has_lead=False, has_plan=True),
+        "reading": f"{exactly(READING_LEAD)} {_head(hints, has_lead=True, has_plan=True)}",
+        "records": f"{exactly(RECORDS_LEAD)} {_head_after_records(hints)}",
+    }
+    choices = [rf'{exactly(tool)} "\n" {heads[kind]} body' for tool, kind in hints.sources]
+    for tool in _unseen_reads(hints):
+        choices.append(exactly(f"{tool}\nconsole.log(await {tool}") + " rest-of-look")
+    return _grammar(f'root ::= " " ({" | ".join(choices)})', *_body_rules(hints, shape))
+
+
+def _head_after_records(hints: Hints) -> str:
     by_code = [exactly(" code that filters or counts.\n"), _head(hints, has_lead=False, has_plan=True)]
     by_judgement = [
-        exactly(" my judgement of what each text means.\n// The text says that"),
+        exactly(" my judgement of what each text means.\n"),
+        exactly(READING_LEAD),
         _head(hints, has_lead=True, has_plan=True),
         exactly("// I write what I found as a literal, with no search.\n"),
     ]
-    return _grammar(f"root ::= ({' '.join(by_code)} | {' '.join(by_judgement)}) body", *_body_rules(hints, shape))
+    return f"({' '.join(by_code)} | {' '.join(by_judgement)})"
 
 
 def _grammar(*rules: str) -> str:
@@ -61,14 +93,15 @@ def _head(hints: Hints, *, has_lead: bool, has_plan: bool) -> str:
     parts = []
     if has_lead:
         parts.append("comment")
+    plan = '"// Plan:" comment' if has_plan else ""
+    of_question = _further_tool(hints, has_plan=has_plan) if _unseen_reads(hints) else plan
     if hints.acting_tools:
         tool = one_of(hints.acting_tools)
-        parts.append(rf'"// Kind of task: " ("question" | "action, with " {tool} (", " {tool}){{0,3}}) "\n"')
-    if hints.unseen_tools and not hints.acting_tools:
-        parts.append(_further_tool(hints, has_plan=has_plan))
-    elif has_plan:
-        parts.append('"// Plan:" comment')
-    parts.append(r'"let result: Output" (" = " ("[]" | "{}"))? "\n"')
+        action = rf'"action, with " {tool} (", " {tool}){{0,3}} "\n" {plan}'
+        parts.append(rf'"// Kind of task: " ("question\n" {of_question} | {action})')
+    else:
+        parts.append(of_question)
+    parts.append(rf'"let result: Output" (" = " {one_of(_FIRST_VALUES)})? "\n"')
     if hints.variables:
         parts.append(
             exactly(f"// These variables are already set, and need no new call: {', '.join(hints.variables)}\n")
@@ -76,12 +109,17 @@ def _head(hints: Hints, *, has_lead: bool, has_plan: bool) -> str:
     return " ".join(parts)
 
 
+def _unseen_reads(hints: Hints) -> list[str]:
+    """The unseen tools that have no effect. A reply may be made to call only these."""
+    return [tool for tool in hints.unseen_tools if tool not in hints.acting_tools]
+
+
 def _further_tool(hints: Hints, *, has_plan: bool) -> str:
-    """The comment that names an unseen tool, or none. No tool may have an effect, since the plan is made to call it.
+    """The comment that names an unseen read-only tool, or none, and a plan to call it.
 
     After a list of names, the plan is for one of those or for each. A small model would make up another.
     """
-    tools = hints.unseen_tools
+    tools = _unseen_reads(hints)
     if not has_plan:
         return rf'"// Further tool to call: " {one_of([*tools, "none"])} "\n"'
     call = one_of(f"{tool}\n// Plan: call {tool}" for tool in tools)
@@ -101,16 +139,17 @@ def _body_rules(hints: Hints, shape: Shape) -> list[str]:
     unseen_calls = _awaited(hints.unseen_tools)
     endings = ['(assignment line*){1,4} "</script>" template']
     if unseen_calls:
-        endings.append(f'"let " variable "= " {one_of(unseen_calls)} rest "console.log(" rest "</script>"')
+        # Only a log may follow. A grammar that offered a second call here would push the model into making it.
+        endings.append(f'"let " variable " = " {one_of(unseen_calls)} rest "console.log(" rest "</script>"')
     namespaces = [tool.partition(".")[0] for tool in hints.tools]
-    taken = [name + after for name in ("result", *hints.variables, *namespaces) for after in " :"]
+    name = other_than(["", "result", *hints.variables, *namespaces], without=" :;=[{\n")
     return [
         f"body ::= line{{0,30}} ({' | '.join(endings)})",
         r'assignment ::= " "* ("if (" [^\n]+)? "result" change rest',
         f'change ::= " = " {_start_of_value(shape)} | " += " | "++" | "." | "["',
         r'line ::= (declaration | statement | " " [^\n]*) "\n"',
-        f'declaration ::= "let " variable ("= " {_initializer(hints)})?',
-        "variable ::= " + not_starting_with(taken, without="=\n"),
+        f'declaration ::= "let " variable (" = " {_initializer(hints)} | ";")?',
+        rf'variable ::= ({name} | [\[{{] [^=\n]* [\]}}]) (": " [^=\n]* [^= \n])?',
         f"statement ::= {not_starting_with(_STARTS_NO_STATEMENT)}",
     ]
 
