@@ -74,7 +74,7 @@ class Expectation:
             names=self._names_shown_in(message),
             variables=tuple(self._variables),
         )
-        return replace(message, expects=self._kind_of_reply(), hints=hints)
+        return replace(message, expects=self._kind_of_reply(hints), hints=hints)
 
     def _for_prose(self, message: Message) -> Message:
         """No script is forced here. A model that must write one, where prose would do, finds a tool to call."""
@@ -90,12 +90,12 @@ class Expectation:
             return False
         return any(isinstance(event, HeldBack) for event in turn.events)
 
-    def _kind_of_reply(self) -> ExpectedReply:
+    def _kind_of_reply(self, hints: Hints) -> ExpectedReply:
         if self._failures_in_a_row > 1:
             return "restart"
         if self._failures_in_a_row:
             return "repair"
-        if self._sources():
+        if hints.sources:
             return "choice"
         if self._catalogue.actions or self._task.wants_script:
             return _kind_of_answer([result.value for result in self._last_results])
@@ -108,7 +108,8 @@ class Expectation:
         """
         if self._turns != 1:
             return ()
-        kinds = {result.tool: _kind_of_answer([result.value]) for result in self._last_results}
+        last_values = {result.tool: result.value for result in self._last_results}
+        kinds = {tool: _kind_of_answer([value]) for tool, value in last_values.items()}
         has_choice = len(kinds) > 1 or ("reading" in kinds.values() and self._untried_reads())
         return tuple(kinds.items()) if has_choice else ()
 

@@ -15,15 +15,15 @@ def one_of(texts: Iterable[str]) -> str:
     return f"({' | '.join(map(exactly, texts))})"
 
 
-def not_starting_with(prefixes: Iterable[str], *, without: str = "\n") -> str:
-    """The expression for a text that has none of these prefixes, and none of the characters in `without`."""
+def not_starting_with(prefixes: Iterable[str]) -> str:
+    """The expression for a text on one line that has none of these prefixes."""
     rests_by_initial = defaultdict(list)
     for prefix in prefixes:
         rests_by_initial[prefix[0]].append(prefix[1:])
-    choices = [f"{_none_of([*rests_by_initial, *without])} {_none_of(without)}*"]
+    choices = [_starting_otherwise(rests_by_initial, without="\n")]
     for initial, rests in rests_by_initial.items():
         if all(rests):
-            choices.append(f"{exactly(initial)} {not_starting_with(rests, without=without)}")
+            choices.append(f"{exactly(initial)} {not_starting_with(rests)}")
     return f"({' | '.join(choices)})?"
 
 
@@ -36,10 +36,15 @@ def other_than(words: Iterable[str], *, without: str) -> str:
             rests_by_initial[word[0]].append(word[1:])
         else:
             may_be_empty = False
-    choices = [f"{_none_of([*rests_by_initial, *without])} {_none_of(without)}*"]
+    choices = [_starting_otherwise(rests_by_initial, without=without)]
     for initial, rests in rests_by_initial.items():
         choices.append(f"{exactly(initial)} {other_than(rests, without=without)}")
     return f"({' | '.join(choices)}){'?' if may_be_empty else ''}"
+
+
+def _starting_otherwise(initials: Iterable[str], *, without: str) -> str:
+    """The expression for a text that begins with none of `initials`, and has none of the characters in `without`."""
+    return f"{_none_of([*initials, *without])} {_none_of(without)}*"
 
 
 def _none_of(characters: Iterable[str]) -> str:
